@@ -1,0 +1,1 @@
+"""Provider clients, retries, prices and metering."""

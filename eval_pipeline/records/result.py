@@ -1,0 +1,152 @@
+"""What a variant gave for a case."""
+
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any, Self
+
+from eval_pipeline.records.values import digest
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The tokens of one model call. `input_tokens` leaves out those read from or written to a cache."""
+
+    model: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Written for five minutes."""
+    cache_write_1h_tokens: int = 0
+    batch: bool = False
+    usd: float | None = None
+    """None while the price is unknown."""
+
+    @property
+    def all_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens + self.cache_write_1h_tokens
+
+    def to_json(self) -> dict[str, Any]:
+        return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+
+
+class StepKind(StrEnum):
+    MESSAGE = "message"
+    """`name` is the role (system, user, assistant), `output` the text."""
+    TOOL = "tool"
+    """`name` is the tool, `input` its arguments, `output` its result."""
+    MODEL = "model"
+    """A model call: `name` is the model, `usage` its tokens."""
+    EVENT = "event"
+    """Something the system logged: `name`, with its details in `input`."""
+    STEP = "step"
+    """A named step of a workflow, or one agent's answer: `name`, `input` and `output`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One entry of a trace."""
+
+    kind: StepKind
+    name: str
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+    usage: Usage | None = None
+    turn: int | None = None
+    """In a conversation, the user turn that it belongs to, from 1."""
+
+    def to_json(self) -> dict[str, Any]:
+        data = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        if self.usage:
+            data["usage"] = self.usage.to_json()
+        return data
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        usage = Usage(**data["usage"]) if data.get("usage") is not None else None
+        return cls(**{**data, "kind": StepKind(data["kind"]), "usage": usage})
+
+
+Trace = list[Step]
+
+
+class Stop(StrEnum):
+    """Why the system stopped. Each of these is a result, and is graded."""
+
+    DONE = "done"
+    REFUSAL = "refusal"
+    TRUNCATED = "truncated"
+    STEP_LIMIT = "step_limit"
+    NOT_RUN = "not_run"
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What a variant returns from one call."""
+
+    output: Any = None
+    trace: Trace | None = None
+    """None when the system reports no trace, which is not the same as calling no tool."""
+    usage: list[Usage] = field(default_factory=list)
+    """Every model call. This is what counts; the usage on a step is only shown."""
+    stop: Stop = Stop.DONE
+    fallback: bool = False
+    """The system gave its production fallback, which fails whatever it says."""
+    steps: int | None = None
+    """The system's own count of its steps."""
+    turns: list[Any] | None = None
+    """In a conversation, the output after each user turn; `output` is the last."""
+    seconds: float | None = None
+    """The system's own time, without waits for a retry or for money. None when it isn't known."""
+
+    def to_json(self) -> dict[str, Any]:
+        data = {f.name: getattr(self, f.name) for f in fields(self)}
+        data["trace"] = None if self.trace is None else [step.to_json() for step in self.trace]
+        data["usage"] = [usage.to_json() for usage in self.usage]
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        trace = data.get("trace")
+        parsed = {
+            "trace": None if trace is None else [Step.from_json(step) for step in trace],
+            "usage": [Usage(**usage) for usage in data.get("usage") or ()],
+            "stop": Stop(data.get("stop") or Stop.DONE),
+        }
+        return cls(**{**data, **parsed})
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What one case gave in one repeat, as stored. Its trace is loaded apart, by `id`."""
+
+    id: int
+    case_id: str
+    input_hash: str
+    repeat: int
+    """From 0."""
+    fingerprint: str
+    time: float
+    output: Any = None
+    error: str | None = None
+    """The cause, on one line. A result with an error has no output, and is never a wrong answer."""
+    error_detail: str | None = None
+    stop: Stop = Stop.DONE
+    fallback: bool = False
+    turns: list[Any] | None = None
+    tools: list[str] | None = None
+    """The tools called, in order. None without a trace, like `events` and `steps`."""
+    events: list[str] | None = None
+    steps: int | None = None
+    repeated: dict[str, int] | None = None
+    """For each tool that was called again with identical input, the most such calls."""
+    seconds: float | None = None
+    cost: float | None = None
+    input_tokens: int | None = None
+    """Cached ones included. None when no usage was reported."""
+    output_tokens: int | None = None
+
+    @property
+    def output_hash(self) -> str:
+        return digest(self.output)

@@ -1,0 +1,35 @@
+"""JSON values: their hash, and how they read as text."""
+
+import hashlib
+import json
+from typing import Any
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def canonical(value: Any) -> str:
+    """JSON that is the same for equal values, whatever the order of their keys."""
+    return _CANONICAL.encode(value)
+
+
+def digest(value: Any) -> str:
+    """A hash of a JSON value. Stored runs and annotations hold these, so it must never change."""
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:24]
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, nothing as empty text, and anything else as JSON."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def excerpt(value: Any, width: int = 80) -> str:
+    """The value on one line of at most `width` characters."""
+    text = " ".join(as_text(value).split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def counted(n: int, noun: str) -> str:
+    """`1 case`, `2,000 cases`."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

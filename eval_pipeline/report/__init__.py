@@ -1,0 +1,1 @@
+"""The report and comparison objects, and their renderers."""

@@ -1,0 +1,1 @@
+"""The SQL store and the annotations file."""

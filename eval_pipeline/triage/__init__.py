@@ -1,0 +1,1 @@
+"""Failures, proposals, decisions and the ranking."""

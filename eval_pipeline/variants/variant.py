@@ -1,0 +1,97 @@
+"""What every kind of variant has in common."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self
+
+from pydantic import Field
+
+from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.purse import Purse
+from eval_pipeline.records.case import Case
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.result import Answer
+from eval_pipeline.records.settings import Settings
+
+
+class Journal(Protocol):
+    """The finished steps of an unfinished call, so that a stopped tool loop resumes without paying again."""
+
+    def get(self, key: str) -> Any:
+        """The JSON value put under `key` for this case and repeat, or None."""
+
+    async def put(self, key: str, value: Any) -> None:
+        """Returns once the value is on disk."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One repeat of one case. It holds no label."""
+
+    case_id: str
+    repeat: int
+    inputs: dict[str, Any]
+    """A path input is a `Path`, and absolute; all else is JSON."""
+    journal: Journal
+
+    @classmethod
+    def of(cls, case: Case, repeat: int, folder: Path, journal: Journal) -> Self:
+        paths = {name: folder / case.inputs[name] for name in case.paths}
+        return cls(case.id, repeat, case.inputs | paths, journal)
+
+
+Caller = Callable[[Call], Awaitable[Answer]]
+"""Makes one call within the variant's `timeout`, or raises `CallError`, `Fatal` or `CapReached`."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a variant may use while it runs."""
+
+    folder: Path
+    concurrency: int
+    prices: Prices
+    purse: Purse
+    """Usage that was settled here is priced in the `Answer` too; the runner adds none of it again."""
+
+
+class Variant(Settings):
+    """One set-up of the system under test."""
+
+    type: str
+    watch: list[str] = Field(default_factory=list)
+    """Globs of further files that the system reads, such as a knowledge base. A change starts a new run."""
+    version: str | None = None
+    """Any text, such as an endpoint's release. A change starts a new run."""
+    timeout: float = Field(default=300, gt=0)
+    """Seconds until a call counts as hung."""
+
+    outside_fingerprint: ClassVar[frozenset[str]] = frozenset({"timeout", "watch"})
+    secret: ClassVar[frozenset[str]] = frozenset()
+    """Keys that may hold a secret. They are never stored, and are outside the fingerprint."""
+
+    def open(self, setting: Setting) -> AbstractAsyncContextManager[Caller]:
+        """Gets ready to make calls. Raises `Fatal` if none could succeed."""
+        raise NotImplementedError
+
+    def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
+        """(key, message) for all that is wrong, found with no network and without running the user's code."""
+        return []
+
+    def files(self, folder: Path) -> list[Path]:
+        """The source and prompt files that the fingerprint covers, besides `watch`."""
+        return []
+
+    def models(self) -> list[str]:
+        """The models that these settings name."""
+        return []
+
+    def with_model(self, model: str) -> Self:
+        """This variant under `--model`."""
+        raise BadInput(f"--model cannot reach a {self.type} variant. Leave it out, or pick another --variant.")
+
+    def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
+        """The most that the call can cost, found with no network. None if there is no telling."""
+        return None

@@ -1,0 +1,1 @@
+"""The steps that assets, verbs and pages all call."""
