@@ -1,0 +1,126 @@
+"""What tokens cost."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import Field
+
+from eval_pipeline.records.result import Usage
+from eval_pipeline.records.settings import Settings
+
+MILLION = 1_000_000
+BATCH_SHARE = 0.5
+
+
+class Price(Settings):
+    """A model's price, in US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    """Tokens sent, other than cached ones."""
+    output: float = Field(ge=0)
+    """Tokens generated, thinking included."""
+    cache_read: float | None = Field(default=None, ge=0)
+    """Tokens read from the prompt cache. The default is the `input` price."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """Tokens cached for five minutes. The default is 1.25 times the `input` price."""
+    cache_write_1h: float | None = Field(default=None, ge=0)
+    """Tokens cached for an hour. The default is twice the `input` price."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Tier:
+    """The rates of a request that has more than `above` input tokens."""
+
+    above: int
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    tiers: list[_Tier]
+    context_window: int | None = None
+
+
+class Prices:
+    """The suite's own prices, and behind them the list that ships with genai-prices. Never uses the network."""
+
+    def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
+        self._overrides = dict(overrides or {})
+        self._listings: dict[str, _Listing | None] = {}
+
+    def knows(self, model: str | None) -> bool:
+        return self._listing(model) is not None
+
+    def priced(self, usage: Usage) -> Usage:
+        """The usage with its `usd`, which stays as it is when already set, and None when the price is unknown."""
+        if usage.usd is not None or (listing := self._listing(usage.model)) is None:
+            return usage
+        tier = next(tier for tier in reversed(listing.tiers) if usage.all_input_tokens > tier.above)
+        micro_usd = (
+            usage.input_tokens * tier.input
+            + usage.output_tokens * tier.output
+            + usage.cache_read_tokens * tier.cache_read
+            + usage.cache_write_tokens * tier.cache_write
+            + usage.cache_write_1h_tokens * tier.cache_write_1h
+        )
+        return replace(usage, usd=round(micro_usd * (BATCH_SHARE if usage.batch else 1) / MILLION, 12))
+
+    def worst_case(
+        self, model: str | None, input_tokens: int, output_tokens: int, *, caching: bool = True
+    ) -> float | None:
+        """The most that a request within these counts can cost. `caching=False` says that it writes no cache."""
+        if (listing := self._listing(model)) is None:
+            return None
+        # A longer request is refused, and free.
+        input_tokens = min(input_tokens, listing.context_window or input_tokens)
+        reachable = [tier for tier in listing.tiers if input_tokens > tier.above]
+        rates = [rate for tier in reachable for rate in (tier.input, tier.cache_read)]
+        if caching:
+            rates += [rate for tier in reachable for rate in (tier.cache_write, tier.cache_write_1h)]
+        return (input_tokens * max(rates) + output_tokens * max(tier.output for tier in reachable)) / MILLION
+
+    def _listing(self, model: str | None) -> _Listing | None:
+        if not model:
+            return None
+        if model not in self._listings:
+            price = self._overrides.get(model)
+            self._listings[model] = _published(model) if price is None else _overridden(price)
+        return self._listings[model]
+
+
+def _overridden(price: Price) -> _Listing:
+    def given(rate: float | None, times_input: float) -> float:
+        return price.input * times_input if rate is None else rate
+
+    cache = given(price.cache_read, 1), given(price.cache_write, 1.25), given(price.cache_write_1h, 2)
+    return _Listing([_Tier(-1, price.input, price.output, *cache)])
+
+
+def _published(model: str) -> _Listing | None:
+    import genai_prices
+
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model)
+    except LookupError:
+        return None
+    keys = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+    listed = [getattr(found.model_price, f"{key}_mtok") for key in keys]
+    if listed[0] is None or listed[1] is None:
+        return None
+    listed = [listed[0] if rate is None else rate for rate in listed]
+    starts = sorted({-1} | {tier.start for rate in listed for tier in getattr(rate, "tiers", ())})
+    tiers = [_Tier(start, *(_rate_above(rate, start) for rate in listed)) for start in starts]
+    # A tier that starts at the listed window shows that the model can be opened up beyond it.
+    window = found.model.context_window
+    return _Listing(tiers, window if window and window > starts[-1] else None)
+
+
+def _rate_above(rate: Any, start: int) -> float:
+    if not hasattr(rate, "tiers"):
+        return float(rate)
+    return float(next((tier.price for tier in reversed(rate.tiers) if tier.start <= start), rate.base))
