@@ -1,0 +1,69 @@
+"""Means and percentiles, with a bootstrap over cases."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eval_pipeline.stats.estimate import Estimate
+from eval_pipeline.stats.resampling import Floats, Ints, bounds, number_cases, resampled_totals
+
+_MOST_STEPS = 300
+
+
+def mean(values: ArrayLike, level: float = 0.95) -> Estimate:
+    """The mean of one value a case; NaN is not counted. The bounds are None with fewer than 2 cases."""
+    given = np.asarray(values, dtype=float)
+    known = np.sort(given[np.isfinite(given)])
+    n = len(known)
+    if n < 2:
+        return Estimate(float(known[0]) if n else None, None, None, "bootstrap")
+    if known[0] == known[-1]:
+        return Estimate(float(known[0]), float(known[0]), float(known[0]), "bootstrap")
+    value = float(known.mean())
+    off = (known - value) / (known[-1] - known[0])
+    _, totals = resampled_totals(np.arange(n), np.zeros(n, dtype=np.int64), known - value, 1)
+    low, high = bounds(value + totals[:, 0] / n, n, level, float((off**3).sum() / (off**2).sum() ** 1.5 / 6))
+    if known[0] >= 0:
+        low = max(low, 0.0)
+    return Estimate(value, min(low, value), max(high, value), "bootstrap")
+
+
+def percentile(values: ArrayLike, case_index: ArrayLike, q: float, level: float = 0.95) -> Estimate:
+    """The q-th percentile (0 to 100, as numpy's) of one value a result; NaN is not counted.
+
+    The bounds are None with fewer than 2 cases, and never lie outside the values seen.
+    """
+    given = np.asarray(values, dtype=float)
+    known = np.isfinite(given)
+    given = given[known]
+    if not len(given):
+        return Estimate(None, None, None, "bootstrap")
+    value = float(np.percentile(given, q))
+    case, _ = number_cases(np.asarray(case_index)[known])
+    cases = int(case.max()) + 1
+    if cases < 2:
+        return Estimate(value, None, None, "bootstrap")
+    steps, step = percentile_steps(given, cases, q)
+    _, counts = resampled_totals(case, step, np.ones(len(given)), len(steps))
+    low, high = bounds(percentile_of_counts(steps, counts, q), cases, level)
+    low, high = max(low, float(given.min())), min(high, float(given.max()))
+    return Estimate(value, min(low, value), max(high, value), "bootstrap")
+
+
+def percentile_steps(values: Floats, cases: int, q: float) -> tuple[Floats, Ints]:
+    """The values that a resample's percentile may take, thinned if many, and the step each value counts at."""
+    steps = np.unique(values)
+    if len(steps) > _MOST_STEPS:
+        share = q / 100
+        reach = 6 * (share * (1 - share) / cases) ** 0.5 + 6 / cases
+        shares = np.linspace(max(0, share - reach), min(1, share + reach), _MOST_STEPS)
+        steps = np.unique(np.quantile(values, shares, method="nearest"))
+    return steps, np.minimum(np.searchsorted(steps, values), len(steps) - 1)
+
+
+def percentile_of_counts(steps: Floats, counts: Floats, q: float) -> Floats:
+    """The q-th percentile of each row of counts at the steps."""
+    running = counts.cumsum(axis=1)
+    position = (running[:, -1:] - 1) * q / 100
+    under = steps[(running > np.floor(position)).argmax(axis=1)]
+    over = steps[(running > np.ceil(position)).argmax(axis=1)]
+    return np.asarray(under + (over - under) * (position[:, 0] % 1))
