@@ -1,0 +1,69 @@
+"""What makes a variant the same system from one run to the next."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.models.secrets import redact, without_secrets
+from eval_pipeline.records.values import digest
+from eval_pipeline.variants.variant import Variant
+
+_KEPT_BYTES = 200_000
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """A variant's settings and files. Settings at their defaults are left out, so new keys change nothing."""
+
+    settings: dict[str, Any]
+    files: dict[str, str]
+    """Each file's hash, by its path from the suite's folder."""
+    texts: dict[str, str]
+    """The text of the smaller files, to show what changed."""
+
+    @classmethod
+    def of(cls, variant: Variant, folder: Path) -> "Fingerprint":
+        left_out = set(variant.outside_fingerprint | variant.secret)
+        settings = without_secrets(variant.model_dump(mode="json", exclude=left_out, exclude_defaults=True))
+        files, texts = {}, {}
+        for path in sorted({*variant.files(folder), *watched(variant, folder)}):
+            name, content = Path(os.path.relpath(path, folder)).as_posix(), path.read_bytes()
+            if b"\0" not in content:
+                content = content.replace(b"\r\n", b"\n")
+                if len(content) <= _KEPT_BYTES:
+                    texts[name] = redact(content.decode(errors="replace"))
+            files[name] = hashlib.sha256(content).hexdigest()[:24]
+        return cls(settings, files, texts)
+
+    @cached_property
+    def hash(self) -> str:
+        # By base name, so that moving the suite away from the project's source keeps its runs.
+        return digest([self.settings, sorted((Path(name).name, hash) for name, hash in self.files.items())])
+
+    def changes_since(self, earlier: "Fingerprint") -> list[str]:
+        """Such as `agent.py changed` and `model changed`."""
+        return _changes(earlier.settings, self.settings) + _changes(earlier.files, self.files)
+
+
+def watched(variant: Variant, folder: Path) -> list[Path]:
+    """The files that the variant's `watch` globs match; a folder stands for all that is in it."""
+    matches = [match for pattern in variant.watch for match in matching(folder, pattern)]
+    files = [file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])]
+    return [file for file in files if file.is_file() and "__pycache__" not in file.parts]
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    import glob
+
+    return [folder / match for match in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    return [
+        f"{name} {'changed' if name in before and name in after else 'added' if name in after else 'removed'}"
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+    ]

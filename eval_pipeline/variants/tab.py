@@ -1,0 +1,52 @@
+"""The money side of one call of the user's own code."""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from eval_pipeline.records.faults import CapReached, Fatal
+from eval_pipeline.records.result import Answer, Usage
+from eval_pipeline.variants.variant import Setting
+
+
+class Tab:
+    """Serves `meter`'s requests during a call, and settles what the code reported by itself."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._prices, self._purse = setting.prices, setting.purse
+        self._holds: dict[int, float | None] = {}
+        self._numbers = count()
+        self._metered: list[Usage] = []
+        self.refusal: CapReached | Fatal | None = None
+        """Why a model call was refused. The user's code may have swallowed that, but its answer is void."""
+
+    async def serve(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["op"] == "reserve":
+            usd = self._prices.worst_case(request["model"], request["input_tokens"], request["output_tokens"])
+            try:
+                await self._purse.reserve(usd)
+            except (CapReached, Fatal) as refusal:
+                self.refusal = refusal
+                return {"refused": str(refusal)}
+            self._holds[hold := next(self._numbers)] = usd
+            return {"hold": hold}
+        if request["hold"] not in self._holds:
+            return {}
+        reserved = self._holds.pop(request["hold"])
+        if request["op"] == "forfeit":
+            self._purse.forfeit(reserved)
+        elif request["usage"] is None:
+            self._purse.settle(reserved, None)
+        else:
+            self._metered.append(usage := self._prices.priced(Usage(**request["usage"])))
+            self._purse.settle(reserved, usage)
+        return {}
+
+    def close(self, answer: Answer) -> Answer:
+        """The answer with all of its usage, priced."""
+        while self._holds:
+            self._purse.forfeit(self._holds.popitem()[1])
+        reported = [self._prices.priced(usage) for usage in answer.usage]
+        for usage in reported:
+            self._purse.settle(0.0, usage)
+        return replace(answer, usage=self._metered + reported)
