@@ -50,7 +50,7 @@ def percentile(values: ArrayLike, case_index: ArrayLike, q: float, level: float 
 
 
 def percentile_steps(values: Floats, cases: int, q: float) -> tuple[Floats, Ints]:
-    """The values that a resample's percentile may take, thinned if many, and the step each value counts at."""
+    """The values that a resample's percentile may take, thinned if many, and each value's step."""
     steps = np.unique(values)
     if len(steps) > _MOST_STEPS:
         share = q / 100
