@@ -1,0 +1,151 @@
+"""CSV and TSV: finding the delimiter and the quoting, and reading the rows."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from statistics import multimode
+
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.tables import limits
+from eval_pipeline.tables.grid import HEAD_ROWS, Row, find_header, grid_table, is_blank
+from eval_pipeline.tables.headers import count_expected
+from eval_pipeline.tables.options import ReadOptions
+from eval_pipeline.tables.table import Table
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_DELIMITERS = "\t,;|"
+_COMMA_NUMBER = re.compile(r"\s*-?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),(\d+)\s*")
+_NO_QUOTES = "If quotes are ordinary characters in this file, set quoting: false."
+
+
+def read_delimited(text: str, name: str, options: ReadOptions, expect: Sequence[str], usual: str) -> Table:
+    """The table in delimited text. `usual` is the delimiter that the file's extension suggests."""
+    # The limit is the process's own, and the default refuses a long transcript.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
+    lines = _LINE.findall(text.removesuffix("\x1a"))
+    delimiter = options.delimiter
+    if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
+        delimiter, lines[0] = delimiter or stated[1], "\n"
+    skipped = min(options.skip_lines or 0, len(lines))
+    lines[:skipped] = ["\n"] * skipped
+    delimiter = delimiter or _find_delimiter(lines, options, expect, usual)
+    notes: list[str] = []
+    rows = _read_rows(lines, delimiter, name, options, expect, notes)
+    table = grid_table(rows, name, options, expect, delimiter)
+    example = _decimal_comma(rows, delimiter) if options.decimal_comma is None else None
+    if example:
+        notes.append(
+            f"read the comma in numbers such as {example} as decimal. If not, set decimal_comma: false."
+        )
+    return replace(table, decimal_comma=bool(example), notes=notes + table.notes)
+
+
+def _decimal_comma(rows: list[Row], delimiter: str) -> str | None:
+    """A number that shows commas to be decimal. 1,234 shows it only between semicolons."""
+    if delimiter == ",":
+        return None
+    numbers = (_COMMA_NUMBER.fullmatch(cell) for _, cells in rows for cell in cells if "," in cell)
+    return next((n[0].strip() for n in numbers if n and (delimiter == ";" or len(n[1]) != 3)), None)
+
+
+def _split(
+    lines: list[str], delimiter: str, name: str, *, quoting: bool, spaced: bool = False, strict: bool = True
+) -> Iterator[Row]:
+    style = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=delimiter, quoting=style, skipinitialspace=spaced, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if not is_blank(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        if "field limit" in str(error):
+            message = limits.LONG_CELL
+        elif "end of data" in str(error):
+            message = f"a quote opens in this row and never closes. Close it. {_NO_QUOTES}"
+        else:
+            where = "" if reader.line_num == line else f" on line {reader.line_num}"
+            message = f'text follows a closing quote{where}. Write a quote inside a cell as "". {_NO_QUOTES}'
+        raise BadInput(Problem(message, name, line)) from None
+
+
+def _head(lines: list[str], delimiter: str, name: str, quoting: bool) -> list[Row]:
+    return list(islice(_split(lines, delimiter, name, quoting=quoting, strict=False), HEAD_ROWS))
+
+
+def _find_delimiter(lines: list[str], options: ReadOptions, expect: Sequence[str], usual: str) -> str:
+    def fit(delimiter: str) -> tuple[int, float, bool]:
+        best = (0, 0.0, delimiter == usual)
+        for quoting in (True, False) if delimiter == "\t" else (options.quoting is not False,):
+            try:
+                head = [cells for _, cells in _head(lines, delimiter, "", quoting)]
+            except BadInput:
+                continue
+            if head:
+                widths = list(map(len, head))
+                width = len(options.header) if options.header else max(multimode(widths))
+                hits = 0 if options.header else max(count_expected(cells, expect) for cells in head)
+                best = max(best, (hits, widths.count(width) / len(head) if width > 1 else 0, best[2]))
+        return best
+
+    # A tab is seldom part of a text, so it wins a tie when the extension says nothing.
+    return max(_DELIMITERS, key=fit)
+
+
+def _read_rows(
+    lines: list[str], delimiter: str, name: str, options: ReadOptions, expect: Sequence[str], notes: list[str]
+) -> list[Row]:
+    head = _head(lines, delimiter, name, options.quoting is not False)
+    header = head[0 if options.header else find_header(head, expect)][1] if head else []
+    later = [cell for cell in header[1:] if cell]
+    spaced = delimiter != " " and bool(later) and all(cell.startswith(" ") for cell in later)
+
+    def rows(quoting: bool) -> list[Row]:
+        return list(_split(lines, delimiter, name, quoting=quoting, spaced=spaced))
+
+    if options.quoting is not None:
+        return rows(options.quoting)
+    if delimiter != "\t" or not any('"' in line for line in lines):
+        quoted = rows(True)
+        if line := _swallowing_row(quoted, lines, delimiter):
+            notes.append(f"a quoted cell on line {line} holds what looks like more rows. Check its quotes.")
+        return quoted
+    plain = rows(False)
+    body = plain if options.header else plain[find_header(plain, expect) :]
+    if len({len(cells) for _, cells in body}) > 1:
+        return rows(True)
+    # A program that quotes cells would have quoted one with a quote inside it.
+    bare_quote = any('"' in cell and not cell.startswith('"') for _, cells in body for cell in cells)
+    try:
+        quoted = rows(True)
+    except BadInput:
+        quoted = []
+    if quoted and len(quoted) < len(plain):
+        line = _swallowing_row(quoted, lines, delimiter)
+        message = (
+            "a quote here may open a cell of several lines, or be part of the text. "
+            "Set quoting: true for the first, or quoting: false for the second."
+        )
+        raise BadInput(Problem(message, name, line))
+    if quoted and not bare_quote:
+        if quoted != plain and not any('"' in cell for _, cells in quoted for cell in cells):
+            notes.append(f"quotes around cells were removed. {_NO_QUOTES}")
+        return quoted
+    if any(cell.startswith('"') for _, cells in body for cell in cells):
+        notes.append("quotes were read as part of the text, since they do not enclose cells.")
+    return plain
+
+
+def _swallowing_row(rows: list[Row], lines: list[str], delimiter: str) -> int | None:
+    """The first row of several lines, each of which would be a whole row: two stray quotes do that."""
+    ends = [line - 1 for line, _ in rows[1:]] + [len(lines)]
+    for (line, cells), end in zip(rows, ends, strict=False):
+        if end > line and len(cells) > 1:
+            own = [text for text in lines[line - 1 : end] if text.strip()]
+            if len(own) > 1 and all(text.count(delimiter) == len(cells) - 1 for text in own):
+                return line
+    return None

@@ -1,0 +1,98 @@
+"""Parquet files, as JSON values."""
+
+import math
+from collections.abc import Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.values import excerpt
+from eval_pipeline.tables import limits
+from eval_pipeline.tables.objects import objects_table
+from eval_pipeline.tables.table import Table
+
+_BATCH_ROWS = 64
+"""A repeated value is stored once, so the stated sizes do not bound what a large batch unpacks to."""
+
+
+def read_parquet(path: Path, name: str, expect: Sequence[str]) -> Table:
+    """The table in a Parquet file. A row's line is its number; dates are ISO text, and NaN is empty."""
+    notes: list[str] = []
+    rows: list[dict[str, Any]] = []
+    try:
+        with path.open("rb") as source:
+            file = pq.ParquetFile(source)
+            names = _checked_names(file, name)
+            unpacked = 0
+            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                if (unpacked := unpacked + batch.nbytes) > limits.UNPACKED_BYTES:
+                    raise limits.too_large("the file unpacks to over", unpacked, limits.UNPACKED_BYTES, name)
+                first = len(rows) + 1
+                columns = [_column(batch, at, name, first, notes) for at in range(len(names))]
+                rows += [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        message = f"this Parquet file cannot be read ({excerpt(str(error))}). Write or copy it again."
+        raise BadInput(Problem(message, name)) from None
+    return objects_table(list(enumerate(rows, 1)), name, expect, notes)
+
+
+def _checked_names(file: Any, name: str) -> list[str]:
+    names: list[str] = file.schema_arrow.names
+    metadata = file.metadata
+    limits.check_shape(metadata.num_rows, len(names), name)
+    stated = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+    if stated > limits.UNPACKED_BYTES:
+        raise limits.too_large("the file unpacks to", stated, limits.UNPACKED_BYTES, name)
+    if len(set(names)) < len(names):
+        twin = next(column for column in names if names.count(column) > 1)
+        raise BadInput(Problem(f'two columns are both named "{twin}". Rename or delete one.', name))
+    return names
+
+
+def _column(batch: Any, at: int, name: str, first: int, notes: list[str]) -> list[Any]:
+    array, column = batch.column(at), batch.schema.names[at]
+    if pa.types.is_timestamp(array.type):
+        # Nanoseconds would come back as pandas objects.
+        array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    elif pa.types.is_float32(array.type):
+        # Widened directly, 0.1 would become 0.10000000149.
+        array = array.cast(pa.string()).cast(pa.float64())
+    values = []
+    for line, value in enumerate(array.to_pylist(maps_as_pydicts="strict"), first):
+        try:
+            values.append(_plain(value, column, notes))
+        except ValueError as error:
+            raise BadInput(Problem(str(error), name, line, column)) from None
+    return values
+
+
+def _plain(value: Any, column: str, notes: list[str]) -> Any:
+    if isinstance(value, str) and len(value) > limits.CELL_CHARACTERS:
+        raise ValueError(limits.LONG_CELL)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        if math.isinf(value) and (note := f'infinity in "{column}" was read as empty.') not in notes:
+            notes.append(note)
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): _plain(item, column, notes) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, column, notes) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, bytes):
+        try:
+            return _plain(value.decode(), column, notes)
+        except UnicodeDecodeError:
+            raise ValueError("this is binary data. Save it as a file, and name that file here.") from None
+    return str(value)

@@ -1,0 +1,125 @@
+"""Any labelled or recorded file, as a table."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.tables import limits
+from eval_pipeline.tables.delimited import read_delimited
+from eval_pipeline.tables.documents import decode_file, json_text, unfenced
+from eval_pipeline.tables.objects import document_rows, name_items, objects_table
+from eval_pipeline.tables.options import Format, ReadOptions
+from eval_pipeline.tables.table import Table
+from eval_pipeline.tables.yaml_text import parse_yaml
+
+_EXTENSIONS: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
+    ".parquet": "parquet",
+}
+_SIGNATURES: dict[bytes, Format] = {b"PK\x03\x04": "xlsx", b"PAR1\x15": "parquet"}
+_NOT_TABLES = {
+    b"\xd0\xcf\x11\xe0": "this is an old Excel file (.xls), or has a password. Save it as plain xlsx or CSV.",
+    b"\x1f\x8b": "this file is compressed with gzip. Unpack it first.",
+    b"%PDF-": "this is a PDF. Export the table as CSV or xlsx.",
+    b"{\\rtf": "this is rich text. Save it as plain text.",
+    b"SQLite format": "this is a SQLite database. Export the table as CSV.",
+    b"version https://git-lfs": "this is a Git LFS pointer, not the data. Run git lfs pull.",
+    b"<!DOCTYPE html": "this is a web page, not the data. Download the raw file.",
+}
+_LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
+_LOOKS_LIKE_YAML = re.compile(r"\s*(---\s|- \w+:\s)")
+
+
+def read_table(
+    path: Path, options: ReadOptions | None = None, *, name: str | None = None, expect: Sequence[str] = ()
+) -> Table:
+    """The rows of a CSV, TSV, JSON, JSON Lines, YAML, xlsx or Parquet file. Raises BadInput.
+
+    `expect` holds the columns that the suite names. It helps to find the header, the sheet and the
+    delimiter, and a column that differs from one only in letter case or spacing takes its spelling.
+    Absent columns are for the caller to report.
+    """
+    options, name = options or ReadOptions(), name or path.name
+    limits.check_size(path, name)
+    kind = _format(path, name, options)
+    if kind == "xlsx":
+        from eval_pipeline.tables.sheets import read_workbook
+
+        return replace(read_workbook(path, name, options, expect), decimal_comma=bool(options.decimal_comma))
+    if kind == "parquet":
+        from eval_pipeline.tables.parquet import read_parquet
+
+        return replace(read_parquet(path, name, expect), decimal_comma=bool(options.decimal_comma))
+    text, notes = decode_file(path, name, options.encoding)
+    text = unfenced(text)
+    if kind is None and _LOOKS_LIKE_JSON.match(text):
+        kind = "json"
+    if kind in ("json", "jsonl"):
+        table = _read_json(text, name, options, expect, one_per_line=kind == "jsonl")
+    elif kind == "yaml" or (kind is None and _LOOKS_LIKE_YAML.match(text)):
+        limits.check_size(path, name, limits.YAML_BYTES)
+        table = _read_yaml(text, name, options, expect)
+    else:
+        table = read_delimited(text, name, options, expect, {"csv": ",", "tsv": "\t"}.get(kind or "", ""))
+    decimal_comma = table.decimal_comma if options.decimal_comma is None else options.decimal_comma
+    return replace(table, decimal_comma=decimal_comma, notes=notes + table.notes)
+
+
+def _format(path: Path, name: str, options: ReadOptions) -> Format | None:
+    """None if only the file's text can tell."""
+    with path.open("rb") as file:
+        start = file.read(32)
+    if not start:
+        raise BadInput(Problem("the file is empty. Save or export it again.", name))
+    for signature, message in _NOT_TABLES.items():
+        if start.startswith(signature):
+            raise BadInput(Problem(message, name))
+    signed = next((kind for signature, kind in _SIGNATURES.items() if start.startswith(signature)), None)
+    named = _EXTENSIONS.get(path.suffix.lower())
+    return options.format or signed or (None if named == "xlsx" else named)
+
+
+def _read_json(
+    text: str, name: str, options: ReadOptions, expect: Sequence[str], one_per_line: bool
+) -> Table:
+    source = json_text(text)
+    documents = source.documents(name)
+    items = [(source.line(offset), value) for offset, value in documents]
+    notes: list[str] = []
+    if len(documents) == 1 and not (one_per_line and isinstance(items[0][1], dict)):
+        start, document = documents[0]
+
+        def lines_under(key: str | None) -> list[int]:
+            at = start if key is None else list(source.children(start))[list(document).index(key)]
+            return [source.line(offset) for offset in source.children(at)]
+
+        items, notes = document_rows(items[0], lines_under, name, options, expect)
+    return objects_table(name_items(items, options.header), name, expect, source.notes + notes)
+
+
+def _read_yaml(text: str, name: str, options: ReadOptions, expect: Sequence[str]) -> Table:
+    documents = [(value, lines) for value, lines in parse_yaml(text, name) if value is not None]
+    items = [(lines[()], value) for value, lines in documents]
+    notes: list[str] = []
+    if len(documents) == 1:
+        document, lines = documents[0]
+
+        def lines_under(key: str | None) -> list[int]:
+            path: Any = () if key is None else (key,)
+            holder = document if key is None else document[key]
+            return [lines[(*path, at)] for at in (holder if isinstance(holder, dict) else range(len(holder)))]
+
+        items, notes = document_rows(items[0], lines_under, name, options, expect)
+    return objects_table(name_items(items, options.header), name, expect, notes)

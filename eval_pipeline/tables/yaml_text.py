@@ -1,0 +1,173 @@
+"""YAML text as plain JSON values, with the line of each.
+
+Values are built from the parser's events, so that limits hold before anything large is made, and so that
+only what JSON would call a number, a boolean or null becomes one: `007`, `no` and dates stay text.
+"""
+
+import copy
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
+
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.values import excerpt
+from eval_pipeline.tables import limits
+
+KeyPath = tuple[str | int, ...]
+
+_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+_FLOAT = re.compile(r"-?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]+)?|[1-9][eE][+-]?[0-9]{1,2})")
+_STANDARD = "tag:yaml.org,2002:"
+_TYPED_TAGS = {_STANDARD + tag for tag in ("int", "float", "bool", "null")}
+_KNOWN_TAGS = {None, "!", *_TYPED_TAGS, *(_STANDARD + tag for tag in ("str", "seq", "map", "timestamp"))}
+
+
+def parse_yaml(text: str, name: str) -> list[tuple[Any, dict[KeyPath, int]]]:
+    """Each document's data, and the line of every key path in it. Raises BadInput."""
+    builder = _Builder(YAML(typ="safe", pure=True).parse(text), name)
+    try:
+        documents = list(builder.documents())
+    except MarkedYAMLError as error:
+        raise BadInput(*builder.problems, _syntax_problem(error, text, name)) from None
+    except ReaderError as error:
+        message = f"YAML cannot hold the control character U+{error.character:04X}. Delete it."
+        raise BadInput(Problem(message, name, text.count("\n", 0, error.position) + 1)) from None
+    except (YAMLError, AssertionError, ValueError, OverflowError) as error:
+        raise BadInput(Problem(f"this is not YAML: {excerpt(str(error))}.", name)) from None
+    if builder.problems:
+        raise BadInput(*builder.problems)
+    return documents
+
+
+class _Builder:
+    def __init__(self, stream: Iterator[Any], name: str) -> None:
+        self.stream, self.name = stream, name
+        self.problems: list[Problem] = []
+        self.lines: dict[KeyPath, int] = {}
+        self.anchors: dict[str, Any] = {}
+        self.aliased = self.aliased_characters = 0
+
+    def documents(self) -> Iterator[tuple[Any, dict[KeyPath, int]]]:
+        for event in self.stream:
+            if isinstance(event, events.DocumentStartEvent):
+                self.lines = {}
+                yield self.value(next(self.stream), ()), self.lines
+
+    def value(self, event: Any, path: KeyPath) -> Any:
+        line = event.start_mark.line + 1
+        self.lines.setdefault(path, line)
+        if len(path) > limits.DEPTH:
+            raise BadInput(Problem(limits.TOO_DEEP, self.name, line))
+        if isinstance(event, events.AliasEvent):
+            return self.alias(event.anchor, path, line)
+        if event.tag not in _KNOWN_TAGS:
+            self.refuse(f"the tag {event.tag} is not read. Delete it, or put the value in quotes.", line)
+        value: Any
+        if isinstance(event, events.ScalarEvent):
+            value = self.scalar(event, line)
+        elif isinstance(event, events.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self.stream), events.SequenceEndEvent):
+                value.append(self.value(item, (*path, len(value))))
+        else:
+            value = self.mapping(path)
+        if event.anchor:
+            self.anchors[event.anchor] = value
+        return value
+
+    def scalar(self, event: Any, line: int) -> Any:
+        text = event.value
+        if len(text) > limits.CELL_CHARACTERS:
+            self.refuse(limits.LONG_CELL, line)
+        if event.tag in _TYPED_TAGS or (event.tag is None and not event.style):
+            if text in _WORDS:
+                return _WORDS[text]
+            if _INTEGER.fullmatch(text):
+                return int(text)
+            if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
+                return float(text)
+        # JSON-style escapes write an emoji as two halves, which the parser leaves apart.
+        return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+    def mapping(self, path: KeyPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(event := next(self.stream), events.MappingEndEvent):
+            line = event.start_mark.line + 1
+            if not isinstance(event, events.ScalarEvent):
+                message = "a key must be plain text. Put a value that starts with { or [ in quotes."
+                raise BadInput(*self.problems, Problem(message, self.name, line))
+            key = event.value
+            if key in own:
+                first = self.lines[(*path, key)]
+                self.refuse(f'the key "{key}" is already on line {first}. Rename or delete one.', line)
+            self.lines[(*path, key)] = line
+            value = self.value(next(self.stream), (*path, key))
+            if key != "<<" or event.style:
+                own[key] = value
+                continue
+            for source in value if isinstance(value, list) else [value]:
+                if isinstance(source, dict):
+                    merged = source | merged
+                else:
+                    self.refuse("<< merges only mappings. Give it an alias of one.", line)
+        for key in merged.keys() - own.keys():
+            self.place(merged[key], (*path, key), self.lines[(*path, "<<")])
+        return merged | own if merged else own
+
+    def alias(self, anchor: str, path: KeyPath, line: int) -> Any:
+        if anchor not in self.anchors:
+            self.refuse(
+                f"no finished &{anchor} stands above *{anchor}. If it is text, put it in quotes.", line
+            )
+            return None
+        self.place(self.anchors[anchor], path, line)
+        return copy.deepcopy(self.anchors[anchor])
+
+    def place(self, value: Any, path: KeyPath, line: int) -> None:
+        """Gives a copied value and its parts their line, and counts them against the limits."""
+        self.aliased += 1
+        self.aliased_characters += len(value) if isinstance(value, str) else 0
+        if self.aliased > limits.YAML_ALIASED_VALUES or self.aliased_characters > limits.UNPACKED_BYTES:
+            message = (
+                f"aliases expand past the limit of {limits.YAML_ALIASED_VALUES:,} values "
+                f"or {limits.UNPACKED_BYTES // limits.MIB:,} MiB. Use fewer aliases."
+            )
+            raise BadInput(Problem(message, self.name, line))
+        if len(path) > limits.DEPTH:
+            raise BadInput(Problem(limits.TOO_DEEP, self.name, line))
+        self.lines.setdefault(path, line)
+        if isinstance(value, dict | list):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                self.place(item, (*path, key), line)
+
+    def refuse(self, message: str, line: int) -> None:
+        self.problems.append(Problem(message, self.name, line))
+
+
+def _syntax_problem(error: MarkedYAMLError, text: str, name: str) -> Problem:
+    mark = error.problem_mark or error.context_mark
+    lines = text.split("\n")
+    nearby = range(max(0, mark.line - 1), min(mark.line + 1, len(lines)))
+    for index in reversed(nearby):
+        if re.match(r" *\t", lines[index]):
+            return Problem("this line is indented with a tab. Use spaces.", name, index + 1)
+        if re.match(r"[ -]*\u00a0|[^:]*:\u00a0", lines[index]):
+            return Problem("this line has a no-break space. Type an ordinary space there.", name, index + 1)
+    begun = error.context_mark.line if error.context_mark else mark.line
+    context = f" ({error.context}, from line {begun + 1})" if error.context and begun != mark.line else ""
+    message = (
+        f"this is not YAML: {error.problem}{context}. "
+        'Check the indentation, and put quotes around a text that has ": " or starts with a symbol.'
+    )
+    return Problem(message, name, mark.line + 1)
