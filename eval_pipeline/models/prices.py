@@ -115,8 +115,8 @@ def _published(model: str) -> _Listing | None:
     listed = [listed[0] if rate is None else rate for rate in listed]
     starts = sorted({-1} | {tier.start for rate in listed for tier in getattr(rate, "tiers", ())})
     tiers = [_Tier(start, *(_rate_above(rate, start) for rate in listed)) for start in starts]
-    # A tier that starts at the listed window shows that the model can be opened up beyond it.
-    window = found.model.context_window
+    # Other providers' windows are often out of date, and a tier at the window shows that it can be widened.
+    window = found.model.context_window if found.provider.id in ("anthropic", "openai") else None
     return _Listing(tiers, window if window and window > starts[-1] else None)
 
 

@@ -1,0 +1,101 @@
+"""Anthropic's Messages API, as a `Provider`."""
+
+from types import ModuleType
+from typing import Any
+
+from eval_pipeline.models.provider import Ask, Attachment, Endpoint, Json, ToolResult
+from eval_pipeline.models.responses import Response, read_message
+from eval_pipeline.records.faults import Fatal
+
+PATH = "/v1/messages"
+KEY_VARIABLE = "ANTHROPIC_API_KEY"
+
+
+def sdk() -> ModuleType:
+    import anthropic
+
+    return anthropic
+
+
+def connect(endpoint: Endpoint, key: str | None) -> Any:
+    import anthropic
+
+    try:
+        client = anthropic.AsyncAnthropic(
+            api_key=key,
+            base_url=endpoint.base_url,
+            max_retries=0,
+            timeout=anthropic.Timeout(endpoint.timeout, connect=min(10, endpoint.timeout), pool=None),
+            http_client=anthropic.DefaultAioHttpClient(),
+        )
+    except anthropic.AnthropicError as error:
+        raise Fatal(f"Anthropic's credentials cannot be loaded: {error}") from None
+    if client.api_key or client.auth_token or client.credentials:
+        return client
+    if endpoint.base_url:
+        return client.with_options(api_key="none")
+    raise Fatal(f"No API key for {endpoint.model}. Set {KEY_VARIABLE}, then run again.")
+
+
+def fit_schema(schema: Json) -> Json:
+    import anthropic
+
+    try:
+        return anthropic.transform_schema(schema)
+    except (ValueError, TypeError) as error:
+        raise Fatal(f"Anthropic's API cannot take the output schema. {error}") from None
+
+
+def body(endpoint: Endpoint, ask: Ask, messages: list[Json]) -> Json:
+    request = {**ask.params, "model": endpoint.model, "max_tokens": ask.max_tokens, "messages": messages}
+    if ask.system:
+        request["system"] = ask.system
+    if ask.tools:
+        request["tools"] = [
+            {"name": tool["name"], "description": tool["doc"] or "", "input_schema": tool["schema"]}
+            for tool in ask.tools
+        ]
+    if ask.schema is not None:
+        output_format = {"type": "json_schema", "schema": ask.schema}
+        request["output_config"] = {**ask.params.get("output_config", {}), "format": output_format}
+    if ask.cache:
+        mark = {"type": "ephemeral", **({"ttl": "1h"} if ask.cache == "1h" else {})}
+        # One mark ends what all cases share. The other follows the conversation, if it will be sent again.
+        if ask.system:
+            request["system"] = [{"type": "text", "text": ask.system, "cache_control": mark}]
+        elif ask.tools:
+            request["tools"][-1]["cache_control"] = mark
+        if ask.continues or not ask.system:
+            request["cache_control"] = mark
+    return request
+
+
+def writes_cache(body: Json) -> bool:
+    lists = [body.get("system"), *(message["content"] for message in body["messages"])]
+    blocks = [block for blocks in lists if isinstance(blocks, list) for block in blocks]
+    return any("cache_control" in part for part in (body, *body.get("tools", ()), *blocks))
+
+
+def user(text: str, attachments: list[Attachment]) -> Json:
+    if not attachments:
+        return {"role": "user", "content": text}
+    files = [
+        {
+            "type": "image" if file.media_type.startswith("image/") else "document",
+            "source": {"type": "base64", "media_type": file.media_type, "data": file.base64},
+        }
+        for file in attachments
+    ]
+    return {"role": "user", "content": [*files, *([{"type": "text", "text": text}] if text.strip() else [])]}
+
+
+def tool_results(results: list[ToolResult]) -> list[Json]:
+    blocks = [
+        {"type": "tool_result", "tool_use_id": r.call.id, "content": r.text, "is_error": r.is_error}
+        for r in results
+    ]
+    return [{"role": "user", "content": blocks}]
+
+
+def read(data: Json) -> Response:
+    return read_message(data)

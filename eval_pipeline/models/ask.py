@@ -1,0 +1,83 @@
+"""One question to a model, for judges and triage."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from eval_pipeline.models.client import PROVIDERS, ModelClient, open_client, request_bound
+from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.provider import Ask, Endpoint, Json
+from eval_pipeline.models.purse import Purse
+from eval_pipeline.models.responses import json_in
+from eval_pipeline.records.result import Stop, Usage
+from eval_pipeline.records.settings import Settings
+
+
+class ModelChoice(Settings):
+    """The model that is asked."""
+
+    model: str = Field(min_length=1)
+    """Its name at the provider."""
+    provider: Literal["anthropic", "openai"] = "anthropic"
+    """The API that it speaks. `openai` is for any compatible server."""
+    base_url: str | None = Field(default=None, pattern=r"^https?://")
+    """The server. The default is the SDK's: `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
+    api_key_env: str | None = None
+    """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
+    max_tokens: int = Field(default=500, gt=0)
+    """The longest reply."""
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.provider, self.model, self.base_url, self.api_key_env)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    value: Any
+    """The text as JSON, or None if it is unreadable. It has not been checked against the schema."""
+    usage: Usage
+    """Priced, and already settled with the purse."""
+    stop: Stop
+
+
+class Model:
+    """An open connection to a `ModelChoice`."""
+
+    def __init__(self, choice: ModelChoice, client: ModelClient) -> None:
+        self._choice = choice
+        self._client = client
+
+    async def ask(self, system: str, prompt: str, schema: Json | None = None) -> Reply:
+        """Any number may wait at once: `concurrency` are sent. Raises `CallError`, `Fatal` or `CapReached`."""
+        fitted = None if schema is None else self._client.provider.fit_schema(schema)
+        exchange = await self._client.send(
+            _body(self._choice, system, prompt, fitted), self._choice.max_tokens
+        )
+        text = exchange.response.text
+        return Reply(text, json_in(text), exchange.usage, Stop(exchange.response.stop))
+
+
+@asynccontextmanager
+async def open_model(
+    choice: ModelChoice, purse: Purse, prices: Prices, concurrency: int
+) -> AsyncIterator[Model]:
+    """Raises `Fatal` when the key or the SDK is missing."""
+    async with open_client(choice.endpoint, purse, prices, concurrency) as client:
+        yield Model(choice, client)
+
+
+def worst_case(
+    choice: ModelChoice, system: str, prompt: str, schema: Json | None, prices: Prices
+) -> float | None:
+    """The most that `ask` can cost, found with no network. None when the price is unknown."""
+    return request_bound(choice.endpoint, _body(choice, system, prompt, schema), choice.max_tokens, prices)
+
+
+def _body(choice: ModelChoice, system: str, prompt: str, schema: Json | None) -> Json:
+    provider = PROVIDERS[choice.provider]
+    return provider.body(choice.endpoint, Ask(choice.max_tokens, system, schema), [provider.user(prompt, [])])

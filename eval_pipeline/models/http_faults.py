@@ -1,0 +1,89 @@
+"""Sorts an HTTP fault: try again, fail this call, or stop the run."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http.client import responses
+from urllib.parse import urlsplit
+
+from eval_pipeline.models.responses import json_in
+from eval_pipeline.models.retries import Transient, retry_after
+from eval_pipeline.models.secrets import redact
+from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.values import excerpt
+
+_NO_MONEY = re.compile(
+    r"spend_limit_reached|insufficient_quota|billing_error|billing_hard_limit|organization_on_hold"
+    r"|credit balance is too low|reached your specified [\w ]*usage limits"
+)
+_NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model", re.IGNORECASE)
+_REFUSALS = (429, 503, 529)
+_GATEWAY_TIMEOUTS = (504, 524)
+
+
+@dataclass(frozen=True)
+class Server:
+    """What error messages say of a server."""
+
+    name: str
+    key_remedy: str
+    model: str | None = None
+    """None for a service that is no model API, where a 403 or a 404 may be about one case only."""
+
+    def status_fault(self, status: int, headers: Mapping[str, str], body: str) -> Exception:
+        said = excerpt(redact(_message(body)), 300)
+        phrase = "Overloaded" if status == 529 else responses.get(status, "")
+        cause = f"HTTP {status} {phrase}".strip()
+        quoted = f"({cause}: {said})" if said else f"({cause})"
+        if status == 402 or _NO_MONEY.search(body):
+            return Fatal(
+                f"The account at {self.name} has no credit or quota left {quoted}. "
+                "Add credit or raise its limit, then run again."
+            )
+        if status == 401 or (status == 403 and self.model):
+            return Fatal(f"{self.name} refused the key {quoted}. {self.key_remedy}")
+        if self.model and (status == 404 or (status == 400 and _NO_MODEL.search(body))):
+            return Fatal(
+                f'{self.name} has no model "{self.model}" {quoted}. '
+                "Correct `model` in suite.yaml or --model, and check the base URL."
+            )
+        if status in (408, 409, 429) or (status >= 500 and status != 501):
+            return Transient(
+                cause,
+                said,
+                retry_after=retry_after(headers),
+                refused=status in _REFUSALS,
+                maybe_billed=status in _GATEWAY_TIMEOUTS,
+            )
+        # Numbers differ from call to call ("prompt is too long: 212,345 tokens"), and causes are grouped.
+        return CallError(f"{cause}: {excerpt(re.sub(r'[0-9]{3,}', 'N', said), 120)}" if said else cause, said)
+
+
+def connection_fault(error: BaseException) -> Transient:
+    """For a request that got no whole response, over aiohttp."""
+    import aiohttp
+
+    chain = [error]
+    while chain[-1].__cause__:
+        chain.append(chain[-1].__cause__)
+    detail = redact(next((str(link) for link in reversed(chain) if str(link)), ""))
+    if any(isinstance(link, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) for link in chain):
+        return Transient("cannot connect", detail, unreachable=True)
+    if any(isinstance(link, TimeoutError) for link in chain):
+        return Transient(
+            "the request timed out", "Raise `timeout` if answers take longer.", maybe_billed=True
+        )
+    return Transient("the connection dropped", detail, maybe_billed=True)
+
+
+def host_of(url: str) -> str:
+    """The URL without its credentials, path and query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def _message(body: str) -> str:
+    value = json_in(body)
+    while isinstance(value, dict):
+        value = value.get("error") or value.get("message") or value.get("detail")
+    return value if isinstance(value, str) else body

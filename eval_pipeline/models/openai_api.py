@@ -1,0 +1,126 @@
+"""OpenAI's chat completions, which vLLM, Ollama and llama.cpp serve too, as a `Provider`."""
+
+import copy
+import os
+import re
+from types import ModuleType
+from typing import Any
+
+from eval_pipeline.models.provider import Ask, Attachment, Endpoint, Json, ToolResult
+from eval_pipeline.models.responses import Response, read_completion
+from eval_pipeline.records.faults import Fatal
+
+PATH = "/chat/completions"
+KEY_VARIABLE = "OPENAI_API_KEY"
+
+_OWN_HOSTS = re.compile(r"https://[^/]*\b(openai\.com|azure\.com)(/|$)")
+_REASONING_MODELS = re.compile(r"o\d|gpt-[5-9]")
+
+
+def sdk() -> ModuleType:
+    try:
+        import openai
+    except ImportError:
+        raise Fatal("OpenAI's SDK is not installed. Run: pip install 'eval-pipeline[openai]'") from None
+    return openai
+
+
+def connect(endpoint: Endpoint, key: str | None) -> Any:
+    openai = sdk()
+    key = key or os.environ.get(KEY_VARIABLE)
+    if not key and _OWN_HOSTS.match(_base_url(endpoint)):
+        raise Fatal(
+            f"No API key for {endpoint.model}. Set {KEY_VARIABLE}, or `base_url` for a server of your own."
+        )
+    return openai.AsyncOpenAI(
+        api_key=key or "none",
+        base_url=_base_url(endpoint),
+        max_retries=0,
+        timeout=openai.Timeout(endpoint.timeout, connect=min(10, endpoint.timeout), pool=None),
+        http_client=openai.DefaultAioHttpClient(),
+    )
+
+
+def fit_schema(schema: Json) -> Json:
+    """Closes each object that lists its properties, as strict mode demands."""
+    fitted = copy.deepcopy(schema)
+    for part in _objects(fitted):
+        if "properties" in part:
+            part.setdefault("additionalProperties", False)
+    return fitted
+
+
+def body(endpoint: Endpoint, ask: Ask, messages: list[Json]) -> Json:
+    # OpenAI's reasoning models refuse the old name; some other servers ignore the new one, and then have no limit.
+    is_new = _OWN_HOSTS.match(_base_url(endpoint)) or _REASONING_MODELS.match(endpoint.model)
+    system = [{"role": "system", "content": ask.system}] if ask.system else []
+    request = {
+        **ask.params,
+        "model": endpoint.model,
+        "max_completion_tokens" if is_new else "max_tokens": ask.max_tokens,
+        "messages": system + messages,
+    }
+    if ask.tools:
+        request["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool["name"],
+                    "description": tool["doc"] or "",
+                    "parameters": tool["schema"],
+                },
+            }
+            for tool in ask.tools
+        ]
+    if ask.schema is not None:
+        described = {"name": "answer", "schema": ask.schema, "strict": _is_strict(ask.schema)}
+        request["response_format"] = {"type": "json_schema", "json_schema": described}
+    return request
+
+
+def writes_cache(body: Json) -> bool:
+    """The server decides by itself."""
+    return True
+
+
+def user(text: str, attachments: list[Attachment]) -> Json:
+    if not attachments:
+        return {"role": "user", "content": text}
+    parts: list[Json] = []
+    for file in attachments:
+        url = f"data:{file.media_type};base64,{file.base64}"
+        if file.media_type.startswith("image/"):
+            parts.append({"type": "image_url", "image_url": {"url": url}})
+        else:
+            parts.append({"type": "file", "file": {"filename": "document.pdf", "file_data": url}})
+    return {"role": "user", "content": [*parts, *([{"type": "text", "text": text}] if text.strip() else [])]}
+
+
+def tool_results(results: list[ToolResult]) -> list[Json]:
+    return [{"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results]
+
+
+def read(data: Json) -> Response:
+    return read_completion(data)
+
+
+def _base_url(endpoint: Endpoint) -> str:
+    return endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+
+
+def _is_strict(schema: Json) -> bool:
+    return all(
+        part.get("additionalProperties") is False
+        and set(part.get("required", ())) == set(part.get("properties", ()))
+        for part in _objects(schema)
+    )
+
+
+def _objects(value: Any) -> list[Json]:
+    """Every schema of an object inside this one, itself included."""
+    if isinstance(value, list):
+        return [found for item in value for found in _objects(item)]
+    if not isinstance(value, dict):
+        return []
+    own = [value] if value.get("type") in ("object", ["object", "null"]) else []
+    return own + _objects(list(value.values()))

@@ -1,0 +1,76 @@
+"""What the providers' APIs have in common."""
+
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Literal, Protocol
+
+from eval_pipeline.models.responses import Response, ToolCall
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a model is served."""
+
+    provider: Literal["anthropic", "openai"]
+    model: str
+    base_url: str | None = None
+    api_key_env: str | None = None
+    timeout: float = 300
+
+
+@dataclass(frozen=True)
+class Ask:
+    """All of a request but its messages."""
+
+    max_tokens: int
+    system: str = ""
+    schema: Json | None = None
+    tools: list[Json] = field(default_factory=list)
+    """Each has a `name`, a `doc` and a `schema`."""
+    cache: Literal["5m", "1h"] | None = None
+    continues: bool = False
+    """Later requests may repeat this one's messages."""
+    params: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """An image or a PDF."""
+
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call: ToolCall
+    text: str
+    is_error: bool = False
+
+
+class Provider(Protocol):
+    """One API's formats. Each provider is a module with these names."""
+
+    PATH: str
+    KEY_VARIABLE: str
+
+    def sdk(self) -> ModuleType:
+        """Imports the SDK, or raises `Fatal`."""
+
+    def connect(self, endpoint: Endpoint, key: str | None) -> Any:
+        """The SDK's async client, which never retries. Raises `Fatal` without a key that is needed."""
+
+    def fit_schema(self, schema: Json) -> Json:
+        """The schema in the subset that the API takes."""
+
+    def body(self, endpoint: Endpoint, ask: Ask, messages: list[Json]) -> Json: ...
+
+    def writes_cache(self, body: Json) -> bool: ...
+
+    def user(self, text: str, attachments: list[Attachment]) -> Json: ...
+
+    def tool_results(self, results: list[ToolResult]) -> list[Json]: ...
+
+    def read(self, data: Json) -> Response: ...

@@ -1,0 +1,119 @@
+"""The one retry layer. The SDKs' own retries are switched off."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+
+from eval_pipeline.models.throttle import Throttle
+from eval_pipeline.records.faults import CallError, Fatal
+
+T = TypeVar("T")
+
+ATTEMPTS = 12
+ATTEMPTS_WHILE_OTHERS_PASS = 60
+"""A refusal says nothing about the call itself while the server takes others."""
+ATTEMPTS_TO_FIND_SERVER = 7
+FIRST_WAIT = 0.125
+LONGEST_WAIT = 15.0
+LONGEST_RETRY_AFTER = 900.0
+
+
+class Transient(Exception):
+    """A fault that may pass."""
+
+    def __init__(
+        self,
+        cause: str,
+        detail: str | None = None,
+        *,
+        retry_after: float | None = None,
+        refused: bool = False,
+        maybe_billed: bool = False,
+        unreachable: bool = False,
+    ) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.detail = detail
+        self.retry_after = retry_after
+        self.refused = refused
+        """The server is shedding load."""
+        self.maybe_billed = maybe_billed
+        self.unreachable = unreachable
+        """No connection was made."""
+
+
+class Retrier:
+    """Makes the attempts of all calls to one server."""
+
+    def __init__(self, server: str, concurrency: int) -> None:
+        self.throttle = Throttle(concurrency)
+        self._server = server
+        self._passed = 0
+        self._found = False
+        self._fatal: Fatal | None = None
+        self._stopped = asyncio.Event()
+
+    async def run(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Calls `attempt` until it raises no `Transient`. After one `Fatal`, nothing more is sent."""
+        passed_before, failures = self._passed, 0
+        try:
+            while True:
+                try:
+                    return await self._once(attempt)
+                except Transient as fault:
+                    failures += 1
+                    self._give_up_if_due(fault, failures, self._passed > passed_before)
+                    wait = _wait(failures, fault.retry_after)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._stopped.wait(), wait)
+        except Fatal as fatal:
+            self._fatal = fatal
+            self._stopped.set()
+            raise
+
+    async def _once(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        trial, refused = await self.throttle.enter(), False
+        try:
+            if self._fatal:
+                raise Fatal(*self._fatal.args)
+            value = await attempt()
+        except Transient as fault:
+            refused = fault.refused
+            self._found |= not fault.unreachable
+            raise
+        finally:
+            self.throttle.leave(trial, refused)
+        self._passed += 1
+        self._found = True
+        return value
+
+    def _give_up_if_due(self, fault: Transient, failures: int, others_passed: bool) -> None:
+        if fault.unreachable and failures >= (ATTEMPTS if self._found else ATTEMPTS_TO_FIND_SERVER):
+            raise Fatal(
+                f"Cannot connect to {self._server} ({fault.detail}). "
+                "Check the address, the network and that the server is up, then run again."
+            )
+        if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
+            minutes = (fault.retry_after or 0) / 60
+            raise Fatal(f"{self._server} asks for a wait of {minutes:,.0f} minutes. Run again after that.")
+        if failures >= (ATTEMPTS_WHILE_OTHERS_PASS if fault.refused and others_passed else ATTEMPTS):
+            raise CallError(fault.cause, f"Gave up after {failures} attempts. {fault.detail or ''}".strip())
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response asks to wait, in any of the three forms in use."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with contextlib.suppress(KeyError, ValueError):
+            return max(0.0, float(headers[name]) * unit)
+    with contextlib.suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
+
+
+def _wait(failures: int, asked: float | None) -> float:
+    backoff = min(LONGEST_WAIT, FIRST_WAIT * 2.0 ** (failures - 1)) * random.uniform(0.5, 1)
+    return backoff if asked is None else asked + backoff / 10
