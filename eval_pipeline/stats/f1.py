@@ -46,8 +46,11 @@ def f1_scores(
 
     macro = float(values[present].mean())
     macros = np.nanmean(draws, axis=1)
-    # Resamples lose rare classes, which shifts them all; only their spread is of use.
-    low, high = _around(macro, macros - macros.mean() + macro, cases, level)
+    # With few cases a class, a sample's macro F1 falls short of the true one, as a resample's falls short
+    # of the sample's. The interval leaves room for that shift as well as for the spread.
+    shift = float(macro - macros.mean())
+    low, high = _around(macro, macros + shift, cases, level)
+    low, high = low + min(2 * shift, 0), high + max(2 * shift, 0)
     # An error counts against two classes, hence the 2.
     down, up = np.sqrt(np.array([macro - low, high - macro]) ** 2 + 2 * unseen / len(present) ** 2)
     return scores, Estimate(macro, max(0.0, float(macro - down)), min(1.0, float(macro + up)), "bootstrap")

@@ -25,7 +25,7 @@ def detectable_difference(n: int, variance: float, power: float = 0.8, level: fl
 
 
 def paired_variance(a: ArrayLike, b: ArrayLike) -> float:
-    """The variance of a case's change in a rate, with one imagined fix and one break, so that it is never 0."""
+    """The variance of a case's change in a rate, with an imagined fix and break so that it is never 0."""
     before, after = known_pairs(a, b)
     changes, n = after - before, len(before) + 2
     return float(((changes**2).sum() + 2) / n - (changes.sum() / n) ** 2)

@@ -8,6 +8,7 @@ its index in `harms`.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from eval_pipeline.stats.resampling import SEED, Floats
 SETTLED_AT = 0.99
 # Jeffreys' prior: a mode not seen yet may still be there.
 _IMAGINED_CASES = 0.5
-# Both are small, because a proposer's mistakes come in runs: one mode is taken for one other, again and again.
+# Both are small, because a proposer's mistakes come in runs: it takes one mode for another again and again.
 _ACCURACY_LIKENESS = 4.0
 _MISTAKE_SPREAD = 3.0
 
@@ -87,12 +88,26 @@ def _simulate(
     The last mode stands for those not named yet. The number of cases scales all priorities alike, so it
     plays no part.
     """
+    patterns = sorted(Counter(tuple(sorted(set(case))) for case in confirmed).items())
+    groups = sorted(Counter(proposed).items(), key=lambda item: -1 if item[0] is None else item[0])
+    return _draw(tuple(harms), tuple(patterns), tuple(groups), agreed, disagreed)
+
+
+# A page asks for the standing and the order of the same state.
+@lru_cache(maxsize=4)
+def _draw(
+    harms: tuple[float, ...],
+    patterns: tuple[tuple[tuple[int, ...], int], ...],
+    groups: tuple[tuple[int | None, int], ...],
+    agreed: int,
+    disagreed: int,
+) -> tuple[Floats, dict[int | None, Floats]]:
     rng = np.random.default_rng(SEED)
     modes = len(harms) + 1
     draws = 2000 if modes <= 20 else 500
     counts = np.full((draws, modes), _IMAGINED_CASES)
     shared = np.zeros((draws, modes))
-    for pattern, cases in sorted(Counter(tuple(sorted(set(case))) for case in confirmed).items()):
+    for pattern, cases in patterns:
         if len(pattern) == 1:
             counts[:, pattern[0]] += cases
         elif pattern:
@@ -100,7 +115,7 @@ def _simulate(
 
     accuracy = rng.beta(agreed + 1, disagreed + 1, size=draws).clip(1e-3, 1 - 1e-3)
     chances = {}
-    for mode, cases in sorted(Counter(proposed).items(), key=lambda item: -1 if item[0] is None else item[0]):
+    for mode, cases in groups:
         if mode is None:
             shares = rng.dirichlet(np.full(modes, _MISTAKE_SPREAD / modes), size=draws)
         else:

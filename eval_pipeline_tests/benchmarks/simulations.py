@@ -1,0 +1,250 @@
+"""Seeded simulations behind docs/statistics.md: `python -m eval_pipeline_tests.benchmarks.simulations`.
+
+With the argument `reviews`, only the review queue is simulated, 100 times over.
+
+A trial draws a sample from a population whose true value is known, and returns an estimate and that value.
+"""
+
+import math
+import sys
+from statistics import NormalDist
+
+import numpy as np
+
+from eval_pipeline.stats.agreement import kappa
+from eval_pipeline.stats.bootstrap import mean, percentile
+from eval_pipeline.stats.calibration import brier, ece
+from eval_pipeline.stats.critical import corrected_level
+from eval_pipeline.stats.f1 import f1_scores
+from eval_pipeline.stats.judged import lee_corrected, prediction_powered
+from eval_pipeline.stats.paired import paired_mean, paired_rate
+from eval_pipeline.stats.paired_bootstrap import Answers, paired_f1, paired_percentile, paired_ratio
+from eval_pipeline.stats.ranks import review_order, standing
+from eval_pipeline.stats.rates import pass_all, rate, wilson
+
+SIZES = (15, 100, 1000)
+
+
+def answers(rng, expected, accuracy, classes=3):
+    wrong = (expected + rng.integers(1, classes, size=len(expected))) % classes
+    return np.where(rng.random(len(expected)) < accuracy, expected, wrong)
+
+
+def latencies(rng, n):
+    return rng.lognormal(0, 0.5, n)
+
+
+def rate_with_repeats(rng, n):
+    return rate(rng.binomial(4, rng.beta(1.6, 0.4, n)), np.full(n, 4)), 0.8
+
+
+def pass_twice(rng, n):
+    return rate(pass_all(rng.binomial(4, rng.beta(1.6, 0.4, n)), np.full(n, 4), 2), np.ones(n)), 1.6 * 2.6 / 6
+
+
+def f1_of(classes, accuracy, macro):
+    def trial(rng, n):
+        expected = rng.integers(classes, size=n)
+        scores, overall = f1_scores(
+            expected, answers(rng, expected, accuracy, classes), np.arange(n), classes
+        )
+        return overall if macro else scores[0], accuracy
+
+    return trial
+
+
+def percentile_of(q):
+    truth = math.exp(0.5 * NormalDist().inv_cdf(q / 100))
+    return lambda rng, n: (percentile(latencies(rng, n), np.arange(n), q), truth)
+
+
+def calibration_of(measure, overconfidence, truth):
+    def trial(rng, n):
+        stated = rng.uniform(0.5, 1, n)
+        return measure(stated, rng.random(n) < stated - overconfidence, np.arange(n)), truth
+
+    return trial
+
+
+def kappa_trial(rng, n):
+    return kappa(rng.multinomial(n, [0.15, 0.05, 0.05, 0.75]).reshape(2, 2)), (0.9 - 0.68) / 0.32
+
+
+def judged(rng, n, truth, fails_bad, passes_good):
+    person = rng.random(n) < truth
+    return person, rng.random(n) < np.where(person, passes_good, 1 - fails_bad)
+
+
+def lee_trial(rng, n):
+    _, judge = judged(rng, n, 0.7, 0.7, 0.9)
+    return lee_corrected(judge.mean(), n, rng.binomial(15, 0.7) / 15, 15, rng.binomial(15, 0.9) / 15, 15), 0.7
+
+
+def powered_of(fails_bad, passes_good):
+    def trial(rng, n):
+        person, judge = judged(rng, n, 0.7, fails_bad, passes_good)
+        return prediction_powered(judge, judge[:30], person[:30]), 0.7
+
+    return trial
+
+
+def rate_change(shape, repeats=1, lost=0.0):
+    """Each case has its own chance of passing, drawn from Beta(shape); the second run loses a share of it."""
+
+    def trial(rng, n):
+        chance = rng.beta(*shape, n)
+        a, b = (rng.binomial(repeats, chance * kept) / repeats for kept in (1, 1 - lost))
+        return paired_rate(a, b), -lost * shape[0] / sum(shape)
+
+    return trial
+
+
+def label_change(measure, lost=0.0):
+    def trial(rng, n):
+        expected, chance, index = rng.integers(3, size=n), rng.beta(1.6, 0.4, n), np.arange(n)
+        a, b = answers(rng, expected, chance), answers(rng, expected, chance * (1 - lost))
+        if measure == "precision":
+            return paired_ratio(
+                (a == 0) & (expected == 0), a == 0, (b == 0) & (expected == 0), b == 0
+            ), -0.8 * lost
+        scores, macro = paired_f1(Answers(expected, a, index), Answers(expected, b, index), 3)
+        return macro if measure == "macro" else scores[0], -0.8 * lost
+
+    return trial
+
+
+def latency_change(q=None, slower=0.0):
+    def trial(rng, n):
+        base, index = rng.lognormal(0, 0.4, n), np.arange(n)
+        a, b = base * rng.lognormal(0, 0.3, n), base * rng.lognormal(0, 0.3, n) * (1 + slower)
+        if q is None:
+            return paired_mean(a, b), slower * math.exp(0.125)
+        return paired_percentile(a, index, b, index, q), slower * math.exp(
+            0.5 * NormalDist().inv_cdf(q / 100)
+        )
+
+    return trial
+
+
+# Each entry is a trial and how many times the full simulation runs it.
+INTERVALS = {
+    "Rate of 0.8": (lambda rng, n: (wilson(rng.binomial(n, 0.8), n), 0.8), 4000),
+    "Rate of 0.8, 4 repeats": (rate_with_repeats, 2000),
+    "pass^2, 4 repeats": (pass_twice, 2000),
+    "Mean latency": (lambda rng, n: (mean(latencies(rng, n)), math.exp(0.125)), 500),
+    "Median latency": (percentile_of(50), 200),
+    "95th percentile of latency": (percentile_of(95), 200),
+    "F1 of 0.8, one of 3 classes": (f1_of(3, 0.8, macro=False), 300),
+    "Macro F1 of 0.8, 3 classes": (f1_of(3, 0.8, macro=True), 300),
+    "Macro F1 of 0.97, 3 classes": (f1_of(3, 0.97, macro=True), 300),
+    "Macro F1 of 0.8, 77 classes": (f1_of(77, 0.8, macro=True), 100),
+    "Calibration error of 0": (calibration_of(ece, 0, 0), 300),
+    "Calibration error of 0.15": (calibration_of(ece, 0.15, 0.15), 300),
+    "Brier score": (calibration_of(brier, 0, 1 / 6), 300),
+    "Kappa of 0.69": (kappa_trial, 2000),
+    "Judge that errs, Lee, 15 + 15 audited": (lee_trial, 2000),
+    "Judge that errs, prediction-powered, 30 audited": (powered_of(0.7, 0.9), 2000),
+    "Lenient judge, prediction-powered, 30 audited": (powered_of(0.75, 1.0), 2000),
+    "Change in a rate": (rate_change((1.6, 0.4), lost=0.1), 2000),
+    "Change in a rate, 4 repeats": (rate_change((1.6, 0.4), 4, lost=0.1), 2000),
+    "Change in precision": (label_change("precision", 0.1), 300),
+    "Change in macro F1": (label_change("macro", 0.1), 300),
+    "Change in mean latency": (latency_change(slower=0.2), 2000),
+    "Change in median latency": (latency_change(50, 0.2), 100),
+}
+UNCHANGED = {
+    "Rate of 0.8, a fifth of cases flip": (rate_change((1.6, 0.4)), 4000),
+    "Rate of 0.5, half flip": (rate_change((50, 50)), 4000),
+    "Rate of 0.5, 2% flip": (rate_change((0.02, 0.02)), 4000),
+    "Rate of 0.8, 4 repeats": (rate_change((1.6, 0.4), 4), 4000),
+    "Precision": (label_change("precision"), 300),
+    "F1 of one class": (label_change("f1"), 300),
+    "Macro F1": (label_change("macro"), 300),
+    "Mean latency": (latency_change(), 4000),
+    "95th percentile of latency": (latency_change(95), 100),
+}
+
+
+def coverage(trial, n, trials):
+    """The share of intervals that hold the true value. One that gives no bounds claims nothing, and holds."""
+    rng = np.random.default_rng(n)
+    drawn = (trial(rng, n) for _ in range(trials))
+    return sum(got.low is None or got.low <= truth <= got.high for got, truth in drawn) / trials
+
+
+def some_class_looks_worse(corrected, trials, classes=77, cases=40):
+    """How often an unchanged system has a class whose recall is called worse."""
+    rng, level = np.random.default_rng(0), corrected_level(classes if corrected else 1)
+    runs = (rng.random((classes, 2, cases)) < 0.7 for _ in range(trials))
+    return sum(any(paired_rate(a, b, level).high < 0 for a, b in run) for run in runs) / trials
+
+
+# Each mode's share of the failures, its harm, and where the proposer's mistakes about it go (None: anywhere).
+RANKINGS = {
+    "A clear leader": ([0.45, 0.2, 0.15, 0.1, 0.1], [1] * 5, None),
+    "A rare, harmful leader": ([0.15, 0.15, 0.3, 0.25, 0.15], [9, 3, 1, 1, 1], None),
+    "The leader is often taken for the second": ([0.45, 0.25, 0.1, 0.1, 0.1], [1] * 5, 1),
+    "A near tie": ([0.31, 0.3, 0.19, 0.1, 0.1], [1] * 5, None),
+}
+
+
+def review_until_settled(truth, proposals, harms, by_queue):
+    """The number of reviews made, and the mode called first; None if the top never settles."""
+    waiting, confirmed, agreed, disagreed = list(range(len(truth))), [], 0, 0
+    while True:
+        state = (len(truth), harms, confirmed, [proposals[i] for i in waiting], agreed, disagreed)
+        now = standing(*state)
+        if now.settled or not waiting:
+            return len(confirmed), int(np.argmax(now.first)) if now.settled else None
+        case = waiting.pop(review_order(*state)[0] if by_queue else 0)
+        confirmed.append([truth[case]])
+        agreed += proposals[case] == truth[case]
+        disagreed += proposals[case] not in (None, truth[case])
+
+
+def reviewing(name, trials, by_queue, failures=80):
+    """Mean reviews, the share of trials that settle, and the share that settle on the wrong mode."""
+    shares, harms, lure = RANKINGS[name]
+    rng, outcomes = np.random.default_rng(0), []
+    for _ in range(trials):
+        truth = rng.choice(len(shares), size=failures, p=shares)
+        guess = answers(rng, truth, 0.8, len(shares))
+        if lure is not None:
+            guess[(truth == 0) & (rng.random(failures) < 0.5)] = lure
+        proposals = [None if rng.random() < 0.1 else mode for mode in guess.tolist()]
+        outcomes.append(review_until_settled(truth.tolist(), proposals, harms, by_queue))
+    reviews, called = zip(*outcomes, strict=True)
+    return np.mean(reviews), 1 - called.count(None) / trials, sum(bool(mode) for mode in called) / trials
+
+
+def show(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def show_intervals():
+    for title, table in (("Coverage", INTERVALS), ("Unchanged, yet better or worse", UNCHANGED)):
+        show(title, *(f"n = {n:,}" for n in SIZES), "Trials")
+        for name, (trial, trials) in table.items():
+            held = [coverage(trial, n, trials) for n in SIZES]
+            show(
+                name, *(f"{1 - share if table is UNCHANGED else share:.1%}" for share in held), f"{trials:,}"
+            )
+        print()
+    for corrected in (False, True):
+        show(f"One of 77 classes looks worse, corrected: {corrected}", some_class_looks_worse(corrected, 100))
+    print()
+
+
+def show_reviews(review_trials):
+    show(f"{review_trials} trials", "Reviews, file order", "Reviews, queue", "Settled", "Settled and wrong")
+    for name in RANKINGS:
+        in_file, queued = (reviewing(name, review_trials, by_queue) for by_queue in (False, True))
+        show(name, f"{in_file[0]:.0f}", f"{queued[0]:.0f}", f"{queued[1]:.0%}", f"{queued[2]:.1%}")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["reviews"]:
+        show_reviews(100)
+    else:
+        show_intervals()
+        show_reviews(5)
