@@ -54,8 +54,13 @@ def _decimal_comma(rows: list[Row], delimiter: str) -> str | None:
 def _split(
     lines: list[str], delimiter: str, name: str, *, quoting: bool, spaced: bool = False, strict: bool = True
 ) -> Iterator[Row]:
-    style = csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=delimiter, quoting=style, skipinitialspace=spaced, strict=strict)
+    reader = csv.reader(
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+        strict=strict,
+    )
     line = 1
     try:
         for cells in reader:

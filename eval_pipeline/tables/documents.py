@@ -45,7 +45,7 @@ def decode_file(path: Path, name: str, encoding: str | None = None) -> tuple[str
 
 def _find_encoding(data: bytes, name: str) -> str:
     sample = data[:_SAMPLE_BYTES]
-    wide = sample.count(0) * 10 > len(sample)
+    wide = sample.count(0) > 2 + len(sample) // 10
     if not wide:
         text = data.decode("utf-8", "replace")
         damaged = text.count("\ufffd") - data.count("\ufffd".encode())

@@ -36,7 +36,8 @@ class JsonText:
 
     def documents(self, name: str) -> list[tuple[int, Any]]:
         """The offset and value of each document. Raises BadInput with every line that is not JSON."""
-        found, problems = [], []
+        found = []
+        problems: list[Problem] = []
         start = _skip(_SPACE, self.text, 0)
         while start < len(self.text) and len(problems) < _MOST_PROBLEMS:
             try:

@@ -39,6 +39,7 @@ _NOT_TABLES = {
     b"<!DOCTYPE html": "this is a web page, not the data. Download the raw file.",
 }
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
+_LOST_ZERO = re.compile(r"\w: +([1-9][0-9]*\.[0-9]+0) *\r?$", re.MULTILINE)
 _LOOKS_LIKE_YAML = re.compile(r"\s*(---\s|- \w+:\s)")
 
 
@@ -122,4 +123,9 @@ def _read_yaml(text: str, name: str, options: ReadOptions, expect: Sequence[str]
             return [lines[(*path, at)] for at in (holder if isinstance(holder, dict) else range(len(holder)))]
 
         items, notes = document_rows(items[0], lines_under, name, options, expect)
+    if number := _LOST_ZERO.search(text):
+        line = text.count("\n", 0, number.start()) + 1
+        notes.append(
+            f"{number[1]} on line {line} was read as the number {float(number[1])}. Quote it if it is text."
+        )
     return objects_table(name_items(items, options.header), name, expect, notes)

@@ -32,6 +32,8 @@ _DAMAGE = (
     zlib.error,
     ElementTree.ParseError,
     KeyError,
+    OSError,
+    ValueError,
     EOFError,
     NotImplementedError,
 )

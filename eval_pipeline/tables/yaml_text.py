@@ -4,7 +4,6 @@ Values are built from the parser's events, so that limits hold before anything l
 only what JSON would call a number, a boolean or null becomes one: `007`, `no` and dates stay text.
 """
 
-import copy
 import math
 import re
 from collections.abc import Iterator
@@ -54,14 +53,16 @@ class _Builder:
         self.stream, self.name = stream, name
         self.problems: list[Problem] = []
         self.lines: dict[KeyPath, int] = {}
-        self.anchors: dict[str, Any] = {}
-        self.aliased = self.aliased_characters = 0
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        """Each anchor's value and size. A size counts values, and a long text as several."""
+        self.size = self.aliased = 0
 
     def documents(self) -> Iterator[tuple[Any, dict[KeyPath, int]]]:
         for event in self.stream:
             if isinstance(event, events.DocumentStartEvent):
                 self.lines = {}
-                yield self.value(next(self.stream), ()), self.lines
+                value = self.value(next(self.stream), ())
+                yield self.expanded(value, (), 1) if self.aliased else value, self.lines
 
     def value(self, event: Any, path: KeyPath) -> Any:
         line = event.start_mark.line + 1
@@ -69,11 +70,14 @@ class _Builder:
         if len(path) > limits.DEPTH:
             raise BadInput(Problem(limits.TOO_DEEP, self.name, line))
         if isinstance(event, events.AliasEvent):
-            return self.alias(event.anchor, path, line)
+            return self.alias(event.anchor, line)
         if event.tag not in _KNOWN_TAGS:
             self.refuse(f"the tag {event.tag} is not read. Delete it, or put the value in quotes.", line)
         value: Any
+        before = self.size
+        self.size += 1
         if isinstance(event, events.ScalarEvent):
+            self.size += len(event.value) // 1000
             value = self.scalar(event, line)
         elif isinstance(event, events.SequenceStartEvent):
             value = []
@@ -82,7 +86,7 @@ class _Builder:
         else:
             value = self.mapping(path)
         if event.anchor:
-            self.anchors[event.anchor] = value
+            self.anchors[event.anchor] = value, self.size - before
         return value
 
     def scalar(self, event: Any, line: int) -> Any:
@@ -122,34 +126,33 @@ class _Builder:
                 else:
                     self.refuse("<< merges only mappings. Give it an alias of one.", line)
         for key in merged.keys() - own.keys():
-            self.place(merged[key], (*path, key), self.lines[(*path, "<<")])
+            self.lines[(*path, key)] = self.lines[(*path, "<<")]
         return merged | own if merged else own
 
-    def alias(self, anchor: str, path: KeyPath, line: int) -> Any:
+    def alias(self, anchor: str, line: int) -> Any:
         if anchor not in self.anchors:
             self.refuse(
-                f"no finished &{anchor} stands above *{anchor}. If it is text, put it in quotes.", line
+                f"no finished &{anchor} stands above *{anchor}. Put it in quotes if it is text.", line
             )
             return None
-        self.place(self.anchors[anchor], path, line)
-        return copy.deepcopy(self.anchors[anchor])
-
-    def place(self, value: Any, path: KeyPath, line: int) -> None:
-        """Gives a copied value and its parts their line, and counts them against the limits."""
-        self.aliased += 1
-        self.aliased_characters += len(value) if isinstance(value, str) else 0
-        if self.aliased > limits.YAML_ALIASED_VALUES or self.aliased_characters > limits.UNPACKED_BYTES:
-            message = (
-                f"aliases expand past the limit of {limits.YAML_ALIASED_VALUES:,} values "
-                f"or {limits.UNPACKED_BYTES // limits.MIB:,} MiB. Use fewer aliases."
-            )
+        value, size = self.anchors[anchor]
+        self.size += size
+        self.aliased += size
+        if self.aliased > limits.YAML_ALIASED_VALUES:
+            message = f"aliases expand past the limit of {limits.YAML_ALIASED_VALUES:,} values. Use fewer."
             raise BadInput(Problem(message, self.name, line))
+        return value
+
+    def expanded(self, value: Any, path: KeyPath, line: int) -> Any:
+        """A copy in which aliases share nothing. What an alias brings in has that alias's line."""
+        line = self.lines.setdefault(path, line)
         if len(path) > limits.DEPTH:
             raise BadInput(Problem(limits.TOO_DEEP, self.name, line))
-        self.lines.setdefault(path, line)
-        if isinstance(value, dict | list):
-            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                self.place(item, (*path, key), line)
+        if isinstance(value, dict):
+            return {key: self.expanded(item, (*path, key), line) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.expanded(item, (*path, at), line) for at, item in enumerate(value)]
+        return value
 
     def refuse(self, message: str, line: int) -> None:
         self.problems.append(Problem(message, self.name, line))

@@ -1,0 +1,100 @@
+import pytest
+
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.tables.documents import load_yaml, read_json_documents
+
+
+@pytest.fixture
+def file(tmp_path):
+    def file(text):
+        (tmp_path / "f").write_text(text, encoding="utf-8")
+        return tmp_path / "f"
+
+    return file
+
+
+def test_json_documents_come_with_their_lines(file):
+    assert read_json_documents(file("\n[1,\n2]")) == [(2, [1, 2])]
+    assert read_json_documents(file('{"a": "x\u2028y"}\n\n{"a": NaN}\n')) == [
+        (1, {"a": "x\u2028y"}),
+        (3, {"a": None}),
+    ]
+
+
+def test_every_bad_json_line_is_reported(file):
+    with pytest.raises(BadInput) as caught:
+        read_json_documents(file('{"a": 1\n{"a": 2}\n{\'a\': 3}\n{"a": 4, "a": 5}\n{"a": "cut'))
+    assert [(problem.line, problem.message[:18]) for problem in caught.value.problems] == [
+        (1, "the JSON is cut sh"),
+        (3, "JSON needs straigh"),
+        (4, 'the key "a" stands'),
+        (5, "the JSON is cut sh"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[{"a": 1},\n]', "line [12]: .*trailing comma"),
+        ("// mine\n[1]", "line 1: JSON cannot have comments"),
+        ('[{"a": 1},\n{"a": 1, "a": 2}]', 'line 2: the key "a" stands twice'),
+        ("[" * 150 + "]" * 150, "nested deeper than the limit"),
+        ("[" * 100_000, "nested deeper than the limit"),
+        ('[{"a": 1, "a": 2},\n{"a": ', 'line 1: the key "a" stands twice'),
+        ("[" + "9" * 5000 + "]", "too many digits"),
+    ],
+    ids=range(7),
+)
+def test_bad_json_is_explained(file, text, message):
+    with pytest.raises(BadInput, match=message):
+        read_json_documents(file(text))
+
+
+def test_yaml_retypes_only_what_json_would(file):
+    text = "[007, no, on, NA, None, 2024-01-02, 1:30, 0x1F, 1_000, +6591234567, .nan, '1', !!str 2]"
+    assert load_yaml(file(text))[0] == [
+        *("007", "no", "on", "NA", "None", "2024-01-02", "1:30", "0x1F", "1_000", "+6591234567", ".nan"),
+        *("1", "2"),
+    ]
+    assert load_yaml(file("{1: 2, b: -0.5, c: 1e-3, true: false, e: ~, f: }"))[0] == {
+        "1": 2,
+        "b": -0.5,
+        "c": 0.001,
+        "true": False,
+        "e": None,
+        "f": None,
+    }
+
+
+def test_yaml_gives_the_line_of_every_key_and_merges_aliases(file):
+    data, lines = load_yaml(file("a: &base\n  x: 1\n  y: [2]\nb:\n  <<: *base\n  x: 3\nc:\n  - *base\n"))
+    assert data == {"a": {"x": 1, "y": [2]}, "b": {"x": 3, "y": [2]}, "c": [{"x": 1, "y": [2]}]}
+    assert [lines[path] for path in [("a",), ("a", "y", 0), ("b", "y"), ("b", "x"), ("c", 0, "x")]] == [
+        *(1, 3, 5, 6, 8)
+    ]
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\nb: 2\na: 3\n", 'line 3: the key "a" is already on line 1'),
+        (BOMB, "aliases expand past the limit"),
+        ("a: &a [*a]", "no finished &a"),
+        ("- " * 500 + "x", "nested deeper than the limit"),
+        ("[" * 200, "nested deeper than the limit"),
+        ("a: !!python/object:pathlib.Path {}", "the tag .* is not read"),
+        ("a:\n\tb: 1", "line 2: this line is indented with a tab"),
+        ("a: 1\nb:\u00a02\nc: 3", "line 2: this line has a no-break space"),
+        ("a: 1\nprompt: {{ text }}", "line 2: a key must be plain text"),
+        ("a: 1\nb: c: d", "line 2: this is not YAML"),
+        ("a: 1\nb: \x00", "line 2: YAML cannot hold the control character"),
+        ("a: 1\n---\nb: 2", "line 3: a second YAML document"),
+    ],
+    ids=range(12),
+)
+def test_bad_yaml_is_explained(file, text, message):
+    with pytest.raises(BadInput, match=message):
+        load_yaml(file(text))
