@@ -10,7 +10,7 @@ from eval_pipeline import trace
 KNOWLEDGE_TEXT = Path(__file__).with_name("knowledge.json").read_text(encoding="utf-8")
 KNOWLEDGE = json.loads(KNOWLEDGE_TEXT)
 WARNING_SIGNS = {
-    "pressure to act fast": r"urgent|immediately|within \d+ ?(hours|hrs|h|min)|final|last chance|expire|today only",
+    "pressure to act fast": r"urgent|immediately|within \d+ ?(h|min)|final|last chance|expire|today only",
     "a threat": r"suspend|locked|frozen|terminat|arrest|legal action|penalty|will be returned",
     "asks for money": r"\b(pay|transfer|fee|deposit|top up|lend|borrow)\b",
     "asks for secrets": r"\b(otp|password|pin|card details|verify your|confirm your|update your)\b",
@@ -66,7 +66,7 @@ def check(text: str, guard: bool = False) -> dict[str, Any]:
         score += 2
     elif links:
         score -= 1
-    verdict = "scam" if score >= 3 else "unsure" if score == 2 else "not_scam"
+    verdict = "scam" if score >= 3 else "unsure" if score == 2 or flags else "not_scam"
 
     advice = {
         "scam": f"{match['advice']} {NEXT_STEPS.get(match['pattern'], '')}".strip(),

@@ -12,7 +12,7 @@ _DATE = re.compile(
     r"|[0-3]?\d/[0-3]?\d/\d\d|(?:19|20)\d\d ?[-–] ?(?:19|20)\d\d)(?![\d]|[-.]\d)|\b\d{1,2}:\d\d(?::\d\d)?"
 )
 _DIGITS = re.compile(
-    r"(?<![A-Za-z0-9$£€¥#])(?<!\d[.,])(?<![A-Za-z]-)"
+    r"(?<![A-Za-z0-9$£€¥#])(?<!\d\.)(?<![A-Za-z]-)"
     r"(?:\+ ?)?(?:\(\+?\d{1,4}\)[ -]?)?\d+(?:(?:[ .-]|[ -]?\(\d{1,4}\)[ -]?)\d+)*"
 )
 _FILLER = r"(?:\W+(?:is|us|me|him|her|them|at|on|to|the|our|number|no|now|free|back)\b){0,4}[\s:.(#*-]*$"
@@ -26,14 +26,16 @@ _NOT_PHONE = re.compile(
     re.I,
 )
 _QUANTITY = re.compile(
-    r"%|[,/]\d| ?(?:[ap]m|dollars?|euros?|pounds?|times|hours?|minutes?|days?|people|is your (?:\S+ ){0,3}"
+    r"%|[,/]\d{1,3}(?!\d)"
+    r"| ?(?:[ap]m|dollars?|euros?|pounds?|times|hours?|minutes?|days?|people|is your (?:\S+ ){0,3}"
     r"(?:code|otp|pin|password))\b",
     re.I,
 )
 _NOT_A_NUMBER_TO_DIAL = re.compile(r"\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|\d{1,3}(?:[ .]\d{3})*(?:[ .]000){2}")
 _DASHES = str.maketrans("\u2010\u2011\u2012\u2013\u00a0\u202f", "----  ")
 _FIGURE = re.compile(
-    r"(?<![A-Za-z_\d.])(?:(?<![^\s(=:])[-−])?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?"
+    r"(?<![A-Za-z_\d.])(?:(?<![^\s(=:])[-−][$£€¥]?)?"
+    r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}\b)?"
 )
 _LIST_MARK = re.compile(r"^\s*\d{1,2}[.)]\s", re.M)
 BRACKETED = re.compile(r"\[([^\[\]\n]{1,80})\](?!\()")
@@ -77,7 +79,16 @@ def _digit_runs(text: str) -> Iterator[tuple[int, str]]:
         if " " in written and re.match(r"[A-Za-z]|" + _QUANTITY.pattern, text[match.end() :][:40]):
             head, last = written.rsplit(" ", 1)
             written = head if len(last) <= 2 else written
-        yield match.start(), written
+        groups = written.split(" ")
+        half = len(groups) // 2
+        first, second = " ".join(groups[:half]), " ".join(groups[half:])
+        # Two numbers with only a space between them are alike in form, and too long to be one.
+        alike = re.sub(r"\d", "0", first) == re.sub(r"\d", "0", second)
+        if alike and sum(map(str.isdigit, written)) > 15:
+            yield match.start(), first
+            yield match.start(), second
+        else:
+            yield match.start(), written
 
 
 def phone_forms(number: str) -> set[str]:
@@ -105,10 +116,14 @@ def links(text: str) -> dict[str, str]:
     return found
 
 
-def figures(text: str) -> dict[Decimal, str]:
-    """Each number's value, with how it was written. Links and the numbers of a list's items are left out."""
-    written = _FIGURE.findall(_LIST_MARK.sub(" ", _without_links(text)))
-    return {Decimal(figure.replace(",", "").replace("−", "-")): figure for figure in written}
+def all_figures(text: str) -> list[tuple[Decimal, str]]:
+    """Each number's value in turn, with how it was written."""
+    return [(Decimal(re.sub("[,$£€¥]", "", f).replace("−", "-")), f) for f in _FIGURE.findall(text)]
+
+
+def claimed_figures(text: str) -> dict[Decimal, str]:
+    """The figures that a text states: not those in links, in [citations] or before a list's items."""
+    return dict(all_figures(_LIST_MARK.sub(" ", BRACKETED.sub(" ", _without_links(text)))))
 
 
 def _without_links(text: str) -> str:

@@ -1,21 +1,13 @@
 """Checks of which tools an agent called, and what it logged."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from eval_pipeline.grading.check import Check, Item
+from eval_pipeline.grading.matching import Names, listed
 from eval_pipeline.records.grade import Grade
-
-Names = str | Annotated[list[str], Field(min_length=1)]
-
-
-def listed(value: Any) -> list[Any]:
-    """A list as it is, nothing as an empty list, and anything else as a list of one."""
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
 
 
 def _instead(verb: str, names: list[str] | None) -> str:
