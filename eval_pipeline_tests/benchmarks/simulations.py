@@ -1,6 +1,6 @@
 """Seeded simulations behind docs/statistics.md: `python -m eval_pipeline_tests.benchmarks.simulations`.
 
-With the argument `reviews`, only the review queue is simulated, 100 times over.
+With the argument `reviews`, the review queue is simulated instead, which takes much longer.
 
 A trial draws a sample from a population whose true value is known, and returns an estimate and that value.
 """
@@ -247,4 +247,3 @@ if __name__ == "__main__":
         show_reviews(100)
     else:
         show_intervals()
-        show_reviews(5)
