@@ -66,7 +66,8 @@ class Function(CostlyCheck):
             yield grader
 
     def measures(self, sheet: Sheet) -> dict[str, Measure]:
-        return mean_score(sheet) if any(score is not None for score in sheet.facts("score")) else {}
+        only_yes_or_no = sheet.graded.any() and all(score is None for score in sheet.facts("score"))
+        return {} if only_yes_or_no else mean_score(sheet)
 
 
 def _failed_assert(error: CallError) -> str:

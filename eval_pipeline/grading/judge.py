@@ -63,6 +63,10 @@ class Audited(Check):
         """What a person must decide in an audit."""
         raise NotImplementedError
 
+    def material(self, item: Item) -> dict[str, Any]:
+        """What was judged, part by part."""
+        return {"input": _inputs(item.case), "output": item.result.output}
+
     @property
     def identity(self) -> str:
         """The same while the judge is the same, so that an earlier audit still describes it."""
@@ -96,13 +100,7 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
     def models(self) -> list[str]:
         return [self.model]
 
-    def question(self, item: Item) -> Any:
-        if self.expected is not None and item.values["expected"] is None:
-            return no_label(self.expected)
-        if item.values["got"] is None:
-            return no_answer(self.got)
-        if self.show_trace and item.result.tools is None:
-            return Grade.ungraded("the variant reported no trace")
+    def material(self, item: Item) -> dict[str, Any]:
         steps = [{k: v for k, v in step.to_json().items() if k != "usage"} for step in item.trace]
         parts = {
             "input": _inputs(item.case) if self.show_input else None,
@@ -110,8 +108,17 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
             "trace": steps if self.show_trace else None,
             "output": item.values["got"],
         }
+        return {name: plain(part) for name, part in parts.items() if part is not None}
+
+    def question(self, item: Item) -> Any:
+        if self.expected is not None and item.values["expected"] is None:
+            return no_label(self.expected)
+        if item.values["got"] is None:
+            return no_answer(self.got)
+        if self.show_trace and item.result.tools is None:
+            return Grade.ungraded("the variant reported no trace")
         asked = {"provider": self.provider, "base_url": self.base_url, "model": self.model}
-        return {**asked, "system": self._system(), "prompt": _fenced(parts)}
+        return {**asked, "system": self._system(), "prompt": _fenced(self.material(item))}
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Grader]:

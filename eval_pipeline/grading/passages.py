@@ -16,13 +16,11 @@ def read_sources(folder: Path, globs: list[str]) -> dict[str, str]:
     texts, problems = {}, []
     for glob in globs:
         if not glob or Path(glob).anchor:
-            problems.append(
-                Problem(f'files: "{glob}" must be a path from the suite\'s folder.', "suite.yaml")
-            )
+            problems.append(Problem(f'files: "{glob}" must be a path from the suite\'s folder.'))
             continue
         paths = sorted(path for path in folder.glob(glob) if path.is_file())
         if not paths:
-            problems.append(Problem(f'files: nothing in the suite\'s folder matches "{glob}".', "suite.yaml"))
+            problems.append(Problem(f'files: nothing in the suite\'s folder matches "{glob}".'))
         for path in paths:
             name = path.relative_to(folder).as_posix()
             try:

@@ -19,7 +19,7 @@ def code_hash(folder: Path, files: Iterable[Path], watch: list[str]) -> str:
     for glob in watch:
         matches = [] if not glob or Path(glob).anchor else [p for p in folder.glob(glob) if p.is_file()]
         if not matches:
-            raise BadInput(Problem(f'watch: nothing in the suite\'s folder matches "{glob}".', "suite.yaml"))
+            raise BadInput(Problem(f'watch: nothing in the suite\'s folder matches "{glob}".'))
         paths.update(path for path in matches if "__pycache__" not in path.parts)
     return digest(sorted((path.name, hashlib.sha256(path.read_bytes()).hexdigest()) for path in paths))
 
@@ -27,7 +27,7 @@ def code_hash(folder: Path, files: Iterable[Path], watch: list[str]) -> str:
 def pin_function(folder: Path, function: str, watch: list[str]) -> dict[str, Any]:
     """The function's hash and parameters, found without running it."""
     if problem := function_problem(folder, function):
-        raise BadInput(Problem(problem, "suite.yaml"))
+        raise BadInput(Problem(problem))
     # Where the parameters cannot be read, as under a decorator, these two are the documented ones.
     required, optional, takes_any = ["output", "case"], [], False
     if found := parameters(folder, function):

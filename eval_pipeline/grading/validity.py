@@ -27,7 +27,7 @@ class ValidJson(AnswerCheck):
 
         if self.json_schema is None:
             return None
-        schema, file = self.json_schema, "suite.yaml"
+        schema, file = self.json_schema, None
         try:
             if isinstance(schema, str):
                 file = schema

@@ -78,7 +78,7 @@ def test_files_that_are_missing_or_not_text_are_reported_together(tmp_path):
     (tmp_path / "kb.pdf").write_bytes(b"%PDF\x80\x81")
     with pytest.raises(BadInput) as raised:
         Grounded(type="grounded", what="urls", files=["kb.pdf", "docs/*"]).pin(tmp_path)
-    assert [problem.file for problem in raised.value.problems] == ["kb.pdf", "suite.yaml"]
+    assert [problem.file for problem in raised.value.problems] == ["kb.pdf", None]
 
 
 @pytest.mark.parametrize(
