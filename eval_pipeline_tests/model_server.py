@@ -98,7 +98,7 @@ class ModelServer:
         self.hold_batches = False
         """While true, no batch ends."""
         self.on_batch = lambda batch: Say()
-        """Decides how a batch's creation is answered. With `drop` or `delay` the batch exists all the same."""
+        """How a batch's creation is answered. With `drop` or `delay` the batch exists all the same."""
         self._port, self._keep, self._count, self._in_flight = port, keep, 0, 0
 
     @property

@@ -24,7 +24,7 @@ class ModelChoice(Settings):
     provider: Literal["anthropic", "openai"] = "anthropic"
     """The API that it speaks. `openai` is for any compatible server."""
     base_url: str | None = Field(default=None, pattern=r"^https?://")
-    """The server. The default is the SDK's: `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
+    """The server. The default is `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
     api_key_env: str | None = None
     """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
     max_tokens: int = Field(default=500, gt=0)
@@ -53,7 +53,7 @@ class Model:
         self._client = client
 
     async def ask(self, system: str, prompt: str, schema: Json | None = None) -> Reply:
-        """Any number may wait at once: `concurrency` are sent. Raises `CallError`, `Fatal` or `CapReached`."""
+        """Sends `concurrency` at a time. Raises `CallError`, `Fatal` or `CapReached`."""
         fitted = None if schema is None else self._client.provider.fit_schema(schema)
         exchange = await self._client.send(
             _body(self._choice, system, prompt, fitted), self._choice.max_tokens

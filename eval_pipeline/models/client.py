@@ -16,7 +16,7 @@ from eval_pipeline.models.provider import Endpoint, Json, Provider
 from eval_pipeline.models.purse import Purse
 from eval_pipeline.models.responses import Response, parse_json
 from eval_pipeline.models.retries import Retrier, Transient
-from eval_pipeline.models.secrets import redact, register
+from eval_pipeline.models.secrets import redact, register, register_url
 from eval_pipeline.models.token_bound import input_bound
 from eval_pipeline.records.faults import CallError, Fatal
 from eval_pipeline.records.result import Usage
@@ -63,7 +63,7 @@ class ModelClient:
         self.server = Server(host_of(str(sdk_client.base_url)), remedy, endpoint.model)
         self.retrier = Retrier(self.server.name, concurrency)
         self._shortfall = 0.0
-        """The most by which a bill has passed its bound, as behind a gateway that adds a prompt of its own."""
+        """The most by which a bill has passed its bound, as behind a gateway that adds its own prompt."""
 
     async def send(self, body: Json, max_tokens: int) -> Exchange:
         """Raises `CallError`, `Fatal` or `CapReached`."""
@@ -140,6 +140,6 @@ async def open_client(
             raise Fatal(f"{variable} holds a line break or another character that no key has. Set it again.")
         if sdk_client.base_url.scheme not in ("http", "https"):
             raise Fatal(f"The base URL for {endpoint.model} must start with http:// or https://.")
-        if key:
-            register(key)
+        register(key)
+        register_url(str(sdk_client.base_url))
         yield ModelClient(endpoint, sdk_client, purse, prices, concurrency)

@@ -51,7 +51,7 @@ def fit_schema(schema: Json) -> Json:
 
 
 def body(endpoint: Endpoint, ask: Ask, messages: list[Json]) -> Json:
-    # OpenAI's reasoning models refuse the old name; some other servers ignore the new one, and then have no limit.
+    # OpenAI's reasoning models refuse the old name; some other servers ignore the new one.
     is_new = _OWN_HOSTS.match(_base_url(endpoint)) or _REASONING_MODELS.match(endpoint.model)
     system = [{"role": "system", "content": ask.system}] if ask.system else []
     request = {

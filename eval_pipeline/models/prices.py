@@ -47,7 +47,7 @@ class _Listing:
 
 
 class Prices:
-    """The suite's own prices, and behind them the list that ships with genai-prices. Never uses the network."""
+    """The suite's own prices, then the list that ships with genai-prices. It needs no network."""
 
     def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
         self._overrides = dict(overrides or {})
@@ -57,7 +57,7 @@ class Prices:
         return self._listing(model) is not None
 
     def priced(self, usage: Usage) -> Usage:
-        """The usage with its `usd`, which stays as it is when already set, and None when the price is unknown."""
+        """The usage with its `usd`: as it was if already set, and None if the price is unknown."""
         if usage.usd is not None or (listing := self._listing(usage.model)) is None:
             return usage
         tier = next(tier for tier in reversed(listing.tiers) if usage.all_input_tokens > tier.above)
@@ -73,7 +73,7 @@ class Prices:
     def worst_case(
         self, model: str | None, input_tokens: int, output_tokens: int, *, caching: bool = True
     ) -> float | None:
-        """The most that a request within these counts can cost. `caching=False` says that it writes no cache."""
+        """The most that a request within these counts can cost. `caching` says that it may write a cache."""
         if (listing := self._listing(model)) is None:
             return None
         # A longer request is refused, and free.

@@ -57,6 +57,13 @@ def json_in(text: str) -> Any:
         return None
 
 
+def text_of(content: Any) -> str:
+    """The text of a message's content, which is text or a list of blocks."""
+    if isinstance(content, list):
+        return "".join(str(block.get("text") or "") for block in content if isinstance(block, dict))
+    return content if isinstance(content, str) else ""
+
+
 def read_message(data: dict[str, Any]) -> Response:
     """Anthropic's Messages API."""
     blocks = data["content"]
@@ -84,8 +91,7 @@ def read_completion(data: dict[str, Any]) -> Response:
     """OpenAI's chat completions."""
     choice = data["choices"][0]
     said = choice["message"]
-    content = said.get("content") or ""
-    text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    text = text_of(said.get("content"))
     asked = [call for call in said.get("tool_calls") or () if call.get("function")]
     asked = [{**call, "id": call.get("id") or f"call_{index}"} for index, call in enumerate(asked)]
     calls = [ToolCall(c["id"], c["function"]["name"], _arguments(c["function"])) for c in asked]
@@ -93,7 +99,7 @@ def read_completion(data: dict[str, Any]) -> Response:
     message = {"role": "assistant", "content": text, **({"tool_calls": asked} if asked else {})}
     if said.get("reasoning_content"):
         message["reasoning_content"] = said["reasoning_content"]
-    tokens = openai_tokens(data.get("usage"), "prompt_tokens", "completion_tokens")
+    tokens = _openai_tokens(data.get("usage"), "prompt_tokens", "completion_tokens")
     return Response(text or said.get("refusal") or "", calls, stop, tokens, message)
 
 
@@ -104,11 +110,17 @@ def read_response(data: dict[str, Any]) -> Response:
     text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
     calls = [ToolCall(i["call_id"], i["name"], _arguments(i)) for i in items if i["type"] == "function_call"]
     stop = _STOPS.get((data.get("incomplete_details") or {}).get("reason") or "", "done")
-    tokens = openai_tokens(data.get("usage"), "input_tokens", "output_tokens")
+    tokens = _openai_tokens(data.get("usage"), "input_tokens", "output_tokens")
     return Response(text, calls, stop, tokens, {"role": "assistant", "content": text})
 
 
-def openai_tokens(usage: dict[str, Any] | None, sent: str, generated: str) -> dict[str, int] | None:
+def read_embeddings(data: dict[str, Any]) -> Response:
+    return Response(
+        "", [], "done", _openai_tokens(data.get("usage"), "prompt_tokens", "completion_tokens"), {}
+    )
+
+
+def _openai_tokens(usage: dict[str, Any] | None, sent: str, generated: str) -> dict[str, int] | None:
     """OpenAI counts cached tokens inside those sent, and a `Usage` beside them."""
     if not usage:
         return None

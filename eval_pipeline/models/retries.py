@@ -49,7 +49,8 @@ class Transient(Exception):
 class Retrier:
     """Makes the attempts of all calls to one server."""
 
-    def __init__(self, server: str, concurrency: int) -> None:
+    def __init__(self, server: str, concurrency: int, attempts: int = ATTEMPTS) -> None:
+        self._attempts = attempts
         self.throttle = Throttle(concurrency)
         self._server = server
         self._passed = 0
@@ -100,7 +101,8 @@ class Retrier:
         if (fault.retry_after or 0) > LONGEST_RETRY_AFTER:
             minutes = (fault.retry_after or 0) / 60
             raise Fatal(f"{self._server} asks for a wait of {minutes:,.0f} minutes. Run again after that.")
-        if failures >= (ATTEMPTS_WHILE_OTHERS_PASS if fault.refused and others_passed else ATTEMPTS):
+        allowed = ATTEMPTS_WHILE_OTHERS_PASS if fault.refused and others_passed else self._attempts
+        if failures >= allowed and not fault.unreachable:
             raise CallError(fault.cause, f"Gave up after {failures} attempts. {fault.detail or ''}".strip())
 
 

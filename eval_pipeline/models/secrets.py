@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote
 
 MASK = "[redacted]"
@@ -18,6 +19,15 @@ SHORTEST = 8
 _SECRET_NAME = re.compile(
     r"(?:^|[_-])(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|AUTHORIZATION|COOKIE|SIG|SIGNATURE)"
     r"(?:$|[_-](?:KEY|TOKEN|VALUE|\d+)$)",
+    re.IGNORECASE,
+)
+# Narrower, since what it hides is left out of a fingerprint: `sort_key` is a setting.
+_SECRET_SETTING = re.compile(
+    r"(?:^|[_-])(?:(?:api|access|secret|private)[_-]?key|token|secret|password|passwd|authorization|cookie)$",
+    re.IGNORECASE,
+)
+_URL_SECRET = re.compile(
+    r"([?&](?:[\w-]*(?:token|secret|password|api[_-]?key)|key|sig|signature)=)(?![${])([^&#\s\"\\]{8,})",
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
@@ -65,6 +75,31 @@ def redact(text: str) -> str:
     for secret in _secrets:
         if secret in text:
             text = text.replace(secret, MASK)
+    return _without_known_shapes(text)
+
+
+def register_url(url: str) -> None:
+    """Registers a URL's password, and the keys in its query."""
+    for secret in (*_URL_PASSWORD.findall(url), *(value for _, value in _URL_SECRET.findall(url))):
+        register(secret)
+
+
+def without_secrets(value: Any, name: str = "") -> Any:
+    """A copy of JSON settings with keys and passwords masked. It is the same in any environment."""
+    if isinstance(value, dict):
+        return {key: without_secrets(item, str(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if _SECRET_SETTING.search(name) and "{{" not in value:
+        register(value if "${" not in value else None)
+        return MASK
+    value = _URL_PASSWORD.sub(lambda found: found[0].replace(f":{found[1]}@", f":{MASK}@"), value)
+    return _without_known_shapes(_URL_SECRET.sub(rf"\1{MASK}", value))
+
+
+def _without_known_shapes(text: str) -> str:
     if "sk-" in text:
         text = _API_KEY.sub(MASK, text)
     if "earer " in text:

@@ -1,0 +1,172 @@
+"""Plays one case to a model: its turns in order, and the model's tool calls within each."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from eval_pipeline.models.client import Exchange, ModelClient
+from eval_pipeline.models.provider import Ask, Json, ToolResult
+from eval_pipeline.models.repeat_guard import EVENT, RepeatGuard
+from eval_pipeline.models.responses import Response, ToolCall, json_in, text_of
+from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.recording import plain
+from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.values import as_text, digest
+from eval_pipeline.variants.script import Script
+from eval_pipeline.variants.toolbox import Toolbox
+from eval_pipeline.variants.variant import Journal
+
+CUT_EVENT = "tool_output_cut"
+
+
+@dataclass(frozen=True)
+class Agent:
+    """What all cases of a variant share."""
+
+    client: ModelClient
+    ask: Ask
+    toolbox: Toolbox | None
+    max_steps: int
+    max_tool_output: int
+    repeat_guard: bool
+    is_conversation: bool
+
+    def body(self, script: Script, messages: list[Json]) -> Json:
+        return self.client.provider.body(
+            self.client.endpoint, replace(self.ask, system=script.system), messages
+        )
+
+
+class AgentLoop:
+    """One call. Every step that another follows goes into the journal, and is read from there on resume."""
+
+    def __init__(self, agent: Agent, script: Script, journal: Journal) -> None:
+        self._agent, self._script, self._journal = agent, script, journal
+        self._messages: list[Json] = []
+        self._trace = [Step(StepKind.MESSAGE, "system", output=script.system)] if script.system else []
+        self._usage: list[Usage] = []
+        self._outputs: list[Any] = []
+        self._seconds: float | None = 0.0
+        self._fallback = False
+        self._turn: int | None = None
+        self._request_key = ""
+
+    async def run(self) -> Answer:
+        stop = Stop.DONE
+        try:
+            for number, said in enumerate(self._script.turns, 1):
+                self._turn = number if self._agent.is_conversation else None
+                self._hear(said)
+                stop = await self._play_turn(is_last=number == len(self._script.turns))
+                if stop is not Stop.DONE:
+                    break
+        except CallError as error:
+            if error.partial:
+                self._take_in(error.partial)
+            raise CallError(error.cause, error.detail, self._answer(stop)) from None
+        return self._answer(stop)
+
+    def answered_by(self, exchange: Exchange) -> Answer:
+        """The answer of a single request that was sent some other way."""
+        self._hear(self._script.turns[0])
+        self._outputs.append(self._output(self._record(exchange)))
+        return self._answer(Stop(exchange.response.stop))
+
+    async def _play_turn(self, is_last: bool) -> Stop:
+        guard, steps = RepeatGuard(), 0
+        while True:
+            response = self._record(await self._exchange(is_last))
+            stop, calls = Stop(response.stop), response.tool_calls if self._agent.toolbox else []
+            steps += len(calls)
+            if stop is Stop.DONE and steps > self._agent.max_steps:
+                stop = Stop.STEP_LIMIT
+                asked = [{"tool": call.name, "arguments": call.arguments} for call in calls]
+                self._add(Step(StepKind.EVENT, stop.value, {"not_run": asked}))
+            if stop is not Stop.DONE or not calls:
+                self._outputs.append(None if stop is Stop.STEP_LIMIT else self._output(response))
+                return stop
+            results = [await self._use_tool(call, index, guard) for index, call in enumerate(calls)]
+            self._messages += self._agent.client.provider.tool_results(results)
+
+    async def _exchange(self, is_last_turn: bool) -> Exchange:
+        client, body = self._agent.client, self._agent.body(self._script, self._messages)
+        if not self._agent.ask.continues:
+            return await client.send(body, self._agent.ask.max_tokens)
+        self._request_key = digest(body)
+        if kept := self._journal.get(self._request_key):
+            return client.read(kept["data"], kept["seconds"])
+        exchange = await client.send(body, self._agent.ask.max_tokens)
+        if exchange.response.tool_calls or not is_last_turn:
+            await self._journal.put(self._request_key, {"data": exchange.data, "seconds": exchange.seconds})
+        return exchange
+
+    async def _use_tool(self, call: ToolCall, index: int, guard: RepeatGuard) -> ToolResult:
+        if self._agent.repeat_guard and (refusal := guard.refusal(call.name, call.arguments)):
+            self._add(Step(StepKind.TOOL, call.name, call.arguments, error=refusal))
+            self._add(Step(StepKind.EVENT, EVENT, {"tool": call.name, "arguments": call.arguments}))
+            return ToolResult(call, refusal, is_error=True)
+        key = f"{self._request_key} {call.id} {index}"
+        if kept := self._journal.get(key):
+            done = Answer.from_json(kept)
+        else:
+            assert self._agent.toolbox
+            started = time.perf_counter()
+            done = await self._agent.toolbox.run(call)
+            done = done if done.seconds is not None else replace(done, seconds=time.perf_counter() - started)
+            await self._journal.put(key, done.to_json())
+        self._take_in(done)
+        step = (done.trace or [])[0]
+        text = f"Error: {step.error}" if step.error else as_text(step.output) or "(no output)"
+        return ToolResult(call, self._within_limit(call.name, text), is_error=bool(step.error))
+
+    def _within_limit(self, tool: str, text: str) -> str:
+        encoded, limit = text.encode(errors="replace"), self._agent.max_tool_output
+        if len(encoded) <= limit:
+            return text
+        self._add(Step(StepKind.EVENT, CUT_EVENT, {"tool": tool, "bytes": len(encoded), "kept": limit}))
+        return f"{encoded[:limit].decode(errors='ignore')}\n[cut at {limit} of {len(encoded)} bytes]"
+
+    def _hear(self, messages: list[Json]) -> None:
+        self._messages += messages
+        for message in messages:
+            self._add(Step(StepKind.MESSAGE, message["role"], output=text_of(message["content"])))
+
+    def _record(self, exchange: Exchange) -> Response:
+        response = exchange.response
+        self._usage.append(exchange.usage)
+        self._spend(exchange.seconds)
+        if response.text or response.tool_calls:
+            self._messages.append(response.message)
+        self._add(Step(StepKind.MODEL, self._agent.client.endpoint.model, usage=exchange.usage))
+        if response.text:
+            self._add(Step(StepKind.MESSAGE, "assistant", output=plain(response.text)))
+        return response
+
+    def _take_in(self, tool: Answer) -> None:
+        for step in tool.trace or ():
+            self._add(step)
+        self._usage += tool.usage
+        self._fallback |= tool.fallback
+        self._spend(tool.seconds or 0.0)
+
+    def _spend(self, seconds: float | None) -> None:
+        self._seconds = None if seconds is None or self._seconds is None else self._seconds + seconds
+
+    def _add(self, step: Step) -> None:
+        self._trace.append(replace(step, turn=self._turn) if self._turn else step)
+
+    def _output(self, response: Response) -> Any:
+        """Text that should be JSON and is not stays text, so that it is graded and can be read."""
+        value = json_in(response.text) if self._agent.ask.schema is not None else None
+        return plain(response.text if value is None else value)
+
+    def _answer(self, stop: Stop) -> Answer:
+        return Answer(
+            output=self._outputs[-1] if self._outputs else None,
+            trace=self._trace,
+            usage=self._usage,
+            stop=stop,
+            fallback=self._fallback,
+            turns=self._outputs if self._agent.is_conversation else None,
+            seconds=self._seconds,
+        )

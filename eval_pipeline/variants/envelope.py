@@ -1,0 +1,100 @@
+"""The JSON in which a service or a program reports its trace and usage beside its output."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.values import excerpt
+
+_REPORTS = {"trace", "usage", "fallback", "stop", "steps"}
+
+
+class _Lenient(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class _Usage(_Lenient):
+    model: str | None = None
+    input_tokens: int = Field(default=0, ge=0, validation_alias=AliasChoices("input_tokens", "prompt_tokens"))
+    output_tokens: int = Field(
+        default=0, ge=0, validation_alias=AliasChoices("output_tokens", "completion_tokens")
+    )
+    cache_read_tokens: int = Field(
+        default=0, ge=0, validation_alias=AliasChoices("cache_read_tokens", "cache_read_input_tokens")
+    )
+    cache_write_tokens: int = Field(
+        default=0, ge=0, validation_alias=AliasChoices("cache_write_tokens", "cache_creation_input_tokens")
+    )
+    cache_write_1h_tokens: int = Field(default=0, ge=0)
+    usd: float | None = Field(default=None, ge=0)
+
+
+class _Step(_Lenient):
+    kind: StepKind = StepKind.TOOL
+    name: str = Field(validation_alias=AliasChoices("name", "tool"))
+    input: Any = Field(default=None, validation_alias=AliasChoices("input", "arguments"))
+    output: Any = Field(default=None, validation_alias=AliasChoices("output", "result"))
+    error: str | None = None
+
+
+class _Envelope(_Lenient):
+    trace: list[_Step] | None = None
+    usage: list[_Usage] = Field(default_factory=list)
+    fallback: bool = False
+    stop: Stop = Stop.DONE
+    steps: int | None = Field(default=None, ge=0)
+
+    @field_validator("usage", mode="before")
+    @classmethod
+    def _one_or_many(cls, usage: Any) -> Any:
+        return [usage] if isinstance(usage, dict) else usage
+
+
+def read_answer(value: Any, path: str | None, model: str | None) -> Answer:
+    """The answer in a reply: at `path` if that is given, else under `output`, else the whole reply.
+
+    `model` prices usage that names none. Raises `CallError` for a reply of the wrong shape.
+    """
+    if path:
+        # The reply was not written for us, so a `trace` or `steps` of another shape is just not ours.
+        reports = {key: value[key] for key in _REPORTS if isinstance(value, dict) and key in value}
+        answer = _answer({key: item for key, item in reports.items() if _is_readable(key, item)}, model)
+        return replace(answer, output=_at(value, path, answer))
+    if not (isinstance(value, dict) and "output" in value and (len(value) == 1 or _REPORTS & set(value))):
+        return Answer(value)
+    try:
+        return replace(_answer(value, model), output=value["output"])
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(str(part) for part in first["loc"] if isinstance(part, str))
+        raise CallError(f"the reply's {where} cannot be read: {first['msg']}", excerpt(value, 2000)) from None
+
+
+def _answer(reports: dict[str, Any], model: str | None) -> Answer:
+    envelope = _Envelope.model_validate({key: item for key, item in reports.items() if item is not None})
+    trace = None if envelope.trace is None else [Step(**dict(step)) for step in envelope.trace]
+    # Usage with no figure that we know must stay unknown, and not be priced as no tokens.
+    given = [usage for usage in envelope.usage if usage.model_fields_set - {"model"}]
+    usage = [Usage(**{**dict(usage), "model": usage.model or model}) for usage in given]
+    return Answer(None, trace, usage, envelope.stop, envelope.fallback, envelope.steps)
+
+
+def _is_readable(key: str, value: Any) -> bool:
+    try:
+        _Envelope.model_validate({key: value})
+    except ValidationError:
+        return False
+    return True
+
+
+def _at(reply: Any, path: str, partial: Answer) -> Any:
+    value = reply
+    for part in path.replace("[", ".").replace("]", "").removeprefix("$").strip(".").split("."):
+        try:
+            value = value[int(part)] if isinstance(value, list) else value[part]
+        except (LookupError, TypeError, ValueError):
+            raise CallError(f"the reply has nothing at {path}", excerpt(reply, 2000), partial) from None
+    return value

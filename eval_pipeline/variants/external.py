@@ -1,0 +1,165 @@
+"""What the `http` and `command` variants share: a system that takes JSON and gives JSON."""
+
+import os
+import re
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.responses import json_in
+from eval_pipeline.models.retries import Transient
+from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.records.recording import plain
+from eval_pipeline.records.result import Answer, Stop, Usage
+from eval_pipeline.variants.envelope import read_answer
+from eval_pipeline.variants.script import turns_in
+from eval_pipeline.variants.tab import Tab
+from eval_pipeline.variants.variant import Call, Setting, Variant
+
+Send = Callable[[dict[str, Any]], Awaitable[Answer]]
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+
+
+class ExternalVariant(Variant):
+    """A system outside this process."""
+
+    output: str | None = None
+    """Where the output is in the reply, such as `data.answer`. The default is its `output`, else all of it."""
+    model: str | None = None
+    """Sent as `model`, and prices usage that names no model. `--model` replaces it, and is refused without."""
+    turns: str | None = None
+    """An input that lists user turns. Each is sent in its place, with `history` (the messages so far) and
+    `session` (an id for the conversation)."""
+    max_cost_per_call: float | None = Field(default=None, ge=0)
+    """The most that one request can cost, in US dollars; 0 if it is free. It makes the cap hard."""
+
+    outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {"max_cost_per_call"}
+
+    def with_model(self, model: str) -> Self:
+        if self.model is None:
+            raise BadInput(
+                f"--model cannot reach this {self.type} variant, since it sends no model. "
+                "Give it a `model:` in suite.yaml, or leave --model out."
+            )
+        return self.model_copy(update={"model": model})
+
+    def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
+        found = []
+        if self.turns and self.turns not in inputs:
+            found.append(("turns", f'"{self.turns}" is not in cases.input. {suggest(self.turns, inputs)}'))
+        for name in set(self._added_names()) & set(inputs):
+            key = "model" if name == "model" else "turns"
+            found.append((key, f'this sends "{name}", which is an input too. Rename the column.'))
+        return found
+
+    def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
+        if self.max_cost_per_call is None:
+            return None
+        try:
+            return self.max_cost_per_call * (len(turns_in(call.inputs, self.turns)) if self.turns else 1)
+        except CallError:
+            return 0.0
+
+    def _added_names(self) -> list[str]:
+        return [*(["model"] if self.model else []), *(["history", "session"] if self.turns else [])]
+
+    def _read(self, reply: str, started: float) -> Answer:
+        value = json_in(reply)
+        if value is None and reply.strip() != "null":
+            value = reply.strip()
+        return replace(
+            read_answer(plain(value), self.output, self.model), seconds=time.perf_counter() - started
+        )
+
+    async def _play(self, call: Call, send: Send) -> Answer:
+        """A conversation starts over on resume, since the system may have lost its side of it."""
+        values = call.inputs | ({"model": self.model} if self.model else {})
+        if not self.turns:
+            return await send(values)
+        session, history = uuid.uuid4().hex, list[dict[str, Any]]()
+        answers: list[Answer] = []
+        for said in turns_in(call.inputs, self.turns):
+            try:
+                answer = await send(values | {self.turns: said, "history": history, "session": session})
+            except CallError as error:
+                raise CallError(
+                    error.cause, error.detail, _joined([*answers, error.partial or Answer()])
+                ) from None
+            answers.append(answer)
+            history = [
+                *history,
+                {"role": "user", "content": said},
+                {"role": "assistant", "content": answer.output},
+            ]
+            if answer.stop is not Stop.DONE:
+                break
+        return _joined(answers)
+
+
+class Till:
+    """Pays for the requests of a system that reports its usage afterwards, or not at all."""
+
+    def __init__(self, setting: Setting, ceiling: float | None) -> None:
+        self._setting, self._ceiling = setting, ceiling
+        self._dearest = 0.0
+
+    async def paid(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
+        """Holds the ceiling meanwhile, or else the dearest request so far."""
+        purse, held = self._setting.purse, max(self._ceiling or 0.0, self._dearest)
+        await purse.reserve(held)
+        is_accounted = self._ceiling is None
+        try:
+            answer = self._settled(await request())
+            is_accounted |= bool(answer.usage) and all(usage.usd is not None for usage in answer.usage)
+            return answer
+        except CallError as error:
+            error.partial = error.partial and self._settled(error.partial)
+            raise
+        except (Transient, Fatal) as fault:
+            is_accounted |= not (isinstance(fault, Transient) and fault.maybe_billed)
+            raise
+        finally:
+            if is_accounted or not held:
+                purse.settle(held, None)
+            else:
+                purse.forfeit(held)
+
+    def _settled(self, answer: Answer) -> Answer:
+        if self._ceiling == 0:
+            free = [replace(usage, usd=usage.usd or 0.0) for usage in answer.usage or [Usage()]]
+            answer = replace(answer, usage=free)
+        answer = Tab(self._setting).close(answer)
+        self._dearest = max(self._dearest, sum(usage.usd or 0.0 for usage in answer.usage))
+        return answer
+
+
+def expanded(text: str) -> str:
+    """The text with each `${NAME}` replaced from the environment. Raises `Fatal` if one is not set."""
+    if missing := [name for name in _VARIABLE.findall(text) if not os.environ.get(name)]:
+        raise Fatal(f"The variant needs the environment variable {missing[0]}. Set it, then run again.")
+    return _VARIABLE.sub(lambda found: os.environ[found[1]], text)
+
+
+def _joined(answers: list[Answer]) -> Answer:
+    traced = any(answer.trace is not None for answer in answers)
+    trace = [
+        replace(step, turn=turn) for turn, answer in enumerate(answers, 1) for step in answer.trace or ()
+    ]
+    counts = [answer.steps for answer in answers if answer.steps is not None]
+    return replace(
+        answers[-1],
+        trace=trace if traced else None,
+        usage=[usage for answer in answers for usage in answer.usage],
+        fallback=any(answer.fallback for answer in answers),
+        steps=sum(counts) if counts else None,
+        turns=[answer.output for answer in answers],
+        seconds=sum(answer.seconds or 0.0 for answer in answers),
+    )

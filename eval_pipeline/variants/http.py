@@ -1,0 +1,160 @@
+"""The `http` variant."""
+
+import base64
+import mimetypes
+import re
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import Field, JsonValue
+
+from eval_pipeline.models import secrets
+from eval_pipeline.models.http_faults import Server, connection_fault, host_of
+from eval_pipeline.models.retries import ATTEMPTS, Retrier
+from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.result import Answer
+from eval_pipeline.records.values import as_text
+from eval_pipeline.variants.external import ExternalVariant, Till, expanded
+from eval_pipeline.variants.script import read_input
+from eval_pipeline.variants.templates import names_in, render, template_problems
+from eval_pipeline.variants.variant import Call, Caller, Setting
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_ONE_NAME = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+
+
+class HttpVariant(ExternalVariant):
+    """Sends each case to a deployed service, as JSON. `${NAME}` reads an environment variable."""
+
+    type: Literal["http"]
+    url: str = Field(pattern=r"^(https?://|\$\{)")
+    """The endpoint. An input in it, as in `/search?q={{ text }}`, is percent-encoded."""
+    method: Literal["POST", "PUT", "GET"] = "POST"
+    """GET sends no body, and puts the inputs in the query unless `url` names them."""
+    headers: dict[str, str] = Field(default_factory=dict)
+    """Such as `Authorization: Bearer ${SERVICE_TOKEN}`. They are never stored."""
+    body: JsonValue = None
+    """The JSON to send, with Jinja templates for its texts. The default is an object of the inputs."""
+    attempts: int = Field(default=ATTEMPTS, ge=1)
+    """How often a request is sent before a 5xx, a time-out or a dropped connection errors its case."""
+
+    outside_fingerprint: ClassVar[frozenset[str]] = ExternalVariant.outside_fingerprint | {"attempts"}
+    secret: ClassVar[frozenset[str]] = frozenset({"headers"})
+
+    def model_post_init(self, context: Any) -> None:
+        _register(self.url, self.headers)
+
+    def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
+        found = super().problems(folder, inputs)
+        names = [*inputs, *self._added_names()]
+        templates = [("url", self.url), *(("body", text) for text in _texts(self.body))]
+        found += [(key, problem) for key, text in templates for problem in template_problems(text, names)]
+        if self.method == "GET" and self.body is not None:
+            found.append(("body", "a GET has no body. Remove it, or use method: POST."))
+        used = {name for _, text in templates for name in names_in(text)}
+        if self.model and not self._sends_inputs_as_they_are() and not used & {"model", "inputs"}:
+            found.append(("model", "it is never sent. Put {{ model }} in the body or the url, or remove it."))
+        return found
+
+    @asynccontextmanager
+    async def open(self, setting: Setting) -> AsyncIterator[Caller]:
+        import aiohttp
+
+        url, body = expanded(self.url), _mapped(self.body, expanded)
+        headers = {name: expanded(value).strip() for name, value in self.headers.items()}
+        _register(url, headers)
+        if not re.match(r"https?://[^/]", url):
+            raise Fatal(f"The url {self.url} must start with http:// or https:// and a host.")
+        if broken := [name for name, value in headers.items() if not (name + value).isprintable()]:
+            raise Fatal(f"The header {broken[0]} holds a line break. Correct its value.")
+        server = Server(host_of(url), "Check the variant's `headers`, then run again.")
+        retrier = Retrier(server.name, setting.concurrency, self.attempts)
+        till = Till(setting, self.max_cost_per_call)
+        in_query = self.method == "GET" and self._sends_inputs_as_they_are()
+
+        async def send(values: dict[str, Any]) -> Answer:
+            values = {name: _file(v) if isinstance(v, Path) else v for name, v in values.items()}
+            request: dict[str, Any] = {"url": render(url, values, in_url=True)}
+            if in_query:
+                request["params"] = {name: as_text(value) for name, value in values.items()}
+            elif self.method != "GET":
+                request["json"] = (
+                    values if body is None else _mapped(body, lambda text: _filled(text, values))
+                )
+            return await retrier.run(lambda: till.paid(lambda: self._request(session, server, request)))
+
+        async def call(call: Call) -> Answer:
+            return await self._play(call, send)
+
+        async with aiohttp.ClientSession(
+            headers=headers,
+            timeout=aiohttp.ClientTimeout(total=self.timeout, sock_connect=10),
+            connector=aiohttp.TCPConnector(limit=0),
+            # A cookie would carry one case's state into the next.
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trust_env=True,
+        ) as session:
+            yield call
+
+    async def _request(
+        self, session: "aiohttp.ClientSession", server: Server, request: dict[str, Any]
+    ) -> Answer:
+        import aiohttp
+
+        started = time.perf_counter()
+        try:
+            # A redirect would hand the headers to a host that the suite doesn't name.
+            async with session.request(self.method, allow_redirects=False, **request) as response:
+                reply = await response.text(errors="replace")
+        except ValueError as error:
+            raise Fatal(f"No request to {server.name} can be made: {secrets.redact(str(error))}") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise connection_fault(error) from None
+        if response.status >= 300:
+            raise server.status_fault(response.status, response.headers, reply)
+        return self._read(reply, started)
+
+    def _sends_inputs_as_they_are(self) -> bool:
+        return not names_in(self.url) if self.method == "GET" else self.body is None
+
+
+def _register(url: str, headers: dict[str, str]) -> None:
+    secrets.register_url(url)
+    for name, value in headers.items():
+        if secrets.is_secret_name(name) and "${" not in value:
+            secrets.register(value.split(" ", 1)[-1])
+
+
+def _file(path: Path) -> dict[str, str]:
+    media_type = mimetypes.guess_type(path)[0] or "application/octet-stream"
+    return {
+        "name": path.name,
+        "media_type": media_type,
+        "base64": base64.b64encode(read_input(path)).decode(),
+    }
+
+
+def _filled(template: str, values: dict[str, Any]) -> Any:
+    """A template that is one name and nothing else keeps the value's type."""
+    if (alone := _ONE_NAME.fullmatch(template)) and alone[1] in (*values, "inputs"):
+        return values.get(alone[1], values)
+    return render(template, values)
+
+
+def _mapped(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _mapped(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mapped(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _texts(value: Any) -> list[str]:
+    texts: list[str] = []
+    _mapped(value, texts.append)
+    return texts

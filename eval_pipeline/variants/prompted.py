@@ -1,0 +1,211 @@
+"""What the `anthropic` and `openai` variants share: a model, prompts and tools."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from eval_pipeline.models.client import PROVIDERS, open_client, request_bound
+from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.provider import Ask, Endpoint, Json
+from eval_pipeline.models.responses import json_in
+from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import suggest
+from eval_pipeline.records.result import Answer
+from eval_pipeline.variants.agent_loop import Agent, AgentLoop
+from eval_pipeline.variants.script import Prompts
+from eval_pipeline.variants.sources import function_problem, source_files
+from eval_pipeline.variants.templates import template_problems
+from eval_pipeline.variants.toolbox import ToolSettings, description_bound, open_toolbox, tool_name
+from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
+
+_MESSAGE_FRAMING = 150
+"""Tokens around a reply or a tool's result when it is sent back."""
+_OWN_PARAMS = {"model", "messages", "system", "tools", "stream", "n", "max_tokens", "max_completion_tokens"}
+
+
+class PromptedVariant(Variant):
+    """A model with its prompts and tools."""
+
+    type: Literal["anthropic", "openai"]
+    model: str = Field(min_length=1)
+    """The model's name at the provider. `--model` replaces it."""
+    system: str | None = None
+    """The system prompt, a Jinja template over the inputs."""
+    system_file: str | None = None
+    """A file that holds `system`."""
+    prompt: str | None = None
+    """The user's message, such as `Is this a scam? {{ text }}`. The default is the inputs as they are."""
+    prompt_file: str | None = None
+    """A file that holds `prompt`."""
+    messages: str | None = None
+    """An input that holds the conversation so far, as a list of `{role, content}`."""
+    turns: str | None = None
+    """An input that lists user turns, which are played in order. In `prompt` it names the current turn."""
+    max_tokens: int = Field(default=1024, gt=0)
+    """The longest reply to one request."""
+    output_schema: Json | str | None = None
+    """The JSON Schema of the final answer, or a JSON file that holds it. Without one the answer is text."""
+    tools: list[str] = Field(default_factory=list)
+    """Python functions that the model may call, such as `agent.py:lookup`."""
+    max_steps: int = Field(default=10, ge=1, le=1000)
+    """The most tool calls in one turn. A model that asks for more has reached the step limit."""
+    max_tool_output: int = Field(default=10_000, gt=0)
+    """The bytes of a tool's result that the model sees. A cut is recorded as a `tool_output_cut` event."""
+    tool_errors: Literal["tell_model", "error"] = "tell_model"
+    """What a tool's exception does: the model is told and goes on, or the case errors and is retried."""
+    repeat_guard: bool = False
+    """Refuses the third identical tool call in a row, tells the model why, and records an event."""
+    params: dict[str, Any] = Field(default_factory=dict)
+    """Further fields of the request, sent as they are, such as `thinking` or `temperature`."""
+    base_url: str | None = Field(default=None, pattern=r"^https?://")
+    """The server. The default is `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
+
+    outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {"api_key_env"}
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.type, self.model, self.base_url, self.api_key_env, self.timeout)
+
+    @property
+    def is_single_request(self) -> bool:
+        return not (self.tools or self.turns)
+
+    def models(self) -> list[str]:
+        return [self.model]
+
+    def with_model(self, model: str) -> Self:
+        return self.model_copy(update={"model": model})
+
+    def files(self, folder: Path) -> list[Path]:
+        named = [self.system_file, self.prompt_file, self.output_schema]
+        sources = [path for reference in self.tools for path in source_files(folder, reference)]
+        return [folder / name for name in named if isinstance(name, str)] + sources
+
+    def prompts(self, folder: Path) -> Prompts:
+        system = _read(folder, self.system_file) if self.system_file else self.system
+        prompt = _read(folder, self.prompt_file) if self.prompt_file else self.prompt
+        return Prompts(system, prompt, self.messages, self.turns)
+
+    @asynccontextmanager
+    async def open_agent(self, setting: Setting) -> AsyncIterator[Agent]:
+        tools = ToolSettings(self.tools, self.timeout, errors_fail_the_call=self.tool_errors == "error")
+        async with (
+            open_client(self.endpoint, setting.purse, setting.prices, setting.concurrency) as client,
+            open_toolbox(tools, setting) as toolbox,
+        ):
+            ask = self._ask(setting.folder)
+            schema = None if ask.schema is None else client.provider.fit_schema(ask.schema)
+            ask = replace(ask, schema=schema, tools=toolbox.described if toolbox else [])
+            limits = self.max_steps, self.max_tool_output, self.repeat_guard
+            yield Agent(client, ask, toolbox, *limits, is_conversation=bool(self.turns))
+
+    @asynccontextmanager
+    async def open(self, setting: Setting) -> AsyncIterator[Caller]:
+        prompts = self.prompts(setting.folder)
+        async with self.open_agent(setting) as agent:
+
+            async def call(call: Call) -> Answer:
+                script = prompts.script(call.inputs, agent.client.provider)
+                return await AgentLoop(agent, script, call.journal).run()
+
+            yield call
+
+    def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
+        """Every reply at `max_tokens`, and one tool call a request up to `max_steps`, each result at its limit."""
+        if not prices.knows(self.model):
+            return None
+        provider = PROVIDERS[self.type]
+        try:
+            script = self.prompts(folder).script(call.inputs, provider)
+        except CallError:
+            return 0.0
+        unread = [{"name": tool_name(reference), "doc": "", "schema": {}} for reference in self.tools]
+        ask = replace(self._ask(folder), system=script.system, tools=unread)
+        grown = sum(description_bound(folder, reference) for reference in self.tools)
+        total, messages = 0.0, []
+        for said in script.turns:
+            messages += said
+            body = provider.body(self.endpoint, ask, messages)
+            for step in range(self.max_steps + 1 if self.tools else 1):
+                grown += self.max_tool_output + _MESSAGE_FRAMING if step else 0
+                total += request_bound(self.endpoint, body, self.max_tokens, prices, grown) or 0.0
+                grown += self.max_tokens + _MESSAGE_FRAMING
+        return total
+
+    def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
+        found = _prompt_problems("system", self.system, self.system_file, folder, inputs)
+        found += _prompt_problems("prompt", self.prompt, self.prompt_file, folder, inputs)
+        for key, name in (("messages", self.messages), ("turns", self.turns)):
+            if name and name not in inputs:
+                found.append((key, f'"{name}" is not in cases.input. {suggest(name, inputs)}'))
+        found += [("tools", problem) for tool in self.tools if (problem := function_problem(folder, tool))]
+        twice = [name for name, count in Counter(map(tool_name, self.tools)).items() if count > 1]
+        found += [("tools", f'two tools are named "{name}". Rename or remove one.') for name in twice]
+        taken = sorted(_OWN_PARAMS & set(self.params))
+        found += [("params", f'"{name}" is set by the variant itself. Remove it here.') for name in taken]
+        if problem := self._schema_problem(folder):
+            found.append(("output_schema", problem))
+        return found
+
+    def _ask(self, folder: Path) -> Ask:
+        continues = not self.is_single_request
+        return Ask(self.max_tokens, schema=self._schema(folder), continues=continues, params=self.params)
+
+    def _schema(self, folder: Path) -> Any:
+        named = self.output_schema
+        return json_in(_read(folder, named)) if isinstance(named, str) else named
+
+    def _schema_problem(self, folder: Path) -> str | None:
+        if self.output_schema is None:
+            return None
+        if isinstance(self.output_schema, str) and (problem := _file_problem(folder, self.output_schema)):
+            return problem
+        from jsonschema import Draft202012Validator, SchemaError
+
+        schema = self._schema(folder)
+        if not isinstance(schema, dict) or not {"type", "anyOf", "oneOf", "allOf", "enum", "$ref"} & set(
+            schema
+        ):
+            return (
+                "this is no JSON Schema. Write it like {type: object, properties: {verdict: {type: string}}}."
+            )
+        try:
+            Draft202012Validator.check_schema(schema)
+        except SchemaError as error:
+            return f"{'.'.join(map(str, error.path))} is not valid JSON Schema: {error.message}."
+        return None
+
+
+def _read(folder: Path, name: str) -> str:
+    return (folder / name).read_text(encoding="utf-8-sig")
+
+
+def _file_problem(folder: Path, name: str) -> str | None:
+    try:
+        _read(folder, name)
+    except OSError:
+        return f"there is no file {name}. Paths are relative to the suite's folder."
+    except ValueError:
+        return f"{name} is not UTF-8 text. Save it as UTF-8."
+    return None
+
+
+def _prompt_problems(
+    key: str, text: str | None, file: str | None, folder: Path, inputs: list[str]
+) -> list[tuple[str, str]]:
+    if text is not None and file is not None:
+        return [(key, f"give either {key} or {key}_file, not both.")]
+    if file is not None:
+        unreadable = _file_problem(folder, file)
+        problems = [unreadable] if unreadable else template_problems(_read(folder, file), inputs)
+        return [(f"{key}_file", problem) for problem in problems]
+    if text and len(text) < 200 and "." in text and not _file_problem(folder, text):
+        return [(key, f"this would send the name {text}, not the file. Write {key}_file: {text}.")]
+    return [(key, problem) for problem in template_problems(text, inputs)] if text else []

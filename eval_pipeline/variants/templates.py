@@ -1,0 +1,82 @@
+"""Jinja templates over a case's inputs: sandboxed, and strict about names."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import suggest
+from eval_pipeline.records.values import as_text
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template
+
+
+def render(source: str, values: Mapping[str, Any], *, in_url: bool = False) -> str:
+    """A value is never read as a template. It shows as text, a list or an object as JSON, a file by name."""
+    if "{" not in source:
+        return source
+    try:
+        return _compiled(source, in_url).render({"inputs": values, **values})
+    except Exception as error:
+        raise CallError(f"the template cannot be filled in: {error}") from None
+
+
+def names_in(source: str) -> set[str]:
+    """The variables that the template uses; none if it cannot be read."""
+    from jinja2 import TemplateError, meta
+
+    try:
+        return meta.find_undeclared_variables(_environment(False).parse(source))
+    except TemplateError:
+        return set()
+
+
+def template_problems(source: str, names: Iterable[str]) -> list[str]:
+    from jinja2 import TemplateSyntaxError
+
+    try:
+        _compiled(source, False)
+    except TemplateSyntaxError as error:
+        return [
+            f"line {error.lineno} of the template: {str(error.message).rstrip('.')}. Write an input as "
+            '{{ name }} or {{ inputs["a name"] }}, and put literal braces between {% raw %} and {% endraw %}.'
+        ]
+    known, used = list(names), names_in(source)
+    problems = [
+        f'"{name}" is not an input, and a variant sees only cases.input. {suggest(name, known)}'
+        for name in sorted(used - {*known, "inputs"})
+    ]
+    if not used:
+        problems += [
+            f"{{{n}}} would be sent as it stands. Write {{{{ {n} }}}}." for n in known if f"{{{n}}}" in source
+        ]
+    return problems
+
+
+def _shown(value: Any) -> Any:
+    from jinja2 import Undefined
+
+    if isinstance(value, Undefined):
+        return str(value)
+    return value.name if isinstance(value, Path) else as_text(value)
+
+
+@cache
+def _environment(in_url: bool) -> "Environment":
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    shown = (lambda value: quote(_shown(value), safe="")) if in_url else _shown
+    environment = ImmutableSandboxedEnvironment(
+        undefined=StrictUndefined, finalize=shown, keep_trailing_newline=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+    return environment
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str, in_url: bool) -> "Template":
+    return _environment(in_url).from_string(source)
