@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from eval_pipeline_tests.projects import Project
+
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -10,3 +12,34 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Each test has machine state of its own, and no way to a real provider."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("EVAL_PIPELINE_HOME", str(folder))
+    monkeypatch.setenv("EVAL_PIPELINE_AUTHOR", "tester")
+    for name in (
+        "EVAL_PIPELINE_DB",
+        "DAGSTER_HOME",
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "OPENAI_API_KEY",
+    ):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path):
+    """Ten cases, half of them spam, and an agent that calls everything spam."""
+    project = Project(tmp_path / "inbox")
+    project.configure(
+        cases={"file": "labels.csv", "input": ["text"]},
+        variants={"mine": {"type": "python", "function": "agent.py:answer"}},
+        checks={"verdict": {"type": "label", "expected": "label"}},
+    )
+    project.cases(10)
+    project.agent('return "spam"')
+    return project

@@ -21,3 +21,11 @@ class Fatal(Exception):
 
 class CapReached(Exception):
     """The next call's worst case does not fit under the run's `max_cost`."""
+
+
+class StoreFault(Fatal):
+    """The store cannot be read or written, as when the disk is full."""
+
+
+class NoAnswer(Exception):
+    """A file of outputs has nothing for this case, which therefore stays missing."""

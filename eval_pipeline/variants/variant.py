@@ -71,6 +71,8 @@ class Variant(Settings):
     outside_fingerprint: ClassVar[frozenset[str]] = frozenset({"timeout", "watch"})
     secret: ClassVar[frozenset[str]] = frozenset()
     """Keys that may hold a secret. They are never stored, and are outside the fingerprint."""
+    replays: ClassVar[bool] = False
+    """It calls nothing, and gives what was recorded elsewhere."""
 
     def open(self, setting: Setting) -> AbstractAsyncContextManager[Caller]:
         """Gets ready to make calls. Raises `Fatal` if none could succeed."""
@@ -90,7 +92,9 @@ class Variant(Settings):
 
     def with_model(self, model: str) -> Self:
         """This variant under `--model`."""
-        raise BadInput(f"--model cannot reach a {self.type} variant. Leave it out, or pick another --variant.")
+        raise BadInput(
+            f"--model cannot reach a {self.type} variant. Leave it out, or pick another --variant."
+        )
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         """The most that the call can cost, found with no network. None if there is no telling."""

@@ -1,0 +1,90 @@
+"""The command line. Each verb is the function `command` in the file of its name."""
+
+import errno
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from eval_pipeline.records.problems import BadInput, suggest
+
+# Listed here so that `--help` loads none of them.
+VERBS = {
+    "init": "Write a suite: an example, or a draft around your labelled file.",
+    "import": "Write a suite around another tool's log or traces.",
+    "check": "Validate suite.yaml and the labels, all problems at once.",
+    "run": "Run, grade and rank, through to the report.",
+    "runs": "List a suite's runs, or prune them.",
+    "report": "Show a stored run's report.",
+    "failures": "Show a stored run's failures.",
+    "annotate": "Record a mode or a note for a case.",
+    "review": "Open the review app.",
+    "compare": "Compare runs, case by case.",
+    "sql": "Query cases, runs, results, grades, failures and annotations.",
+    "export": "Write a run's results to a file.",
+    "scrub": "Copy the labels without personal data and secrets.",
+    "schema": "Print the JSON Schema of suite.yaml.",
+    "ui": "Start Dagster's UI and daemon over a folder of suites.",
+}
+_MOST_PROBLEMS = 200
+
+
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in VERBS:
+            ctx.fail(f'There is no command "{cmd_name}". {suggest(cmd_name, VERBS)}')
+        module = import_module(f"eval_pipeline.cli.{'import_' if cmd_name == 'import' else cmd_name}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(VERBS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from eval_pipeline.records.faults import Fatal
+
+        try:
+            return super().invoke(ctx)
+        except BadInput as bad:
+            _refuse(bad, as_json=ctx.meta.get("json", False))
+            ctx.exit(2)
+        except Fatal as fault:
+            click.echo(fault, err=True)
+            ctx.exit(3)
+        except KeyboardInterrupt as interrupt:
+            click.echo(f"\n{interrupt}" if interrupt.args else "\nInterrupted.", err=True)
+            ctx.exit(130)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            click.echo(f"{error.filename or 'A file'}: {error.strerror or error}.", err=True)
+            ctx.exit(3 if error.errno == errno.ENOSPC else 2)
+
+
+def _refuse(bad: BadInput, as_json: bool) -> None:
+    from eval_pipeline.cli.output import print_json, say
+
+    for problem in bad.problems[:_MOST_PROBLEMS]:
+        say(str(problem))
+    if len(bad.problems) > _MOST_PROBLEMS:
+        say(f"and {len(bad.problems) - _MOST_PROBLEMS:,} more problems, all of which --json lists.")
+    if as_json:
+        print_json({"ok": False, "problems": [vars(problem) for problem in bad.problems]})
+
+
+@click.group(cls=Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="eval-pipeline")
+def main() -> None:
+    """Tells you what to fix first in your LLM app or agent.
+
+    Exit codes: 0 done, 1 a gate failed, 2 bad input, 3 incomplete, 130 interrupted.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")

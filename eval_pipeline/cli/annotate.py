@@ -1,0 +1,43 @@
+"""`eval-pipeline annotate`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.suite.suite_file import read_suite_file
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.annotating import annotate
+
+
+@click.command()
+@suite_argument
+@click.argument("case")
+@click.option("--run", help="The run whose output this is about. By default the suite's latest.")
+@click.option(
+    "--mode", "modes", multiple=True, help="Why it failed. May be repeated. It flags a passed case."
+)
+@click.option("--note", help="What you saw.")
+@click.option("--step", type=click.IntRange(min=1), help="The first step of the trace that went wrong.")
+@click.option("--label-wrong", is_flag=True, help="The label is at fault, so the case leaves the ranking.")
+@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@json_option
+def command(
+    suite: Path,
+    case: str,
+    run: str | None,
+    modes: tuple[str, ...],
+    note: str | None,
+    step: int | None,
+    label_wrong: bool,
+    author: str | None,
+    as_json: bool,
+) -> None:
+    """Record your decision about CASE in the suite's annotations.jsonl."""
+    analysis = Analysis.of_run(read_suite_file(suite), run)
+    saved = annotate(analysis, case, modes, note, label_wrong=label_wrong, step=step, author=author)
+    if as_json:
+        print_json([asdict(annotation) for annotation in saved])
+    else:
+        show(f"Saved for case {saved[0].case_id} of run {saved[0].run}, in annotations.jsonl.")

@@ -1,0 +1,40 @@
+"""What the verbs share: data goes to stdout, and everything else to stderr."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.console import Console
+
+from eval_pipeline.report.terminal_parts import text
+
+
+def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> bool:
+    context.meta["json"] = value
+    return value
+
+
+suite_argument = click.argument("suite", type=click.Path(path_type=Path))
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print only JSON."
+)
+
+
+def console(stderr: bool = False) -> Console:
+    # In a log or a pipe, a table cut to 80 columns would only be harder to search.
+    wide = None if (sys.stderr if stderr else sys.stdout).isatty() else 140
+    return Console(stderr=stderr, width=wide, highlight=False, markup=False, emoji=False)
+
+
+def say(line: str, style: str = "") -> None:
+    console(stderr=True).print(text(line, style), soft_wrap=True)
+
+
+def show(line: str, style: str = "") -> None:
+    console().print(text(line, style), soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2, allow_nan=False))

@@ -1,0 +1,69 @@
+"""`eval-pipeline run`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eval_pipeline.cli.output import console, json_option, print_json, show
+from eval_pipeline.cli.progress import TerminalListener
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.report.phrases import cost_line
+from eval_pipeline.report.report import Cost, Report
+from eval_pipeline.report.report_json import FORMAT, cost_json
+from eval_pipeline.report.terminal import print_report
+from eval_pipeline.suite.load import load_suites
+from eval_pipeline.workflow.options import RunOptions
+
+
+@click.command()
+@click.argument("suites", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="SUITE...")
+@click.option("--variant", help="The variant to run. By default the first.")
+@click.option("--model", help="Run the variant on this model, as a run of its own.")
+@click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. May be repeated.")
+@click.option("--limit", type=int, help="Only a stable sample of this many cases.")
+@click.option("--repeats", type=int, help="Run each case this often, topping the run up.")
+@click.option("--concurrency", type=int, help="Calls in flight at once.")
+@click.option("--name", help="Continue the run of this name, or start one.")
+@click.option("--fresh", is_flag=True, help="Start a new run even if nothing has changed.")
+@click.option("--redo", is_flag=True, help="Call the selected cases again.")
+@click.option("--mix", is_flag=True, help="Continue the named run although the system has changed.")
+@click.option("--max-cost", type=float, metavar="USD", help="The cap on each run, over all its resumes.")
+@click.option("--batch", is_flag=True, help="Use Message Batches, at half price.")
+@click.option("--allow-stub", is_flag=True, help="Run a stub variant.")
+@click.option("--gate", is_flag=True, help="Exit 1 if a gate fails, and 3 if one cannot be decided.")
+@json_option
+def command(suites: tuple[Path, ...], variant: str | None, gate: bool, as_json: bool, **flags: Any) -> None:
+    """Run each SUITE through to its report. Finished cases are never called again."""
+    options = RunOptions(**flags)
+    loaded = load_suites(suites)
+    for suite in loaded:
+        options.select(suite)
+        if options.variant(suite, variant)[1].type == "stub" and gate:
+            raise BadInput("A stub's run enters no gate. Leave out --gate, or run a real variant.")
+
+    from eval_pipeline.defs.launch import launch
+
+    reports = []
+    for suite in loaded:
+        with closing(TerminalListener()) as listener:
+            reports.append(launch(suite, variant, options, listener))
+            for note in suite.notes:
+                listener.say(f"{suite.settings.cases.file}: {note}")
+        if not as_json:
+            print_report(reports[-1], console())
+            show("")
+    _conclude(reports, as_json)
+    codes = {report.exit_code(gate) for report in reports}
+    raise SystemExit(1 if 1 in codes else max(codes))
+
+
+def _conclude(reports: list[Report], as_json: bool) -> None:
+    total = Cost.together([report.cost for report in reports])
+    if as_json and len(reports) == 1:
+        print_json(reports[0].to_json())
+    elif as_json:
+        print_json({"format": FORMAT, "reports": [r.to_json() for r in reports], "cost": cost_json(total)})
+    elif len(reports) > 1:
+        show(f"All {len(reports)} suites: {cost_line(total)}", "bold")

@@ -1,0 +1,24 @@
+"""`run`'s options, as the launchpad's typed config."""
+
+import dagster as dg
+from pydantic import Field
+
+from eval_pipeline.workflow.options import RunOptions
+
+
+class RunConfig(dg.Config):
+    model: str | None = Field(default=None, description="Run the variant on this model, as a run of its own.")
+    cases: list[str] = Field(default=[], description="Only these case ids.")
+    limit: int | None = Field(default=None, description="Only a stable sample of this many cases.")
+    repeats: int | None = Field(default=None, description="Run each case this often.")
+    concurrency: int | None = Field(default=None, description="Calls in flight at once.")
+    name: str | None = Field(default=None, description="Continue the run of this name, or start one.")
+    fresh: bool = Field(default=False, description="Start a new run even if nothing has changed.")
+    redo: bool = Field(default=False, description="Call the selected cases again.")
+    mix: bool = Field(default=False, description="Continue the named run although the system has changed.")
+    max_cost: float | None = Field(default=None, description="The run's cap, in US dollars.")
+    batch: bool = Field(default=False, description="Use Message Batches, at half price.")
+    allow_stub: bool = Field(default=False, description="Run a stub variant.")
+
+    def options(self) -> RunOptions:
+        return RunOptions(**self.model_dump())

@@ -1,0 +1,36 @@
+"""The Dagster instance that `run` and `ui` share."""
+
+import os
+from pathlib import Path
+
+import dagster as dg
+
+from eval_pipeline.store.home import home
+
+_SETTINGS = """\
+telemetry: {enabled: false}
+nux: {enabled: false}
+"""
+
+
+def dagster_home() -> Path:
+    """`DAGSTER_HOME`, or else a folder of ours, set up on first use."""
+    if own := os.environ.get("DAGSTER_HOME"):
+        return Path(own).expanduser().resolve()
+    folder = home() / "dagster"
+    if not (folder / "dagster.yaml").exists():
+        folder.mkdir(exist_ok=True)
+        (folder / "dagster.yaml").write_text(_SETTINGS, encoding="utf-8")
+    return folder
+
+
+def open_instance() -> dg.DagsterInstance:
+    from filelock import FileLock
+
+    # Dagster would capture the standard streams of each step, which are the user's terminal here.
+    logs = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    # Two processes that create one instance's tables at once both fail.
+    with FileLock(home() / "locks" / "dagster"):
+        folder = dagster_home()
+        folder.mkdir(parents=True, exist_ok=True)
+        return dg.DagsterInstance.local_temp(str(folder), overrides={"compute_logs": logs})

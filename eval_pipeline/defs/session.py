@@ -1,0 +1,93 @@
+"""What the steps of one Dagster run share, when they share a process."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from logging import Logger
+from pathlib import Path
+
+import dagster as dg
+
+from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.run import Purpose
+from eval_pipeline.report.report import Report
+from eval_pipeline.running.runner import Progress
+from eval_pipeline.running.supervision import Interrupted
+from eval_pipeline.store.database import open_store
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.spending import Listener, Terms
+from eval_pipeline.workflow.view import RunView, Scope
+
+
+class LogListener(Listener):
+    """Tells Dagster's log, seldom, since each line is an event to write."""
+
+    def __init__(self, log: Logger) -> None:
+        self._log, self._last = log, time.monotonic()
+
+    def say(self, line: str) -> None:
+        self._log.info(line)
+
+    def watch(self, purpose: Purpose, progress: Progress) -> None:
+        if time.monotonic() - self._last > 5:
+            self._last = time.monotonic()
+            self.say(f"{purpose}: {progress.done} of {progress.total} done, {progress.errored} errored")
+
+
+class Session:
+    def __init__(self, folder: Path, listener: Listener) -> None:
+        self.folder, self.listener = folder, listener
+        self.report: Report | None = None
+        self.stopped_by: BaseException | None = None
+        """What ended the run early, for the program that launched it."""
+        self.snapshot: str | None = None
+        """The id under which this run stored `suite`."""
+        self._analyses: dict[Scope, Analysis] = {}
+
+    @cached_property
+    def suite(self) -> Suite:
+        """As it is when the run starts, not as it was when the definitions loaded."""
+        return load_suite(self.folder)
+
+    def analysis(self, scope: Scope) -> Analysis:
+        if scope not in self._analyses:
+            store = open_store()
+            fresh = scope.snapshot == self.snapshot
+            view = RunView.on(store, self.suite, scope) if fresh else RunView.stored(store, self.suite, scope)
+            self._analyses[scope] = Analysis(view)
+        return self._analyses[scope]
+
+    @contextmanager
+    def buying(self, analysis: Analysis) -> Iterator[None]:
+        """Lets the step inside pay for what the store lacks."""
+        scope = analysis.view.scope
+        analysis.terms = Terms.of(self.suite, scope.max_cost, scope.concurrency, self.listener)
+        try:
+            yield
+        finally:
+            analysis.terms = None
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Shows what a user can mend as its message."""
+        try:
+            yield
+        except (BadInput, Fatal) as error:
+            self.stopped_by = error
+            raise dg.Failure(str(error), allow_retries=False) from None
+        except Interrupted as interrupted:
+            self.stopped_by = interrupted
+            raise dg.DagsterExecutionInterruptedError(str(interrupted)) from None
+
+
+def session_resource(folder: Path) -> dg.ResourceDefinition:
+    @dg.resource(description="The suite and its results, loaded once a run.")
+    def session(context: dg.InitResourceContext) -> Session:
+        assert context.log
+        return Session(folder, LogListener(context.log))
+
+    return session

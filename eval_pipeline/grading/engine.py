@@ -1,0 +1,175 @@
+"""Grades results: the rules that hold for every kind of check."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from eval_pipeline.grading.check import Check, CostlyCheck, Item
+from eval_pipeline.grading.rows import Row, case_frame, is_of_result, result_frame
+from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.grade import NOT_APPLICABLE, Grade, Graded, Outcome
+from eval_pipeline.records.result import Result, StepKind, Stop, Trace
+from eval_pipeline.records.values import digest
+from eval_pipeline.running.questions import Answerer, Ask
+from eval_pipeline.store.results import summarize
+from eval_pipeline.tables.cells import as_bool
+from eval_pipeline.tables.expressions import Frame, Unevaluable
+from eval_pipeline.variants.variant import Setting
+
+VERDICTS = "verdicts"
+_ROWS_AT_ONCE = 5000
+_TESTS_FOR_NULL = re.compile(r"\b(is|isnull|notnull|coalesce|ifnull|if|case|concat)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What grading needs besides the rows."""
+
+    columns: Sequence[str]
+    pins: Mapping[str, Any]
+    traces: Callable[[Sequence[int]], Mapping[int, Trace]]
+    ask: Ask
+
+
+def grade_rows(rows: Sequence[Row], checks: Mapping[str, Check], bench: Bench) -> list[Graded]:
+    """One `Graded` for each row, in order. An errored or missing result is ungraded."""
+    by_check = {name: _grade_with(name, check, rows, bench) for name, check in checks.items()}
+    deciding = [name for name, check in checks.items() if not check.advisory]
+    graded = []
+    for index, row in enumerate(rows):
+        grades = {name: column[index] for name, column in by_check.items()}
+        outcome = Outcome.decisive(grades[name].outcome for name in deciding)
+        if row.answered and _void(row.answered):
+            outcome = Outcome.FAILED
+        graded.append(Graded(row.case.id, row.repeat, outcome, grades))
+    return graded
+
+
+def items_for(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> Iterator[Item | Grade]:
+    """For each row, what the check is to grade; or its grade, where that follows from the common rules."""
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield from _items(check, rows[start : start + _ROWS_AT_ONCE], bench, bench.pins.get(name))
+
+
+def truth(value: Any) -> bool | None:
+    """An expression's value as a condition; None if it is neither true nor false."""
+    if value is None or isinstance(value, bool):
+        return value
+    try:
+        return None if isinstance(value, Unevaluable) else as_bool(value)
+    except ValueError:
+        return None
+
+
+def _grade_with(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> list[Grade]:
+    items = items_for(name, check, rows, bench)
+    if not isinstance(check, CostlyCheck):
+        return [check.grade(item) if isinstance(item, Item) else item for item in items]
+    questions: dict[str, Any] = {}
+    keyed: list[Grade | str] = []
+    for item in items:
+        if isinstance(question := check.question(item) if isinstance(item, Item) else item, Grade):
+            keyed.append(question)
+        else:
+            keyed.append(key := digest([check.type, question]))
+            questions[key] = question
+    replies = bench.ask(VERDICTS, questions, _answerer(check))
+
+    def verdict(key: str) -> Grade:
+        reply = replies.get(key)
+        if reply is None or reply.error:
+            return Grade.ungraded(reply.error if reply and reply.error else "no verdict yet: `run` gets one")
+        return Grade(**{**reply.value, "outcome": Outcome(reply.value["outcome"])})
+
+    return [verdict(entry) if isinstance(entry, str) else entry for entry in keyed]
+
+
+def _answerer(check: CostlyCheck) -> Answerer:
+    @asynccontextmanager
+    async def open_check(setting: Setting) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
+        async with check.open(setting) as grader:
+
+            async def answer(question: Any) -> Any:
+                grade = await grader(question)
+                if grade.outcome is Outcome.UNGRADED:
+                    raise CallError(grade.reason)
+                return asdict(grade)
+
+            yield answer
+
+    return open_check
+
+
+def _items(check: Check, rows: Sequence[Row], bench: Bench, pinned: Any) -> Iterator[Item | Grade]:
+    cases, results = [row.case for row in rows], [row.answered for row in rows]
+    narrows = check.turn is not None or check.step is not None
+    loaded = bench.traces([r.id for r in results if r]) if check.reads_trace or narrows else {}
+    seen = [
+        _narrow(check, r, loaded.get(r.id)) if r and narrows else (r, r and loaded.get(r.id)) for r in results
+    ]
+    frames = (
+        case_frame(cases, bench.columns),
+        result_frame(cases, [result for result, _ in seen], bench.columns),
+    )
+    texts = check.expressions()
+    columns = {key: frames[key not in check.of_case].evaluate(text) for key, text in texts.items()}
+    applies = _applies(check.when, frames[1], results, bench.columns)
+
+    for index, (row, (result, trace)) in enumerate(zip(rows, seen, strict=True)):
+        if applies[index] is False:
+            yield NOT_APPLICABLE
+            continue
+        values = {key: column[index] for key, column in columns.items()}
+        broken = next((key for key, value in values.items() if isinstance(value, Unevaluable)), None)
+        if result is None:
+            grade = Grade.ungraded(f"the result is {row.status}")
+        elif applies[index] is None:
+            grade = Grade.ungraded(f"cannot tell whether the check applies: {check.when} is NULL")
+        elif void := _void(result):
+            grade = Grade.failed(f"{void}, which never passes", void)
+        elif result.tools is None and (check.needs_trace or check.step):
+            grade = Grade.ungraded("the variant reported no trace")
+        elif broken:
+            reason = f"{texts[broken]} cannot be evaluated: {values[broken].reason}"
+            grade = (
+                Grade.ungraded(reason) if broken in check.of_case else Grade.failed(reason, "unusable output")
+            )
+        else:
+            yield Item(row.case, result, values, trace or [], pinned)
+            continue
+        labels = {key: None if isinstance(v := values.get(key), Unevaluable) else v for key in check.of_case}
+        yield replace(grade, facts=check.known_facts(labels) or None)
+
+
+def _applies(
+    when: str | None, frame: Frame, results: Sequence[Result | None], columns: Sequence[str]
+) -> list[bool | None]:
+    if when is None:
+        return [True] * len(results)
+    applies = [truth(value) for value in frame.evaluate(when)]
+    # With no answer the result's names are NULL, and SQL's logic still tells "false whatever it would have
+    # been" from "unknown", unless the expression itself turns NULL into a value.
+    if _TESTS_FOR_NULL.search(when) and any(is_of_result(path[0], columns) for path in frame.paths(when)):
+        return [value if result else None for value, result in zip(applies, results, strict=True)]
+    return applies
+
+
+def _void(result: Result) -> str | None:
+    if result.fallback:
+        return "production fallback"
+    return "not run" if result.stop is Stop.NOT_RUN else None
+
+
+def _narrow(check: Check, result: Result, trace: Trace | None) -> tuple[Result, Trace | None]:
+    if check.turn is not None:
+        turns = result.turns or [result.output]
+        result = replace(result, output=turns[check.turn - 1] if check.turn <= len(turns) else None)
+        if trace is not None:
+            trace = [step for step in trace if (step.turn or 1) == check.turn]
+            result = replace(result, **summarize(trace))
+    if check.step is not None:
+        named = [step for step in trace or [] if step.kind is StepKind.STEP and step.name == check.step]
+        result = replace(result, output=named[-1].output if named else None)
+    return result, trace

@@ -1,0 +1,45 @@
+"""One line of annotations.jsonl: something that a person said."""
+
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+
+class Act(StrEnum):
+    DECISION = "decision"
+    """About one output of one case. A field that is None leaves what was said before."""
+    UNDO = "undo"
+    """Takes back the annotation named by `replaces`."""
+    RENAME = "rename"
+    """Earlier decisions for the mode `details["from"]` now mean `details["to"]`. A merge is a rename too."""
+    AUDIT = "audit"
+    """A person's own verdict, `details["passed"]`, on what the judge `details["check"]` read."""
+    RELABEL = "relabel"
+    """A label given blind: `details["column"]` and `details["value"]`."""
+    LABEL_FIX = "label_fix"
+    """A label was changed: `details["column"]`, `details["from"]` and `details["to"]`, with why in `note`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    author: str
+    act: Act = Act.DECISION
+    case_id: str | None = None
+    input_hash: str | None = None
+    output_hash: str | None = None
+    run: str | None = None
+    modes: list[str] | None = None
+    """An empty list withdraws the decision."""
+    note: str | None = None
+    step: int | None = None
+    """The first step of the trace that went wrong, from 1."""
+    flagged: bool | None = None
+    """Whether a result that passed its checks is a failure all the same."""
+    label_wrong: bool | None = None
+    replaces: str | None = None
+    """The id of an annotation that no longer counts, such as an earlier draft of this note."""
+    details: dict[str, Any] | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))

@@ -1,0 +1,93 @@
+"""A run, and what it spent."""
+
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any
+
+from eval_pipeline.records.result import Usage
+
+
+@dataclass(frozen=True)
+class Run:
+    """One variant over the cases."""
+
+    id: str
+    suite: str
+    name: str
+    variant: str
+    fingerprint: str
+    snapshot: str
+    """The latest snapshot of the labels and settings."""
+    repeats: int
+    created: float
+    used: float
+    model: str | None = None
+    """The model that `--model` asked for."""
+    stub: bool = False
+    mixed: bool = False
+    """It was continued under another fingerprint."""
+    parent: str | None = None
+    """The name of the variant's run before this one."""
+    changes: list[str] = field(default_factory=list)
+    """What changed since the parent."""
+    git_commit: str | None = None
+    dagster_runs: list[str] = field(default_factory=list)
+    snapshots: list[str] = field(default_factory=list)
+    """Every snapshot that it was graded on, oldest first."""
+    systems: dict[str, str] = field(default_factory=dict)
+    """For each of its fingerprints, the snapshot of the variant's settings and files."""
+
+
+class Purpose(StrEnum):
+    VARIANT = "variant"
+    JUDGES = "judges"
+    TRIAGE = "triage"
+    RECORDED = "recorded"
+    """Spent elsewhere and only replayed, so outside the cap."""
+
+
+class Halt(StrEnum):
+    """Why calls stopped before the work was done."""
+
+    CAP = "cap"
+    ERRORS = "errors"
+    FATAL = "fatal"
+    INTERRUPTED = "interrupted"
+
+
+@dataclass(frozen=True)
+class Stopped:
+    why: Halt
+    message: str
+
+
+@dataclass(slots=True)
+class Spending:
+    """Totals of model calls."""
+
+    calls: int = 0
+    unpriced_calls: int = 0
+    usd: float = 0.0
+    """Of the calls that have a price."""
+    unconfirmed_usd: float = 0.0
+    """The worst case of calls whose usage was lost to a kill or a dropped connection."""
+    input_tokens: int = 0
+    """Cached ones included."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    def add(self, usage: Usage) -> None:
+        self.calls += 1
+        self.unpriced_calls += usage.usd is None
+        self.usd += usage.usd or 0.0
+        self.input_tokens += usage.all_input_tokens
+        self.output_tokens += usage.output_tokens
+        self.cache_read_tokens += usage.cache_read_tokens
+        self.cache_write_tokens += usage.cache_write_tokens + usage.cache_write_1h_tokens
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(**{name: value + getattr(other, name) for name, value in self.to_json().items()})
+
+    def to_json(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self)}

@@ -1,0 +1,151 @@
+"""How numbers and states read, the same in every renderer. All of it is plain text."""
+
+import math
+
+from eval_pipeline.grading.gates import GateResult
+from eval_pipeline.grading.metric import Metric
+from eval_pipeline.records.run import Purpose
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.report import Cost, Report
+from eval_pipeline.triage.modes import UNCLASSIFIED
+from eval_pipeline.triage.ranking import RankedMode, Ranking
+
+
+def number(value: float | None, unit: str = "number") -> str:
+    if value is None:
+        return "–"
+    if unit == "rate":
+        # Rounding must not turn one failure in thousands into none.
+        return f"{min(max(value, 0.001), 0.999) if 0 < value < 1 else value:.1%}"
+    return f"{value:,.0f}" if unit == "count" or abs(value) >= 1000 else f"{value:.3g}"
+
+
+def dollars(usd: float) -> str:
+    return f"${usd:,.{2 if usd == 0 or usd >= 1 else min(max(4, 1 - math.floor(math.log10(usd))), 8)}f}"
+
+
+def interval(metric: Metric) -> str:
+    low, high = metric.estimate.low, metric.estimate.high
+    if metric.value is None or low is None or high is None:
+        return ""
+    return f"{number(low, metric.unit)} to {number(high, metric.unit)}"
+
+
+def basis(metric: Metric) -> str:
+    """What the number is over, and how far the ungraded cases could move it."""
+    over = counted(metric.n, "case") if metric.hits is None else f"{metric.hits:,}/{metric.n:,}"
+    if not metric.ungraded:
+        return over
+    least, most = metric.least.value, metric.most.value
+    bounded = least is not None and most is not None
+    span = f": {number(least, metric.unit)} to {number(most, metric.unit)} with them" if bounded else ""
+    return f"{over} graded, {metric.ungraded:,} not{span}"
+
+
+def gate_value(gate: GateResult, report: Report) -> str:
+    metric = report.metrics.get(gate.metric)
+    if metric is None or not (metric.n or metric.ungraded):
+        return "no selected case exercises it"
+    return (
+        "a stub's run enters no gate"
+        if report.run.stub
+        else f"{number(gate.value, metric.unit)} ({basis(metric)})"
+    )
+
+
+def case_counts(report: Report) -> str:
+    cases = report.cases
+    states = [f"{n:,} {state}" for state in ("ok", "errored", "missing") if (n := getattr(cases, state))]
+    repeats = f" × {report.repeats} repeats" if report.repeats > 1 else ""
+    return f"{counted(cases.total, 'case' if report.full else 'selected case')}{repeats}: {', '.join(states)}"
+
+
+def run_title(report: Report) -> str:
+    run = report.run
+    marks = [
+        mark
+        for mark, there in (("stub", run.stub), ("mixed", run.mixed), (run.model, True))
+        if mark and there
+    ]
+    return f"{run.suite}, variant {run.variant}, run {run.name}" + (f" ({', '.join(marks)})" if marks else "")
+
+
+def cost_line(cost: Cost) -> str:
+    total = cost.total
+    tokens = f"{total.input_tokens:,} tokens in, {total.output_tokens:,} out"
+    details = [tokens] if total.input_tokens or total.output_tokens else []
+    if len(cost.by_purpose) > 1 or Purpose.RECORDED in cost.by_purpose:
+        details += [
+            f"{p} {'unknown' if s.unpriced_calls else dollars(s.usd)}" for p, s in cost.by_purpose.items()
+        ]
+    if total.unconfirmed_usd:
+        details.append(f"up to {dollars(total.unconfirmed_usd)} more for calls that were cut off")
+    if cost.usd is None and total.usd:
+        details.append(f"at least {dollars(total.usd)}")
+    head = "cost unknown, cap not enforced" if cost.usd is None else f"cost {dollars(cost.usd)}"
+    return head + (f" ({'; '.join(details)})" if details else "")
+
+
+def latency_line(report: Report) -> str:
+    median, slow = (report.metrics[name].value for name in ("seconds.p50", "seconds.p95"))
+    if median is None or slow is None:
+        return "latency unknown"
+    return f"latency {duration(median)} median, {duration(slow)} at p95"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def top_mode(ranking: Ranking) -> RankedMode | None:
+    return next((row for row in ranking.rows if row.mode != UNCLASSIFIED), None)
+
+
+def headline(report: Report) -> str:
+    """One sentence: what to fix first."""
+    if top := top_mode(report.ranking):
+        harm = "" if report.ranking.by_type else f" × harm {top.harm:g}"
+        return f"Fix this first: {top.mode} ({counted(top.count, 'case')}{harm})"
+    if report.ranking.rows:
+        return f"No mode fits yet: {counted(report.ranking.rows[0].count, 'case')} unclassified"
+    return "No failures to rank" if report.metrics["pass_rate"].n else "Nothing to rank: no result was graded"
+
+
+def ranking_notes(ranking: Ranking) -> list[str]:
+    """How far to trust the ranking, and what would improve it."""
+    notes = []
+    if ranking.by_type and ranking.rows:
+        notes.append(
+            "The suite has no modes yet, so this ranks failure types. To rank causes, read the failures with "
+            "`eval-pipeline review`, or add to suite.yaml:  modes: {a cause: {harm: 3, about: what it looks like}}"
+        )
+    elif ranking.provisional:
+        notes.append(
+            f"Provisional: {counted(ranking.undecided, 'case')} undecided, with modes proposed by "
+            f"{' and '.join(ranking.proposers)}. Confirm them with `eval-pipeline review` or `annotate`."
+        )
+    if (top := top_mode(ranking)) and top.chance_first is not None:
+        state = "settled" if ranking.settled else "not settled"
+        notes.append(f"The top is {state}: its chance of really being first is {chance(top.chance_first)}.")
+    if compared := ranking.agreed + ranking.disagreed:
+        notes.append(
+            f"People agreed with {ranking.agreed} of the {counted(compared, 'proposal')} they decided."
+        )
+    unweighed = [row.mode for row in ranking.rows if row.harm_assumed and row.mode != UNCLASSIFIED]
+    if unweighed and not ranking.by_type:
+        notes.append(f"No harm is set for {', '.join(unweighed)}, so the middle of the scale stands in.")
+    if ranking.label_wrong:
+        notes.append(f"Left out because a person found the label wrong: {some(ranking.label_wrong)}.")
+    return notes
+
+
+def chance(share: float) -> str:
+    """A simulated chance, which can never show certainty."""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def some(ids: list[str], most: int = 5) -> str:
+    return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")

@@ -1,0 +1,209 @@
+"""Does paid work concurrently, so that each piece is claimed first and stored as it arrives."""
+
+import asyncio
+import contextlib
+import math
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import sqlalchemy as sa
+
+from eval_pipeline.models.secrets import redact
+from eval_pipeline.records.faults import CapReached, Fatal, NoAnswer
+from eval_pipeline.records.run import Halt, Stopped
+from eval_pipeline.running.purse import Cap, ShiftPurse
+from eval_pipeline.store import schema
+from eval_pipeline.store.database import Store
+from eval_pipeline.store.replies import forget_replies
+from eval_pipeline.store.shifts import Shift, add_shift, neighbours, save_shift
+
+ERRORS_IN_A_ROW = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """A finished piece of work, as a row to store."""
+
+    table: sa.Table
+    row: dict[str, Any]
+    error: str | None = None
+    obsolete_topic: str | None = None
+
+
+Doer = Callable[[str], Awaitable[Done]]
+
+
+class Work(Protocol):
+    """Pieces of work, each named by a key that is the same in every process."""
+
+    keys: Sequence[str]
+    stops_on_errors: bool
+
+    def open(self, runner: "Runner") -> AbstractAsyncContextManager[Doer]: ...
+
+    def stored_since(self, connection: sa.Connection) -> Iterable[str]:
+        """The keys stored since the work was planned, or since this was last called."""
+
+
+@dataclass
+class Progress:
+    total: int
+    done: int = 0
+    errored: int = 0
+    in_flight: int = 0
+    usd: float = 0.0
+    stopping: Stopped | None = None
+
+
+@dataclass
+class _Outbox:
+    rows: dict[sa.Table, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
+    obsolete_topics: list[str] = field(default_factory=list)
+    waiters: list[asyncio.Future[None]] = field(default_factory=list)
+
+
+class Runner:
+    """One shift. Results, claims and reservations that are ready together share one transaction."""
+
+    def __init__(self, store: Store, shift: Shift, work: Work, concurrency: int, cap: Cap) -> None:
+        self.store, self.shift, self.concurrency = store, shift, concurrency
+        self.progress = Progress(len(work.keys))
+        self._work = work
+        self._awake = asyncio.Event()
+        self.purse = ShiftPurse(shift, cap, self._awake.set)
+        self._queue = deque(work.keys)
+        self._pending = set(work.keys)
+        self._flying: dict[str, asyncio.Task[None]] = {}
+        self._outbox = _Outbox()
+        self._error_streak = 0
+        self._crowded = False
+        self._do: Doer | None = None
+        self._beats: dict[str, float] = {}
+
+    async def run(self) -> None:
+        """Returns when the work is done, or `shift.stopped` says why not."""
+        with self.store.writing(self.shift.suite) as connection:
+            add_shift(connection, self.shift)
+        clerk = asyncio.create_task(self._keep_books())
+        try:
+            async with self._work.open(self) as self._do:
+                self._awake.set()
+                try:
+                    await asyncio.shield(clerk)
+                finally:
+                    await _cancel(*self._flying.values())
+        except (CapReached, Fatal) as error:
+            self._stop_for(error)
+        finally:
+            await _cancel(clerk)
+            self._close()
+
+    def stop(self, why: Halt, message: str) -> None:
+        """Starts no more work, and lets what is in flight finish."""
+        if self.shift.stopped is None or why is Halt.INTERRUPTED:
+            self.shift.stopped = self.progress.stopping = Stopped(why, redact(message))
+        self._awake.set()
+
+    async def keep(self, table: sa.Table, row: dict[str, Any]) -> None:
+        """Returns once the row is committed."""
+        self._outbox.rows[table].append(row)
+        self._outbox.waiters.append(committed := asyncio.get_running_loop().create_future())
+        self._awake.set()
+        await committed
+
+    async def _keep_books(self) -> None:
+        while self._flying or (self._pending and not self.shift.stopped) or self._do is None:
+            # Waking unasked keeps the shift's heartbeat going, and notices what other processes have freed.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.05 if self._crowded else 1):
+                    await self._awake.wait()
+            self._awake.clear()
+            for key in self._exchange():
+                self._flying[key] = asyncio.create_task(self._attempt(key))
+            self.progress.in_flight, self.progress.usd = len(self._flying), self.shift.spent.usd
+
+    def _exchange(self) -> list[str]:
+        with self.store.writing(self.shift.suite) as connection:
+            self._write_outbox(connection)
+            others = neighbours(connection, self.shift)
+            alive = [other for other in others if other.alive]
+            self._crowded = bool(alive)
+            if (beats := {other.id: other.beat for other in others}) != self._beats or alive:
+                self._beats = beats
+                elsewhere = self._pending.intersection(self._work.stored_since(connection))
+                self._pending -= elsewhere
+                self.progress.done += len(elsewhere)
+            claimed = self._claim(alive) if self._do and self.shift.open and not self.shift.stopped else []
+            self.shift.claims = [*self._flying, *claimed]
+            self.shift.waiting = bool(self._pending) and not self.shift.stopped
+            granted = self.purse.decide(others, alive)
+            save_shift(connection, self.shift)
+        waiters, self._outbox = self._outbox.waiters, _Outbox()
+        for future in waiters + granted:
+            if not future.done():
+                future.set_result(None)
+        return claimed
+
+    def _write_outbox(self, connection: sa.Connection) -> None:
+        for table in (schema.replies, schema.results):
+            if rows := self._outbox.rows.get(table):
+                connection.execute(table.insert(), rows)
+        if self._outbox.obsolete_topics:
+            forget_replies(connection, self.shift.suite, self._outbox.obsolete_topics)
+
+    def _claim(self, alive: list[Shift]) -> list[str]:
+        taken = {key for other in alive for key in other.claims}
+        share = math.ceil(self.concurrency / (1 + sum(other.waiting for other in alive)))
+        room = min(share, self.concurrency - len(taken)) - len(self._flying)
+        claimed, passed_over = [], []
+        while len(claimed) < room and self._queue:
+            if (key := self._queue.popleft()) in self._pending:
+                (passed_over if key in taken else claimed).append(key)
+        self._queue.extend(passed_over)
+        self._pending.difference_update(claimed)
+        return claimed
+
+    async def _attempt(self, key: str) -> None:
+        assert self._do
+        try:
+            done = await self._do(key)
+        except NoAnswer:
+            self.progress.done += 1
+        except (CapReached, Fatal) as error:
+            self._stop_for(error)
+        except Exception as error:
+            self.stop(Halt.FATAL, f"eval-pipeline itself failed: {type(error).__name__}: {error}")
+        else:
+            self._finish(done)
+        finally:
+            del self._flying[key]
+            self._awake.set()
+
+    def _finish(self, done: Done) -> None:
+        self._outbox.rows[done.table].append(done.row)
+        if done.obsolete_topic:
+            self._outbox.obsolete_topics.append(done.obsolete_topic)
+        self.progress.done += 1
+        self.progress.errored += done.error is not None
+        self._error_streak = 0 if done.error is None else self._error_streak + 1
+        if self._error_streak >= ERRORS_IN_A_ROW and self._work.stops_on_errors and self._pending:
+            advice = "Mend the cause, and run again to go on."
+            self.stop(Halt.ERRORS, f"Stopped after {ERRORS_IN_A_ROW} errors in a row: {done.error}. {advice}")
+
+    def _stop_for(self, error: CapReached | Fatal) -> None:
+        self.stop(Halt.CAP if isinstance(error, CapReached) else Halt.FATAL, str(error))
+
+    def _close(self) -> None:
+        self.shift.open = False
+        self.shift.spent.unconfirmed_usd += self.shift.held
+        self.shift.held = 0.0
+        self._exchange()
+
+
+async def _cancel(*tasks: asyncio.Task[None]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

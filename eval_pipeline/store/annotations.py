@@ -1,0 +1,89 @@
+"""annotations.jsonl: appended to, never rewritten, and read in order of time so that any merge works."""
+
+import getpass
+import hashlib
+import json
+import os
+import subprocess
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from eval_pipeline.records.annotation import Annotation
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.store.home import home
+
+FILE = "annotations.jsonl"
+FORMAT = 1
+_MERGE_RULE = f"{FILE} merge=union"
+
+
+def read_annotations(folder: Path) -> tuple[list[Annotation], list[Problem]]:
+    """All that was said, oldest first; and the lines that cannot be read, which hold up none of the others."""
+    path = folder / FILE
+    found: dict[str, Annotation] = {}
+    problems = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        if not line.strip():
+            continue
+        try:
+            data = json.loads(line)
+            if data["format"] > FORMAT:
+                message = f"format {data['format']} is from a newer eval-pipeline. Upgrade it."
+                raise BadInput(Problem(message, FILE, number))
+            annotation = _adapter().validate_python({**data, "id": data["id"], "time": data["time"]})
+            found[annotation.id] = annotation
+        except (ValueError, KeyError, TypeError, ValidationError):
+            problems.append(
+                Problem("this is not an annotation, and is left out. Mend or delete it.", FILE, number)
+            )
+    return sorted(found.values(), key=lambda annotation: (annotation.time, annotation.id)), problems
+
+
+def append_annotations(folder: Path, *annotations: Annotation) -> None:
+    """Returns once they are on disk."""
+    from filelock import FileLock
+
+    records = [
+        {"format": FORMAT} | {k: v for k, v in asdict(a).items() if v is not None} for a in annotations
+    ]
+    lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    lock = home() / "locks" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
+    try:
+        with FileLock(lock):
+            _append(folder / FILE, lines)
+            rules = folder / ".gitattributes"
+            if not rules.exists() or _MERGE_RULE.encode() not in rules.read_bytes():
+                _append(rules, _MERGE_RULE + "\n")
+    except OSError as error:
+        raise BadInput(Problem(f"cannot be written: {error.strerror}. Nothing was saved.", FILE)) from None
+
+
+@cache
+def default_author() -> str:
+    """`EVAL_PIPELINE_AUTHOR`, else git's user name, else the login name."""
+    if author := os.environ.get("EVAL_PIPELINE_AUTHOR"):
+        return author
+    try:
+        name = subprocess.run(["git", "config", "user.name"], capture_output=True, check=False).stdout
+        return name.decode(errors="replace").strip() or getpass.getuser()
+    except (OSError, KeyError):
+        return os.environ.get("USER") or os.environ.get("USERNAME") or "unknown"
+
+
+@cache
+def _adapter() -> TypeAdapter[Annotation]:
+    return TypeAdapter(Annotation)
+
+
+def _append(path: Path, text: str) -> None:
+    with path.open("a+b") as file:
+        if file.seek(0, os.SEEK_END):
+            # An editor, or a write that was cut short, may have left the last line open.
+            file.seek(-1, os.SEEK_END)
+            text = text if file.read(1) == b"\n" else "\n" + text
+        file.write(text.encode(errors="backslashreplace"))
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,125 @@
+"""Results. Every attempt is kept; the latest one counts."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace
+from eval_pipeline.records.values import canonical
+from eval_pipeline.store.schema import results
+
+
+class Slot(NamedTuple):
+    """What a result belongs to, within its run."""
+
+    case_id: str
+    input_hash: str
+    repeat: int
+
+
+class Attempt(NamedTuple):
+    id: int
+    ok: bool
+    time: float
+
+
+@dataclass(frozen=True)
+class Stored:
+    latest: dict[Slot, Result]
+    first_errored: set[Slot]
+
+
+def result_row(
+    run: str, slot: Slot, fingerprint: str, ending: Answer | CallError, redact: Callable[[str], str]
+) -> dict[str, Any]:
+    """A row of `results`, with all that grading needs of the trace summed up beside the output."""
+    answer = ending if isinstance(ending, Answer) else ending.partial or Answer()
+    body: dict[str, Any] = {"seconds": answer.seconds, "steps": answer.steps}
+    if isinstance(ending, CallError):
+        body.update(error=ending.cause, error_detail=ending.detail)
+    else:
+        stop = None if answer.stop is Stop.DONE else answer.stop
+        body.update(output=answer.output, turns=answer.turns, stop=stop, fallback=answer.fallback or None)
+    if answer.usage:
+        prices = [usage.usd for usage in answer.usage if usage.usd is not None]
+        body["cost"] = sum(prices) if len(prices) == len(answer.usage) else None
+        body["input_tokens"] = sum(usage.all_input_tokens for usage in answer.usage)
+        body["output_tokens"] = sum(usage.output_tokens for usage in answer.usage)
+    if answer.trace is not None:
+        body.update(summarize(answer.trace, answer.steps))
+
+    def dump(value: Any) -> str:
+        return redact(json.dumps(value, separators=(",", ":")))
+
+    return {
+        **slot._asdict(),
+        "run": run,
+        "fingerprint": fingerprint,
+        "time": time.time(),
+        "ok": isinstance(ending, Answer),
+        "body": dump({key: value for key, value in body.items() if value is not None}),
+        "trace": None if answer.trace is None else dump([step.to_json() for step in answer.trace]),
+    }
+
+
+def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
+    """The fields of a `Result` that come from its trace."""
+    calls = [step for step in trace if step.kind is StepKind.TOOL]
+    times = Counter((step.name, canonical(step.input)) for step in calls) if len(calls) > 1 else Counter()
+    return {
+        "tools": [step.name for step in calls],
+        "events": [step.name for step in trace if step.kind is StepKind.EVENT],
+        "steps": len(calls) if steps is None else steps,
+        "repeated": {name: n for (name, _), n in reversed(times.most_common()) if n > 1} or None,
+    }
+
+
+def attempts(connection: sa.Connection, run: str, after: int = 0) -> dict[Slot, Attempt]:
+    """Each slot's latest attempt, without its body."""
+    c = results.c
+    query = sa.select(c.case_id, c.input_hash, c.repeat, c.id, c.ok, c.time).where(c.run == run, c.id > after)
+    return {Slot(*row[:3]): Attempt(*row[3:]) for row in connection.execute(query.order_by(c.id))}
+
+
+def last_result_id(connection: sa.Connection, run: str) -> int:
+    return connection.scalar(sa.select(sa.func.max(results.c.id)).where(results.c.run == run)) or 0
+
+
+def load_results(connection: sa.Connection, run: str, upto: int) -> Stored:
+    """The run's results as they stood when `upto` was its last."""
+    stored = Stored({}, set())
+    for result in every_attempt(connection, run, upto):
+        slot = Slot(result.case_id, result.input_hash, result.repeat)
+        if result.error is not None and slot not in stored.latest:
+            stored.first_errored.add(slot)
+        stored.latest[slot] = result
+    return stored
+
+
+def every_attempt(connection: sa.Connection, run: str, upto: int) -> Iterator[Result]:
+    """Oldest first."""
+    c = results.c
+    query = sa.select(c.id, c.case_id, c.input_hash, c.repeat, c.fingerprint, c.time, c.body)
+    rows = connection.execute(query.where(c.run == run, c.id <= upto).order_by(c.id))
+    for *columns, text in rows:
+        body = json.loads(text)
+        if "stop" in body:
+            body["stop"] = Stop(body["stop"])
+        yield Result(*columns, **body)
+
+
+def load_traces(connection: sa.Connection, ids: Sequence[int]) -> dict[int, Trace]:
+    """The traces of these results; one with no trace is left out."""
+    traces = {}
+    for start in range(0, len(ids), 500):
+        query = sa.select(results.c.id, results.c.trace).where(results.c.id.in_(ids[start : start + 500]))
+        for result_id, text in connection.execute(query):
+            if text is not None:
+                traces[result_id] = [Step.from_json(step) for step in json.loads(text)]
+    return traces

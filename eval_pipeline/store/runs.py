@@ -1,0 +1,50 @@
+"""Runs, and the snapshots that they were made from."""
+
+import hashlib
+import json
+import zlib
+from dataclasses import asdict
+from typing import Any
+
+import sqlalchemy as sa
+
+from eval_pipeline.records.run import Run
+from eval_pipeline.store import schema
+
+
+def list_runs(connection: sa.Connection, suite: str) -> list[Run]:
+    """Newest first."""
+    query = sa.select(schema.runs).where(schema.runs.c.suite == suite).order_by(schema.runs.c.created.desc())
+    return [_run(row) for row in connection.execute(query)]
+
+
+def get_run(connection: sa.Connection, run_id: str) -> Run | None:
+    row = connection.execute(sa.select(schema.runs).where(schema.runs.c.id == run_id)).first()
+    return _run(row) if row else None
+
+
+def save_run(connection: sa.Connection, run: Run) -> None:
+    details = asdict(run)
+    row = {name: details.pop(name) for name in schema.runs.c.keys() if name != "details"}  # noqa: SIM118
+    row["details"] = json.dumps(details)
+    if not connection.execute(schema.runs.update().where(schema.runs.c.id == run.id), row).rowcount:
+        connection.execute(schema.runs.insert(), row)
+
+
+def save_snapshot(connection: sa.Connection, suite: str, value: Any) -> str:
+    """Stores a JSON value once for each suite, and returns its id."""
+    text = json.dumps(value, separators=(",", ":")).encode()
+    snapshot_id = hashlib.sha256(suite.encode() + b"\0" + text).hexdigest()[:24]
+    if not connection.scalar(sa.select(schema.snapshots.c.id).where(schema.snapshots.c.id == snapshot_id)):
+        connection.execute(schema.snapshots.insert(), {"id": snapshot_id, "body": zlib.compress(text, 1)})
+    return snapshot_id
+
+
+def load_snapshot(connection: sa.Connection, snapshot_id: str) -> Any:
+    query = sa.select(schema.snapshots.c.body).where(schema.snapshots.c.id == snapshot_id)
+    return json.loads(zlib.decompress(connection.execute(query).scalar_one()))
+
+
+def _run(row: sa.Row[Any]) -> Run:
+    columns = row._asdict()
+    return Run(**json.loads(columns.pop("details")), **columns)

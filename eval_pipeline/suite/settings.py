@@ -1,0 +1,139 @@
+"""What suite.yaml can say."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from eval_pipeline.grading.check import Check
+from eval_pipeline.grading.gates import Gate
+from eval_pipeline.grading.kinds import CHECKS
+from eval_pipeline.models.ask import ModelChoice
+from eval_pipeline.models.prices import Price
+from eval_pipeline.records.settings import Settings
+from eval_pipeline.records.values import as_text
+from eval_pipeline.tables.options import ReadOptions
+from eval_pipeline.triage.modes import Mode
+from eval_pipeline.variants.kinds import VARIANTS
+from eval_pipeline.variants.variant import Variant
+
+if TYPE_CHECKING:
+    AnyCheck, AnyVariant = Check, Variant
+else:
+    AnyCheck = Annotated[Union[CHECKS], Field(discriminator="type")]  # noqa: UP007
+    AnyVariant = Annotated[Union[VARIANTS], Field(discriminator="type")]  # noqa: UP007
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Expression = Annotated[
+    str, BeforeValidator(lambda value: as_text(value) if isinstance(value, bool) else value)
+]
+
+
+class Column(Settings):
+    """What a column of the labelled file must hold."""
+
+    type: Literal["text", "bool", "int", "number", "date", "json"] = "text"
+    optional: bool = False
+    """A cell may be empty."""
+    unique: bool = False
+    """No two cells may be equal."""
+    values: list[str | int | float | bool] | None = Field(default=None, min_length=1)
+    """The vocabulary. A cell that differs from one of these only in letter case or spaces is read as it."""
+    min_per_value: int | None = Field(default=None, ge=1)
+    """Each value needs at least this many cases."""
+    file: Literal["text", "path"] | None = None
+    """Each cell names a file in the suite's folder. A variant gets the file's text, or its path."""
+
+
+class Cases(ReadOptions):
+    """The labelled cases."""
+
+    file: str
+    """The labelled file. Paths are relative to the suite's folder."""
+    id: str | None = None
+    """The column of ids. By default the column `id`, or else a hash of the inputs."""
+    input: Names = Field(default_factory=list)
+    """The only columns that a variant sees."""
+    columns: dict[str, Annotated[Column, BeforeValidator(lambda value: value or {})]] = Field(
+        default_factory=dict
+    )
+    """An undeclared column of a table is text, and may have empty cells."""
+    rules: dict[str, Expression] = Field(default_factory=dict)
+    """Expressions that must be true of every case, by name. NULL breaks a rule."""
+    slices: Names = Field(default_factory=list)
+    """Columns or expressions. The report gives the pass rates for each of their values."""
+
+
+class RunSettings(Settings):
+    """How cases are run."""
+
+    concurrency: int = Field(default=4, ge=1)
+    """Calls in flight at once, over all the processes that work on the suite."""
+    repeats: int = Field(default=1, ge=1)
+    """How often each case is run."""
+    must_pass: int | None = Field(default=None, ge=1)
+    """Adds the metric `must_pass`: the share of cases that passed at least this many of their repeats."""
+    max_cost: float = Field(default=5, ge=0)
+    """US dollars for one run, over all its resumes, judges and triage included."""
+    partitions: Literal["case"] | Annotated[int, Field(ge=1)] | None = None
+    """`case`, or a number of hash buckets. By default a partition a case up to 500 cases, and 32 beyond."""
+
+
+class Schedule(Settings):
+    """When Dagster starts a fresh run, named by date. A cron expression alone will do."""
+
+    cron: str
+    timezone: str = "UTC"
+    """Such as `Asia/Singapore`."""
+    variants: Names = Field(default_factory=list)
+    """By default the first."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f'"{name}" is not a time zone. Use one such as Europe/Berlin') from None
+        return name
+
+
+def _valid_gate(text: str) -> str:
+    Gate.parse(text)
+    return text
+
+
+class SuiteSettings(Settings):
+    """A suite."""
+
+    name: str | None = Field(default=None, min_length=1)
+    """Its runs are stored under this. By default the folder's name."""
+    cases: Cases
+    variants: dict[str, AnyVariant] = Field(default_factory=dict)
+    """The set-ups of the system under test. The first is the default, and the baseline."""
+    checks: dict[str, AnyCheck] = Field(default_factory=dict)
+    """Together they decide whether a result passes."""
+    failure_types: dict[str, Expression] = Field(default_factory=dict)
+    """Names for what went wrong, each with its condition. The first that matches wins."""
+    modes: dict[str, Annotated[Mode, BeforeValidator(lambda value: value or {})]] = Field(
+        default_factory=dict
+    )
+    """The vocabulary of causes."""
+    gates: list[Annotated[str, AfterValidator(_valid_gate)]] = Field(default_factory=list)
+    """Bounds such as `verdict.recall.scam >= 0.9`, or `low(pass_rate) >= 0.6` for the end of an interval."""
+    run: RunSettings = Field(default_factory=RunSettings)
+    triage: ModelChoice | None = None
+    """The model that proposes modes. Without one, text similarity does, free."""
+    schedule: Schedule | None = None
+    prices: dict[str, Price] = Field(default_factory=dict)
+    """By model, in place of the built-in prices."""
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _cron_alone(cls, value: Any) -> Any:
+        return {"cron": value} if isinstance(value, str) else value
+
+    @field_validator("variants", "checks", "failure_types", "modes", "gates", "run", "prices", mode="before")
+    @classmethod
+    def _empty_section(cls, value: Any, info: Any) -> Any:
+        return ([] if info.field_name == "gates" else {}) if value is None else value

@@ -1,0 +1,92 @@
+"""A suite with its cases."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from eval_pipeline.grading.labels import Label, label_text
+from eval_pipeline.grading.rows import case_frame
+from eval_pipeline.models.prices import Prices
+from eval_pipeline.records.case import Case
+from eval_pipeline.suite.settings import SuiteSettings
+from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.tables.expressions import Frame, Unevaluable
+
+
+@dataclass(frozen=True, kw_only=True)
+class Suite(SuiteFile):
+    cases: list[Case]
+    columns: list[str]
+    pins: dict[str, Any]
+    """What each check needs from the folder."""
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return case_frame(self.cases, self.columns)
+
+    @cached_property
+    def prices(self) -> Prices:
+        return Prices(self.settings.prices)
+
+    @cached_property
+    def classes(self) -> dict[str, list[str]]:
+        """Of each label check: the labels that occur, and the vocabulary of its column."""
+        found = {}
+        for name, check in self.settings.checks.items():
+            if isinstance(check, Label):
+                column = self.settings.cases.columns.get(check.expected)
+                labels = [v for v in self.frame.evaluate(check.expected) if not isinstance(v, Unevaluable)]
+                found[name] = check.classes([*labels, *(column and column.values or ())])  # noqa: RUF021
+        return found
+
+    def class_counts(self) -> dict[str, dict[str, int]]:
+        """For each column that holds classes, how many cases have each."""
+        cases, checks = self.settings.cases, self.settings.checks.values()
+        declared = [
+            name for name, c in cases.columns.items() if c.values or c.min_per_value or c.type == "bool"
+        ]
+        expected = [
+            c.expected
+            for c in checks
+            if isinstance(c, Label) and (c.expected in self.columns or not declared)
+        ]
+        return {
+            name: dict(
+                Counter(label_text(value) or "(empty)" for value in self.frame.evaluate(name)).most_common()
+            )
+            for name in dict.fromkeys([*declared, *cases.slices, *expected])
+        }
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that grading needs, as JSON. It leaves out the variants, which may hold secrets."""
+        kept = {"cases", "checks", "failure_types", "modes", "gates", "run", "triage", "prices"}
+        return {
+            "settings": {
+                "name": self.name,
+                **self.settings.model_dump(mode="json", include=kept, exclude_unset=True),
+            },
+            "columns": self.columns,
+            "pins": self.pins,
+            "cases": [
+                [c.id, c.input_hash, c.row, {k: v for k, v in c.inputs.items() if v != c.row[k]}, c.paths]
+                for c in self.cases
+            ],
+        }
+
+    @classmethod
+    def from_snapshot(cls, folder: Path, snapshot: dict[str, Any]) -> Self:
+        settings = SuiteSettings.model_validate(snapshot["settings"])
+        cases = [
+            Case(
+                case_id,
+                row,
+                {name: row[name] for name in settings.cases.input} | read,
+                input_hash,
+                paths=tuple(paths),
+            )
+            for case_id, input_hash, row, read, paths in snapshot["cases"]
+        ]
+        return cls(folder, settings, cases=cases, columns=snapshot["columns"], pins=snapshot["pins"])

@@ -1,0 +1,141 @@
+"""Reads suite.yaml, and says on which line a mistake is."""
+
+import re
+import typing
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from eval_pipeline.grading.kinds import CHECKS
+from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.records.values import digest, excerpt
+from eval_pipeline.suite.settings import SuiteSettings
+from eval_pipeline.tables.documents import load_yaml
+from eval_pipeline.variants.kinds import VARIANTS
+from eval_pipeline.variants.variant import Variant
+
+FILE = "suite.yaml"
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class SuiteFile:
+    """A suite's settings, without its cases."""
+
+    folder: Path
+    settings: SuiteSettings
+    lines: Mapping[KeyPath, int] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or self.folder.name
+
+    def variant(self, name: str | None) -> tuple[str, Variant]:
+        """The named variant, or else the first."""
+        variants = self.settings.variants
+        name = next(iter(variants), "") if name is None else name
+        if name not in variants:
+            raise BadInput(f'{self.name} has no variant "{name}". {suggest(name, variants)}')
+        return name, variants[name]
+
+    def problem(self, message: str, *path: str | int) -> Problem:
+        return _problem(message, path, self.lines)
+
+
+def slug(name: str) -> str:
+    """The name as Dagster allows it. One with no Latin letter or digit gets a hash."""
+    latin = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    text = re.sub(r"[^A-Za-z0-9_]+", "_", latin)
+    return text if text.strip("_") else f"x{digest(name)[:8]}"
+
+
+def read_suite_file(folder: Path | str) -> SuiteFile:
+    """Raises `BadInput` with every key that is unknown, absent or of the wrong kind."""
+    given = Path(folder).expanduser()
+    found = (given.parent if given.name == FILE else given).resolve()
+    if not (found / FILE).is_file():
+        remedy = "Name a suite's folder, or make one with `eval-pipeline init DIR`."
+        raise BadInput(f"There is no {FILE} in {given}. {remedy}")
+    data, lines = load_yaml(found / FILE, FILE)
+    return SuiteFile(found, parse_settings(data, lines), lines)
+
+
+def parse_settings(data: Any, lines: Mapping[KeyPath, int]) -> SuiteSettings:
+    if not isinstance(data, dict):
+        raise BadInput(Problem("it must hold keys such as cases, variants and checks.", FILE, 1))
+    try:
+        return SuiteSettings.model_validate(data)
+    except ValidationError as invalid:
+        problems: dict[KeyPath, Problem] = {}
+        for error in invalid.errors():
+            path, model = _locate(error["loc"], data)
+            message = _explain(error, model)
+            if error["type"] == "missing":
+                path = (*path, error["loc"][-1])
+            # A value that may be of several kinds fails once for each.
+            if (earlier := problems.get(path)) and error["msg"].startswith("Input should be"):
+                message = earlier.message.replace(
+                    ", not ", f", or{error['msg'].removeprefix('Input should be')}, not ", 1
+                )
+            problems[path] = _problem(message, path, lines)
+        raise BadInput(*sorted(problems.values(), key=lambda problem: problem.line or 0)) from None
+
+
+def _problem(message: str, path: KeyPath, lines: Mapping[KeyPath, int]) -> Problem:
+    line = next((lines[path[:end]] for end in range(len(path), 0, -1) if path[:end] in lines), None)
+    return Problem(message, FILE, line, ".".join(key for key in path if isinstance(key, str)) or None)
+
+
+def _locate(location: KeyPath, data: Any) -> tuple[KeyPath, type[BaseModel]]:
+    """The part of pydantic's location that is in the file, and the model that its last key belongs to."""
+    path: list[str | int] = []
+    model: type[BaseModel] = SuiteSettings
+    for key in location:
+        if len(path) == 2 and (kind := _kinds(path[0]).get(str(key))) and model is SuiteSettings:
+            model = kind
+        elif (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
+            inner = list(_models_in(model.model_fields[key].annotation)) if key in model.model_fields else []  # type: ignore[index]
+            data, model = data[key], inner[0] if len(inner) == 1 else model
+            path.append(key)
+    return tuple(path), model
+
+
+def _kinds(section: str | int) -> dict[str, type[BaseModel]]:
+    kinds: Any = {"checks": CHECKS, "variants": VARIANTS}.get(str(section), ())
+    return {typing.get_args(kind.model_fields["type"].annotation)[0]: kind for kind in kinds}
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if (
+        typing.get_origin(annotation) is None
+        and isinstance(annotation, type)
+        and issubclass(annotation, BaseModel)
+    ):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
+    key, section = str(error["loc"][-1]), error["loc"][0]
+    match error["type"]:
+        case "extra_forbidden":
+            return f'no key "{key}". {suggest(key, model.model_fields)}'
+        case "missing":
+            about = model.model_fields[key].description if key in model.model_fields else None
+            return f"this key is missing. Add it. {about or ''}".strip()
+        case "union_tag_invalid":
+            tag = str(error["ctx"]["tag"])
+            return f'no {str(section)[:-1]} type "{tag}". {suggest(tag, _kinds(section))}'
+        case "union_tag_not_found":
+            return f"it needs a `type`. Use one of: {', '.join(_kinds(section))}."
+        case "value_error":
+            return error["msg"].removeprefix("Value error, ").rstrip(".") + "."
+        case "model_type" | "dict_type" | "model_attributes_type":
+            return f'it must hold keys with values, not "{excerpt(error["input"], 40)}".'
+    return f'{error["msg"].replace("Input should", "it must")}, not "{excerpt(error["input"], 40)}".'

@@ -1,0 +1,111 @@
+"""Finds the columns and fields that an expression names, with DuckDB's own parser."""
+
+import json
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from eval_pipeline.tables.links import URL_PATTERN
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Path = tuple[str | int, ...]
+"""A column, then the fields and list positions (from 1) inside it."""
+
+_CLAUSES = ("where_clause", "group_expressions", "having", "qualify", "modifiers", "sample")
+_SPECIAL_NAMES = {"current_date", "current_time", "current_timestamp"}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    sql: str
+    """The expression with each path replaced by its `placeholder`."""
+    paths: list[Path]
+
+
+def placeholder(index: int) -> str:
+    return f"__path_{index}__"
+
+
+def path_text(path: Path) -> str:
+    """The path as an expression."""
+    names = [f"[{key}]" if isinstance(key, int) else "." + _quoted(key) for key in path]
+    return "".join(names)[1:]
+
+
+def connect() -> "DuckDBPyConnection":
+    """A connection of its own to an empty database that can reach neither files nor the network."""
+    return _database().cursor()
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> Parsed:
+    """Raises `ValueError` unless the text is one expression."""
+    with connect() as connection:
+        [(serialized,)] = connection.execute("SELECT json_serialize_sql(?)", [f"SELECT {text}"]).fetchall()
+        tree = json.loads(serialized)
+        if tree["error"]:
+            raise ValueError(f"this is not a valid SQL expression: {tree.get('error_message')}.")
+        node = tree["statements"][0]["node"]
+        selected = node.get("select_list", [])
+        extra = node.get("from_table", {}).get("type") != "EMPTY" or any(node.get(key) for key in _CLAUSES)
+        if len(tree["statements"]) > 1 or len(selected) != 1 or extra or selected[0].get("alias"):
+            raise ValueError(
+                'this is not one SQL expression. A name with spaces goes in double quotes: "a b".'
+            )
+        paths: list[Path] = []
+        node["select_list"] = _replace_paths(selected, paths, _SPECIAL_NAMES)
+        [(sql,)] = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
+    return Parsed(sql.removeprefix("SELECT "), paths)
+
+
+@cache
+def _database() -> "DuckDBPyConnection":
+    import duckdb
+
+    closed = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
+    database = duckdb.connect(config={**dict.fromkeys(closed, False), "threads": 1})
+    pattern = URL_PATTERN.replace("'", "''")
+    database.execute(f"CREATE MACRO has_url(words) AS regexp_matches(words, '{pattern}')").fetchall()
+    database.execute("SET lock_configuration = true").fetchall()
+    return database
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() and name.isascii() else '"' + name.replace('"', '""') + '"'
+
+
+def _replace_paths(node: Any, paths: list[Path], local: set[str]) -> Any:
+    if isinstance(node, list):
+        return [_replace_paths(item, paths, local) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if (path := _path(node)) and str(path[0]).lower() not in local:
+        if path not in paths:
+            paths.append(path)
+        name = placeholder(paths.index(path))
+        return {
+            "class": "COLUMN_REF",
+            "type": "COLUMN_REF",
+            "alias": node.get("alias", ""),
+            "column_names": [name],
+        }
+    if node.get("class") == "LAMBDA" and node["expr"].get("class") != "CONSTANT":
+        # With a constant on its right, the arrow is JSON's `output->'key'`, not a lambda.
+        parameters: list[Path] = []
+        _replace_paths(node["lhs"], parameters, set())
+        local = local | {str(parameter[0]).lower() for parameter in parameters}
+    return {key: _replace_paths(value, paths, local) for key, value in node.items()}
+
+
+def _path(node: dict[str, Any]) -> Path | None:
+    if node.get("class") == "COLUMN_REF":
+        return tuple(node["column_names"])
+    if node.get("type") not in ("STRUCT_EXTRACT", "ARRAY_EXTRACT"):
+        return None
+    whole, key = node["children"]
+    literal = key.get("literal", {})
+    if (path := _path(whole)) is None or literal.get("kind") not in ("STRING", "INTEGER"):
+        return None
+    return (*path, int(literal["text"]) if literal["kind"] == "INTEGER" else literal["text"])

@@ -1,0 +1,159 @@
+"""DuckDB expressions over columns of JSON values whose shape differs from row to row."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from eval_pipeline.records.problems import suggest
+from eval_pipeline.records.recording import plain
+from eval_pipeline.records.values import as_text
+from eval_pipeline.tables.expression_syntax import Path, connect, parse, placeholder
+
+_NUMBER = re.compile(r"\s*-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?\s*")
+
+
+@dataclass(frozen=True, slots=True)
+class Unevaluable:
+    """The value of an expression that raised on this row, such as `'high' > 0.5`."""
+
+    reason: str
+
+
+class Frame:
+    """Named columns of equal length, each computed when an expression first names it."""
+
+    def __init__(self, columns: Mapping[str, Callable[[], Sequence[Any]]], length: int) -> None:
+        self._columns, self._length = columns, length
+        self._folded = {name.casefold(): name for name in reversed(list(columns))}
+        self._values: dict[str, list[Any]] = {}
+
+    def paths(self, text: str) -> list[Path]:
+        """The columns, and fields inside them, that the expression names. `ValueError` if it is not valid."""
+        if text in self._columns:
+            return [(text,)]
+        try:
+            named = parse(text).paths
+        except ValueError:
+            if (column := self._folded.get(text.strip().casefold())) is None:
+                raise
+            return [(column,)]
+        return [(self._column(str(root)), *rest) for root, *rest in named]
+
+    def evaluate(self, text: str) -> list[Any]:
+        """A JSON value or an `Unevaluable` for each row. An absent field is NULL."""
+        if text not in self._values:
+            columns = [self.at(path) for path in self.paths(text)]
+            whole = text.strip().casefold() in self._folded or parse(text).sql == placeholder(0)
+            self._values[text] = columns[0] if whole else _evaluate(parse(text).sql, columns, self._length)
+        return self._values[text]
+
+    def at(self, path: Path) -> list[Any]:
+        values = list(self._columns[str(path[0])]())
+        for key in path[1:]:
+            values = [_field(value, key) for value in values]
+        return values
+
+    def _column(self, name: str) -> str:
+        if name in self._columns:
+            return name
+        if name.casefold() in self._folded:
+            return self._folded[name.casefold()]
+        hint = suggest(name, self._columns)
+        raise ValueError(f"there is no column \"{name}\". {hint} Text goes in single quotes: '{name}'.")
+
+
+def _field(value: Any, key: str | int) -> Any:
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            value = plain(json.loads(value))
+        except (ValueError, RecursionError):
+            return None
+    if isinstance(key, int):
+        sized = isinstance(value, list | str) and 0 < abs(key) <= len(value)
+        return value[key - 1 if key > 0 else key] if sized else None
+    if not isinstance(value, dict):
+        return None
+    return (
+        value[key] if key in value else next((v for k, v in value.items() if k.lower() == key.lower()), None)
+    )
+
+
+def _shape(value: Any) -> Hashable:
+    if isinstance(value, str):
+        return "numeral" if _NUMBER.fullmatch(value) else str
+    return frozenset(map(type, value)) if isinstance(value, list) else type(value)
+
+
+def _evaluate(sql: str, columns: list[list[Any]], length: int) -> list[Any]:
+    """Rows of one shape are evaluated together, so that no row's types bear on another's value."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for index, shapes in enumerate(zip(*(map(_shape, c) for c in columns), range(length), strict=True)):
+        groups[shapes[:-1]].append(index)
+    values: list[Any] = [None] * length
+    with connect() as connection:
+        for rows in groups.values():
+            group = [[column[row] for row in rows] for column in columns]
+            for row, value in zip(rows, _evaluate_alike(connection, sql, group, len(rows)), strict=True):
+                values[row] = value
+    return values
+
+
+def _evaluate_alike(connection: Any, sql: str, columns: list[list[Any]], length: int) -> list[Any]:
+    import duckdb
+    import pyarrow as pa
+
+    try:
+        return _query(connection, sql, columns, length)
+    except (duckdb.BinderException, duckdb.CatalogException) as error:
+        # A table's cells are text, and `score > 0.5` should work on them all the same.
+        if any(_shape(column[0]) == "numeral" for column in columns):
+            numbers = [list(map(json.loads, c)) if _shape(c[0]) == "numeral" else c for c in columns]
+            return _evaluate_alike(connection, sql, numbers, length)
+        return [Unevaluable(_cause(error))] * length
+    except (duckdb.Error, pa.ArrowException, OverflowError) as error:
+        if length == 1:
+            return [Unevaluable(_cause(error))]
+    half = length // 2
+    first = _evaluate_alike(connection, sql, [column[:half] for column in columns], half)
+    return first + _evaluate_alike(connection, sql, [column[half:] for column in columns], length - half)
+
+
+def _query(connection: Any, sql: str, columns: list[list[Any]], length: int) -> list[Any]:
+    import pyarrow as pa
+
+    arrays = {"__row": pa.array(range(length), pa.int64())}
+    for index, column in enumerate(columns):
+        shape = _shape(column[0])
+        if column[0] is None or column[0] == []:
+            # As literals these fit any type, which a column of them would not.
+            sql = sql.replace(placeholder(index), "NULL" if column[0] is None else "[]")
+        elif shape is dict:
+            arrays[placeholder(index)] = pa.array(map(as_text, column))
+        elif (
+            isinstance(shape, frozenset)
+            and len(shape - {type(None), float}) + (str in shape and float in shape) > 1
+        ):
+            arrays[placeholder(index)] = pa.array([list(map(as_text, items)) for items in column])
+        else:
+            arrays[placeholder(index)] = pa.array(column)
+    connection.register("__rows", pa.table(arrays))
+    rows = connection.execute(f"SELECT {sql}, __row FROM __rows ORDER BY __row").fetchall()
+    if len(rows) != length:
+        return [Unevaluable("it gives several values for one row")] * length
+    return [_json(value) for value, _ in rows]
+
+
+def _json(value: Any) -> Any:
+    if value is None or type(value) in (bool, str, int):
+        return value
+    return plain(float(value) if type(value).__name__ == "Decimal" else value)
+
+
+def _cause(error: Exception) -> str:
+    line = str(error).strip().splitlines()[0]
+    return re.sub(
+        r" ?(when casting from source column )?\"?__path_\d+__\"?", "", line.split("Error: ", 1)[-1]
+    )

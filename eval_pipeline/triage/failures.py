@@ -1,0 +1,84 @@
+"""Failures, each with all that is needed to diagnose it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from eval_pipeline.grading.check import Check
+from eval_pipeline.grading.engine import truth
+from eval_pipeline.grading.rows import Row, result_frame
+from eval_pipeline.records.grade import Graded, Outcome
+from eval_pipeline.records.result import Result, Stop
+
+FLAGGED = "flagged by a person"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    case_id: str
+    repeat: int
+    type: str
+    """What went wrong."""
+    reasons: dict[str, str]
+    """Of each check that failed, advisory ones too."""
+    inputs: dict[str, Any]
+    labels: dict[str, Any]
+    """The case's other columns."""
+    output: Any
+    tools: list[str] | None
+    stop: str
+    result_id: int
+    """Where its trace is."""
+    input_hash: str
+    output_hash: str
+
+    @classmethod
+    def of(cls, row: Row, graded: Graded, failure_type: str) -> "Failure":
+        case, result = row.case, row.result
+        assert result
+        return cls(
+            case_id=case.id,
+            repeat=row.repeat,
+            type=failure_type,
+            reasons={name: g.reason for name, g in graded.grades.items() if g.outcome is Outcome.FAILED},
+            inputs=case.inputs,
+            labels={name: value for name, value in case.row.items() if name not in case.inputs},
+            output=result.output,
+            tools=result.tools,
+            stop=result.stop,
+            result_id=result.id,
+            input_hash=case.input_hash,
+            output_hash=result.output_hash,
+        )
+
+
+def find_failures(
+    rows: Sequence[Row],
+    graded: Sequence[Graded],
+    checks: Mapping[str, Check],
+    types: Mapping[str, str],
+    columns: Sequence[str],
+) -> list[Failure]:
+    """The failed results. The first of `types` that matches names one, or else its first failed check does."""
+    failed = [(row, g) for row, g in zip(rows, graded, strict=True) if g.outcome is Outcome.FAILED]
+    frame = result_frame([row.case for row, _ in failed], [row.result for row, _ in failed], columns)
+    matches = {name: frame.evaluate(condition) for name, condition in types.items()}
+    failures = []
+    for index, (row, grades) in enumerate(failed):
+        assert row.result
+        named = next((name for name, column in matches.items() if truth(column[index])), None)
+        failures.append(Failure.of(row, grades, named or _default_type(row.result, grades, checks)))
+    return failures
+
+
+def _default_type(result: Result, graded: Graded, checks: Mapping[str, Check]) -> str:
+    if result.fallback:
+        return "production fallback"
+    if result.stop is not Stop.DONE:
+        return result.stop.replace("_", " ")
+    name, grade = next(
+        (name, grade)
+        for name, grade in graded.grades.items()
+        if grade.outcome is Outcome.FAILED and not checks[name].advisory
+    )
+    return f"{name}: {grade.kind}" if grade.kind else name

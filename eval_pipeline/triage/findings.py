@@ -1,0 +1,88 @@
+"""Each failure's modes, once people's decisions and the checks have had their say."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from eval_pipeline.grading.rows import Row
+from eval_pipeline.records.grade import Graded, Outcome
+from eval_pipeline.triage.decisions import Decision, Decisions
+from eval_pipeline.triage.failures import FLAGGED, Failure
+from eval_pipeline.triage.modes import Mode
+from eval_pipeline.triage.proposals import BY_CHECK, Proposal
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One result that counts towards the ranking."""
+
+    case_id: str
+    repeat: int
+    type: str | None
+    """None for a result that is no failure, but failed an advisory check that a mode is tied to."""
+    decided: list[str]
+    """The modes that a person gave it."""
+    counted: list[str]
+    """The modes whose checks it failed."""
+    proposal: Proposal | None
+    label_wrong: bool
+    notes: list[str]
+
+    @property
+    def undecided(self) -> bool:
+        """It waits for a person, and meanwhile counts as its proposal."""
+        settled = self.decided or self.label_wrong or self.proposal is None
+        return not settled and self.proposal is not None and self.proposal.proposer != BY_CHECK
+
+    @property
+    def confirmed(self) -> list[str]:
+        return [] if self.label_wrong else list(dict.fromkeys(self.decided + self.counted))
+
+    @property
+    def modes(self) -> list[str]:
+        proposed = [self.proposal.mode] if self.proposal and self.undecided else []
+        return list(dict.fromkeys(self.confirmed + proposed))
+
+
+def flagged_failures(rows: Sequence[Row], graded: Sequence[Graded], decisions: Decisions) -> list[Failure]:
+    """The results that failed no check, but that a person found wrong."""
+    return [
+        Failure.of(row, grades, FLAGGED)
+        for row, grades in zip(rows, graded, strict=True)
+        if grades.outcome is not Outcome.FAILED
+        and (decision := decision_on(row, decisions))
+        and decision.flags
+    ]
+
+
+def decision_on(row: Row, decisions: Decisions) -> Decision | None:
+    if row.case.id not in decisions.by_case or not row.answered:
+        return None
+    return decisions.on(row.case.id, row.case.input_hash, row.answered.output_hash)
+
+
+def confirm(
+    rows: Sequence[Row],
+    graded: Sequence[Graded],
+    failures: Sequence[Failure],
+    proposals: Sequence[Proposal],
+    decisions: Decisions,
+    modes: Mapping[str, Mode],
+) -> list[Finding]:
+    types = {(failure.case_id, failure.repeat): failure.type for failure in failures}
+    proposed = {(proposal.case_id, proposal.repeat): proposal for proposal in proposals}
+    tied = {name: mode.check for name, mode in modes.items() if mode.check}
+    findings = []
+    for row, grades in zip(rows, graded, strict=True):
+        key = (row.case.id, row.repeat)
+        counted = [
+            name
+            for name, check in tied.items()
+            if (g := grades.grades.get(check)) and g.outcome is Outcome.FAILED
+        ]
+        if key in types or counted:
+            said = decision_on(row, decisions) or Decision()
+            notes = [annotation.note for annotation in said.notes if annotation.note]
+            findings.append(
+                Finding(*key, types.get(key), said.modes, counted, proposed.get(key), said.label_wrong, notes)
+            )
+    return findings

@@ -1,0 +1,35 @@
+"""The suite's vocabulary of failure modes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from eval_pipeline.records.settings import Settings
+
+UNCLASSIFIED = "unclassified"
+NAMED_HARMS = {"low": 1, "medium": 3, "high": 9}
+
+
+class Mode(Settings):
+    """Why a case fails."""
+
+    harm: Annotated[float, Field(ge=0)] | Literal["low", "medium", "high"] | None = None
+    """How bad one such failure is. A suite's harms are all numbers, or all low, medium and high (1, 3, 9)."""
+    about: str = ""
+    """What it looks like. Proposals are made from this."""
+    examples: list[str] = Field(default_factory=list)
+    """Short descriptions of failures that show it."""
+    check: str | None = None
+    """A check whose failures are this mode. They are counted on every run, with no review."""
+
+
+def harm_of(name: str, modes: Mapping[str, Mode]) -> tuple[float, bool]:
+    """The mode's weight, and whether it is only the middle of the scale, for want of a harm."""
+    harm = modes[name].harm if name in modes else None
+    if harm is not None:
+        return (NAMED_HARMS[harm] if isinstance(harm, str) else harm), False
+    numbers = [mode.harm for mode in modes.values() if isinstance(mode.harm, int | float)]
+    if numbers:
+        return (min(numbers) + max(numbers)) / 2, True
+    return (NAMED_HARMS["medium"] if any(mode.harm for mode in modes.values()) else 1), True

@@ -1,0 +1,126 @@
+"""The `results` step: picks the run, and calls the variant on what it still needs."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from eval_pipeline.records.case import Case
+from eval_pipeline.records.run import Purpose, Run
+from eval_pipeline.report.phrases import duration
+from eval_pipeline.running.calls import Calls
+from eval_pipeline.running.runner import Runner
+from eval_pipeline.running.supervision import supervise
+from eval_pipeline.store.database import Store
+from eval_pipeline.store.results import Attempt, Slot, attempts, last_result_id
+from eval_pipeline.store.shifts import Shift
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.variants.fingerprint import Fingerprint
+from eval_pipeline.variants.variant import Variant
+from eval_pipeline.workflow.choosing import Choice, choose_run, record_start
+from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline.workflow.spending import Listener, Terms
+from eval_pipeline.workflow.view import Scope, repeats_of
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What one start is going to do."""
+
+    choice: Choice
+    variant_name: str
+    variant: Variant
+    fingerprint: Fingerprint
+    selected: list[Case]
+    repeats: int
+    to_call: list[tuple[Case, int]]
+    """Untried repeats first, then the errored ones that have waited longest."""
+    done: list[Attempt]
+    reused: int
+    """Cases that need no call."""
+    planned_at: int
+
+    def announcement(self) -> str:
+        ages = [time.time() - attempt.time for attempt in self.done]
+        age = f"; results up to {duration(max(1, round(max(ages))))} old" if ages else ""
+        verb = "Starting a new run," if self.choice.new else "Continuing run"
+        counts = f"{len(self.done)} already done, {len(self.to_call)} to run"
+        return f"{verb} {self.choice.run.name} ({self.choice.why}{age}): {counts}"
+
+
+def plan_start(
+    connection: sa.Connection,
+    suite: Suite,
+    variant_name: str | None,
+    options: RunOptions,
+    only: Collection[str] | None = None,
+    fill: Run | None = None,
+) -> Plan:
+    """Stores nothing and calls nothing, and raises `BadInput` for a start that must be refused.
+
+    `only` narrows the cases that are called, but not those that are reported.
+    """
+    name, variant = options.variant(suite, variant_name)
+    Terms.of(suite, options.max_cost, options.concurrency, Listener()).refuse_unpriced(suite, variant)
+    selected = options.select(suite)
+    fingerprint = Fingerprint.of(variant, suite.folder)
+    choice = choose_run(connection, suite, name, fingerprint, options, fill)
+    repeats = options.repeats or max(choice.run.repeats, suite.settings.run.repeats)
+    tried = attempts(connection, choice.run.id)
+    slots = [
+        (case, n, tried.get(Slot(case.id, case.input_hash, n)))
+        for case, n in repeats_of(selected, repeats, tried)
+    ]
+    unfinished = [slot for slot in slots if options.redo or not (slot[2] and slot[2].ok)]
+    reused = len(selected) - len({case.id for case, _, _ in unfinished})
+    unfinished.sort(key=lambda slot: (slot[2].id if slot[2] else 0, slot[1]))
+    to_call = [(case, n) for case, n, _ in unfinished if only is None or case.id in only]
+    done = [attempt for _, _, attempt in slots if attempt and attempt.ok and not options.redo]
+    planned_at = max((attempt.id for attempt in tried.values()), default=0)
+    return Plan(choice, name, variant, fingerprint, selected, repeats, to_call, done, reused, planned_at)
+
+
+def call_variant(
+    store: Store,
+    suite: Suite,
+    variant_name: str | None,
+    options: RunOptions,
+    listener: Listener,
+    *,
+    only: Collection[str] | None = None,
+    fill: Run | None = None,
+    dagster_run: str | None = None,
+) -> Scope:
+    """Starts or continues a run. Returns what the later steps are to cover."""
+    with store.writing(suite.name) as connection:
+        plan = plan_start(connection, suite, variant_name, options, only, fill)
+        run = plan.choice.run
+        full = len(plan.selected) == len(suite.cases)
+        run = replace(
+            run,
+            mixed=run.mixed or (run.fingerprint != plan.fingerprint.hash and bool(plan.to_call)),
+            dagster_runs=list(dict.fromkeys([*run.dagster_runs, *filter(None, [dagster_run])])),
+        )
+        repeats = max(run.repeats, plan.repeats) if full else run.repeats
+        run = record_start(
+            connection, suite, replace(plan.choice, run=run), plan.variant_name, plan.fingerprint, repeats
+        )
+    listener.say(plan.announcement())
+    if plan.to_call:
+        _make_calls(store, suite, run, plan, Terms.of(suite, options.max_cost, options.concurrency, listener))
+    with store.reading() as connection:
+        upto = last_result_id(connection, run.id)
+    cases = None if full else tuple(case.id for case in plan.selected)
+    return Scope(
+        run.id, run.snapshot, upto, plan.repeats, cases, plan.reused, options.max_cost, options.concurrency
+    )
+
+
+def _make_calls(store: Store, suite: Suite, run: Run, plan: Plan, terms: Terms) -> None:
+    purpose = Purpose.RECORDED if plan.variant.replays else Purpose.VARIANT
+    work = Calls(
+        run.id, plan.variant, plan.fingerprint.hash, suite.folder, suite.prices, plan.to_call, plan.planned_at
+    )
+    runner = Runner(store, Shift(suite.name, run.id, purpose), work, terms.concurrency, terms.cap)
+    supervise(runner, lambda progress: terms.listener.watch(purpose, progress))

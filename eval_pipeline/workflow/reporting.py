@@ -1,0 +1,174 @@
+"""Gathers an analysis into the report."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from eval_pipeline.grading.labels import Label
+from eval_pipeline.grading.metric import Metric
+from eval_pipeline.grading.rows import Status, case_frame
+from eval_pipeline.records.grade import Outcome
+from eval_pipeline.records.result import Stop
+from eval_pipeline.records.run import Purpose, Spending
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.phrases import some
+from eval_pipeline.report.report import CaseCounts, CaseLine, Cost, ErrorGroup, Report
+from eval_pipeline.store.shifts import Shift, shifts_of
+from eval_pipeline.triage.proposals import BY_SIMILARITY
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.view import RunView
+
+FEW_CASES = 20
+_MOST_SLICE_VALUES = 200
+_PARTICULARS = re.compile(r"\b[0-9a-f]{8,}\b|(?<!\d)(?![45]\d\d\b)\d+")
+
+
+def build_report(analysis: Analysis) -> Report:
+    view, settings = analysis.view, analysis.settings
+    ranking, metrics = analysis.ranking, analysis.metrics
+    with view.store.reading() as connection:
+        shifts = shifts_of(connection, view.run.id)
+    failures = analysis.failures + analysis.flagged
+    types = Counter(failure_type for failure_type, _ in dict.fromkeys((f.type, f.case_id) for f in failures))
+    slices, too_fine = _slices(analysis)
+    return Report(
+        run=view.run,
+        cases=case_counts(view),
+        ranking=ranking,
+        failures=failures,
+        failure_types=dict(sorted(types.items(), key=lambda item: (-item[1], item[0]))),
+        gates=analysis.gates,
+        metrics=metrics,
+        cost=cost_of(view, shifts),
+        errors=error_groups(view),
+        confusion=analysis.scorecard.confusions(),
+        reliability=analysis.scorecard.reliability(),
+        slices=slices,
+        titles={
+            f"{n}.costly": c.costly.name
+            for n, c in settings.checks.items()
+            if isinstance(c, Label) and c.costly
+        },
+        warnings=[*_warnings(analysis), *too_fine],
+        stopped={s.purpose: s.stopped for s in shifts if s.stopped and s.started >= view.run.used},
+        every_case=_every_case(analysis) if len(view.statuses) < FEW_CASES else [],
+        full=view.scope.cases is None,
+        repeats=view.scope.repeats,
+        snapshot=view.scope.snapshot,
+        last_result=view.scope.last_result,
+        fingerprints=_by_fingerprint(view) if view.run.mixed else {},
+    )
+
+
+def case_counts(view: RunView) -> CaseCounts:
+    n = Counter(view.statuses.values())
+    reused = n[Status.OK] if view.scope.reused is None else view.scope.reused
+    return CaseCounts(n.total(), n[Status.OK], n[Status.ERRORED], n[Status.MISSING], reused)
+
+
+def cost_of(view: RunView, shifts: list[Shift]) -> Cost:
+    spent: dict[Purpose, Spending] = defaultdict(Spending)
+    for shift in shifts:
+        lost = 0.0 if shift.alive else shift.held
+        if shift.spent != Spending() or lost:
+            spent[shift.purpose] += replace(shift.spent, unconfirmed_usd=shift.spent.unconfirmed_usd + lost)
+    unseen = sum(1 for row in view.rows if row.answered and row.answered.input_tokens is None)
+    cap = view.suite.settings.run.max_cost if view.scope.max_cost is None else view.scope.max_cost
+    return Cost(dict(spent), 0 if view.run.stub else unseen, cap)
+
+
+def error_groups(view: RunView) -> list[ErrorGroup]:
+    """Causes that differ only in an id or a number are one. An HTTP status is no such number."""
+    groups: dict[str, ErrorGroup] = {}
+    for row in view.rows:
+        if row.result and (cause := row.result.error) is not None:
+            cases = groups.setdefault(_PARTICULARS.sub("#", cause), ErrorGroup(cause, [])).cases
+            if row.case.id not in cases[-1:]:
+                cases.append(row.case.id)
+    return sorted(groups.values(), key=lambda group: -len(group.cases))
+
+
+def _slices(analysis: Analysis) -> tuple[dict[str, dict[str, dict[str, Metric]]], list[str]]:
+    frame = case_frame([row.case for row in analysis.view.rows], analysis.suite.columns)
+    found, warnings = {}, []
+    for name in analysis.settings.cases.slices:
+        cards = analysis.scorecard.slices(frame.evaluate(name))
+        if len(cards) > _MOST_SLICE_VALUES:
+            warnings.append(f"The slice {name} has {len(cards):,} values, too many to report. Group them.")
+        else:
+            found[name] = {value: card.pass_rates() for value, card in cards.items()}
+    return found, warnings
+
+
+def _by_fingerprint(view: RunView) -> dict[str, list[str]]:
+    cases: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in view.rows:
+        if row.answered:
+            cases[row.answered.fingerprint][row.case.id] = None
+    return {fingerprint: list(ids) for fingerprint, ids in cases.items()}
+
+
+def _every_case(analysis: Analysis) -> list[CaseLine]:
+    lines: dict[str, list[CaseLine]] = defaultdict(list)
+    for row, graded in zip(analysis.view.rows, analysis.grades, strict=True):
+        if row.answered:
+            reasons = [
+                f"{n}: {g.reason}"
+                for n, g in graded.grades.items()
+                if g.outcome is graded.outcome and g.reason
+            ]
+            lines[row.case.id].append(CaseLine(row.case.id, graded.outcome, "; ".join(reasons)))
+        else:
+            lines[row.case.id].append(
+                CaseLine(row.case.id, row.status, (row.result and row.result.error) or "")
+            )
+    rank = [Status.ERRORED, Status.MISSING, *Outcome].index
+    return [min(repeats, key=lambda line: rank(line.outcome)) for repeats in lines.values()]  # type: ignore[arg-type]
+
+
+def _warnings(analysis: Analysis) -> Iterator[str]:
+    view, settings = analysis.view, analysis.settings
+    results = [row.answered for row in view.rows if row.answered]
+    if view.run.stub:
+        yield "This is a stub's run: its answers, and so its numbers, are not real."
+    if view.run.mixed:
+        parts = [
+            f"{fingerprint[:8]} answered {some(ids)}" for fingerprint, ids in _by_fingerprint(view).items()
+        ]
+        yield f"This run is mixed, from more than one version of the system: {'; '.join(parts)}."
+    if not settings.checks:
+        yield "The suite has no checks, so nothing is graded. Add some under `checks` in suite.yaml."
+    if 0 < analysis.metrics["pass_rate"].n < FEW_CASES:
+        yield f"With {counted(analysis.metrics['pass_rate'].n, 'graded case')} a rate means little. Read the cases."
+
+    repeated: dict[str, dict[str, int]] = defaultdict(dict)
+    for result in results:
+        for tool, times in (result.repeated or {}).items():
+            repeated[tool][result.case_id] = max(times, repeated[tool].get(result.case_id, 0))
+    for tool, cases in repeated.items():
+        worst = max(cases, key=cases.__getitem__)
+        others = f", and again in {counted(len(cases) - 1, 'other case')}" if len(cases) > 1 else ""
+        yield f"`{tool}` called {cases[worst]} times with identical input in case {worst}{others}."
+
+    endings: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in results:
+        if result.fallback or result.stop is not Stop.DONE:
+            endings["production fallback" if result.fallback else result.stop.replace("_", " ")][
+                result.case_id
+            ] = None
+    for ending, ids in endings.items():
+        yield f"{ending.capitalize()} in {counted(len(ids), 'case')}: {some(list(ids))}."
+
+    for name in settings.checks:
+        grades = (
+            (row.case.id, g.grades[name])
+            for row, g in zip(view.rows, analysis.grades, strict=True)
+            if row.answered
+        )
+        if ungraded := {case_id: g.reason for case_id, g in grades if g.outcome is Outcome.UNGRADED}:
+            case_id, reason = next(iter(ungraded.items()))
+            yield f"{name} could not grade {counted(len(ungraded), 'case')}. Case {case_id}: {reason.rstrip('.')}."
+    if settings.triage and BY_SIMILARITY in analysis.ranking.proposers:
+        yield f"{settings.triage.model} has not proposed for every failure, so text similarity stands in. `run` asks it again."
+    yield from map(str, analysis.annotations[1])
