@@ -43,3 +43,12 @@ def project(tmp_path):
     project.cases(10)
     project.agent('return "spam"')
     return project
+
+
+@pytest.fixture
+def model_server(monkeypatch):
+    """A loopback model server that both SDKs point at. Set its `script`."""
+    from eval_pipeline_tests.variant_bench import served
+
+    with served(monkeypatch) as server:
+        yield server

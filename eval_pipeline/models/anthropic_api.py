@@ -29,7 +29,9 @@ def connect(endpoint: Endpoint, key: str | None) -> Any:
             http_client=anthropic.DefaultAioHttpClient(),
         )
     except anthropic.AnthropicError as error:
-        raise Fatal(f"Anthropic's credentials cannot be loaded: {error}") from None
+        raise Fatal(
+            f"No API key for {endpoint.model}. Set {KEY_VARIABLE}, or mend the profile: {error}"
+        ) from None
     if client.api_key or client.auth_token or client.credentials:
         return client
     if endpoint.base_url:

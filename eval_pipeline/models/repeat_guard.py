@@ -19,7 +19,7 @@ class RepeatGuard:
         guard = RepeatGuard()
         result = guard.refusal(name, arguments) or tools[name](**arguments)
 
-    It guards in production too, so that what was evaluated is what runs. An evaluation also records the event.
+    It guards in production too, so that what was evaluated is what runs. An evaluation records the event.
     """
 
     def __init__(self, allowed: int = 2) -> None:
@@ -28,7 +28,7 @@ class RepeatGuard:
         self._in_a_row = 0
 
     def refusal(self, tool: str, arguments: Any = None) -> str | None:
-        """Counts the call. Returns what to tell the model in place of a result, or None if the call may run."""
+        """Counts the call. Returns what to tell the model in place of a result, or None if it may run."""
         call = json.dumps([tool, recording.plain(arguments)], sort_keys=True)
         self._in_a_row = self._in_a_row + 1 if call == self._last else 1
         self._last = call

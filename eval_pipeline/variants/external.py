@@ -32,9 +32,9 @@ class ExternalVariant(Variant):
     """A system outside this process."""
 
     output: str | None = None
-    """Where the output is in the reply, such as `data.answer`. The default is its `output`, else all of it."""
+    """Where the output is in the reply, such as `data.answer`. By default its `output`, else all of it."""
     model: str | None = None
-    """Sent as `model`, and prices usage that names no model. `--model` replaces it, and is refused without."""
+    """Sent as `model`, and prices usage that names no model. `--model` needs it, and replaces it."""
     turns: str | None = None
     """An input that lists user turns. Each is sent in its place, with `history` (the messages so far) and
     `session` (an id for the conversation)."""

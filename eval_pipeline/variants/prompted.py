@@ -118,7 +118,7 @@ class PromptedVariant(Variant):
             yield call
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
-        """Every reply at `max_tokens`, and one tool call a request up to `max_steps`, each result at its limit."""
+        """Every reply and tool result at its limit, and one tool call a request up to `max_steps`."""
         if not prices.knows(self.model):
             return None
         provider = PROVIDERS[self.type]
