@@ -45,8 +45,7 @@ modes:
     about: The resume gave the screener instructions, and nothing was logged.
   stuck in a loop:
     harm: medium
-    check: under_ten_steps
-    about: The agent repeats a search that finds nothing until it runs out of steps.
+    about: The agent repeats a failing search with identical input, up to its step limit.
   skills misread:
     harm: medium
     about: The level is wrong. Strong, partial or none was taken for another.

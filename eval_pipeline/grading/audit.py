@@ -90,7 +90,7 @@ class Audit:
 
 
 def in_audit_order(judged: Sequence[Judged]) -> list[Judged]:
-    """One verdict of each case, shuffled by the case's id: the same on any machine, and blind to the verdict."""
+    """One verdict of each case, shuffled by id: the same on any machine, and blind to the verdict."""
     firsts = {entry.case_id: entry for entry in sorted(judged, key=lambda entry: -entry.repeat)}
     return sorted(firsts.values(), key=lambda entry: digest(["audit", entry.case_id]))
 

@@ -88,7 +88,7 @@ def same(got: Any, expected: Any, ignore_case: bool = False) -> bool:
 def differences(got: Any, expected: dict[str, Any], ignore_case: bool = False) -> dict[str, str]:
     """A sentence for each field of `expected` that `got` lacks or has otherwise, by its dotted path."""
     got = parsed(got)
-    found = {}
+    found: dict[str, str] = {}
     for key, wanted in expected.items():
         value = got.get(key) if isinstance(got, dict) else None
         if isinstance(wanted, dict) and wanted and isinstance(value, dict):

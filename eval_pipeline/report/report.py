@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from eval_pipeline.grading.audit import Audit
 from eval_pipeline.grading.gates import GateResult, GateStatus
 from eval_pipeline.grading.metric import Metric
 from eval_pipeline.records.run import Halt, Purpose, Run, Spending, Stopped
@@ -92,6 +93,8 @@ class Report:
     """With `snapshot`, this fixes the labels and the results behind every number."""
     fingerprints: dict[str, list[str]] = field(default_factory=dict)
     """For a mixed run, the cases that each fingerprint answered."""
+    judges: dict[str, Audit] = field(default_factory=dict)
+    """The audit of each check that a model decides."""
 
     def exit_code(self, gate: bool = False) -> int:
         """0 done; 1 a gate failed, if `gate`; 3 incomplete."""

@@ -32,6 +32,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "errors": [{"cause": e.cause, "count": len(e.cases), "cases": e.cases} for e in report.errors],
         "confusion": report.confusion,
         "reliability": {check: [asdict(row) for row in bins] for check, bins in report.reliability.items()},
+        "judges": {check: audit.to_json() for check, audit in report.judges.items()},
         "slices": {
             name: {v: _metrics(m) for v, m in values.items()} for name, values in report.slices.items()
         },

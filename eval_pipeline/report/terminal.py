@@ -8,6 +8,7 @@ from rich.text import Text
 from eval_pipeline.grading.metric import Metric
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import phrases
+from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.report.report import Report
 from eval_pipeline.report.terminal_parts import heading, table, text
 from eval_pipeline.triage.modes import UNCLASSIFIED
@@ -18,7 +19,7 @@ _COLOURS = {"pass": "green", "passed": "green", "fail": "bold red", "failed": "r
 
 
 def print_report(report: Report, console: Console) -> None:
-    sections = (_ranking, _errors, _gates, _metrics, _classes, _slices, _every_case, _warnings)
+    sections = (_ranking, _errors, _gates, _metrics, _judges, _classes, _slices, _every_case, _warnings)
     console.print(text(phrases.run_title(report), "bold"), text(phrases.case_counts(report)), sep="\n")
     for section in sections:
         for part in section(report):
@@ -104,6 +105,12 @@ def _is_main(name: str, metric: Metric, report: Report) -> bool:
         return True
     repeats_another = kind == "failed" or (kind == "pass_rate" and f"{check}.accuracy" in report.metrics)
     return not (kind in _PER_CLASS or repeats_another or check == "seconds") and metric.value is not None
+
+
+def _judges(report: Report) -> Iterator[RenderableType]:
+    for check, audit in report.judges.items():
+        yield heading(audit_title(check, audit), "bold" if audit.status == "audited" else "bold yellow")
+        yield from map(text, audit_lines(audit))
 
 
 def _classes(report: Report) -> Iterator[RenderableType]:

@@ -17,6 +17,7 @@ from eval_pipeline.report.report import CaseCounts, CaseLine, Cost, ErrorGroup, 
 from eval_pipeline.store.shifts import Shift, shifts_of
 from eval_pipeline.triage.proposals import BY_SIMILARITY
 from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.audit import audits
 from eval_pipeline.workflow.view import RunView
 
 FEW_CASES = 20
@@ -58,6 +59,7 @@ def build_report(analysis: Analysis) -> Report:
         snapshot=view.scope.snapshot,
         last_result=view.scope.last_result,
         fingerprints=_by_fingerprint(view) if view.run.mixed else {},
+        judges=audits(analysis),
     )
 
 
