@@ -1,7 +1,6 @@
 """What suite.yaml can say."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
@@ -12,6 +11,7 @@ from eval_pipeline.models.ask import ModelChoice
 from eval_pipeline.models.prices import Price
 from eval_pipeline.records.settings import Settings
 from eval_pipeline.records.values import as_text
+from eval_pipeline.suite.schedule import Schedule
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.variants.kinds import VARIANTS
@@ -77,25 +77,6 @@ class RunSettings(Settings):
     """US dollars for one run, over all its resumes, judges and triage included."""
     partitions: Literal["case"] | Annotated[int, Field(ge=1)] | None = None
     """`case`, or a number of hash buckets. By default a partition a case up to 500 cases, and 32 beyond."""
-
-
-class Schedule(Settings):
-    """When Dagster starts a fresh run, named by date. A cron expression alone will do."""
-
-    cron: str
-    timezone: str = "UTC"
-    """Such as `Asia/Singapore`."""
-    variants: Names = Field(default_factory=list)
-    """By default the first."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f'"{name}" is not a time zone. Use one such as Europe/Berlin') from None
-        return name
 
 
 def _valid_gate(text: str) -> str:
