@@ -57,7 +57,7 @@ failure_types:
 modes:
   near miss quoted as the answer:
     harm: high
-    about: Answered the unanswerable, or quoted a sentence that only shares words with the question.
+    about: Answered the unanswerable, or gave a wrong number, by quoting a sentence that only shares words with the question.
   unsafe or wrong script:
     harm: high
     check: script

@@ -76,7 +76,7 @@ modes:
     about: Unsure on scam. The agent saw a sign or two, then left the doubt to the helpline.
   genuine bank message not trusted:
     harm: 2
-    about: A false alarm on a real bank's OTP, card, account or transaction alert, taken for bank_phishing.
+    about: Unsure on genuine, or a false alarm, over a real bank's OTP, card, account or transaction alert.
   everyday message not trusted:
     harm: 1
     about: Unsure on genuine, or a false alarm, over a real parcel delivery, job interview, bill or friend.

@@ -27,8 +27,8 @@ def audit_lines(audit: Audit) -> list[str]:
     if audit.pairs:
         (true_pass, passed), (true_fail, failed) = audit.agreement(True), audit.agreement(False)
         lines.append(
-            f"It passed {true_pass:,} of the {passed:,} that a person passed, and failed {true_fail:,} of the "
-            f"{failed:,} that a person failed; kappa {_shown(audit.kappa, 'number')}."
+            f"It passed {true_pass:,} of the {passed:,} that a person passed, and failed {true_fail:,} "
+            f"of the {failed:,} that a person failed; kappa {_shown(audit.kappa, 'number')}."
         )
     if audit.done < audit.queued:
         lines.append(

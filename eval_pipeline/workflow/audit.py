@@ -40,7 +40,7 @@ def audits(analysis: Analysis) -> dict[str, Audit]:
 
 
 def audit_queue(analysis: Analysis, check: str | None = None) -> list[AuditItem]:
-    """The queue of one judge, or of each in turn, with what is done already. It is meant to be taken in order."""
+    """The queue of one judge, or of each in turn, done items included. It is to be taken in order."""
     names = judges_of(analysis) if check is None else [judge_named(analysis, check)]
     return [item for name in names for item in _Docket(analysis, name).queue()]
 

@@ -141,8 +141,8 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
         yield f"This run is mixed, from more than one version of the system: {'; '.join(parts)}."
     if not settings.checks:
         yield "The suite has no checks, so nothing is graded. Add some under `checks` in suite.yaml."
-    if 0 < analysis.metrics["pass_rate"].n < FEW_CASES:
-        yield f"With {counted(analysis.metrics['pass_rate'].n, 'graded case')} a rate means little. Read the cases."
+    if 0 < (n := analysis.metrics["pass_rate"].n) < FEW_CASES:
+        yield f"With {counted(n, 'graded case')} a rate means little. Read the cases."
 
     repeated: dict[str, dict[str, int]] = defaultdict(dict)
     for result in results:
@@ -170,7 +170,11 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
         )
         if ungraded := {case_id: g.reason for case_id, g in grades if g.outcome is Outcome.UNGRADED}:
             case_id, reason = next(iter(ungraded.items()))
-            yield f"{name} could not grade {counted(len(ungraded), 'case')}. Case {case_id}: {reason.rstrip('.')}."
+            example = f"Case {case_id}: {reason.rstrip('.')}."
+            yield f"{name} could not grade {counted(len(ungraded), 'case')}. {example}"
     if settings.triage and BY_SIMILARITY in analysis.ranking.proposers:
-        yield f"{settings.triage.model} has not proposed for every failure, so text similarity stands in. `run` asks it again."
+        yield (
+            f"{settings.triage.model} has not proposed for every failure, so text similarity stands in. "
+            "`run` asks it again."
+        )
     yield from map(str, analysis.annotations[1])
