@@ -1,0 +1,132 @@
+"""The comparison of two runs, and the table of several: computed once, and only formatted by renderers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from eval_pipeline.grading.changes import Change
+from eval_pipeline.grading.gates import GateStatus
+from eval_pipeline.records.run import Run
+from eval_pipeline.stats.estimate import Estimate
+
+
+@dataclass(frozen=True)
+class ModeChange:
+    change: Change
+    """In cases. Its verdict is None unless `basis` says what backs it."""
+    basis: str | None
+    """`check` or `review`; None when the counts rest on proposals, or on unlike reviews."""
+    gone: list[str]
+    """Cases that show the mode in a and not in b; `new` is the reverse."""
+    new: list[str]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One difference between the two systems, such as `prompt changed`."""
+
+    what: str
+    diff: str
+    """A unified diff; empty if either text was not kept."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How much one unchanged system varies."""
+
+    runs: list[str]
+    """One run with repeats, or two of one fingerprint."""
+    cases: int
+    """Those graded more than once."""
+    flaky: list[str]
+    """Those that both passed and failed."""
+    floor: float
+    """Two runs of it on these cases differ in `pass_rate` by less than this, 19 times in 20."""
+
+
+@dataclass(frozen=True)
+class RegressionGate:
+    metric: str
+    status: GateStatus
+    margin: float
+    reason: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """b against a, on the same labels and checks. Every number is over the cases that both runs have."""
+
+    a: Run
+    b: Run
+    total: int
+    paired: int
+    unpaired: dict[str, list[str]]
+    """Case ids, by reason."""
+    metrics: dict[str, Change]
+    """The report's metrics, and `cost.mean`, `input_tokens.mean` and `output_tokens.mean` where known."""
+    of_classes: frozenset[str]
+    """The names in `metrics` that are about one class."""
+    failure_types: dict[str, Change]
+    modes: dict[str, ModeChange]
+    """The target first, then by their priority in a."""
+    slices: dict[str, dict[str, Change]]
+    """`pass_rate`, by slice and then by its value."""
+    fixed: list[str]
+    """Failed in a, at least once, and always passed in b; `broken` is the reverse."""
+    broken: list[str]
+    improved: list[str]
+    """With repeats: failed in both runs, but less often in b; `worsened` is the reverse."""
+    worsened: list[str]
+    reasons: dict[str, str]
+    """What goes wrong in b, for each broken case."""
+    edits: list[Edit]
+    noise: list[Noise]
+    gates: list[RegressionGate]
+    target: str | None
+    """The mode that the fix aimed at."""
+    warnings: list[str]
+
+    @property
+    def flaky(self) -> list[str]:
+        return list(dict.fromkeys(case for noise in self.noise for case in noise.flaky))
+
+    def exit_code(self, gate: bool = False) -> int:
+        """0, or if `gate`: 1 when a gated metric is worse, and 3 when one cannot be judged."""
+        statuses = {result.status for result in self.gates} if gate else set()
+        return 1 if GateStatus.FAIL in statuses else 3 if statuses - {GateStatus.PASS} else 0
+
+    def to_json(self) -> dict[str, Any]:
+        from eval_pipeline.report.comparison_json import comparison_json
+
+        return comparison_json(self)
+
+
+@dataclass(frozen=True)
+class Contender:
+    run: Run
+    pass_rate: Estimate
+    cost: float | None
+    """Mean dollars a result; None unless all of it is known."""
+    seconds: float | None
+    """The median."""
+    beaten_by: str | None
+    """A run that costs no more and passes no less, and differs in one of the two. It may be by chance."""
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """Three runs or more."""
+
+    cases: int
+    """Those graded in every run, which the contenders' numbers are over."""
+    contenders: list[Contender]
+    comparisons: list[Comparison]
+    """Each later run against the first, corrected for their number."""
+
+    def exit_code(self, gate: bool = False) -> int:
+        codes = {comparison.exit_code(gate) for comparison in self.comparisons}
+        return 1 if 1 in codes else max(codes)
+
+    def to_json(self) -> dict[str, Any]:
+        from eval_pipeline.report.comparison_json import lineup_json
+
+        return lineup_json(self)

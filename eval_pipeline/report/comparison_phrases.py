@@ -1,0 +1,116 @@
+"""How a comparison reads, the same in every renderer. All of it is plain text."""
+
+from eval_pipeline.grading.changes import Change, Verdict
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.comparison import Comparison, Noise
+from eval_pipeline.report.phrases import dollars, duration, number, some
+
+EFFORT = (
+    "cost.mean",
+    "input_tokens.mean",
+    "output_tokens.mean",
+    "steps.mean",
+    "steps.max",
+    "seconds.p50",
+    "seconds.p95",
+)
+
+
+def amount(name: str, change: Change, value: float | None) -> str:
+    """One of the change's numbers, in its unit."""
+    if value is None:
+        return "–"
+    if name == "cost.mean":
+        return dollars(value)
+    if name in ("seconds.p50", "seconds.p95"):
+        return duration(value)
+    if change.unit == "count":
+        return (
+            f"{value:,.2f}".rstrip("0").rstrip(".") if 0 < value < 0.1 else f"{value:,.1f}".removesuffix(".0")
+        )
+    return number(value, change.unit)
+
+
+def signed(name: str, change: Change, value: float | None) -> str:
+    """Likewise a difference; a rate's is in percentage points."""
+    if value is None:
+        return "–"
+    if round(value, 12) == 0:
+        return "0"
+    return ("+" if value > 0 else "-") + amount(name, change, abs(value)).removesuffix("%")
+
+
+def cells(name: str, change: Change) -> list[str]:
+    """Before, after, the difference, its interval and the verdict."""
+    low, high = (signed(name, change, end) for end in (change.low, change.high))
+    points = " pts" if change.unit == "rate" and change.delta is not None else ""
+    return [
+        amount(name, change, change.a),
+        amount(name, change, change.b),
+        signed(name, change, change.delta) + points,
+        "" if change.low is None else f"{low} to {high}",
+        change.verdict or "no verdict",
+    ]
+
+
+def sentence(name: str, change: Change) -> str:
+    if change.delta is None:
+        return f"{name}: nothing to compare"
+    before, after, delta, interval, verdict = cells(name, change)
+    cases = " cases" if change.unit == "count" else ""
+    return f"{name}: {verdict}, {before} to {after}{cases} ({delta}{f', interval {interval}' if interval else ''})"
+
+
+def leading(comparison: Comparison) -> tuple[str, Change]:
+    """The target mode, or else `pass_rate`."""
+    if comparison.target is not None:
+        return comparison.target, comparison.modes[comparison.target].change
+    return "pass_rate", comparison.metrics["pass_rate"]
+
+
+def headline(comparison: Comparison) -> str:
+    """One sentence: whether the fix worked."""
+    return sentence(*leading(comparison))
+
+
+def power_note(name: str, change: Change) -> str | None:
+    """For an unclear verdict: what these cases can detect, and how many the difference seen would need."""
+    if change.detectable is None:
+        return None
+    unit = {"rate": " points", "count": " cases", "number": ""}[change.unit]
+    if change.detectable >= {"rate": 1, "count": change.n}.get(change.unit, float("inf")):
+        note = f"With {counted(change.n, 'case')}, no change in {name} can be detected reliably."
+    else:
+        size = amount(name, change, change.detectable).removesuffix("%")
+        note = f"{counted(change.n, 'case')} can detect a change in {name} of about {size}{unit}."
+    needed = change.cases_needed
+    return note + (f" One of the size seen would need about {needed:,} cases." if needed else "")
+
+
+def noise_note(noise: Noise) -> str:
+    source = " and ".join(noise.runs) + (" are one system" if len(noise.runs) > 1 else " has repeats")
+    if not noise.flaky:
+        return f"{source}, and none of {counted(noise.cases, 'case')} both passed and failed."
+    return (
+        f"{source}: its pass_rate moves by up to {noise.floor * 100:.1f} points with no change. "
+        f"Flaky, {len(noise.flaky):,} of {noise.cases:,}: {some(noise.flaky, 10)}."
+    )
+
+
+def all_changes(comparison: Comparison) -> list[tuple[str, Change]]:
+    return [
+        *comparison.metrics.items(),
+        *((name, mode.change) for name, mode in comparison.modes.items()),
+        *comparison.failure_types.items(),
+        *((f"{name} = {v}", c) for name, values in comparison.slices.items() for v, c in values.items()),
+    ]
+
+
+def what_broke(comparison: Comparison) -> str:
+    """For an alert: what is worse, and the broken cases. Empty if there is neither."""
+    worse = [name for name, change in all_changes(comparison) if change.verdict is Verdict.WORSE]
+    broken = [f"{case} ({comparison.reasons[case]})" for case in comparison.broken]
+    parts = [f"Worse: {some(worse, 8)}."] if worse else []
+    return " ".join(
+        [*parts, *([f"Broken, {counted(len(broken), 'case')}: {some(broken, 8)}."] if broken else [])]
+    )

@@ -1,0 +1,101 @@
+"""How each failure type and each mode changed between two runs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from eval_pipeline.grading.changes import Change, count_change
+from eval_pipeline.grading.measures import Flags, Numbers
+from eval_pipeline.grading.pairing import Pairing, shares
+from eval_pipeline.report.comparison import ModeChange
+from eval_pipeline.stats.critical import corrected_level
+from eval_pipeline.triage.failures import FLAGGED
+from eval_pipeline.triage.findings import decision_on
+from eval_pipeline.triage.modes import UNCLASSIFIED, harm_of
+from eval_pipeline.workflow.analysis import Analysis
+
+
+def failure_type_changes(a: Analysis, b: Analysis, paired: Flags, level: float) -> dict[str, Change]:
+    """The commonest first, corrected for their number, since a label check has one for each confusion."""
+    before, after = (_Tally(s, ((f.type, f.case_id, f.repeat) for f in s.failures), paired) for s in (a, b))
+    names = sorted({*before.rows, *after.rows})
+    level = corrected_level(len(names), level)
+    changes = {name: count_change(before.shares(name), after.shares(name), level) for name in names}
+    return dict(sorted(changes.items(), key=lambda item: -max(item[1].a or 0, item[1].b or 0)))
+
+
+def mode_changes(
+    a: Analysis, b: Analysis, paired: Flags, target: str | None, level_of: Callable[[str], float]
+) -> dict[str, ModeChange]:
+    """A mode that is tied to a check is counted by that check alone, so that both runs are counted alike."""
+    modes = b.settings.modes
+    if not modes:
+        return {}
+    ids = np.array(b.scorecard.case_ids, object)
+    before, after = (
+        _Tally(s, ((mode, f.case_id, f.repeat) for f in s.confirmed_modes for mode in f.modes), paired)
+        for s in (a, b)
+    )
+    kept = set(ids[paired])
+    decided = not any(f.undecided and f.case_id in kept for side in (a, b) for f in side.confirmed_modes)
+    one_sided = _flagged_on_one_side(a, b, kept) | _flagged_on_one_side(b, a, kept)
+    found = {}
+    for name in dict.fromkeys([*modes, *before.rows, *after.rows]):
+        basis: str | None
+        if name in modes and (check := modes[name].check):
+            sheets = [side.scorecard.sheets[check] for side in (a, b)]
+            counts = [sheet.count(sheet.failed) for sheet in sheets]
+            change, basis = Pairing().change(counts[0], counts[1], level_of(name)), "check"
+            was, now = (np.nan_to_num(shares(s, s.failed, ~s.ungraded), nan=-1)[paired] for s in sheets)
+        else:
+            was, now = before.shares(name), after.shares(name)
+            change = replace(
+                count_change(was, now, level_of(name)), only_a=_lost(a, paired), only_b=_lost(b, paired)
+            )
+            basis = "review" if decided and name not in one_sided and name != UNCLASSIFIED else None
+            if basis is None:
+                change = replace(
+                    change, low=None, high=None, verdict=None, detectable=None, cases_needed=None
+                )
+        gone, new = (
+            ids[paired][(one > 0) & (other == 0)].tolist() for one, other in ((was, now), (now, was))
+        )
+        found[name] = ModeChange(change, basis, gone, new)
+
+    def place(name: str) -> tuple[bool, bool, float]:
+        return name != target, name == UNCLASSIFIED, -(found[name].change.a or 0) * harm_of(name, modes)[0]
+
+    return {name: found[name] for name in sorted(found, key=place)}
+
+
+class _Tally:
+    """Which results of the paired cases bear each name."""
+
+    def __init__(self, side: Analysis, named: Iterable[tuple[str, str, int]], paired: Flags) -> None:
+        self._sheet, self._paired = side.scorecard.overall, paired
+        position = {(row.case.id, row.repeat): index for index, row in enumerate(side.view.rows)}
+        self.rows: dict[str, list[int]] = defaultdict(list)
+        for name, case_id, repeat in named:
+            if paired[self._sheet.case_index[position[case_id, repeat]]]:
+                self.rows[name].append(position[case_id, repeat])
+
+    def shares(self, name: str) -> Numbers:
+        hit = np.zeros(len(self._sheet.grades), bool)
+        hit[self.rows.get(name, [])] = True
+        return np.nan_to_num(shares(self._sheet, hit, hit | ~self._sheet.ungraded)[self._paired])
+
+
+def _lost(side: Analysis, paired: Flags) -> int:
+    sheet = side.scorecard.overall
+    return int(((sheet.per_case(sheet.graded) > 0) & ~paired).sum())
+
+
+def _flagged_on_one_side(side: Analysis, other: Analysis, cases: set[str]) -> set[str]:
+    """The modes that a person found in a passing result, in a case that nobody read in the other run."""
+    flagged = [f for f in side.confirmed_modes if f.type == FLAGGED and f.case_id in cases]
+    if not flagged:
+        return set()
+    read = {row.case.id for row in other.view.rows if decision_on(row, other.decisions)}
+    return {mode for finding in flagged if finding.case_id not in read for mode in finding.modes}
