@@ -9,12 +9,13 @@ from pydantic import Field
 from eval_pipeline.grading.answers import no_answer, no_label
 from eval_pipeline.grading.check import Check, CostlyCheck, GradedBy, Grader, Item
 from eval_pipeline.grading.matching import as_number, folded, same, shown
+from eval_pipeline.grading.recordings import SCORE_EVENT
 from eval_pipeline.models import ask
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.recording import plain
-from eval_pipeline.records.result import Stop
+from eval_pipeline.records.result import StepKind, Stop
 from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.variants.variant import Setting
 
@@ -101,7 +102,9 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
         return [self.model]
 
     def material(self, item: Item) -> dict[str, Any]:
-        steps = [{k: v for k, v in step.to_json().items() if k != "usage"} for step in item.trace]
+        # An imported trace ends with its source's own verdict, which would give the answer away.
+        own = [step for step in item.trace if (step.kind, step.name) != (StepKind.EVENT, SCORE_EVENT)]
+        steps = [{k: v for k, v in step.to_json().items() if k != "usage"} for step in own]
         parts = {
             "input": _inputs(item.case) if self.show_input else None,
             "reference_answer": item.values.get("expected"),

@@ -11,6 +11,7 @@ from eval_pipeline.grading.grounding import Grounded
 from eval_pipeline.grading.judge import Judge, RecordedJudge
 from eval_pipeline.grading.labels import Label
 from eval_pipeline.grading.limits import Limits
+from eval_pipeline.grading.recordings import NoToolErrors, RecordedScore
 from eval_pipeline.grading.scores import Overlap, Score
 from eval_pipeline.grading.tool_calls import ExpectedCalls, ToolArgs
 from eval_pipeline.grading.trajectories import EventLogged, NoRepeats, ToolCalled, ToolNotCalled, ToolOrder
@@ -27,12 +28,14 @@ CHECKS: tuple[type[Check], ...] = (
     ValidJson,
     Fields,
     Score,
+    RecordedScore,
     ToolCalled,
     ToolNotCalled,
     ToolOrder,
     ToolArgs,
     ExpectedCalls,
     NoRepeats,
+    NoToolErrors,
     Limits,
     EventLogged,
     Agreement,

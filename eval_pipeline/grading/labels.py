@@ -1,5 +1,6 @@
 """The `label` check."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,12 +16,16 @@ from eval_pipeline.tables.cells import as_bool, as_number, fold
 if TYPE_CHECKING:
     from eval_pipeline.grading.measures import Measure, Sheet
 
+_WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")
+
 
 def label_text(value: Any) -> str | None:
     """A label as text: `true`, `1` and `spam` read the same from JSON and from a table. None if empty."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return as_text(value).strip() or None
+    text = as_text(value).strip()
+    # pandas and spreadsheets write the class 1 as 1.0.
+    return (text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text) or None
 
 
 class Costly(Settings):

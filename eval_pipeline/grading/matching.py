@@ -94,6 +94,9 @@ def differences(got: Any, expected: dict[str, Any], ignore_case: bool = False) -
         if isinstance(wanted, dict) and wanted and isinstance(value, dict):
             inner = differences(value, wanted, ignore_case)
             found |= {f"{key}.{path}": f"{key}.{sentence}" for path, sentence in inner.items()}
+        elif isinstance(wanted, list) and isinstance(value, list) and len(value) == len(wanted):
+            has, wants = ({f"{key}[{n}]": v for n, v in enumerate(items, 1)} for items in (value, wanted))
+            found |= differences(has, wants, ignore_case)
         elif not same(value, wanted, ignore_case):
             found[key] = f"{key} is {'absent' if value is None else shown(value)}, expected {shown(wanted)}"
     return found

@@ -12,7 +12,7 @@ _DATE = re.compile(
     r"|[0-3]?\d/[0-3]?\d/\d\d|(?:19|20)\d\d ?[-–] ?(?:19|20)\d\d)(?![\d]|[-.]\d)|\b\d{1,2}:\d\d(?::\d\d)?"
 )
 _DIGITS = re.compile(
-    r"(?<![A-Za-z0-9$£€¥#])(?<!\d\.)(?<![A-Za-z]-)"
+    r"(?<![A-Za-z0-9$£€¥#])(?<!\d\.)"
     r"(?:\+ ?)?(?:\(\+?\d{1,4}\)[ -]?)?\d+(?:(?:[ .-]|[ -]?\(\d{1,4}\)[ -]?)\d+)*"
 )
 _FILLER = r"(?:\W+(?:is|us|me|him|her|them|at|on|to|the|our|number|no|now|free|back)\b){0,4}[\s:.(#*-]*$"
@@ -22,7 +22,7 @@ _CALL = re.compile(
 )
 _NOT_PHONE = re.compile(
     rf"(?:\b(?:code|otp|pin|password|order|ref|reference|invoice|account|acct|card|tracking|id|isbn){_FILLER}"
-    r"|(?:\b(?:sgd|usd|eur|gbp|rm)|[$£€¥]) ?$)",
+    r"|(?:\b(?:sgd|usd|eur|gbp|rm)|[$£€¥]) ?$|[a-z]-$)",
     re.I,
 )
 _QUANTITY = re.compile(
@@ -37,7 +37,7 @@ _FIGURE = re.compile(
     r"(?<![A-Za-z_\d.])(?:(?<![^\s(=:])[-−][$£€¥]?)?"
     r"(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d{1,2}\b)?"
 )
-_LIST_MARK = re.compile(r"^\s*\d{1,2}[.)]\s", re.M)
+_LIST_MARK = re.compile(r"^[ \t]*\d{1,2}[.)]\s", re.M)
 BRACKETED = re.compile(r"\[([^\[\]\n]{1,80})\](?!\()")
 
 
@@ -80,6 +80,9 @@ def _digit_runs(text: str) -> Iterator[tuple[int, str]]:
             head, last = written.rsplit(" ", 1)
             written = head if len(last) <= 2 else written
         groups = written.split(" ")
+        if sum(map(str.isdigit, groups[0])) >= 10:
+            yield from ((match.start(), group) for group in groups if len(group) >= 7)
+            continue
         half = len(groups) // 2
         first, second = " ".join(groups[:half]), " ".join(groups[half:])
         # Two numbers with only a space between them are alike in form, and too long to be one.

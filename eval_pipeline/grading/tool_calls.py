@@ -92,6 +92,8 @@ class ExpectedCalls(Check):
     """The agent may make other calls too."""
     only: list[str] = Field(default_factory=list)
     """Look only at these tools, such as those that change something."""
+    skip_errors: bool = False
+    """Pass over calls that ended in an error, since they changed nothing."""
 
     of_case = ("expected",)
     needs_trace = True
@@ -107,6 +109,7 @@ class ExpectedCalls(Check):
             return Grade.ungraded(f"the label {shown(label)} is not a list of calls")
         wanted = [call for call in read if call and (not self.only or call.name in self.only)]
         calls = [call for call in _calls(item) if not self.only or call.name in self.only]
+        calls = [call for call in calls if not (self.skip_errors and call.error)]
 
         pairs = _paired(wanted, calls)
         spare = [call for position, call in enumerate(calls) if position not in pairs]

@@ -75,6 +75,13 @@ def cost_of(view: RunView, shifts: list[Shift]) -> Cost:
         lost = 0.0 if shift.alive else shift.held
         if shift.spent != Spending() or lost:
             spent[shift.purpose] += replace(shift.spent, unconfirmed_usd=shift.spent.unconfirmed_usd + lost)
+    if replayed := spent.get(Purpose.RECORDED):
+        # A result that was replayed twice was still paid for once.
+        used = [r for row in view.rows if (r := row.result) and r.input_tokens is not None]
+        tokens = sum(r.input_tokens or 0 for r in used), sum(r.output_tokens or 0 for r in used)
+        if tokens != (replayed.input_tokens, replayed.output_tokens):
+            unpriced, usd = sum(r.cost is None for r in used), sum(r.cost or 0.0 for r in used)
+            spent[Purpose.RECORDED] = Spending(len(used), unpriced, usd, 0.0, *tokens)
     unseen = sum(1 for row in view.rows if row.answered and row.answered.input_tokens is None)
     cap = view.suite.settings.run.max_cost if view.scope.max_cost is None else view.scope.max_cost
     return Cost(dict(spent), 0 if view.run.stub else unseen, cap)

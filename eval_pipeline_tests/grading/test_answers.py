@@ -4,6 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from eval_pipeline.grading.answers import Contains, Exact, Fields, Number, Regex
+from eval_pipeline.grading.labels import Label
 from eval_pipeline.grading.scores import Overlap, Score
 from eval_pipeline.grading.validity import ValidJson
 from eval_pipeline.records.problems import BadInput
@@ -119,6 +120,16 @@ def test_overlap_scores(by, score):
     )
     assert (grade.outcome, grade.facts) == ("failed", {"score": pytest.approx(score)})
     assert grade.reason.endswith("missing c, d; extra x")
+
+
+def test_fields_looks_inside_lists():
+    check = Fields(type="fields", value={"lines": [{"n": 1}, {"n": 2}]})
+    assert check.grade(item({"lines": [{"n": 1, "x": 0}, {"n": 3}]})).reason == "lines[2].n is 3, expected 2"
+
+
+def test_a_whole_number_written_with_a_point_is_the_same_label():
+    check = Label(type="label", expected="gold")
+    assert [check.grade(item(got, expected="1")).outcome for got in ("1.0", "1.5")] == ["passed", "failed"]
 
 
 def test_giving_nothing_overlaps_only_with_nothing():

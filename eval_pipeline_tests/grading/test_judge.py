@@ -3,8 +3,10 @@ import re
 import pytest
 
 from eval_pipeline.grading.judge import Judge, RecordedJudge
+from eval_pipeline.grading.recordings import SCORE_EVENT
 from eval_pipeline.models.prices import Prices
-from eval_pipeline_tests.items import item, said, verdicts
+from eval_pipeline.records.result import Step, StepKind
+from eval_pipeline_tests.items import call, item, said, verdicts
 from eval_pipeline_tests.model_server import ModelServer, Say
 
 JUDGE = Judge(type="judge", model="claude-haiku-4-5", rubric="The reply is polite {always}.")
@@ -60,6 +62,14 @@ def test_the_question_covers_all_that_the_judge_sees():
     assert len({str(judge.question(i)) for judge, i in zip(judges, items, strict=True)}) == 5
     assert len({judge.identity for judge in judges}) == 5
     assert JUDGE.model_copy(update={"advisory": True}).identity == JUDGE.identity
+
+
+def test_a_judge_sees_the_trace_but_not_a_verdict_recorded_in_it():
+    judge = JUDGE.model_copy(update={"show_trace": True})
+    trace = [call("search", "found it"), Step(StepKind.EVENT, SCORE_EVENT, {"reward": 1})]
+    prompt = judge.question(item("x", trace=trace))["prompt"]
+    assert ("found it" in prompt, "reward" in prompt) == (True, False)
+    assert judge.question(item("x")).outcome == "ungraded"
 
 
 def test_nothing_is_asked_without_an_answer_or_a_reference():

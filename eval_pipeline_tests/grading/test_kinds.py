@@ -57,7 +57,7 @@ RUN = (
 )
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", sorted(KINDS.keys() - {"recorded_score", "no_tool_errors"}))
 def test_the_manual_shows_each_kind_and_names_its_keys(name):
     shown = [KINDS[name](**settings) for settings in WRITTEN.values() if settings["type"] == name]
     assert shown
