@@ -17,7 +17,7 @@ from eval_pipeline.report.report import CaseCounts, CaseLine, Cost, ErrorGroup, 
 from eval_pipeline.store.shifts import Shift, shifts_of
 from eval_pipeline.triage.proposals import BY_SIMILARITY
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.audit import audits
+from eval_pipeline.workflow.audit import audits, judges_of
 from eval_pipeline.workflow.view import RunView
 
 FEW_CASES = 20
@@ -179,6 +179,9 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
             case_id, reason = next(iter(ungraded.items()))
             example = f"Case {case_id}: {reason.rstrip('.')}."
             yield f"{name} could not grade {counted(len(ungraded), 'case')}. {example}"
+    for name, check in settings.checks.items():
+        if check.graded_by == "model" and name not in judges_of(analysis):
+            yield f"{name} was graded by a model elsewhere, and is unaudited."
     if settings.triage and BY_SIMILARITY in analysis.ranking.proposers:
         yield (
             f"{settings.triage.model} has not proposed for every failure, so text similarity stands in. "

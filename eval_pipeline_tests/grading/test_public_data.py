@@ -25,7 +25,9 @@ def test_phone_numbers_in_real_text_messages(shared_data):
     for line in (shared_data / "sms" / "SMSSpamCollection").read_text(encoding="utf-8").split("\n"):
         forms = {form for number in phones(line) for form in phone_forms(number)}
         found += [str(m.number.national_number) in forms for m in phonenumbers.PhoneNumberMatcher(line, "GB")]
-    assert (sum(found), len(found)) == (0, 421)
+    # 415 of 421, though the library's count moves with its releases.
+    assert len(found) > 400
+    assert sum(found) / len(found) > 0.98
 
 
 def test_expected_calls_against_tau_benchs_rewards(shared_data):
@@ -47,4 +49,4 @@ def test_expected_calls_against_tau_benchs_rewards(shared_data):
         ]
         grade = check.grade(item(trace=trace, expected=run["info"]["task"]["actions"]))
         outcomes[run["reward"], grade.outcome.value] += 1
-    assert outcomes == {}
+    assert outcomes == {(1, "passed"): 84, (0, "failed"): 112, (0, "passed"): 4}

@@ -69,6 +69,11 @@ def test_the_report_says_that_a_judge_is_unaudited(judged):
     assert "0 of the 30 in its audit queue" in printed
 
 
+def test_another_tools_model_graded_score_is_called_unaudited(project):
+    project.configure(checks={"tone": {"type": "recorded_score", "score": "tone", "by": "model"}})
+    assert "tone was graded by a model elsewhere, and is unaudited." in project.run().warnings
+
+
 def test_the_queue_is_blind_and_an_audit_corrects_the_rate(judged):
     queue = audit_queue(judged.analyse())
     assert len(queue) == 30
