@@ -22,6 +22,7 @@ from eval_pipeline.grading.matching import same, shown, unfenced
 from eval_pipeline.grading.user_code import arguments_for, code_hash, pin_function
 from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade
+from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.recording import plain
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.variants.pool import WorkerPool
@@ -41,6 +42,7 @@ _INHERITED = (
     "PATHEXT",
     "USERPROFILE",
 )
+_SCRIPT = re.compile(r"(\{suite\}/|[\w.])[\w./-]*\.(py|sh|js|rb)")
 
 
 class Executed(CostlyCheck):
@@ -79,12 +81,26 @@ class Executed(CostlyCheck):
         return self
 
     def _words(self) -> list[str]:
-        return shlex.split(self.command) if isinstance(self.command, str) else self.command or []
+        try:
+            return shlex.split(self.command) if isinstance(self.command, str) else self.command or []
+        except ValueError:
+            raise ValueError("the command has a quote left open. Close it, or give a list of words") from None
+
+    def _suite_file(self, folder: Path, word: str) -> Path | None:
+        path = folder / word.removeprefix("{suite}/")
+        try:
+            return path if word != self.file and not Path(word).anchor and path.is_file() else None
+        except (OSError, ValueError):
+            return None
 
     def pin(self, folder: Path) -> dict[str, Any]:
         if self.function:
             return pin_function(folder, self.function, self.watch)
-        files = [file for word in self._words() if (file := _suite_file(folder, word))]
+        # A missing script would exit non-zero, and every output would be blamed for it.
+        for word in self._words()[:2]:
+            if _SCRIPT.fullmatch(word) and word != self.file and not self._suite_file(folder, word):
+                raise BadInput(f"command: there is no file {word}. Paths are relative to the suite's folder.")
+        files = [file for word in self._words() if (file := self._suite_file(folder, word))]
         imported = [p for file in files if file.suffix == ".py" for p in source_files(folder, f"{file}:main")]
         return {"code": code_hash(folder, files + imported, self.watch)}
 
@@ -141,7 +157,7 @@ class Executed(CostlyCheck):
             case.write_text(json.dumps(question["case"]), encoding="utf-8")
             places = {"file": file, "case": case, "suite": folder, "python": sys.executable}
             command = [
-                str(_suite_file(folder, word) or "")
+                str(self._suite_file(folder, word) or "")
                 or re.sub(r"\{(file|case|suite|python)\}", lambda match: str(places[match[1]]), word)
                 for word in self._words()
             ]
@@ -162,14 +178,6 @@ class Executed(CostlyCheck):
 
     def _too_slow(self) -> Grade:
         return Grade.failed(f"did not finish in {self.timeout:g} s", "ran out of time")
-
-
-def _suite_file(folder: Path, word: str) -> Path | None:
-    path = folder / word.removeprefix("{suite}/")
-    try:
-        return path if not Path(word).anchor and path.is_file() else None
-    except (OSError, ValueError):
-        return None
 
 
 def _compared(verb: str, got: Any, expected: Any) -> Grade:

@@ -1,7 +1,9 @@
 import psutil
+import pytest
 
 from eval_pipeline.grading.executed import Executed
 from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import BadInput
 from eval_pipeline_tests.items import item, said, verdicts
 
 
@@ -56,6 +58,17 @@ def test_a_missing_program_is_not_the_outputs_fault(tmp_path):
     [error] = run(tmp_path, ["x"], command="no-such-program")
     assert isinstance(error, CallError)
     assert error.cause.startswith("cannot start no-such-program")
+
+
+def test_a_missing_script_is_bad_input(tmp_path):
+    with pytest.raises(BadInput, match=r"there is no file verify\.py"):
+        Executed(type="executed", command="{python} verify.py {file}").pin(tmp_path)
+
+
+def test_the_outputs_file_wins_over_a_suites_file_of_that_name(tmp_path):
+    (tmp_path / "answer.py").write_text("print(42)", encoding="utf-8")
+    [grade] = run(tmp_path, ["print(41)"], "42", command="{python} answer.py", file="answer.py")
+    assert said(grade) == 'failed: printed "41", expected "42"'
 
 
 def test_a_function_runs_the_output(tmp_path):
