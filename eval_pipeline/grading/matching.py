@@ -1,6 +1,7 @@
 """When a value from a system is the same as one from a label file, where everything may be text."""
 
 import json
+import math
 import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
@@ -51,7 +52,7 @@ def as_number(value: Any) -> Decimal | None:
         number = Decimal(str(value).strip())
     except InvalidOperation:
         return None
-    return number if number.is_finite() else None
+    return number if number.is_finite() and math.isfinite(number) else None
 
 
 def folded(value: Any, ignore_case: bool = True) -> str:

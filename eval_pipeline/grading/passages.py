@@ -7,6 +7,7 @@ from typing import Any
 
 from eval_pipeline.grading.mentions import BRACKETED, text_of
 from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.tables.documents import read_text
 
 _HEADING = re.compile(r"^#{1,6}[ \t]+(.+)$", re.M)
 
@@ -24,18 +25,15 @@ def read_sources(folder: Path, globs: list[str]) -> dict[str, str]:
         for path in paths:
             name = path.relative_to(folder).as_posix()
             try:
-                texts[name] = _read(path)
-            except (OSError, UnicodeError):
-                problems.append(Problem("cannot be read as text. Save it as plain text in UTF-8.", name))
+                texts[name] = read_text(path, name).replace("\r\n", "\n")
+            except BadInput as bad:
+                problems += bad.problems
+            # Read as text, a PDF would back nothing, and every true statement would be called invented.
+            if texts.get(name, "").startswith(("%PDF", "PK\x03\x04")):
+                problems.append(Problem("this is not a text file. Save its text as .txt or .md.", name))
     if problems:
         raise BadInput(*problems)
     return texts
-
-
-def _read(path: Path) -> str:
-    data = path.read_bytes()
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    return text.replace("\r\n", "\n")
 
 
 def name_of(citation: Any) -> str:

@@ -100,11 +100,11 @@ class ExpectedCalls(Check):
     reads_trace = True
 
     def grade(self, item: Item) -> Grade:
-        label = item.values["expected"]
+        label = parsed(item.values["expected"])
         if label is None:
             return no_label(self.expected)
         read = [_Wanted.read(entry) for entry in members(label, ",")]
-        broken_json = isinstance(parsed(label), str) and label.lstrip().startswith(("[", "{"))
+        broken_json = isinstance(label, str) and label.lstrip().startswith(("[", "{"))
         if None in read or broken_json:
             return Grade.ungraded(f"the label {shown(label)} is not a list of calls")
         wanted = [call for call in read if call and (not self.only or call.name in self.only)]

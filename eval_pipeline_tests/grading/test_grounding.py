@@ -75,8 +75,15 @@ def test_a_worked_out_figure_can_be_allowed():
     assert [check.grade(item("80 W", allow=total)).outcome for total in (80, None)] == ["passed", "failed"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_source_may_be_saved_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "manual.md").write_bytes("## 1.3 Heat\r\nThe café may reach 40 °C.\r\n".encode(encoding))
+    check = Citation(type="citation", files=["manual.md"], fact="fact")
+    assert said(check.grade(item("[1.3]", fact="40 °C", pinned=check.pin(tmp_path)))) == "passed"
+
+
 def test_files_that_are_missing_or_not_text_are_reported_together(tmp_path):
-    (tmp_path / "kb.pdf").write_bytes(b"%PDF\x80\x81")
+    (tmp_path / "kb.pdf").write_bytes(b"%PDF-1.4")
     with pytest.raises(BadInput) as raised:
         Grounded(type="grounded", what="urls", files=["kb.pdf", "docs/*"]).pin(tmp_path)
     assert [problem.file for problem in raised.value.problems] == ["kb.pdf", None]
