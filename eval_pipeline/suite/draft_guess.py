@@ -18,7 +18,8 @@ _LABELS = [
         r"(expected|gold|golden|true|correct|ideal|human|reference)( .*)?|ground ?truth|truth",
         r"labels?|target|y|class",
         r".* label|label .*|(is|has|should) .*",
-        r"answers?|category|intent|sentiment|verdict|topic|solution",
+        r"actual|answers?|solution",
+        r"category|intent|sentiment|verdict|topic",
     )
 ]
 _PREDICTION = re.compile(
@@ -27,7 +28,8 @@ _PREDICTION = re.compile(
 )
 _INPUT = re.compile(
     r"(.* )?(inputs?|texts?|questions?|query|prompt|instructions?|messages?|context|content|body|subject"
-    r"|title|sentence|premise|hypothesis|passage|document|choices|options|utterance|review)( ?\d+)?"
+    r"|title|sentence|premise|hypothesis|passage|document|choices|options|utterance|review"
+    r"|tweet|sms|email|ticket|description)( ?\d+)?"
 )
 _ABOUT_THE_LABEL = re.compile(
     r"(.* )?(notes?|comments?|explanation|rationale|reason|reasoning|source|annotator|labell?er|author|url"
@@ -89,7 +91,7 @@ def lacks_header(table: Table) -> bool:
 
 
 def _is_telling(words: str) -> bool:
-    return len(words.split()) < 4 and (words == "id" or any(p.fullmatch(words) for p in (_INPUT, _LABELS[1])))
+    return len(words.split()) < 3 and any(p.fullmatch(words) for p in (_INPUT, _ABOUT_THE_LABEL, _LABELS[1]))
 
 
 def _known(column: str, table: Table) -> str:
@@ -117,13 +119,13 @@ def _find_id(columns: list[str], values: dict[str, list[Any]]) -> str | None:
 def _find_label(columns: list[str], values: dict[str, list[Any]], has_input: bool) -> str | None:
     if len(columns) < (1 if has_input else 2):
         return None
-    unpredicted = [c for c in columns if not _PREDICTION.fullmatch(_words(c))]
+    unpredicted = [c for c in columns if not _PREDICTION.fullmatch(_words(c)) or _words(c) == "actual"]
     for pattern in _LABELS:
         for column in columns if pattern is _LABELS[0] else unpredicted:
             if pattern.fullmatch(_words(column)):
                 return column
     unnamed = [c for c in unpredicted if not _INPUT.fullmatch(_words(c))]
-    unnamed = [c for c in unnamed if not _ABOUT_THE_LABEL.fullmatch(_words(c)) or c.startswith("column_")]
+    unnamed = [c for c in unnamed if not _ABOUT_THE_LABEL.fullmatch(_words(c))]
     classed = [c for c in unnamed if len(_classes(values[c])) > 1 and _mostly_filled(values[c])]
     if classed:
         return min(reversed(classed), key=lambda column: len(_classes(values[column])))
@@ -131,7 +133,7 @@ def _find_label(columns: list[str], values: dict[str, list[Any]], has_input: boo
 
 
 def _find_inputs(columns: list[str], values: dict[str, list[Any]]) -> list[str]:
-    """Short columns of few values often give the label away, so they are inputs only if their name says so."""
+    """Short columns of few values often give the label away, so only their name makes them inputs."""
     usable = [c for c in columns if not _ABOUT_THE_LABEL.fullmatch(_words(c))]
     inputs = [c for c in usable if _INPUT.fullmatch(_words(c)) or _is_prose(values[c])]
     return inputs or usable or sorted(columns, key=lambda c: -sum(len(as_text(v)) for v in values[c]))[:1]

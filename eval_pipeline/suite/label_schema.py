@@ -58,7 +58,8 @@ def schema_problems(
             found = [
                 (
                     row,
-                    f'the rule "{rule}" is broken: {text} is {"NULL" if holds[row] is None else "false"}. Mend the row, or the rule.',
+                    f'the rule "{rule}" is broken: {text} is '
+                    f"{'NULL' if holds[row] is None else 'false'}. Mend the row, or the rule.",
                 )
                 for row in rows
             ]
@@ -115,5 +116,6 @@ def _explain(
         for value, n in _scarce(cells, column).items():
             yield (
                 None,
-                f'"{value}" has {counted(n, "case")}, and needs {column.min_per_value}. Add cases, or lower min_per_value.',
+                f'"{value}" has {counted(n, "case")}, and needs {column.min_per_value}. '
+                "Add cases, or lower min_per_value.",
             )

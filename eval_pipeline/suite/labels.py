@@ -12,11 +12,14 @@ from eval_pipeline.grading.engine import truth
 from eval_pipeline.grading.rows import case_frame
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, Problem, suggest
-from eval_pipeline.records.values import as_text, digest
+from eval_pipeline.records.values import as_text, digest, excerpt
+from eval_pipeline.suite.draft_guess import lacks_header
 from eval_pipeline.suite.label_schema import schema_problems
+from eval_pipeline.suite.label_spelling import columns_in_expressions, unify_spellings
 from eval_pipeline.suite.settings import Cases, Column
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.tables import cells
+from eval_pipeline.tables.decimals import use_decimal_points
 from eval_pipeline.tables.documents import read_text
 from eval_pipeline.tables.paths import inside
 from eval_pipeline.tables.read import read_table
@@ -39,18 +42,18 @@ def read_labels(suite: SuiteFile) -> Labels:
     """Raises `BadInput` only if the file cannot be read as a table at all."""
     settings = suite.settings.cases
     named = list(dict.fromkeys([*([settings.id] if settings.id else []), *settings.input, *settings.columns]))
-    table = read_table(suite.folder / settings.file, settings, name=settings.file, expect=[*named, "id"])
-    problems = [
-        Problem(f'there is no column "{name}". {suggest(name, table.columns)}', table.name, 1)
-        for name in named
-        if name not in table.columns
-    ]
+    id_column = id_column_of(settings)
+    expect = [*named, *columns_in_expressions(suite.settings, besides=named), *filter(None, [id_column])]
+    table = read_table(suite.folder / settings.file, settings, name=settings.file, expect=expect)
+    problems = [_absent(name, table, settings) for name in named if name not in table.columns]
     if not table.rows:
         problems.append(Problem("there are no cases. Add a row for each.", table.name))
-    id_column = settings.id or "id"
-    ids, notes = (
-        cells.as_ids(row[id_column] for row in table.rows) if id_column in table.columns else ([], [])
-    )
+    ids: list[str] = []
+    notes: list[str] = []
+    if id_column in table.columns:
+        ids, notes = cells.as_ids(row[id_column] for row in table.rows)
+    use_decimal_points(table, set(table.columns) - {id_column, *settings.columns})
+    notes += unify_spellings(table, suite.settings)
 
     declared = {
         name: _typed_values(column) for name, column in settings.columns.items() if name in table.columns
@@ -71,10 +74,30 @@ def read_labels(suite: SuiteFile) -> Labels:
     # A cell that could not be read is empty by now, which is no second mistake.
     spoiled = {(p.line, column) for p in unreadable for column in (p.column, None)}
     problems += unreadable + [p for p in found if (p.line, p.column) not in spoiled]
+    problems += _notes_behind(problems, table)
     problems.sort(key=lambda problem: (problem.file != table.name, problem.line or 0))
     return Labels(
         sorted(cases, key=lambda case: natural_order(case.id)), table.columns, table.notes + notes, problems
     )
+
+
+def id_column_of(settings: Cases) -> str:
+    """The column that holds the ids if the file has it. Empty under `id: null`, which asks for hashes."""
+    return settings.id or ("" if "id" in settings.model_fields_set else "id")
+
+
+def _absent(name: str, table: Table, settings: Cases) -> Problem:
+    remedy = suggest(name, [excerpt(column, 40) for column in table.columns])
+    if not settings.header and lacks_header(table):
+        remedy = "The first row looks like data. Name the columns in order, as in header: [label, text]."
+    return Problem(f'there is no column "{name}". {remedy}', table.name, table.header_line or 1)
+
+
+def _notes_behind(problems: list[Problem], table: Table) -> list[Problem]:
+    """The reader's notes about lines that have problems. A totals row explains its own empty cells."""
+    lines = {problem.line for problem in problems if problem.file == table.name}
+    about = [(note, int(line[1])) for note in table.notes if (line := re.match(r"line (\d+) ", note))]
+    return [Problem(note.replace(f"line {n}", "this", 1), table.name, n) for note, n in about if n in lines]
 
 
 def natural_order(case_id: str) -> tuple[list[Any], str]:
@@ -111,6 +134,8 @@ def _convert(table: Table, name: str, column: Column, settings: Cases) -> list[P
         day_first = cells.day_order(row[name] for row in table.rows)
     read = _reader(column, table.decimal_comma, day_first)
     spellings = {cells.fold(value): value for value in column.values or () if isinstance(value, str)}
+    # A spreadsheet or pandas writes the class 1 as 1.0.
+    spellings = {f"{key}.0": value for key, value in spellings.items() if key.isdigit()} | spellings
     problems = []
     for row, line in zip(table.rows, table.lines, strict=True):
         try:

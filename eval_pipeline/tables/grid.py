@@ -57,7 +57,8 @@ def grid_table(
         {column: cells[at] if at < len(cells) and cells[at].strip() else None for at, column in columns}
         for _, cells in body
     ]
-    return Table(name, [column for _, column in columns], records, [line for line, _ in body], notes=notes)
+    lines = [line for line, _ in body]
+    return Table(name, [column for _, column in columns], records, lines, False, notes, header_line)
 
 
 def find_header(rows: list[Row], expect: Sequence[str]) -> int:
@@ -73,7 +74,15 @@ def find_header(rows: list[Row], expect: Sequence[str]) -> int:
     start = full if full in below_gap and _are_names(head[full][1]) and filled[0] < usual - 1 else 0
     while start < full and _is_title(head[start][1], filled[start]):
         start += 1
+    if start == full - 1 and _names_groups(head[start][1], usual) and _are_names(head[full][1]):
+        return full
     return start
+
+
+def _names_groups(cells: list[str], width: int) -> bool:
+    """Whether a row is a few names with gaps between them, as above the columns of a two-row header."""
+    filled = [at for at, cell in enumerate(cells) if cell.strip()]
+    return len(filled) * 2 <= width and filled[-1] - filled[0] >= len(filled)
 
 
 def _is_title(cells: list[str], filled: int) -> bool:

@@ -19,3 +19,5 @@ class Table:
     """The file was saved where 1,5 means one and a half."""
     notes: list[str] = field(default_factory=list)
     """What the reader skipped or assumed, to be shown to the user."""
+    header_line: int | None = None
+    """The line that names the columns, if one does."""

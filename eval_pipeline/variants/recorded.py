@@ -1,22 +1,32 @@
 """The `recorded` variant."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import PrivateAttr
 
 from eval_pipeline.models.prices import Prices
+from eval_pipeline.records.case import Case
 from eval_pipeline.records.faults import CallError, NoAnswer
-from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.result import Answer
+from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_number
+from eval_pipeline.tables.decimals import use_decimal_points
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
 
 _ABOUT_THE_CALL = ("trace", "usage", "turns", "stop", "fallback", "steps", "seconds")
+_NO_ERROR = ("", "false", "0", "none", "null")
+"""What a script writes to a CSV for a call that had no error."""
+
+Endings = dict[str, list[Answer | CallError]]
+"""Each case's repeats, in order."""
 
 
 class RecordedVariant(ReadOptions, Variant):
@@ -27,20 +37,14 @@ class RecordedVariant(ReadOptions, Variant):
     file: str
     """Its path from the suite's folder."""
     id: str = "id"
-    """The column of case ids."""
+    """The column of case ids. In a file without one, rows are matched to cases by the input columns."""
     output: str = "output"
     """The column of outputs. In a file without it, the other columns are the output's fields."""
     repeat: str = "repeat"
     """The column that tells a case's repeats apart. They are taken in its order."""
 
     replays: ClassVar[bool] = True
-
-    def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
-        try:
-            self.endings(folder)
-        except BadInput as bad:
-            return [("file", str(problem)) for problem in bad.problems]
-        return []
+    _endings: Endings | None = PrivateAttr(default=None)
 
     def files(self, folder: Path) -> list[Path]:
         return [folder / self.file]
@@ -52,65 +56,109 @@ class RecordedVariant(ReadOptions, Variant):
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
         endings = self.endings(setting.folder)
 
+        def settled(answer: Answer) -> Answer:
+            priced = [setting.prices.priced(usage) for usage in answer.usage]
+            for usage in priced:
+                setting.purse.settle(0.0, usage)
+            return replace(answer, usage=priced)
+
         async def call(call: Call) -> Answer:
             repeats = endings.get(call.case_id, [])
             if call.repeat >= len(repeats):
                 raise NoAnswer
-            if isinstance(ending := repeats[call.repeat], CallError):
-                raise ending
-            priced = [setting.prices.priced(usage) for usage in ending.usage]
-            for usage in priced:
-                setting.purse.settle(0.0, usage)
-            return replace(ending, usage=priced)
+            if not isinstance(ending := repeats[call.repeat], CallError):
+                return settled(ending)
+            raise CallError(ending.cause, partial=ending.partial and settled(ending.partial))
 
         yield call
 
-    def endings(self, folder: Path) -> dict[str, list[Answer | CallError]]:
-        """Each case's repeats, in order. Raises `BadInput`."""
-        expect = [self.id, self.output, self.repeat, "error", *_ABOUT_THE_CALL]
-        table = read_table(folder / self.file, self, name=self.file, expect=expect)
-        needed = [
-            self.id,
-            *(getattr(self, key) for key in ("output", "repeat") if key in self.model_fields_set),
-        ]
-        if absent := [name for name in needed if name not in table.columns]:
-            columns = ", ".join(table.columns)
-            raise BadInput(
-                *(Problem(f'has no column "{name}". It has: {columns}.', self.file) for name in absent)
+    def held_repeats(self, folder: Path, cases: Sequence[Case]) -> dict[str, int]:
+        """How many repeats the file holds of each case that it has. Empty if it has no case twice."""
+        endings = self.endings(folder)
+        held = {case.id: len(endings[case.id]) for case in cases if case.id in endings}
+        return held if max(held.values(), default=0) > 1 else {}
+
+    def endings(self, folder: Path) -> Endings:
+        """What the file holds: as it was matched to the cases, or else by its ids. Raises `BadInput`."""
+        if self._endings is not None:
+            return self._endings
+        table = self.read(folder, self)
+        self._require(table, [self.id])
+        return self._collect(table, [[text] for text in as_ids(row[self.id] for row in table.rows)[0]], ())
+
+    def read(self, folder: Path, options: ReadOptions, also: Sequence[str] = ()) -> Table:
+        """The file. `also` holds further columns whose spelling the suite knows. Raises `BadInput`."""
+        expect = [*also, self.id, self.output, self.repeat, "error", *_ABOUT_THE_CALL]
+        table = read_table(folder / self.file, options, name=self.file, expect=expect)
+        self._require(
+            table, [getattr(self, key) for key in ("output", "repeat") if key in self.model_fields_set]
+        )
+        return table
+
+    def matched(self, table: Table, cases_of_rows: Sequence[Sequence[str]], keys: Sequence[str]) -> Self:
+        """A copy that replays each row for the given case ids. The `keys` are no part of an answer."""
+        copy = self.model_copy()
+        copy._endings = self._collect(table, cases_of_rows, keys)
+        return copy
+
+    def _require(self, table: Table, names: Sequence[str]) -> None:
+        problems = [
+            Problem(
+                f'there is no column "{n}". {suggest(n, table.columns)}', self.file, table.header_line or 1
             )
-        found: dict[str, dict[int, Answer | CallError]] = {}
+            for n in names
+            if n not in table.columns
+        ]
+        if problems:
+            raise BadInput(*problems)
+
+    def _collect(self, table: Table, cases_of_rows: Sequence[Sequence[str]], keys: Sequence[str]) -> Endings:
+        found: dict[str, dict[int, tuple[int, Answer | CallError]]] = {}
         problems = []
-        for case_id, row, line in zip(
-            as_ids(row[self.id] for row in table.rows)[0], table.rows, table.lines, strict=True
-        ):
+        left_out = {self.id, self.repeat, *keys} - {self.output}
+        use_decimal_points(table, set(table.columns) - left_out - set(_ABOUT_THE_CALL))
+        for case_ids, row, line in zip(cases_of_rows, table.rows, table.lines, strict=True):
             try:
                 repeat = 0 if row.get(self.repeat) is None else as_int(row[self.repeat])
-                if not case_id or repeat in found.setdefault(case_id, {}):
-                    raise ValueError(
-                        f'the id "{case_id}" is empty or used before. For repeats, add a column `repeat`.'
-                    )
-                found[case_id][repeat] = self._ending(row, table)
+                ending = self._ending({name: row[name] for name in row if name not in left_out}, table)
+                for case_id in case_ids:
+                    if not case_id:
+                        raise ValueError("the id is empty. Give every row the id of its case.")
+                    first = found.setdefault(case_id, {}).setdefault(repeat, (line, ending))
+                    if first[1] is not ending:
+                        raise ValueError(
+                            f'duplicate id "{excerpt(case_id, 50)}": that case has a row on line {first[0]}. '
+                            "Remove one, or tell them apart in a column `repeat`."
+                        )
             except ValueError as error:
                 problems.append(Problem(str(error), self.file, line))
         if problems:
             raise BadInput(*problems)
-        return {case_id: [repeats[n] for n in sorted(repeats)] for case_id, repeats in found.items()}
+        return {case_id: [repeats[n][1] for n in sorted(repeats)] for case_id, repeats in found.items()}
 
     def _ending(self, row: dict[str, Any], table: Table) -> Answer | CallError:
         if self.output not in row:
-            return Answer({name: value for name, value in row.items() if name not in (self.id, self.repeat)})
-        if row.get("error"):
-            return CallError(str(row["error"]))
-        readers = {
+            return Answer(row)
+        readers: dict[str, Callable[[Any], Any]] = {
             "stop": str,
             "fallback": as_bool,
             "steps": as_int,
             "seconds": lambda cell: as_number(cell, table.decimal_comma),
         }
-        parts = {n: readers.get(n, as_json)(row[n]) for n in _ABOUT_THE_CALL if row.get(n) is not None}  # type: ignore[operator]
+        parts = {}
+        for name in _ABOUT_THE_CALL:
+            try:
+                if name != self.output and row.get(name) is not None:
+                    parts[name] = readers.get(name, as_json)(row[name])
+            except ValueError as error:
+                raise ValueError(
+                    f"in {name}, {error} If the column means something else, rename it."
+                ) from None
         if isinstance(parts.get("usage"), dict):
             parts["usage"] = [parts["usage"]]
         try:
-            return Answer.from_json({**parts, "output": row[self.output]})
+            answer = Answer.from_json({**parts, "output": row[self.output]})
         except (TypeError, KeyError, ValueError, AttributeError) as error:
             raise ValueError(f"the trace, usage or stop is not in the documented shape ({error}).") from None
+        cause = as_text(row.get("error") or None)
+        return answer if cause.lower() in _NO_ERROR else CallError(cause, partial=answer if parts else None)

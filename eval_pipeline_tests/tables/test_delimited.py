@@ -120,3 +120,7 @@ def test_a_long_cell_is_read_up_to_the_limit(read):
 def test_unusable_options_are_refused(options):
     with pytest.raises(ValidationError):
         ReadOptions(**options)
+
+
+def test_group_names_above_the_header_are_skipped(read):
+    assert read("Case,,Labels,\nid,text,a,b\n1,x,y,z\n").columns == ["id", "text", "a", "b"]
