@@ -1,0 +1,47 @@
+"""The JSON Schema of suite.yaml, for editors."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from eval_pipeline.suite.settings import SuiteSettings
+from eval_pipeline.suite.suite_file import FILE
+
+SCHEMA_FILE = "suite.schema.json"
+MODELINE = f"# yaml-language-server: $schema={SCHEMA_FILE}"
+
+
+class _AsWritten(GenerateJsonSchema):
+    """Allows the short forms that the settings accept, so that an editor marks no valid file."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number"]}
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        full = super().function_before_schema(schema)
+        if full.get("type") == ["string", "number"]:
+            return full | {"type": ["string", "number", "boolean"]}
+        if full.get("type") == "array":
+            return {"anyOf": [full, full.get("items", {}), {"type": "null"}]}
+        # An optional section, as `schedule` is, may be given as its one required text.
+        return {"anyOf": [full, {"type": "string" if "anyOf" in full else "null"}]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def suite_schema() -> dict[str, Any]:
+    """The schema. It knows keys and their types; `check` finds the rest."""
+    schema = SuiteSettings.model_json_schema(schema_generator=_AsWritten)
+    return {"$schema": _AsWritten.schema_dialect, **schema, "title": FILE}
+
+
+def write_schema(folder: Path) -> None:
+    """Writes the schema beside a suite.yaml, and points that file's first line at it."""
+    (folder / SCHEMA_FILE).write_text(json.dumps(suite_schema()) + "\n", encoding="utf-8")
+    text = (folder / FILE).read_text(encoding="utf-8")
+    if "yaml-language-server" not in text:
+        (folder / FILE).write_text(f"{MODELINE}\n{text}", encoding="utf-8")
