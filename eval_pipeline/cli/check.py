@@ -6,33 +6,36 @@ import click
 
 from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.records.values import counted
+from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.store.annotations import read_annotations
+from eval_pipeline.suite.hygiene import doubts
 from eval_pipeline.suite.load import load_suite
+
+_MOST_CLASSES = 200
 
 
 @click.command()
 @suite_argument
 @json_option
 def command(suite: Path, as_json: bool) -> None:
-    """Validate SUITE's suite.yaml, labels and annotations, and count its classes. Nothing is called."""
+    """Validate SUITE's suite.yaml, labels and annotations, and count its classes. Nothing is called.
+
+    It warns of near-duplicates, conflicting labels, labels made by a model, and personal data or secrets.
+    """
     loaded = load_suite(suite)
     if problems := read_annotations(loaded.folder)[1]:
         raise BadInput(*problems)
-    counts = loaded.class_counts()
+    counts, doubtful = loaded.class_counts(), doubts(loaded)
     if as_json:
-        print_json(
-            {
-                "ok": True,
-                "suite": loaded.name,
-                "cases": len(loaded.cases),
-                "classes": counts,
-                "notes": loaded.notes,
-            }
-        )
+        summary = {"ok": True, "suite": loaded.name, "cases": len(loaded.cases), "classes": counts}
+        print_json({**summary, "notes": loaded.notes, "warnings": [vars(doubt) for doubt in doubtful]})
         return
     for note in loaded.notes:
-        say(f"{loaded.settings.cases.file}: {note}")
+        say(note)
+    for doubt in doubtful:
+        say(f"Warning: {loaded.settings.cases.file}: {doubt.message}", "yellow")
     show(f"{loaded.name} is valid: {counted(len(loaded.cases), 'case')}", "bold")
     for column, classes in counts.items():
-        show(f"{column}: " + ", ".join(f"{name} {n}" for name, n in classes.items()))
+        listed = [f"{excerpt(name, 60)} {n}" for name, n in list(classes.items())[:_MOST_CLASSES]]
+        more = f", and {len(classes) - len(listed):,} more" if len(classes) > len(listed) else ""
+        show(f"{column}: {', '.join(listed)}{more}")

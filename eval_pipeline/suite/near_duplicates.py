@@ -1,4 +1,4 @@
-"""Cases whose inputs are nearly the same, found by MinHash in time that grows with the text, not its square."""
+"""Cases whose inputs are nearly the same, found by MinHash without comparing every pair."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,9 @@ _BANDS, _BAND_WIDTH = 10, 4
 _MOST_PAIRS = 50_000
 """Texts made from one template are all somewhat alike, so only the likeliest pairs are compared."""
 _CHUNK_CHARACTERS = 100_000
+_SHORT = 60
+"""In a text shorter than this, another number makes another question."""
+_NUMBER = re.compile(r"\d+")
 _PUNCTUATION = re.compile(r"[.,!?;:'\"’“”…]+(?= |$)|['\"’“]")
 
 
@@ -46,6 +49,8 @@ def near_duplicates(inputs: Sequence[Sequence[str]]) -> list[list[int]]:
 def _alike(a: str, b: str) -> bool:
     if a == b:
         return True
+    if min(len(a), len(b)) < _SHORT and _NUMBER.findall(a) != _NUMBER.findall(b):
+        return False
     first, second = ({text[at : at + _RUN] for at in range(max(1, len(text) - _RUN + 1))} for text in (a, b))
     return len(first & second) >= SIMILARITY * len(first | second)
 

@@ -1,10 +1,12 @@
 """Emails, phone numbers, card numbers and keys in a text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+from typing import Any
 
 REGIONS = ("US", "GB", "SG", "IN", "AU", "FR")
 """Whose numbers are known without a country code, or a word such as "call" before them."""
@@ -28,8 +30,10 @@ class Finding:
     end: int
 
 
+_SHORTEST = len("a@b.cd")
 _EMAIL = re.compile(r"(?<![\w.%+-])[\w.%+-]{1,64}@(?:[^\W_][\w-]{0,62}\.){1,8}[A-Za-z]{2,24}(?![A-Za-z])")
-_KEY_HINT = re.compile(r"[-_=:.]|AKIA|ASIA|AIza|Bearer")
+_KEY_HINT = re.compile(r"[-_]|AKIA|ASIA|AIza|eyJ")
+_KEY_COLUMN = re.compile(r"(?:api[ _-]?key|password|client[_-]?secret|access[_-]?token)$", re.IGNORECASE)
 _KEY = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\:,]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
     r"|(?<![\w-])(?:sk-(?=[\w-]*[0-9A-Z])[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|(?:AKIA|ASIA)[0-9A-Z]{16}\b"
@@ -76,9 +80,40 @@ def find_private(text: str, regions: Sequence[str] = REGIONS, column: str = "") 
     return apart
 
 
+def scrubbed(value: Any, found: Counter[Kind], regions: Sequence[str] = REGIONS, column: str = "") -> Any:
+    """The JSON value with [EMAIL], [PHONE], [CARD] and [KEY] for what is private, counted in `found`."""
+    if isinstance(value, list):
+        return [scrubbed(item, found, regions, column) for item in value]
+    if isinstance(value, dict):
+        clean: dict[str, Any] = {}
+        for key, item in value.items():
+            name = scrubbed(key, found, regions)
+            clean[f"{name} {len(clean)}" if name in clean else name] = scrubbed(item, found, regions, key)
+        return clean
+    if not isinstance(value, str | int) or not (findings := find_private(str(value), regions, column)):
+        return value
+    text, parts, end = str(value), [], 0
+    for finding in findings:
+        parts += [text[end : finding.start], f"[{finding.kind.name}]"]
+        found[finding.kind] += 1
+        end = finding.end
+    return "".join(parts) + text[end:]
+
+
+def kinds_in(value: Any, column: str = "") -> list[Kind]:
+    """The kinds of private data anywhere in a JSON value."""
+    if value is None or (isinstance(value, str) and len(value) < _SHORTEST):
+        return []
+    found: Counter[Kind] = Counter()
+    scrubbed(value, found, column=column)
+    return list(found)
+
+
 def _candidates(text: str, regions: tuple[str, ...], column: str) -> Iterator[Finding]:
     if _KEY_HINT.search(text):
         yield from (Finding(Kind.KEY, *match.span()) for match in _KEY.finditer(text))
+    if column and _KEY_COLUMN.search(column) and re.fullmatch(r"(?!\[KEY])\S{6,}", text):
+        yield Finding(Kind.KEY, 0, len(text))
     if ":" in text or "=" in text or "earer " in text:
         for match in _NAMED_KEY.finditer(text):
             yield Finding(Kind.KEY, *match.span(match.lastindex or 0))
