@@ -1,30 +1,96 @@
 """`eval-pipeline report`."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, suite_argument
+from eval_pipeline.cli.output import console, json_option, print_json, say, show, suite_argument
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.report.report import Report
 from eval_pipeline.report.terminal import print_report
-from eval_pipeline.suite.suite_file import read_suite_file
+from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.destinations import refuse_overwriting
 from eval_pipeline.workflow.reporting import build_report
+
+if TYPE_CHECKING:
+    from eval_pipeline.report.comparison import Comparison
+
+_STDOUT = Path("-")
 
 
 @click.command()
 @suite_argument
 @click.argument("run", required=False)
-@click.option("--gate", is_flag=True, help="Exit as `run --gate` would.")
+@click.option("--against", metavar="RUN", help="Include the comparison with this run, or a pinned baseline.")
+@click.option("--html", type=Path, metavar="FILE", help="Write one page that opens offline.")
+@click.option("--markdown", type=Path, metavar="FILE", help="Write Markdown, for a pull request or a README.")
+@click.option("--junit", type=Path, metavar="FILE", help="Write JUnit XML: a test for each case and gate.")
+@click.option(
+    "--gate", is_flag=True, help="Exit as `run --gate` would; with --against, also 1 if it is worse."
+)
 @json_option
-def command(suite: Path, run: str | None, gate: bool, as_json: bool) -> None:
-    """Show the report of RUN, with today's decisions. Nothing is called.
+def command(
+    suite: Path, run: str | None, against: str | None, gate: bool, as_json: bool, **formats: Path | None
+) -> None:
+    """Show the report of RUN, with today's decisions, or write it to files. Nothing is called.
 
     RUN is a run's name, or a variant's name for its latest run. By default it is the suite's latest.
+    A FILE of - is standard output.
     """
-    report = build_report(Analysis.of_run(read_suite_file(suite), run))
+    file, wanted = read_suite_file(suite), {name: path for name, path in formats.items() if path}
+    if as_json and _STDOUT in wanted.values():
+        raise BadInput("Under --json, standard output holds only JSON. Name a file in place of -.")
+    refuse_overwriting(file, list(wanted.values()))
+    analysis = Analysis.of_run(file, run)
+    report = build_report(analysis)
+    comparison = None if against is None else _compare(file, against, analysis)
+    if wanted:
+        _write(wanted, file, analysis, report, comparison)
     if as_json:
-        print_json(report.to_json())
-    else:
-        print_report(report, console())
+        print_json(report.to_json() | ({"comparison": comparison.to_json()} if comparison else {}))
+    elif not wanted:
+        _print(report, comparison, gate)
     if gate:
-        raise SystemExit(report.exit_code(gate=True))
+        codes = {report.exit_code(gate), comparison.exit_code(gate) if comparison else 0}
+        raise SystemExit(1 if 1 in codes else max(codes))
+
+
+def _compare(file: SuiteFile, against: str, analysis: Analysis) -> "Comparison":
+    from eval_pipeline.suite.load import load_suite
+    from eval_pipeline.workflow.comparing import compare_runs
+
+    return compare_runs(load_suite(file.folder), against, analysis.view.run)
+
+
+def _print(report: Report, comparison: "Comparison | None", gate: bool) -> None:
+    print_report(report, console())
+    if comparison:
+        from eval_pipeline.report.comparison_terminal import print_comparison
+
+        show("")
+        print_comparison(comparison, console(), gate)
+
+
+def _write(
+    wanted: dict[str, Path],
+    file: SuiteFile,
+    analysis: Analysis,
+    report: Report,
+    comparison: "Comparison | None",
+) -> None:
+    from eval_pipeline.report.files import write_files
+    from eval_pipeline.workflow.sharing import full_report
+
+    full = full_report(file, analysis, report, comparison)
+    texts = {
+        path: getattr(import_module(f"eval_pipeline.report.{name}"), f"report_{name}")(full)
+        for name, path in wanted.items()
+    }
+    if _STDOUT in texts:
+        click.echo(texts.pop(_STDOUT), nl=False)
+    write_files(texts)
+    for path in texts:
+        say(f"Wrote the report of {report.run.name} to {path}.")

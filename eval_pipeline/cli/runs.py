@@ -1,46 +1,94 @@
 """`eval-pipeline runs`."""
 
-from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 
 import click
 
 from eval_pipeline.cli.output import console, json_option, print_json, show, suite_argument
-from eval_pipeline.report.report_json import run_json
+from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.history_terminal import print_history
 from eval_pipeline.report.terminal_parts import table
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs
-from eval_pipeline.suite.suite_file import read_suite_file
-from eval_pipeline.workflow.reporting import case_counts
-from eval_pipeline.workflow.view import RunView, Scope
+from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
+from eval_pipeline.workflow.history import history_of
+from eval_pipeline.workflow.pruning import DEFAULT_KEEP, prune
 
 
 @click.command()
 @suite_argument
+@click.option("--metric", "metrics", multiple=True, help="Show this, not pass_rate. May be repeated.")
+@click.option("--variant", help="Only this variant's runs.")
+@click.option("--prune", "pruning", is_flag=True, help="Remove old runs that nothing needs.")
+@click.option(
+    "--keep",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"With --prune: keep each variant's N latest runs. By default {DEFAULT_KEEP}.",
+)
+@click.option(
+    "--older-than", type=click.FloatRange(0), metavar="DAYS", help="With --prune: keep younger runs."
+)
+@click.option("--dry-run", is_flag=True, help="With --prune: only say what would be removed.")
 @json_option
-def command(suite: Path, as_json: bool) -> None:
-    """List SUITE's runs, newest first."""
+def command(
+    suite: Path,
+    metrics: tuple[str, ...],
+    variant: str | None,
+    pruning: bool,
+    keep: int | None,
+    older_than: float | None,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """List SUITE's runs, newest first, with their metrics, modes, cost and what changed."""
     file, store = read_suite_file(suite), open_store()
     with store.reading() as connection:
         runs = list_runs(connection, file.name)
-    counts = [case_counts(RunView.stored(store, file, Scope.whole(store, run))) for run in runs]
+    variants = dict.fromkeys([*file.settings.variants, *(run.variant for run in runs)])
+    if variant is not None and variant not in variants:
+        raise BadInput(f'{file.name} has no variant "{variant}". {suggest(variant, variants)}')
+    if pruning:
+        _prune(file, variant, keep or DEFAULT_KEEP, older_than or 0, dry_run, as_json)
+        return
+    if keep or dry_run or older_than is not None:
+        raise BadInput("--keep, --older-than and --dry-run say how to prune. Add --prune.")
+    history = history_of(store, file, [run for run in runs if variant in (None, run.variant)])
+    known = dict.fromkeys(name for point in history.points for name in point.metrics)
+    if unknown := [name for name in metrics if known and name not in known]:
+        raise BadInput(*(f'No run has a metric "{name}". {suggest(name, known)}' for name in unknown))
     if as_json:
-        print_json([{**run_json(run), "cases": asdict(n)} for run, n in zip(runs, counts, strict=True)])
-    elif not runs:
-        show(f"{file.name} has no runs yet. Make one with `eval-pipeline run`.")
+        print_json([point.to_json() for point in reversed(history.points)])
+    elif history.points:
+        print_history(history, metrics or ["pass_rate"], console())
     else:
-        rows = [
-            [
-                run.name + " (stub)" * run.stub + " (mixed)" * run.mixed,
-                run.variant,
-                f"{datetime.fromtimestamp(run.created):%Y-%m-%d %H:%M}",
-                f"{n.ok}/{n.total}",
-                n.errored,
-                ", ".join(run.changes),
-            ]
-            for run, n in zip(runs, counts, strict=True)
-        ]
-        console().print(
-            table(["Run", "Variant", "Started", "Done", "Errored", "Since its parent"], rows, [3, 4])
+        show(f"{variant or file.name} has no runs yet. Make one with `eval-pipeline run`.")
+
+
+def _prune(
+    file: SuiteFile, variant: str | None, keep: int, days: float, dry_run: bool, as_json: bool
+) -> None:
+    fates = prune(open_store(), file, keep=keep, older_than_days=days, variant=variant, dry_run=dry_run)
+    removed = [fate for fate in fates if not fate.kept_because]
+    if as_json:
+        print_json(
+            {
+                "dry_run": dry_run,
+                "removed": [{"run": fate.run.name, "results": fate.results} for fate in removed],
+                "kept": [{"run": f.run.name, "because": f.kept_because} for f in fates if f.kept_because],
+            }
         )
+        return
+    verb = "would remove" if dry_run else "removed"
+    rows = [
+        [fate.run.name, "kept" if fate.kept_because else verb, "; ".join(fate.kept_because)] for fate in fates
+    ]
+    if rows:
+        console().print(table(["", "", ""], rows))
+    results = counted(sum(fate.results for fate in removed), "result")
+    kept = len(fates) - len(removed)
+    show(
+        f"{verb.capitalize()} {counted(len(removed), 'run')} with {results}, and kept {kept:,}. "
+        "Judges' verdicts, proposals and annotations stay."
+    )

@@ -1,0 +1,35 @@
+"""`eval-pipeline export`."""
+
+from pathlib import Path
+
+import click
+
+from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.files import write_files
+from eval_pipeline.report.table_files import format_of
+from eval_pipeline.suite.suite_file import read_suite_file
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.destinations import refuse_overwriting
+from eval_pipeline.workflow.exporting import export_columns
+
+
+@click.command()
+@suite_argument
+@click.argument("run", required=False)
+@click.option("--out", required=True, type=Path, metavar="FILE", help="A .csv, .jsonl or .parquet file.")
+@json_option
+def command(suite: Path, run: str | None, out: Path, as_json: bool) -> None:
+    """Write a row for each result of RUN, with its case, output, grades and mode. Nothing is called."""
+    file, encode = read_suite_file(suite), format_of(out)
+    refuse_overwriting(file, [out])
+    analysis = Analysis.of_run(file, run)
+    columns = export_columns(analysis)
+    write_files({out: encode(columns)})
+    name, rows = analysis.view.run.name, len(columns["case_id"])
+    missing = len(analysis.view.rows) - rows
+    if as_json:
+        print_json({"run": name, "out": str(out), "rows": rows, "missing": missing, "columns": list(columns)})
+    else:
+        left_out = f" The {missing:,} still missing have no row." if missing else ""
+        show(f"Wrote {counted(rows, 'result')} of {name} to {out}.{left_out}")

@@ -1,0 +1,149 @@
+"""What a shared comparison shows, the same in HTML and in Markdown. All of it is plain text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from eval_pipeline.grading.changes import Change, Verdict
+from eval_pipeline.records.values import counted
+from eval_pipeline.report import comparison_phrases as say
+from eval_pipeline.report.comparison import Comparison, Lineup
+from eval_pipeline.report.metric_choice import is_main
+from eval_pipeline.report.phrases import dollars, duration, number, some
+
+LINEUP_HEADERS = (
+    "Run",
+    "Pass rate",
+    "95% interval",
+    "Change",
+    "Interval",
+    "Verdict",
+    "Cost per 1,000",
+    "Latency",
+)
+_MOST_ROWS = 8
+_CORRECTED = "Intervals are widened for their number."
+
+
+@dataclass(frozen=True)
+class ChangeTable:
+    title: str
+    main: list[tuple[str, Change]]
+    others: list[tuple[str, Change]]
+    """Those that did not move, or that moved least clearly."""
+    note: str
+
+    def reach(self, change: Change) -> float:
+        """How far from 0 the scale of its bar goes. Rates share one scale, and so do counts."""
+        alike = [c for _, c in self.main + self.others if c.unit == change.unit != "number"] or [change]
+        return max(abs(end or 0) for c in alike for end in (c.low, c.high, c.delta))
+
+
+def change_tables(c: Comparison) -> list[ChangeTable]:
+    named = {"pass_rate", c.target, *(gate.metric for gate in c.gates)}
+
+    def table(
+        title: str, changes: Iterable[tuple[str, Change]], note: str = "", whole: bool = False
+    ) -> ChangeTable:
+        known = [(name, change) for name, change in changes if change.n]
+        clear = {name for name, change in known if change.verdict in (Verdict.BETTER, Verdict.WORSE)}
+        moved = [name for name, change in known if change.delta]
+        moved += [name for name, change in known if whole and not change.delta]
+        first = (
+            named
+            | clear
+            | set([name for name in moved if name not in clear][: max(0, _MOST_ROWS - len(clear))])
+        )
+        main = [row for row in known if row[0] in first]
+        return ChangeTable(title, main, [row for row in known if row[0] not in first], note)
+
+    modes = [(n, mode.change) for n, mode in c.modes.items() if mode.change.a or mode.change.b or n in named]
+    unbacked = any(change.verdict is None for _, change in modes)
+    scores = [
+        (name, change)
+        for name, change in c.metrics.items()
+        if name not in (*c.of_classes, *say.EFFORT) and (name in named or is_main(name, c.metrics))
+    ]
+    tables = [
+        table("Metrics", scores, whole=True),
+        table(
+            "Modes, in cases",
+            modes,
+            "A mode gets a verdict once a check counts it, or both runs are reviewed alike." * unbacked,
+            whole=True,
+        ),
+        table("Failure types, in cases", c.failure_types.items(), _CORRECTED),
+        table("Classes", (row for row in c.metrics.items() if row[0] in c.of_classes), _CORRECTED),
+        table("Slices", ((f"{n} = {v}", d) for n, of in c.slices.items() for v, d in of.items()), _CORRECTED),
+        table("Cost and effort", ((name, c.metrics[name]) for name in say.EFFORT if name in c.metrics)),
+    ]
+    return [table for table in tables if table.main or table.others]
+
+
+def findings(c: Comparison) -> list[str]:
+    """What follows the headline: what these cases can detect, and all that is better or worse."""
+    lines = [note for note in [say.power_note(*say.leading(c))] if note]
+    listed = [row for table in change_tables(c) for row in table.main]
+    better, worse = (
+        list(dict.fromkeys(name for name, change in rows if change.verdict is verdict))
+        for rows, verdict in ((listed, Verdict.BETTER), (say.all_changes(c), Verdict.WORSE))
+    )
+    if better:
+        lines.append(f"Better: {some(better, 8)}.")
+    if c.paired:
+        lines.append(f"Worse: {some(worse, 8)}." if worse else "Nothing is shown to be worse.")
+    return lines
+
+
+def case_lists(c: Comparison) -> dict[str, list[str]]:
+    """By title, without the empty ones. A broken case says what goes wrong, and a flaky one says so."""
+    flaky = set(c.flaky)
+
+    def described(case: str) -> str:
+        marks = [mark for mark in (c.reasons.get(case), "flaky" if case in flaky else None) if mark]
+        return f"{case} ({', '.join(marks)})" if marks else case
+
+    lists = {
+        "Broken": c.broken,
+        "Fixed": c.fixed,
+        "Fail more often": c.worsened,
+        "Fail less often": c.improved,
+    }
+    return {title: [described(case) for case in ids] for title, ids in lists.items() if ids}
+
+
+def caveats(c: Comparison) -> list[str]:
+    unpaired = [
+        f"Not paired, {counted(len(ids), 'case')} {why}: {some(ids)}." for why, ids in c.unpaired.items()
+    ]
+    return [*map(say.noise_note, c.noise), *unpaired, *c.warnings]
+
+
+def lineup_rows(lineup: Lineup) -> list[list[str]]:
+    """Under `LINEUP_HEADERS`."""
+    rows = []
+    for one, comparison in zip(lineup.contenders, [None, *lineup.comparisons], strict=True):
+        value, low, high = (
+            number(n, "rate") for n in (one.pass_rate.value, one.pass_rate.low, one.pass_rate.high)
+        )
+        change = say.cells(*say.leading(comparison))[2:] if comparison else ["", "", ""]
+        cost = "unknown" if one.cost is None else dollars(one.cost * 1000)
+        seconds = "–" if one.seconds is None else duration(one.seconds)
+        rows.append([one.run.name, value, f"{low} to {high}", *change, cost, seconds])
+    return rows
+
+
+def lineup_notes(lineup: Lineup) -> list[str]:
+    first, name = lineup.contenders[0].run.name, say.leading(lineup.comparisons[0])[0]
+    notes = [
+        f"On the {counted(lineup.cases, 'case')} graded in all. Changes are in {name}, against {first}, "
+        f"and corrected for {len(lineup.comparisons)} comparisons."
+    ]
+    notes += [
+        f"{one.beaten_by} costs no more than {one.run.name} and passed no less."
+        for one in lineup.contenders
+        if one.beaten_by
+    ]
+    for comparison in lineup.comparisons:
+        notes += [f"{comparison.b.name}: {broke}" for broke in [say.what_broke(comparison)] if broke]
+        notes += caveats(comparison)
+    return list(dict.fromkeys(notes))

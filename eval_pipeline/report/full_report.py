@@ -1,0 +1,65 @@
+"""A report with all that a reader needs who has no access to the store."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from eval_pipeline.records.result import Trace
+from eval_pipeline.records.values import as_text
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.history import History
+from eval_pipeline.report.report import Report
+from eval_pipeline.triage.failures import Failure
+from eval_pipeline.triage.findings import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Exhibit:
+    """A result that counts towards the ranking."""
+
+    failure: Failure
+    finding: Finding
+    wrong_step: int | None
+    """The step of its trace that a person marked, from 1."""
+
+    @property
+    def question(self) -> object:
+        """The case's inputs, without the name of a lone one."""
+        inputs = self.failure.inputs
+        return next(iter(inputs.values())) if len(inputs) == 1 else " · ".join(map(as_text, inputs.values()))
+
+    def reason(self, check: str | None = None) -> str:
+        """Why it counts: what `check` said if it failed, or else its first failed check, or a note."""
+        reasons = self.failure.reasons
+        return reasons.get(check or "") or next(
+            iter([*reasons.values(), *self.finding.notes, self.failure.type])
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class CaseVerdict:
+    case_id: str
+    outcome: str
+    """passed, failed, ungraded or n/a; or errored or missing."""
+    reason: str
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class FullReport:
+    report: Report
+    exhibits: list[Exhibit]
+    """In the order of the ranking."""
+    verdicts: list[CaseVerdict]
+    traces: Callable[[Sequence[int]], Mapping[int, Trace]]
+    history: Callable[[], History]
+    """Read only when needed, like the traces."""
+    comparison: Comparison | None = None
+
+    def examples(self, mode: str, most: int) -> list[Exhibit]:
+        """Of distinct cases: first the confirmed ones, and among those the ones that show nothing else."""
+        shown = [exhibit for exhibit in self.exhibits if mode in exhibit.finding.modes]
+        shown.sort(key=lambda e: (mode not in e.finding.confirmed, len(e.finding.modes)))
+        firsts: dict[str, Exhibit] = {}
+        for exhibit in shown:
+            firsts.setdefault(exhibit.failure.case_id, exhibit)
+        return list(firsts.values())[:most]

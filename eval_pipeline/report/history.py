@@ -1,0 +1,80 @@
+"""A suite's runs over time."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from eval_pipeline.grading.metric import Metric
+from eval_pipeline.records.run import Run
+from eval_pipeline.report.report import CaseCounts, Cost
+from eval_pipeline.report.report_json import cost_json, run_json
+
+
+@dataclass(frozen=True)
+class ModeCount:
+    count: int
+    confirmed: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What history keeps of one run. A stub's has no metrics and no modes."""
+
+    cases: CaseCounts
+    metrics: dict[str, Metric]
+    modes: dict[str, ModeCount]
+    """Failure types, for a suite without modes."""
+    cost: Cost
+    labels: str
+    """A hash of the cases that it was graded on, as `checks` is of the checks."""
+    checks: str
+
+
+@dataclass(frozen=True)
+class Point(Summary):
+    run: Run
+    system_changes: list[str]
+    """In the prompt, model or source, since the previous run of its line."""
+    grading_changes: list[str]
+    """In the labels or checks, so that a step in the trend may not be the system's."""
+
+    @property
+    def complete(self) -> bool:
+        return self.cases.ok == self.cases.total
+
+    @property
+    def changes(self) -> list[str]:
+        return self.system_changes + self.grading_changes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **run_json(self.run),
+            "cases": asdict(self.cases),
+            "in_trend": not self.run.stub,
+            "metrics": {name: metric.to_json() for name, metric in self.metrics.items()},
+            "modes": {name: asdict(mode) for name, mode in self.modes.items()},
+            "cost": cost_json(self.cost),
+            "system_changes": self.system_changes,
+            "grading_changes": self.grading_changes,
+        }
+
+
+@dataclass(frozen=True)
+class History:
+    points: list[Point]
+    """Oldest first."""
+    left_out: int = 0
+    """Other runs that are stored."""
+
+    @property
+    def trend(self) -> list[Point]:
+        return [point for point in self.points if not point.run.stub]
+
+    @property
+    def modes(self) -> list[str]:
+        """Those of the latest run first, in the order of its ranking."""
+        return list(dict.fromkeys(mode for point in reversed(self.trend) for mode in point.modes))
+
+
+def line_of(run: Run) -> str:
+    """Runs that follow on from each other share this: the variant, and the model that `--model` gave it."""
+    return f"{run.variant} ({run.model})" if run.model else run.variant

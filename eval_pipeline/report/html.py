@@ -1,0 +1,110 @@
+"""Reports and comparisons as one HTML file each, which loads nothing else."""
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.report import (
+    bar_charts,
+    class_charts,
+    comparison_phrases,
+    comparison_tables,
+    judges,
+    metric_choice,
+    phrases,
+    trend_charts,
+)
+from eval_pipeline.report.comparison import Comparison, Lineup
+from eval_pipeline.report.full_report import FullReport
+from eval_pipeline.report.html_failures import PAGE, list_failures, tags_of
+
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
+
+
+def report_html(full: FullReport) -> str:
+    report, history = full.report, full.history()
+    entry = _environment().get_template("failure.html").module.entry  # type: ignore[attr-defined]
+    return _page(
+        "report.html",
+        full=full,
+        report=report,
+        comparison=full.comparison,
+        failures=list_failures(full, lambda *shown: entry(*shown, tags_of(shown[0]), report)),
+        tags=Counter(tag for exhibit in full.exhibits for tag in tags_of(exhibit)),
+        page_size=PAGE,
+        history=history,
+        trend=trend_charts.Trend(history.trend),
+        metrics=metric_choice.main_metrics(report),
+        gated={gate.metric for gate in report.gates},
+        confusions={name: class_charts.Confusion(rows) for name, rows in report.confusion.items() if rows},
+    )
+
+
+def comparison_html(comparison: Comparison) -> str:
+    return _page("comparison_page.html", comparison=comparison)
+
+
+def standings_html(lineup: Lineup) -> str:
+    return _page("lineup_page.html", lineup=lineup)
+
+
+def _page(template: str, **values: Any) -> str:
+    style, script = (
+        (files("eval_pipeline.report") / "templates" / name).read_text(encoding="utf-8")
+        for name in ("report.css", "report.js")
+    )
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = _environment().get_template(template)
+    return page.render(style=Markup(style), script=Markup(script), script_hash=Markup(script_hash), **values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("eval_pipeline.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_printable,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        phrases=phrases,
+        judges=judges,
+        compared=comparison_phrases,
+        tables=comparison_tables,
+        choice=metric_choice,
+        bars=bar_charts,
+        classes=class_charts,
+        colours=trend_charts.COLOURS,
+        counted=counted,
+    )
+    environment.filters.update(
+        excerpt=excerpt,
+        commas="{:,}".format,
+        date=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
+        with_code=_with_code,
+    )
+    return environment
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, str) and _UNPRINTABLE.search(value):
+        text = _UNPRINTABLE.sub("\ufffd", str(value))
+        return Markup(text) if isinstance(value, Markup) else text
+    return value
+
+
+def _with_code(sentence: str) -> Markup:
+    """Sets what stands between backticks as code."""
+    parts = re.split(r"`([^`]+)`", sentence)
+    return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(parts))

@@ -1,0 +1,114 @@
+"""The report as JUnit XML: a test for each case, and one for each gate."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from eval_pipeline.records.values import excerpt
+from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.full_report import Exhibit, FullReport
+
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_OF_A_CASE = {
+    "failed": "failure",
+    "errored": "error",
+    "missing": "skipped",
+    "ungraded": "skipped",
+    "n/a": "skipped",
+}
+_OF_A_GATE = {"fail": "failure", "incomplete": "error", "n/a": "skipped"}
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def report_junit(full: FullReport) -> str:
+    report = full.report
+    run = report.run
+    name = f"{run.suite}.{run.variant}" + " (stub)" * run.stub
+    about = {"run": run.name, "fingerprint": run.fingerprint, "stub": str(run.stub).lower()}
+    suites = [_suite(name, _cases(full, name), about | {"fix_first": phrases.headline(report)})]
+    if gates := [(g.gate, _OF_A_GATE.get(g.status), phrases.gate_value(g, report)) for g in report.gates]:
+        suites.append(_suite(f"{name}.gates", (_test(f"{name}.gates", *gate) for gate in gates), about))
+    if full.comparison:
+        tests = _regressions(full.comparison, f"{name}.comparison")
+        suites.append(_suite(f"{name}.comparison", tests, about | {"against": full.comparison.a.name}))
+    root = _element("testsuites", name=phrases.run_title(report))
+    for suite in suites:
+        suite.set("timestamp", f"{datetime.fromtimestamp(run.created, UTC):%Y-%m-%dT%H:%M:%S}")
+        root.append(suite)
+    _total(root)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _cases(full: FullReport, group: str) -> Iterator[Element]:
+    failed = {e.failure.case_id: e for e in reversed(full.exhibits) if e.finding.type is not None}
+    for case in full.verdicts:
+        kind, exhibit = _OF_A_CASE.get(case.outcome), failed.get(case.case_id)
+        if exhibit and kind == "failure":
+            message, sort, details = (
+                case.reason or exhibit.failure.type,
+                exhibit.failure.type,
+                _details(exhibit),
+            )
+        else:
+            message, sort, details = f"{case.outcome}: {case.reason or 'no check applies'}", "", ""
+        test = _test(group, case.case_id, kind, message, sort, details)
+        if case.seconds is not None:
+            test.set("time", f"{case.seconds:.3f}")
+        yield test
+
+
+def _regressions(comparison: Comparison, group: str) -> Iterator[Element]:
+    broke = comparison_phrases.what_broke(comparison)
+    for gate in comparison.gates:
+        yield _test(group, f"{gate.metric} is not worse", _OF_A_GATE.get(gate.status), gate.reason, "", broke)
+
+
+def _details(exhibit: Exhibit) -> str:
+    failure = exhibit.failure
+    facts = [
+        *failure.inputs.items(),
+        ("output", failure.output),
+        ("tools", ", ".join(failure.tools or ())),
+        *((f"failed {check}", reason) for check, reason in failure.reasons.items()),
+        ("mode", ", ".join(mode for mode in exhibit.finding.modes if mode != failure.type)),
+    ]
+    return "\n".join(f"{name}: {excerpt(value, 500)}" for name, value in facts if value not in (None, ""))
+
+
+def _test(
+    group: str, name: str, kind: str | None, message: str, sort: str = "", details: str = ""
+) -> Element:
+    test = _element("testcase", classname=group, name=name)
+    if kind:
+        test.append(
+            ending := _element(kind, message=excerpt(message, 500), **({"type": sort} if sort else {}))
+        )
+        ending.text = _NOT_XML.sub("\ufffd", details or message)
+    return test
+
+
+def _suite(name: str, tests: Iterable[Element], about: dict[str, str]) -> Element:
+    suite, properties = _element("testsuite", name=name), Element("properties")
+    properties.extend([_element("property", name=key, value=value) for key, value in about.items()])
+    suite.extend([properties, *tests])
+    _total(suite)
+    return suite
+
+
+def _total(parent: Element) -> None:
+    tags = Counter(element.tag for element in parent.iter())
+    seconds = sum(float(test.get("time", 0)) for test in parent.iter("testcase"))
+    parent.attrib |= {
+        "tests": str(tags["testcase"]),
+        **{name: str(tags[tag]) for name, tag in _COUNTS.items()},
+    }
+    parent.set("time", f"{seconds:.3f}")
+
+
+def _element(tag: str, **attributes: str) -> Element:
+    return Element(tag, {key: _NOT_XML.sub("\ufffd", value) for key, value in attributes.items()})

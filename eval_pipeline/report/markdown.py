@@ -1,0 +1,112 @@
+"""The report as Markdown, short enough for a pull request's comment."""
+
+from collections.abc import Iterator
+
+from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.report import phrases
+from eval_pipeline.report.full_report import FullReport
+from eval_pipeline.report.judges import audit_lines, audit_title
+from eval_pipeline.report.markdown_comparison import comparison_blocks
+from eval_pipeline.report.markdown_parts import bold, bullets, document, fold, sentence, table, text
+from eval_pipeline.report.metric_choice import main_metrics, weakest_first
+from eval_pipeline.report.report import Report
+
+_MOST_ROWS = 10
+_MOST_METRICS = 40
+_MOST_FAILURES = 20
+
+
+def report_markdown(full: FullReport) -> str:
+    report = full.report
+    overview = phrases.case_counts(report), phrases.cost_line(report.cost), phrases.latency_line(report)
+    return document(
+        [
+            f"## {text(phrases.run_title(report))}",
+            text("; ".join(overview) + "."),
+            *_warnings(report),
+            *_ranking(report),
+            *_errors(report),
+            *_gates(report),
+            *(comparison_blocks(full.comparison) if full.comparison else ()),
+            *_metrics(report),
+            *_failures(full),
+        ]
+    )
+
+
+def _warnings(report: Report) -> Iterator[str]:
+    stopped = [f"Calls for the {purpose} stopped. {stop.message}" for purpose, stop in report.stopped.items()]
+    yield "\n>\n".join(f"> {sentence(line)}" for line in [*stopped, *report.warnings[:_MOST_ROWS]])
+
+
+def _ranking(report: Report) -> Iterator[str]:
+    ranking = report.ranking
+    yield f"### {text(phrases.headline(report))}"
+    if top := phrases.top_mode(ranking):
+        yield text(top.about)
+    shown = ranking.rows[:_MOST_ROWS]
+    if shown and ranking.by_type:
+        rows = [[row.mode, row.count, ", ".join(row.cases[:3])] for row in shown]
+        yield table(["Failure type", "Cases", "Such as"], rows, [1])
+    elif shown:
+        rows = [[r.mode, r.count, r.confirmed, r.harm, r.priority, ", ".join(r.cases[:3])] for r in shown]
+        yield table(["Mode", "Cases", "Confirmed", "Harm", "Priority", "Such as"], rows, range(1, 5))
+    more = [f"And {len(ranking.rows) - len(shown):,} more."] * (len(shown) < len(ranking.rows))
+    yield bullets([*more, *phrases.ranking_notes(ranking)])
+
+
+def _errors(report: Report) -> Iterator[str]:
+    if report.errors:
+        yield f"### {counted(report.cases.errored, 'case')} errored, which is no wrong answer"
+        rows = [[len(group.cases), group.cause, phrases.some(group.cases, 3)] for group in report.errors]
+        yield table(["Cases", "Cause", "Such as"], rows[:_MOST_ROWS], [0])
+
+
+def _gates(report: Report) -> Iterator[str]:
+    if report.gates:
+        rows = [
+            [
+                gate.gate,
+                gate.status if gate.status == "pass" else bold(gate.status),
+                phrases.gate_value(gate, report),
+            ]
+            for gate in report.gates
+        ]
+        yield "### Gates"
+        yield table(["Gate", "Status", "Tested"], rows)
+
+
+def _metrics(report: Report) -> Iterator[str]:
+    rows = [
+        [
+            f"{name} ({report.titles[name]})" if name in report.titles else name,
+            phrases.number(metric.value, metric.unit),
+            phrases.interval(metric),
+            phrases.basis(metric),
+            metric.graded_by,
+        ]
+        for name, metric in main_metrics(report).items()
+    ]
+    yield "### Metrics"
+    yield table(["Metric", "Value", "95% interval", "Over", "By"], rows[:_MOST_METRICS], [1])
+    for check, audit in report.judges.items():
+        yield f"{bold(audit_title(check, audit) + '.')} {sentence(' '.join(audit_lines(audit)))}"
+    slices = []
+    for name, values in report.slices.items():
+        rates = [
+            (value, values[value]["pass_rate"]) for value in weakest_first(values, "pass_rate")[:_MOST_ROWS]
+        ]
+        rows = [[v, phrases.number(m.value, "rate"), phrases.interval(m), phrases.basis(m)] for v, m in rates]
+        slices.append(table([name, "pass_rate", "95% interval", "Over"], rows, [1]))
+    if slices:
+        yield fold("The weakest slices", *slices)
+
+
+def _failures(full: FullReport) -> Iterator[str]:
+    shown, total = full.exhibits[: min(_MOST_FAILURES, len(full.report.failures))], len(full.report.failures)
+    rows = [
+        [e.failure.case_id, excerpt(e.question, 100), e.failure.type, excerpt(e.reason(), 120)] for e in shown
+    ]
+    if rows:
+        summary = ("" if len(rows) == total else f"The first {len(rows)} of ") + counted(total, "failure")
+        yield fold(summary, table(["Case", "Input", "Type", "Reason"], rows))

@@ -1,0 +1,79 @@
+"""Which metrics a page leads with, and what they mean to a reader who has not seen the suite."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from eval_pipeline.grading.metric import Metric
+from eval_pipeline.report.report import Report
+
+_PER_CLASS = ("precision", "recall", "f1")
+_MEANINGS = {
+    "pass_rate": "cases that passed every check",
+    "error_rate": "first attempts that ended in an error",
+    "must_pass": "cases that passed enough of their repeats",
+    "steps.mean": "steps taken on an average case",
+    "steps.max": "most steps taken on one case",
+    "seconds.p50": "seconds taken on a typical case",
+    "seconds.p95": "seconds that 95% of cases stay under",
+}
+_MEANINGS_OF_A_CHECK = {
+    "pass_rate": "cases that passed this check",
+    "failed": "cases that failed this check",
+    "accuracy": "answers that match the label",
+    "macro_f1": "F1, with every class counting the same",
+    "wrong": "wrong answers, abstentions aside",
+    "missed": "abstained where an answer was due",
+    "abstain_rate": "answers that abstain",
+    "pick_recall": "right where an answer was due",
+    "ece": "gap between stated confidence and accuracy",
+    "brier": "squared error of the stated confidence",
+    "recall": "cases of this class that it found",
+    "precision": "answers of this class that are right",
+}
+
+
+def is_per_class(name: str) -> bool:
+    return _kind(name) in _PER_CLASS and name.count(".") > 1
+
+
+def is_main(name: str, metrics: Mapping[str, object]) -> bool:
+    """Neither of one class, nor another metric under a second name."""
+    same_as_accuracy = _kind(name) == "pass_rate" and f"{name.split('.')[0]}.accuracy" in metrics
+    return not (
+        is_per_class(name) or same_as_accuracy or _kind(name) == "failed" or name in ("pass^1", "pass@1")
+    )
+
+
+def main_metrics(report: Report) -> dict[str, Metric]:
+    """`pass_rate`, the gated metrics, and the main ones that have a value. Latency has a line of its own."""
+    named = {"pass_rate", *(gate.metric for gate in report.gates)}
+    return {
+        name: metric
+        for name, metric in report.metrics.items()
+        if name in named
+        or (is_main(name, report.metrics) and metric.value is not None and not name.startswith("seconds."))
+    }
+
+
+def meaning(name: str, titles: Mapping[str, str]) -> str:
+    """Empty for a metric that only its check's manual explains."""
+    if repeats := re.fullmatch(r"pass([\^@])(\d+)", name):
+        return f"chance of passing {'all' if repeats[1] == '^' else 'at least one'} of {repeats[2]} tries"
+    return titles.get(name) or _MEANINGS.get(name) or _MEANINGS_OF_A_CHECK.get(_kind(name), "")
+
+
+def by_class(
+    check: str, classes: Iterable[str], metrics: Mapping[str, Metric]
+) -> dict[str, dict[str, Metric]]:
+    return {name: {kind: metrics[f"{check}.{kind}.{name}"] for kind in _PER_CLASS} for name in classes}
+
+
+def weakest_first(groups: Mapping[str, Mapping[str, Metric]], metric: str) -> list[str]:
+    """The groups' names. One with no value comes last."""
+    return sorted(
+        groups, key=lambda name: (groups[name][metric].value is None, groups[name][metric].value or 0)
+    )
+
+
+def _kind(name: str) -> str:
+    return [*name.split("."), ""][1]

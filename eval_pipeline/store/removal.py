@@ -1,0 +1,42 @@
+"""Removes runs. Judges' verdicts and proposals belong to the suite, and stay."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from eval_pipeline.records.run import Run
+from eval_pipeline.store import schema
+from eval_pipeline.store.database import Store
+
+
+def remove_runs(connection: sa.Connection, doomed: Sequence[Run], kept: Sequence[Run]) -> None:
+    """With their results, their unfinished calls' journals, and the snapshots that none of `kept` shares."""
+    replies = schema.replies.c
+    for run in doomed:
+        connection.execute(schema.results.delete().where(schema.results.c.run == run.id))
+        connection.execute(schema.shifts.delete().where(schema.shifts.c.run == run.id))
+        journals = replies.topic.startswith("journal ") & replies.topic.contains(
+            f" {run.id} ", autoescape=True
+        )
+        connection.execute(schema.replies.delete().where(replies.suite == run.suite, journals))
+        connection.execute(schema.runs.delete().where(schema.runs.c.id == run.id))
+    for snapshot in _snapshots(doomed) - _snapshots(kept):
+        connection.execute(schema.snapshots.delete().where(schema.snapshots.c.id == snapshot))
+
+
+def count_results(connection: sa.Connection, run: str) -> int:
+    """Every attempt counts."""
+    return connection.scalar(sa.select(sa.func.count()).where(schema.results.c.run == run)) or 0
+
+
+def give_back_space(store: Store) -> None:
+    """Shrinks a SQLite file, unless a run is writing to it. PostgreSQL reuses the space by itself."""
+    with store.reading() as connection:
+        busy = connection.scalar(sa.select(sa.func.count()).where(schema.shifts.c.open))
+        if connection.dialect.name == "sqlite" and not busy:
+            connection.exec_driver_sql("VACUUM")
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+
+
+def _snapshots(runs: Sequence[Run]) -> set[str]:
+    return {snapshot for run in runs for snapshot in (run.snapshot, *run.snapshots, *run.systems.values())}

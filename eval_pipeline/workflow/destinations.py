@@ -1,0 +1,27 @@
+"""Keeps an output file from replacing what a suite is made of."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.store import annotations
+from eval_pipeline.suite import suite_file
+from eval_pipeline.suite.suite_file import SuiteFile
+
+
+def refuse_overwriting(suite: SuiteFile, paths: Sequence[Path]) -> None:
+    """Raises `BadInput` for a folder, a path given twice, and any of the suite's own data."""
+    recorded = [getattr(variant, "file", None) for variant in suite.settings.variants.values()]
+    names = [suite_file.FILE, annotations.FILE, suite.settings.cases.file, *filter(None, recorded)]
+    own = {(suite.folder / name).resolve() for name in names}
+    targets = [path.resolve() for path in paths]
+    problems = []
+    for index, (path, target) in enumerate(zip(paths, targets, strict=True)):
+        if target in own:
+            problems.append(Problem("this is one of the suite's own files. Name another.", str(path)))
+        elif target.is_dir():
+            problems.append(Problem("this is a folder. Name a file.", str(path)))
+        elif target in targets[:index]:
+            problems.append(Problem("this is named twice. Give each format a file of its own.", str(path)))
+    if problems:
+        raise BadInput(*problems)
