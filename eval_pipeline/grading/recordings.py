@@ -50,7 +50,9 @@ class RecordedScore(Check):
             return scored(float(value), 1.0 if self.threshold is None else self.threshold, reason)
         if passed:
             return Grade.passed(reason, score=float(value))
-        return Grade.failed(reason or f"{self.score} failed", score=float(value))
+        return Grade.failed(
+            reason or f"{self.score} failed", as_text(given[-1].get("kind")), score=float(value)
+        )
 
     def measures(self, sheet: Sheet) -> dict[str, Measure]:
         return mean_score(sheet)

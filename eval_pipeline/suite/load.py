@@ -10,6 +10,7 @@ from eval_pipeline.grading.labels import Label
 from eval_pipeline.grading.rows import result_frame
 from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.suite.days import read_day
 from eval_pipeline.suite.labels import read_labels
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file, slug
@@ -21,9 +22,13 @@ from eval_pipeline.variants.fingerprint import matching
 _ROWS_TRIED = 200
 
 
-def load_suite(folder: Path | str) -> Suite:
-    """Raises `BadInput` with all the problems of suite.yaml, the labels and the variants at once."""
+def load_suite(folder: Path | str, day: str | None = None) -> Suite:
+    """Raises `BadInput` with all the problems of suite.yaml, the labels and the variants at once.
+
+    A suite that follows a folder has the cases of `day`, or of its latest day.
+    """
     file = read_suite_file(folder)
+    file, traces = read_day(file, day) if file.settings.follow else (file, None)
     problems = [*_naming_problems(file), *_mode_problems(file), *_variant_problems(file)]
     pins: dict[str, Any] = {}
     for name, check in file.settings.checks.items():
@@ -32,7 +37,7 @@ def load_suite(folder: Path | str) -> Suite:
         except BadInput as bad:
             problems += [p if p.file else file.problem(p.message, "checks", name) for p in bad.problems]
     try:
-        labels = read_labels(file)
+        labels = traces or read_labels(file)
     except BadInput as bad:
         raise BadInput(*problems, *bad.problems) from None
     suite = Suite(

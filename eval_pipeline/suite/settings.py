@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.gates import Gate
@@ -11,6 +11,7 @@ from eval_pipeline.models.ask import ModelChoice
 from eval_pipeline.models.prices import Price
 from eval_pipeline.records.settings import Settings
 from eval_pipeline.records.values import as_text
+from eval_pipeline.suite.follow import Follow, cases_or_follow, with_implied_keys
 from eval_pipeline.suite.schedule import Schedule
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.triage.modes import Mode
@@ -87,6 +88,8 @@ def _valid_gate(text: str) -> str:
 class SuiteSettings(Settings):
     """A suite."""
 
+    model_config = ConfigDict(json_schema_extra=cases_or_follow)
+
     name: str | None = Field(default=None, min_length=1)
     """Its runs are stored under this. By default the folder's name."""
     cases: Cases
@@ -106,8 +109,15 @@ class SuiteSettings(Settings):
     triage: ModelChoice | None = None
     """The model that proposes modes. Without one, text similarity does, free."""
     schedule: Schedule | None = None
+    follow: Follow | None = None
+    """A folder of traces, in place of `cases` and `variants`."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model, in place of the built-in prices."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied_by_follow(cls, data: Any) -> Any:
+        return with_implied_keys(data)
 
     @field_validator("schedule", mode="before")
     @classmethod

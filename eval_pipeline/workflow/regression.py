@@ -27,7 +27,7 @@ def gated_names(patterns: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def judge_regression(name: str, change: Change, margin: float) -> RegressionGate:
-    """Fails if the verdict is `worse`, and the loss is over the margin. Raises `BadInput` for a margin too large."""
+    """Fails if the verdict is `worse`, and the loss is over the margin."""
     if change.unit == "rate" and margin >= 1:
         raise BadInput(
             f"--margin: {name} is from 0 to 1, so {margin:g} tolerates anything. Write {margin / 100:g}."

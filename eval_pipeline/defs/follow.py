@@ -1,0 +1,79 @@
+"""The sensor that grades a followed folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.defs.names import Names
+from eval_pipeline.defs.partitions import RANGE_END, RANGE_START, sync_partitions
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import digest
+from eval_pipeline.store.intake import open_intake
+from eval_pipeline.suite.days import without_paid_calls
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.workflow.following import due_days
+from eval_pipeline.workflow.intake import take_in
+
+DAY_TAG = "eval_pipeline/day"
+# Dagster ends a tick after a minute.
+_READING_SECONDS = 30
+
+
+def follow_sensor(names: Names, job: Any) -> dg.SensorDefinition:
+    follow = names.suite.settings.follow
+    assert follow
+
+    @dg.sensor(
+        name=f"{names.prefix}_follow",
+        job=job,
+        minimum_interval_seconds=max(1, round(follow.minutes * 60)),
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description=f"Grades what is new in {follow.folder}, as one run a day.",
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        try:
+            suite = load_suite(names.suite.folder)
+        except BadInput as bad:
+            return dg.SensorResult(skip_reason=str(bad))
+        if not suite.settings.follow:
+            return dg.SensorResult(
+                skip_reason="The suite no longer follows a folder. Reload the definitions."
+            )
+        take_in(suite, _READING_SECONDS)
+        with open_intake(suite.name) as intake:
+            problems = intake.problems()
+        for problem in problems[:20]:
+            context.log.warning(f"Not read yet: {problem}")
+        if not (due := due_days(suite)):
+            return dg.SensorResult(skip_reason=" ".join(["Nothing is new.", *problems[:3]]))
+        keys = sync_partitions(context.instance, load_suite(suite.folder))
+        requests = [
+            dg.RunRequest(key, tags={DAY_TAG: day, RANGE_START: keys[0], RANGE_END: keys[-1]})
+            for day, revisions in due.items()
+            if (key := _run_key(context, names, day, digest(revisions)))
+        ]
+        return (
+            dg.SensorResult(requests)
+            if requests
+            else dg.SensorResult(skip_reason="What is new was requested.")
+        )
+
+    return sensor
+
+
+def suite_of_run(folder: Path, tags: Mapping[str, str]) -> Suite:
+    """The suite as a Dagster run is to see it. One that the sensor requested pays only with `follow.buy`."""
+    suite = load_suite(folder, tags.get(DAY_TAG))
+    unpaid = DAY_TAG in tags and not (suite.settings.follow and suite.settings.follow.buy)
+    return without_paid_calls(suite) if unpaid else suite
+
+
+def _run_key(context: dg.SensorEvaluationContext, names: Names, day: str, revision: str) -> str | None:
+    """None while a run of the day is under way. A run that failed is requested again, twice at most."""
+    runs = context.instance.get_runs(dg.RunsFilter(job_name=names.group, tags={DAY_TAG: day}), limit=3)
+    key = f"{day} {revision}"
+    tries = sum(run.tags.get("dagster/run_key", "").startswith(key) for run in runs)
+    return None if tries == 3 or (runs and not runs[0].is_finished) else f"{key} {tries + 1}"

@@ -1,0 +1,177 @@
+"""Chat transcripts in OpenAI's or Anthropic's message shape."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from eval_pipeline.importers.messages import Conversation, is_message
+from eval_pipeline.importers.recording import Recording, Score, moment, parsed
+from eval_pipeline.importers.tokens import api_usage
+from eval_pipeline.records.problems import suggest
+from eval_pipeline.records.result import Usage
+from eval_pipeline.records.values import as_text, digest, excerpt
+from eval_pipeline.suite.follow import FieldNames
+from eval_pipeline.tables.cells import as_id
+
+_IDS = ("id", "task_id", "case_id", "trace_id", "conversation_id", "session_id", "thread_id", "run_id")
+_REPEATS = ("repeat", "trial", "epoch", "attempt")
+_TIMES = ("timestamp", "time", "created_at", "created", "started_at", "start_time")
+_SCORES = ("reward", "score")
+_ABOUT_THE_CALL = ("usage", "response", "choices", "system", "error", "seconds")
+
+
+def is_transcript(value: Any, fields: FieldNames) -> bool:
+    if isinstance(value, dict) and fields.messages:
+        return field_at(value, fields.messages) is not None
+    return _are_messages(value) or (isinstance(value, dict) and any(_message_lists(value)))
+
+
+def read_transcript(value: Any, fields: FieldNames) -> Recording:
+    """From a list of messages, or an object that holds one. Raises ValueError."""
+    record = {fields.messages or "messages": value} if isinstance(value, list) else value
+    if not isinstance(record, dict):
+        raise ValueError(f"{excerpt(value, 40) or 'null'} is not a transcript. Delete it.")
+    where = fields.messages or _messages_field(record)
+    messages = parsed(_named(record, where))
+    if not isinstance(messages, list):
+        raise ValueError(
+            f'"{where}" holds {excerpt(messages, 40)}, not a list of messages. Name another field.'
+        )
+    request = field_at(record, where.rpartition(".")[0]) if "." in where else None
+    request = request if isinstance(request, dict) else record
+    response = record["response"] if isinstance(record.get("response"), dict) else record
+    system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
+    conversation = Conversation.of([*system, *messages, *_reply(record, response, messages)])
+
+    id_field, repeat_field, time_field = (
+        named or _present(record, usual)
+        for named, usual in ((fields.id, _IDS), (fields.repeat, _REPEATS), (fields.time, _TIMES))
+    )
+    time = moment(_named(record, time_field)) if time_field else None
+    if fields.time and time is None:
+        raise ValueError(f'"{fields.time}" is not a time. Write it as in 2026-03-01T09:30:00Z.')
+    scored = fields.scores or [name for name in _SCORES if name in record]
+    scores = [s for name in scored for s in _scores(name, field_at(record, name))]
+    model = response.get("model") or request.get("model")
+    usage = api_usage(model, record.get("usage") or response.get("usage")) or _usage_in(messages, model)
+    seconds, error = record.get("seconds"), record.get("error")
+    taken = [where, id_field, repeat_field, *scored, *_ABOUT_THE_CALL]
+    question = next((step.output for step in conversation.said("user")), None)
+    return Recording(
+        as_id(_named(record, id_field)) if id_field else digest(question if fields.repeat else record)[:12],
+        question,
+        conversation.answer(usage, seconds if isinstance(seconds, int | float) else None),
+        error=as_text(error.get("message", error) if isinstance(error, dict) else error) if error else None,
+        scores=scores,
+        labels=_without(record, [name for name in taken if name]),
+        repeat=as_id(_named(record, repeat_field)) if repeat_field else "",
+        time=time,
+    )
+
+
+class Transcripts:
+    """Reads one file's. Equal transcripts with no id are separate cases, and are numbered."""
+
+    def __init__(self, fields: FieldNames) -> None:
+        self._fields, self._seen = fields, Counter[str]()
+
+    def read(self, value: Any) -> Recording:
+        recording = read_transcript(value, self._fields)
+        if self._fields.id or self._fields.repeat or (isinstance(value, dict) and _present(value, _IDS)):
+            return recording
+        self._seen[recording.id] += 1
+        number = self._seen[recording.id]
+        return recording if number == 1 else replace(recording, id=f"{recording.id}-{number}")
+
+
+def guesses(record: Any, fields: FieldNames) -> list[str]:
+    """The flags that were not given, as they are taken for this record."""
+    if not isinstance(record, dict):
+        return []
+    found = {
+        "id": None if fields.id else _present(record, _IDS),
+        "repeat": None if fields.repeat else _present(record, _REPEATS),
+        "messages": None if fields.messages else _messages_field(record),
+    }
+    scores = [] if fields.scores else [f"--score {name}" for name in _SCORES if name in record]
+    return [f"--{flag} {name}" for flag, name in found.items() if name] + scores
+
+
+def field_at(record: Any, path: str) -> Any:
+    if not isinstance(record, dict):
+        return None
+    if path in record:
+        return record[path]
+    head, _, rest = path.partition(".")
+    return field_at(record.get(head), rest) if rest else None
+
+
+def _named(record: dict[str, Any], path: str) -> Any:
+    if (value := field_at(record, path)) is None:
+        others = [name for name in record if name != path]
+        raise ValueError(f'the field "{path}" is absent or empty. {suggest(path, others)}')
+    return value
+
+
+def _present(record: dict[str, Any], names: Sequence[str]) -> str | None:
+    return next((n for n in names if isinstance(record.get(n), str | int | float) and record[n] != ""), None)
+
+
+def _are_messages(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and is_message(value[0])
+
+
+def _message_lists(record: dict[str, Any], depth: int = 2) -> Iterator[str]:
+    for name, value in record.items():
+        if _are_messages(parsed(value)) and name != "response":
+            yield name
+        elif isinstance(value, dict) and depth > 1 and name != "response":
+            yield from (f"{name}.{inner}" for inner in _message_lists(value, depth - 1))
+
+
+def _messages_field(record: dict[str, Any]) -> str:
+    found = ["messages"] if isinstance(record.get("messages"), list) else list(_message_lists(record))
+    if not found:
+        raise ValueError(
+            f"no field holds a list of messages. Name it with --messages. {suggest('messages', record)}"
+        )
+    if found[1:]:
+        raise ValueError(f"several fields hold messages: {', '.join(found)}. Choose one with --messages.")
+    return found[0]
+
+
+def _reply(record: dict[str, Any], response: dict[str, Any], messages: list[Any]) -> list[Any]:
+    """The API's response, where it was logged beside the request and not among its messages."""
+    if messages and isinstance(messages[-1], dict) and messages[-1].get("role") == "assistant":
+        return []
+    if choices := response.get("choices"):
+        return [choices[0]["message"] | {"finish_reason": choices[0].get("finish_reason")}]
+    if isinstance(text := record.get("response"), str):
+        return [{"role": "assistant", "content": text}]
+    if response is record:
+        return []
+    return [response] if is_message(response) else list(response.get("output") or ())
+
+
+def _scores(name: str, value: Any) -> list[Score]:
+    if isinstance(value, dict):
+        return [score for key, inner in value.items() for score in _scores(f"{name}.{key}", inner)]
+    return [] if value is None else [Score.of(name, value)]
+
+
+def _usage_in(messages: list[Any], model: Any) -> list[Usage]:
+    # A response that was logged block by block has its usage on each.
+    once = {
+        as_text(message.get("id")) or n: message for n, message in enumerate(messages) if message.get("usage")
+    }
+    return [usage for m in once.values() for usage in api_usage(m.get("model") or model, m["usage"])]
+
+
+def _without(record: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:
+    kept = {}
+    for name, value in record.items():
+        inner = [path.removeprefix(f"{name}.") for path in paths if path.startswith(f"{name}.")]
+        if name not in paths:
+            kept[name] = _without(value, inner) if inner and isinstance(value, dict) else value
+    return kept

@@ -1,0 +1,176 @@
+"""Recordings as the cases, results and checks of a suite."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from eval_pipeline.grading.rows import FURTHER_NAMES, RESULT_NAMES
+from eval_pipeline.importers.recording import Recording, Score
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.suite.labels import natural_order
+from eval_pipeline.tables.cells import fold
+
+_RESERVED = ("id", "cases", *RESULT_NAMES, *FURTHER_NAMES)
+
+
+@dataclass
+class Draft:
+    cases: list[dict[str, Any]] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    results: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """The rows of each variant."""
+    repeats: int = 1
+    """The fewest that a case has."""
+    checks: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """One for each of the source's scores."""
+    notes: list[str] = field(default_factory=list)
+
+
+def draft_suite(recordings: Sequence[Recording]) -> Draft:
+    """Raises `BadInput` for recordings that cannot be told apart."""
+    draft = Draft()
+    if len({recording.task for recording in recordings}) > 1:
+        recordings = [replace(r, id=f"{r.task}/{r.id}") if r.task else r for r in recordings]
+    ordered = sorted(
+        _distinct(recordings, draft.notes),
+        key=lambda r: (natural_order(r.id), r.log, natural_order(r.repeat)),
+    )
+    by_case: dict[str, list[Recording]] = defaultdict(list)
+    names = _names(dict.fromkeys(recording.variant for recording in recordings), "recorded")
+    draft.results = {name: [] for name in names.values()}
+    counts: dict[tuple[str, str], int] = defaultdict(int)
+    for recording in ordered:
+        by_case[recording.id].append(recording)
+        slot = {"id": recording.id, "repeat": counts[recording.variant, recording.id]}
+        draft.results[names[recording.variant]].append(slot | recording.ending())
+        counts[recording.variant, recording.id] += 1
+    draft.repeats, most = min(counts.values()), max(counts.values())
+    if most > draft.repeats:
+        draft.notes.append(
+            f"cases have from {draft.repeats} to {most} repeats. "
+            f"All are graded, and pass^k goes up to {draft.repeats}."
+        )
+    _add_cases(draft, by_case)
+    draft.checks = score_checks(ordered, draft.notes)
+    return draft
+
+
+def score_checks(recordings: Sequence[Recording], notes: list[str]) -> dict[str, dict[str, Any]]:
+    given: dict[str, list[Score]] = defaultdict(list)
+    for recording in recordings:
+        for score in recording.scores:
+            given[score.name].append(score)
+    checks = {}
+    for name, check_name in _names(given, "score").items():
+        scores = given[name]
+        numbers = {score.value for score in scores if isinstance(score.value, int | float)}
+        if not numbers:
+            notes.append(
+                f"{name} holds no number, such as {excerpt(scores[0].value, 30)}, so it is no check."
+            )
+            continue
+        check: dict[str, Any] = {"type": "recorded_score", "score": name}
+        if any(score.passed is None for score in scores) and not numbers <= {0, 1}:
+            low, high = min(numbers), max(numbers)
+            check["threshold"] = 0.5 if low >= 0 and high <= 1 else (low + high) / 2
+            notes.append(
+                f"{name} goes from {low:g} to {high:g} and has no verdict, "
+                f"so passing at {check['threshold']:g} is a guess. Set its threshold in suite.yaml."
+            )
+        tasks = {r.task for r in recordings if any(score.name == name for score in r.scores)}
+        if scores[0].part or any(recording.task not in tasks for recording in recordings):
+            check["optional"] = True
+        if scores[0].part:
+            check["advisory"] = True
+        if any(score.by == "model" for score in scores):
+            check["by"] = "model"
+        checks[check_name] = check
+    return checks
+
+
+def _distinct(recordings: Sequence[Recording], notes: list[str]) -> list[Recording]:
+    first: dict[tuple[str, ...], Recording] = {}
+    problems, copies = [], 0
+    for recording in recordings:
+        earlier = first.setdefault(
+            (recording.variant, recording.id, recording.log, recording.repeat), recording
+        )
+        if earlier is recording:
+            continue
+        if replace(earlier, file=recording.file, line=recording.line) == recording:
+            copies += 1
+            continue
+        where = earlier.file + (f", line {earlier.line}" if earlier.line else "")
+        message = (
+            f'the id "{recording.id}" is also in {where}. Name the field that tells repeats apart with '
+            "--repeat, or another --id."
+        )
+        problems.append(Problem(message, recording.file, recording.line))
+    if problems:
+        raise BadInput(*problems)
+    if copies:
+        notes.append(f"left out {counted(copies, 'record')} that came twice, equal in every field.")
+    return list(first.values())
+
+
+def _add_cases(draft: Draft, by_case: dict[str, list[Recording]]) -> None:
+    firsts = [recordings[0].input for recordings in by_case.values()]
+    spread = all(isinstance(given, dict) for given in firsts) and any(firsts)
+    inputs = [given if spread else {"input": given} for given in firsts]
+    labels = [_shared([r.labels for r in recordings]) or {} for recordings in by_case.values()]
+    taken = set(_RESERVED)
+    input_columns = _columns((name for row in inputs for name in row), taken)
+    label_columns = _columns(
+        (n for row in labels for n, v in row.items() if v not in (None, "", {}, [])), taken
+    )
+    draft.inputs = list(input_columns.values())
+    for case_id, given, known in zip(by_case, inputs, labels, strict=True):
+        row = {"id": case_id} | {column: given.get(name) for name, column in input_columns.items()}
+        draft.cases.append(row | {column: known.get(name) for name, column in label_columns.items()})
+    if varied := sum(any(r.input != rs[0].input for r in rs) for rs in by_case.values()):
+        draft.notes.append(
+            f"in {counted(varied, 'case')} the repeats open differently, and `input` is the first one's."
+        )
+    pairs = zip(by_case.values(), labels, strict=True)
+    if lost := {
+        n for rs, known in pairs for r in rs for n, v in r.labels.items() if v not in (known.get(n), {})
+    }:
+        draft.notes.append(
+            f"left out of the labels what differs between repeats in: {', '.join(sorted(lost))}."
+        )
+
+
+def _shared(values: list[Any]) -> Any:
+    """What all of them have in common, or None."""
+    if all(value == values[0] for value in values):
+        return values[0]
+    if all(isinstance(value, dict) for value in values):
+        inner = {key: _shared([value.get(key) for value in values]) for key in values[0]}
+        return {key: value for key, value in inner.items() if value is not None} or None
+    return None
+
+
+def _columns(names: Iterable[str], taken: set[str]) -> dict[str, str]:
+    columns = {}
+    for name in dict.fromkeys(names):
+        column = name.strip() or "unnamed"
+        while fold(column) in taken:
+            column = f"source_{column}"
+        taken.add(fold(column))
+        columns[name] = column
+    return columns
+
+
+def _names(given: Iterable[str], otherwise: str) -> dict[str, str]:
+    """Names that serve in a metric, in Dagster and for a file, and that differ in any letter case."""
+    names: dict[str, str] = {}
+    for text in given:
+        name = base = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:60] or otherwise
+        number = 1
+        while name.lower() in map(str.lower, names.values()):
+            name = f"{base}_{(number := number + 1)}"
+        names[text] = name
+    return names

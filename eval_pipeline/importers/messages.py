@@ -1,0 +1,198 @@
+"""Chat messages as a trace, in the shapes of OpenAI, Anthropic, Inspect and OpenTelemetry's `gen_ai`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from eval_pipeline.importers.recording import parsed
+from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.values import as_text, excerpt
+
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
+_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "function_call")
+_RESULTS = ("tool_result", "tool_call_response", "function_call_output")
+_UNSPOKEN = ("thinking", "redacted_thinking", "reasoning")
+_SAYS_ERROR = re.compile(r"\s*Error(:|\s*$| (executing|calling|while|in)\b)")
+_STOPS = {
+    **dict.fromkeys(
+        ("length", "max_tokens", "model_length", "model_context_window_exceeded"), Stop.TRUNCATED
+    ),
+    **dict.fromkeys(("refusal", "content_filter"), Stop.REFUSAL),
+}
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: Any
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    id: str
+    name: str
+    output: Any
+    error: str | None
+
+
+@dataclass
+class Message:
+    role: str
+    text: str = ""
+    calls: list[ToolCall] = field(default_factory=list)
+    results: list[ToolResult] = field(default_factory=list)
+    stop: Stop = Stop.DONE
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and ("role" in value or value.get("type") in (*_CALLS, *_RESULTS))
+
+
+def stop_of(reason: Any) -> Stop:
+    return _STOPS.get(as_text(reason).lower(), Stop.DONE)
+
+
+def read_message(data: Any) -> Message:
+    """Raises ValueError for what is no message."""
+    if not isinstance(data, dict) or not (data.get("role") or data.get("type")):
+        raise ValueError(f"{excerpt(data, 40) or 'null'} is not a message. Give each a role and a content.")
+    role = as_text(data.get("role")).lower() or "assistant"
+    message = Message(
+        _ROLES.get(role, role), stop=stop_of(data.get("stop_reason") or data.get("finish_reason"))
+    )
+    content = data.get("content", data.get("parts")) if data.get("role") else [data]
+    blocks = content if isinstance(content, list) else [content]
+    if message.role == "tool" and not any(_kind(block).endswith(_RESULTS) for block in blocks):
+        message.results.append(_result(data))
+        return message
+    texts = []
+    for block in blocks:
+        if _kind(block) in _CALLS:
+            message.calls.append(_call(block))
+        elif _kind(block).endswith(_RESULTS):
+            message.results.append(_result(block))
+        else:
+            texts.append(_text(block))
+    listed = data.get("tool_calls") or ([data["function_call"]] if data.get("function_call") else [])
+    message.calls += map(_call, listed)
+    if data.get("refusal") or "refusal" in map(_kind, blocks):
+        message.stop = Stop.REFUSAL
+    message.text = "\n".join(filter(None, texts)) or as_text(data.get("refusal"))
+    return message
+
+
+class Conversation:
+    """Builds a trace. A result goes to the oldest open call with its id, since logs reuse ids."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.stop = Stop.DONE
+        self._turn = 0
+        self._open: list[tuple[str, int]] = []
+
+    @classmethod
+    def of(cls, messages: Iterable[Any]) -> "Conversation":
+        conversation = cls()
+        for message in messages:
+            conversation.add(read_message(message))
+        return conversation
+
+    def add(self, message: Message) -> None:
+        for result in message.results:
+            if not self.resolve(result):
+                self.steps.append(Step(StepKind.MESSAGE, "tool", output=result.error or result.output))
+        if message.text.strip():
+            self._turn += message.role == "user" and not message.results
+            self.append(Step(StepKind.MESSAGE, message.role, output=message.text))
+        if message.calls:
+            # A call that was never answered must not take the result of a later one with its id.
+            reused = {call.id for call in message.calls if call.id}
+            self._open = [entry for entry in self._open if entry[0] not in reused]
+        for call in message.calls:
+            self._open.append((call.id, len(self.steps)))
+            self.append(Step(StepKind.TOOL, call.name, call.arguments))
+        if message.role == "assistant":
+            self.stop = message.stop
+
+    def append(self, step: Step) -> None:
+        self.steps.append(replace(step, turn=self._turn if self._turn > 1 else None))
+
+    def resolve(self, result: ToolResult, arguments: Any = None) -> bool:
+        """Gives the result to its call, one with these arguments first. False if no call is waiting."""
+        fitting = [
+            (call_id, index)
+            for call_id, index in self._open
+            if (
+                call_id == result.id if call_id and result.id else result.name in ("", self.steps[index].name)
+            )
+        ]
+        if not fitting:
+            return False
+        entry = min(fitting, key=lambda entry: self.steps[entry[1]].input != arguments)
+        self.steps[entry[1]] = replace(self.steps[entry[1]], output=result.output, error=result.error)
+        self._open.remove(entry)
+        return True
+
+    def said(self, role: str) -> list[Step]:
+        return [step for step in self.steps if step.kind is StepKind.MESSAGE and step.name == role]
+
+    def answer(self, usage: list[Usage], seconds: float | None = None) -> Answer:
+        """Its output is the assistant's last text."""
+        replies = {step.turn or 1: step.output for step in self.said("assistant")}
+        turns = [replies.get(turn) for turn in range(1, max(replies, default=0) + 1)]
+        output = turns[-1] if turns else None
+        return Answer(
+            output, self.steps, usage, self.stop, turns=turns if turns[1:] else None, seconds=seconds
+        )
+
+
+def tool_result(call_id: Any, name: Any, output: Any, error: str | None = None) -> ToolResult:
+    """OpenAI's shape has no mark for a failed call, so a text such as `Error: …` counts as one."""
+    if error is None and isinstance(output, str) and _SAYS_ERROR.match(output):
+        error = output
+    return ToolResult(as_text(call_id), as_text(name), None if error == output else output, error)
+
+
+def _kind(block: Any) -> str:
+    return as_text(block.get("type")) if isinstance(block, dict) else ""
+
+
+def _text(block: Any) -> str:
+    if isinstance(block, list):
+        return "\n".join(filter(None, map(_text, block)))
+    if not (kind := _kind(block)):
+        return as_text(block.get("text", block) if isinstance(block, dict) else block)
+    if kind in _UNSPOKEN:
+        return ""
+    said = _first(block, "text", "refusal", *(["content"] if kind == "text" else []))
+    if said is None and kind.endswith(("image", "image_url", "audio", "video", "file", "document", "blob")):
+        return f"[{kind}]"
+    return as_text(block if said is None else said)
+
+
+def _call(data: dict[str, Any]) -> ToolCall:
+    function = data.get("function")
+    inner = function if isinstance(function, dict) else data
+    name = function if isinstance(function, str) else inner.get("name")
+    if not name:
+        raise ValueError(f"the tool call {excerpt(data, 60)} has no name. Add one.")
+    arguments = parsed(_first(inner, "arguments", "input", "args"))
+    return ToolCall(as_text(_first(data, "call_id", "id")), as_text(name), arguments)
+
+
+def _result(data: dict[str, Any]) -> ToolResult:
+    given = _first(data, "content", "output", "response", "result")
+    output = _text(given) if isinstance(given, list) and all(map(_kind, given)) else given
+    error = data.get("error")
+    if data.get("is_error") or data.get("status") == "error" or error:
+        error = (
+            as_text(error.get("message", error) if isinstance(error, dict) else error or output) or "error"
+        )
+    call_id = _first(data, "tool_call_id", "tool_use_id", "call_id", *(() if "role" in data else ("id",)))
+    return tool_result(call_id, _first(data, "name", "function"), output, error or None)
+
+
+def _first(data: dict[str, Any], *keys: str) -> Any:
+    return next((data[key] for key in keys if data.get(key) is not None), None)

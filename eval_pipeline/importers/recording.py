@@ -1,0 +1,110 @@
+"""What every format is read into: one attempt at one case, as another tool recorded it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from eval_pipeline.grading.check import GradedBy
+from eval_pipeline.grading.recordings import SCORE_EVENT
+from eval_pipeline.records.result import Answer, Step, StepKind
+from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.tables.json_text import parse_value
+
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What reading a record of an unexpected shape can raise."""
+
+_VERDICTS = {
+    **dict.fromkeys(("c", "correct", "pass", "passed", "true", "yes", "success"), 1.0),
+    **dict.fromkeys(("i", "n", "incorrect", "fail", "failed", "false", "no", "failure"), 0.0),
+    "p": 0.5,
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    value: Any
+    """A number, or else what stood in its place."""
+    passed: bool | None = None
+    """The source's own verdict."""
+    reason: str = ""
+    kind: str = ""
+    by: GradedBy = "code"
+    part: bool = False
+    """It is one of several that another score sums up."""
+
+    @classmethod
+    def of(cls, name: str, value: Any, reason: str = "", by: GradedBy = "code") -> "Score":
+        """From a number, or a verdict such as true, `pass` or Inspect's `C`."""
+        text = as_text(value).strip().lower()
+        if text in _VERDICTS:
+            return cls(name, _VERDICTS[text], _VERDICTS[text] == 1, reason, by=by)
+        number = parsed(text)
+        return cls(name, number if isinstance(number, int | float) else value, None, reason, by=by)
+
+    def step(self) -> Step:
+        details = {key: getattr(self, key) for key in ("name", "value", "passed", "reason", "kind")}
+        return Step(StepKind.EVENT, SCORE_EVENT, {k: v for k, v in details.items() if v not in (None, "")})
+
+
+@dataclass(frozen=True)
+class Recording:
+    id: str
+    input: Any
+    answer: Answer
+    error: str | None = None
+    scores: list[Score] = field(default_factory=list)
+    labels: dict[str, Any] = field(default_factory=dict)
+    """The source's other fields."""
+    repeat: str = ""
+    """It only tells an id's repeats apart, and orders them."""
+    variant: str = "recorded"
+    task: str = ""
+    """What the id is unique within."""
+    log: str = ""
+    """The evaluation that it is from. Two of them may hold the same id and repeat."""
+    time: float | None = None
+    file: str = ""
+    line: int | None = None
+
+    def ending(self) -> dict[str, Any]:
+        """A row of a `recorded` variant, without its id and repeat. The scores end the trace."""
+        answer = self.answer
+        if self.scores:
+            answer = replace(answer, trace=[*(answer.trace or ()), *(score.step() for score in self.scores)])
+        usual = {"usage": [], "stop": "done", "fallback": False}
+        row = {key: value for key, value in answer.to_json().items() if value != usual.get(key)}
+        return {"output": None} | row | ({"error": excerpt(self.error, 300)} if self.error else {})
+
+
+def parsed(value: Any) -> Any:
+    """The JSON that a text holds, or else the value as it is."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return parse_value(value)
+    return value
+
+
+def moment(value: Any) -> float | None:
+    """Seconds since 1970, from ISO 8601 (UTC by default) or a count of seconds, down to nanoseconds."""
+    number = parsed(value)
+    if isinstance(number, int | float) and 1e8 < number < 1e19:
+        while number > 1e10:
+            number /= 1000
+        return float(number)
+    try:
+        when = datetime.fromisoformat(as_text(value).strip())
+    except ValueError:
+        return None
+    return (
+        (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp() if 1970 < when.year < 3000 else None
+    )
+
+
+def explained(error: Exception) -> str:
+    """What is wrong with a record that raised one of `MALFORMED`."""
+    if type(error) is ValueError:
+        return str(error)
+    what = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+    return f"a record is not in this format's shape ({what}). Mend or delete it."

@@ -1,0 +1,168 @@
+"""The spans of one trace as a recording, with each model call and each tool call counted once."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from eval_pipeline.importers import conventions
+from eval_pipeline.importers.conventions import Role
+from eval_pipeline.importers.messages import Conversation, Message
+from eval_pipeline.importers.otlp import Span
+from eval_pipeline.importers.recording import Recording
+from eval_pipeline.records.result import Step, StepKind, Usage
+
+_SESSIONS = ("session.id", "gen_ai.conversation.id")
+
+
+class SpanTree:
+    """A span's parent may be absent, and a span may have come twice."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self._by_id = {span.id: span for span in spans}
+        self._role = {span.id: conventions.role_of(span) for span in self._by_id.values()}
+        self.spans = sorted(self._by_id.values(), key=lambda span: (span.start, -span.end, span.id))
+
+    def recording(self) -> Recording | None:
+        """None for a trace that shows nothing of a model or an agent, such as a health check's."""
+        if set(self._role.values()) <= {Role.OTHER}:
+            return None
+        usage, models = self._usage(), self._having(Role.MODEL)
+        conversation = self._conversation(usage)
+        seconds = (max(span.end for span in self.spans) - self.spans[0].start) / 1e9
+        answer = conversation.answer(list(usage.values()), seconds or None)
+        roots = [span for span in self.spans if span.parent not in self._by_id]
+        outermost = [*(s for s in roots if not s.parent), *self._around(models[-1:])[:1]]
+        error = next((span.error for span in outermost if span.error), None)
+        if not answer.output and models:
+            error = error or models[-1].error
+        sessions = (conventions.attribute(span, *_SESSIONS) for span in self.spans)
+        return Recording(
+            self.spans[0].trace,
+            self._input(models),
+            replace(answer, output=self._output(models, answer.output), turns=None),
+            error=error,
+            labels={"service": self.spans[0].service, "session": next(filter(None, sessions), None)},
+            time=self.spans[0].start / 1e9 or None,
+        )
+
+    def _having(self, role: Role) -> list[Span]:
+        return [span for span in self.spans if self._role[span.id] is role]
+
+    def _ancestors(self, span: Span) -> Iterator[Span]:
+        seen = {span.id}
+        while span.parent in self._by_id and span.parent not in seen:
+            span = self._by_id[span.parent]
+            seen.add(span.id)
+            yield span
+
+    def _around(self, calls: list[Span]) -> list[Span]:
+        """The chains and agents that hold the call, outermost first. Without a call, all of them."""
+        if not calls:
+            return self._having(Role.CHAIN)
+        return [span for span in self._ancestors(calls[0]) if self._role[span.id] is Role.CHAIN][::-1]
+
+    def _innermost(self, ids: Collection[str]) -> list[Span]:
+        """Without those that only repeat or sum up what lies under them, or what another library reported."""
+        outer = set()
+        for span_id in ids:
+            # What a tool does is no part of the model call that some frameworks nest it under.
+            in_tool = False
+            for ancestor in self._ancestors(self._by_id[span_id]):
+                in_tool = in_tool or self._role[ancestor.id] is Role.TOOL
+                if not (in_tool and self._role[ancestor.id] is Role.MODEL):
+                    outer.add(ancestor.id)
+        kept: list[Span] = []
+        for span in self.spans:
+            if span.id in ids and span.id not in outer:
+                twin = next((earlier for earlier in kept[-50:] if _same_call(earlier, span)), None)
+                kept += [] if twin else [span]
+        return kept
+
+    def _usage(self) -> dict[str, Usage]:
+        stated = {span.id: usage for span in self.spans if (usage := conventions.usage_in(span))}
+        return {span.id: stated[span.id] for span in self._innermost(stated)}
+
+    def _conversation(self, usage: dict[str, Usage]) -> Conversation:
+        said = {s.id: (conventions.prompt_of(s), conventions.reply_of(s)) for s in self._having(Role.MODEL)}
+        speaking = {span.id for span in self._innermost({key for key, both in said.items() if any(both)})}
+        conversation, heard = Conversation(), Counter[tuple[str, str]]()
+        for span in self.spans:
+            prompt, reply = said[span.id] if span.id in speaking else ([], None)
+            _add_new(conversation, prompt, heard)
+            if span.id in usage:
+                model = conventions.model_of(span) or span.name
+                conversation.append(Step(StepKind.MODEL, model, error=span.error, usage=usage[span.id]))
+            if reply:
+                heard["assistant", reply.text] += 1
+                conversation.add(reply)
+            if self._role[span.id] is Role.TOOL:
+                self._add_tool(conversation, span)
+            elif self._role[span.id] is Role.RETRIEVER:
+                found = conventions.documents_of(span)
+                conversation.append(
+                    Step(StepKind.STEP, span.name, conventions.input_of(span), found, span.error)
+                )
+        return conversation
+
+    def _add_tool(self, conversation: Conversation, span: Span) -> None:
+        call, result = conventions.tool_of(span)
+        parent = self._by_id.get(span.parent)
+        if parent and self._role[parent.id] is Role.TOOL and conventions.tool_of(parent)[0].name == call.name:
+            return
+        if not (conversation.resolve(result, call.arguments) or conversation.resolve(replace(result, id=""))):
+            conversation.append(Step(StepKind.TOOL, call.name, call.arguments, result.output, result.error))
+
+    def _input(self, models: list[Span]) -> Any:
+        for span in [*self._around(models[:1]), *models]:
+            asked = [m.text for m in conventions.prompt_of(span) if m.role == "user" and m.text]
+            if (given := asked[-1] if asked else conventions.input_of(span)) is not None:
+                return given
+        return None
+
+    def _output(self, models: list[Span], last_text: str | None) -> Any:
+        """The outermost chain's, unless that only wraps the model's last text."""
+        for span in self._around(models[-1:]):
+            given = conventions.output_of(span)
+            if given is not None and not (last_text and _holds(given, last_text)):
+                return given
+            if given is not None:
+                return last_text
+            if last_text is None and (reply := conventions.reply_of(span)) and reply.text:
+                return reply.text
+        return last_text or (
+            conventions.output_of(models[-1]) if models and not conventions.reply_of(models[-1]) else None
+        )
+
+
+def _same_call(first: Span, second: Span) -> bool:
+    ids = [conventions.attribute(span, "gen_ai.response.id") for span in (first, second)]
+    counts = [
+        (u.all_input_tokens, u.output_tokens) if (u := conventions.usage_in(s)) else None
+        for s in (first, second)
+    ]
+    if counts[0] != counts[1] or (all(ids) and ids[0] != ids[1]):
+        return False
+    other_source = (first.library, first.name) != (second.library, second.name)
+    return second.end <= first.end and (all(ids) or (other_source and counts[0] is not None))
+
+
+def _add_new(conversation: Conversation, prompt: list[Message], heard: Counter[tuple[str, str]]) -> None:
+    """Each request repeats the conversation. Its tool calls were counted when they were made."""
+    here = Counter[tuple[str, str]]()
+    for message in prompt:
+        for result in message.results:
+            if result.id:
+                conversation.resolve(result)
+        here[key := (message.role, message.text)] += 1
+        if here[key] > heard[key]:
+            heard[key] += 1
+            # An answer from before this trace is context, and never its output.
+            role = "assistant (earlier)" if message.role == "assistant" else message.role
+            conversation.add(Message(role, message.text))
+
+
+def _holds(value: Any, text: str) -> bool:
+    if isinstance(value, dict | list):
+        return any(_holds(inner, text) for inner in (value.values() if isinstance(value, dict) else value))
+    return bool(value == text)

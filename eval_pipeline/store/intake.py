@@ -1,0 +1,140 @@
+"""The traces taken in from a followed folder, kept so that the folder may be emptied."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from eval_pipeline.records.values import digest
+from eval_pipeline.store.home import home
+
+_SCHEMA = """
+pragma journal_mode = wal;
+create table if not exists files (name text primary key, stamp text, problems text);
+create table if not exists spans (trace text, id text, body blob, primary key (trace, id));
+create table if not exists waiting (trace text primary key, file text, until real);
+create table if not exists traces (
+    day text, id text, key text, revision text, cells text, ending blob, primary key (day, id));
+create index if not exists traces_by_key on traces (key);
+create table if not exists days (day text primary key, due integer);
+"""
+
+
+@dataclass(frozen=True)
+class Taken:
+    """One trace, as a case and its result."""
+
+    day: str
+    id: str
+    key: str
+    """The same for every copy of the trace."""
+    cells: dict[str, Any]
+    ending: dict[str, Any]
+    """An `Answer` as JSON, with its `error` if it has one."""
+
+
+class Intake:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run = connection.execute
+        self._connection = connection
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """All or nothing, and one process at a time."""
+        self._run("begin immediate")
+        with self._connection:
+            yield
+
+    def stamps(self) -> dict[str, str]:
+        """Of each file, as it was when it was last read."""
+        return dict(self._run("select name, stamp from files"))
+
+    def mark_read(self, name: str, stamp: str, problems: list[str]) -> None:
+        self._run("replace into files values (?, ?, ?)", (name, stamp, json.dumps(problems)))
+
+    def add_problems(self, name: str, problems: list[str]) -> None:
+        query = "update files set problems = json_insert(problems, '$[#]', ?) where name = ?"
+        for problem in problems:
+            self._run(query, (problem, name))
+
+    def forget(self, name: str) -> None:
+        """Of a file that is gone. Its traces stay."""
+        self._run("delete from files where name = ?", (name,))
+
+    def problems(self) -> list[str]:
+        rows = self._run("select problems from files where problems <> '[]' order by name")
+        return [problem for (text,) in rows for problem in json.loads(text)]
+
+    def add_span(self, trace: str, span: str, body: Any) -> bool:
+        """Whether it is new."""
+        return bool(
+            self._run("insert or ignore into spans values (?, ?, ?)", (trace, span, _packed(body))).rowcount
+        )
+
+    def spans(self, trace: str) -> list[Any]:
+        return [_unpacked(body) for (body,) in self._run("select body from spans where trace = ?", (trace,))]
+
+    def hold(self, trace: str, file: str, until: float) -> None:
+        """Lets a trace's spans wait for the rest."""
+        self._run("replace into waiting values (?, ?, ?)", (trace, file, until))
+
+    def release(self, now: float, most: int) -> list[tuple[str, str]]:
+        """The id and the file of traces that have waited long enough."""
+        rows = self._run("select trace, file from waiting where until <= ? limit ?", (now, most)).fetchall()
+        for trace, _ in rows:
+            self._run("delete from waiting where trace = ?", (trace,))
+        return rows
+
+    def waiting(self) -> int:
+        return int(self._run("select count(*) from waiting").fetchone()[0])
+
+    def with_key(self, key: str) -> list[Taken]:
+        rows = self._run("select day, id, cells, ending from traces where key = ?", (key,))
+        return [Taken(day, name, key, json.loads(cells), _unpacked(end)) for day, name, cells, end in rows]
+
+    def put(self, taken: Taken) -> None:
+        """Adds or replaces a trace, and makes its day due."""
+        revision = digest([taken.cells["input"], taken.ending])
+        row = (taken.day, taken.id, taken.key, revision, json.dumps(taken.cells), _packed(taken.ending))
+        self._run("replace into traces values (?, ?, ?, ?, ?, ?)", row)
+        self._run("replace into days values (?, 1)", (taken.day,))
+
+    def days(self, only_due: bool = False) -> list[str]:
+        """Oldest first."""
+        return [day for (day,) in self._run("select day from days where due >= ? order by day", (only_due,))]
+
+    def mark_graded(self, day: str) -> None:
+        self._run("update days set due = 0 where day = ?", (day,))
+
+    def revisions(self, day: str) -> dict[str, str]:
+        return dict(self._run("select id, revision from traces where day = ?", (day,)))
+
+    def cases(self, day: str) -> list[tuple[str, str, dict[str, Any]]]:
+        """The id, revision and cells of each."""
+        rows = self._run("select id, revision, cells from traces where day = ?", (day,))
+        return [(case_id, revision, json.loads(cells)) for case_id, revision, cells in rows]
+
+    def ending(self, day: str, case_id: str) -> dict[str, Any] | None:
+        row = self._run("select ending from traces where day = ? and id = ?", (day, case_id)).fetchone()
+        return _unpacked(row[0]) if row else None
+
+
+@contextmanager
+def open_intake(suite: str) -> Iterator[Intake]:
+    folder = home() / "intake"
+    folder.mkdir(exist_ok=True)
+    path = folder / f"{digest(suite)}.db"
+    with closing(sqlite3.connect(path, timeout=120, isolation_level=None)) as connection:
+        connection.executescript(_SCHEMA + "pragma synchronous = normal;")
+        yield Intake(connection)
+
+
+def _packed(value: Any) -> bytes:
+    return zlib.compress(json.dumps(value).encode(), 1)
+
+
+def _unpacked(data: bytes) -> Any:
+    return json.loads(zlib.decompress(data))

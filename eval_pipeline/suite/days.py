@@ -1,0 +1,62 @@
+"""One day of a suite that follows a folder."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from eval_pipeline.grading.check import CostlyCheck
+from eval_pipeline.grading.gates import Gate
+from eval_pipeline.records.case import Case
+from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.store.intake import open_intake
+from eval_pipeline.suite.follow import COLUMNS, VARIANT
+from eval_pipeline.suite.labels import Labels, natural_order
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.variants.followed import FollowedVariant
+
+
+def read_day(file: SuiteFile, day: str | None) -> tuple[SuiteFile, Labels]:
+    """The suite with the variant and the cases of that day, or of the latest. There may be no case yet."""
+    with open_intake(file.name) as intake:
+        days = intake.days()
+        if day is not None and day not in days:
+            raise BadInput(f'{file.name} has no traces of the day "{day}". {suggest(day, reversed(days))}')
+        day = day or max(days, default=None)
+        cases = [
+            Case(case_id, {"id": case_id, **cells}, {"input": cells["input"]}, revision)
+            for case_id, revision, cells in intake.cases(day or "")
+        ]
+    settings = file.settings.model_copy(
+        update={"variants": {VARIANT: FollowedVariant(suite=file.name, day=day)}}
+    )
+    cases.sort(key=lambda case: natural_order(case.id))
+    return replace(file, settings=settings), Labels(cases, COLUMNS, [], list(_problems(file)))
+
+
+def without_paid_calls(suite: Suite) -> Suite:
+    """Without the triage model, the checks that call a model, and the gates on those."""
+    settings = suite.settings
+    paid = {
+        name for name, check in settings.checks.items() if isinstance(check, CostlyCheck) and check.models()
+    }
+    free = {
+        "checks": {name: check for name, check in settings.checks.items() if name not in paid},
+        "gates": [text for text in settings.gates if Gate.parse(text).metric.split(".")[0] not in paid],
+        "modes": {name: mode for name, mode in settings.modes.items() if mode.check not in paid},
+        "triage": None,
+    }
+    return replace(suite, settings=settings.model_copy(update=free))
+
+
+def _problems(file: SuiteFile) -> Iterator[Problem]:
+    follow = file.settings.follow
+    assert follow
+    if not (file.folder / follow.folder).is_dir():
+        yield file.problem(
+            f"there is no folder {follow.folder}. Paths are relative to the suite.", "follow", "folder"
+        )
+    for path in file.lines:
+        labelled = len(path) == 2 and path[0] == "cases" and path[1] != "slices"
+        if labelled or path in (("variants",), ("schedule",), ("run", "repeats")):
+            message = "`follow` supplies the cases and their results. Delete this key, or `follow`."
+            yield file.problem(message, *path)

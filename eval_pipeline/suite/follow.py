@@ -1,0 +1,75 @@
+"""The `follow` key of suite.yaml: a suite whose cases are the traces in a folder, a day at a time."""
+
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, field_validator
+
+from eval_pipeline.records.settings import Settings
+
+VARIANT = "production"
+COLUMNS = ["id", "input", "time", "file", "metadata"]
+
+
+class FieldNames(Settings):
+    """The fields of a chat transcript. A dot leads into an object, as in `info.reward`."""
+
+    id: str | None = None
+    """By default `id` or a like name, or else a hash."""
+    repeat: str | None = None
+    """What tells the repeats of one id apart."""
+    messages: str | None = None
+    """By default the one list of messages."""
+    scores: list[str] = Field(default_factory=list)
+    """Each holds a number or a verdict."""
+    time: str | None = None
+    """By default `timestamp` or a like name."""
+
+
+class Follow(FieldNames):
+    """A folder of traces with no labels. Each day's traces are graded as one run, named by the date."""
+
+    folder: str = Field(min_length=1)
+    """From the suite's folder. Its subfolders are followed too."""
+    sample: float = Field(default=1, gt=0, le=1)
+    """The share of traces to grade, chosen by a hash of the id."""
+    timezone: str = "UTC"
+    """Where a day begins, such as `Asia/Singapore`."""
+    minutes: float = Field(default=10, gt=0)
+    """How often the sensor looks."""
+    buy: bool = False
+    """The sensor may pay for judges and the triage model, up to `run.max_cost` a day."""
+    regressions: str | None = None
+    """The folder of the labelled suite that regression cases are added to."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f'"{name}" is not a time zone. Use one such as Europe/Berlin') from None
+        return name
+
+
+def cases_or_follow(schema: dict[str, Any]) -> None:
+    """Tells editors that a suite needs only one of the two."""
+    schema.pop("required", None)
+    schema["anyOf"] = [{"required": ["cases"]}, {"required": ["follow"]}]
+
+
+def with_implied_keys(data: Any) -> Any:
+    """suite.yaml's data, with the cases, the variant and the partition that `follow` stands for."""
+    if not isinstance(data, dict) or data.get("follow") is None:
+        return data
+    follow = {"folder": data["follow"]} if isinstance(data["follow"], str) else data["follow"]
+    cases, run = data.get("cases") or {}, data.get("run") or {}
+    if not isinstance(cases, dict) or not isinstance(run, dict):
+        return data
+    folder = str(follow.get("folder")) if isinstance(follow, dict) else ""
+    return data | {
+        "follow": follow,
+        "cases": {"file": folder, "input": ["input"]} | cases,
+        "variants": {VARIANT: {"type": "recorded", "file": folder}},
+        "run": run | {"partitions": 1},
+    }

@@ -1,0 +1,62 @@
+"""Grades a followed folder: one run a day, topped up as late traces come."""
+
+from collections.abc import Callable
+
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.report import Report
+from eval_pipeline.store.database import open_store
+from eval_pipeline.store.intake import open_intake
+from eval_pipeline.store.results import Slot, attempts
+from eval_pipeline.store.runs import list_runs
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.workflow.intake import take_in
+from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline.workflow.spending import Listener
+
+
+def due_days(suite: SuiteFile) -> dict[str, dict[str, str]]:
+    """The days that have a trace without a result, oldest first, each with its traces' revisions."""
+    due = {}
+    with open_intake(suite.name) as intake, intake.writing(), open_store().reading() as connection:
+        runs = {run.name: run.id for run in list_runs(connection, suite.name)}
+        for day in intake.days(only_due=True):
+            revisions, tried = intake.revisions(day), attempts(connection, runs.get(day, ""))
+            if all(Slot(case_id, revision, 0) in tried for case_id, revision in revisions.items()):
+                intake.mark_graded(day)
+            else:
+                due[day] = revisions
+    return due
+
+
+def grade_days(
+    suite: Suite, options: RunOptions, listener: Listener, run: Callable[[Suite], Report]
+) -> Report:
+    """Runs the days that are due and then the latest, or only the day in `--name`. Returns the last report."""
+    follow = suite.settings.follow
+    assert follow
+    if options.fresh or options.repeats:
+        raise BadInput(
+            "A followed folder has one run a day, and one result a trace. Leave out --fresh and --repeats."
+        )
+    take_in(suite)
+    with open_intake(suite.name) as intake:
+        days, waiting, problems = intake.days(), intake.waiting(), intake.problems()
+    for problem in problems:
+        listener.say(f"Not read yet: {problem}")
+    if waiting:
+        listener.say(f"Waiting up to an hour for the root span of {counted(waiting, 'trace')}.")
+    if not days:
+        message = f"{follow.folder} has no trace to grade yet. Put .json, .jsonl or .eval files there."
+        raise BadInput(suite.problem(message, "follow", "folder"))
+    earlier = [] if options.name or options.cases else [day for day in due_days(suite) if day != days[-1]]
+    for day in earlier:
+        report = run(load_suite(suite.folder, day))
+        failed = len({failure.case_id for failure in report.failures})
+        listener.say(
+            f"{day}: {counted(report.cases.total, 'trace')}, "
+            f"{failed:,} failed, {report.cases.errored:,} errored."
+        )
+    return run(load_suite(suite.folder, options.name or days[-1]))
