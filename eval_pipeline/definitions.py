@@ -2,6 +2,6 @@
 
 import os
 
-from eval_pipeline.defs.build import definitions_for
+from eval_pipeline.defs.build import standalone_definitions
 
-defs = definitions_for(os.environ.get("EVAL_PIPELINE_SUITES") or "data")
+defs = standalone_definitions(os.environ.get("EVAL_PIPELINE_SUITES") or "data")

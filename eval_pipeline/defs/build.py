@@ -1,44 +1,101 @@
 """Dagster definitions for a folder of suites."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import dagster as dg
 
-from eval_pipeline.defs.labels_asset import labels_asset
-from eval_pipeline.defs.names import Names
+from eval_pipeline.defs.labels_asset import annotations_asset, labels_asset, refused_labels
+from eval_pipeline.defs.names import Names, SuiteNames, naming_problems
+from eval_pipeline.defs.nightly import nightly_schedule
 from eval_pipeline.defs.results_asset import results_asset
-from eval_pipeline.defs.session import session_resource
+from eval_pipeline.defs.session import Session, session_resource
 from eval_pipeline.defs.stage_assets import stage_assets
 from eval_pipeline.defs.stage_files import StageFiles
-from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
+from eval_pipeline.defs.watch import watch_sensor
+from eval_pipeline.records.values import digest
+from eval_pipeline.suite.suite_file import SuiteFile, slug
+from eval_pipeline.workflow.entries import Entry, read_entry, suite_folders
 
 
 def definitions_for(folder: Path | str) -> dg.Definitions:
-    """The definitions of the suite in `folder`, or of the suites in it, to merge into your own."""
-    root = Path(folder).resolve()
-    files = [root / FILE] if (root / FILE).is_file() else sorted(root.glob(f"*/{FILE}"))
-    suites = [read_suite_file(file.parent) for file in files]
-    return dg.Definitions.merge(
-        dg.Definitions(), dg.Definitions(), *(suite_definitions(s, s.settings.variants) for s in suites)
+    """The definitions of the suite in `folder`, or of the suites in it, to merge into your own.
+
+    They set no executor, logger or default IO manager. A suite that cannot be loaded is one asset that shows
+    why. Raises `BadInput` if there is no suite.
+    """
+    entries = [read_entry(found) for found in suite_folders(folder)]
+    misnamed = naming_problems([entry.file for entry in entries if entry.file])
+    usable = {
+        e.folder: e.file for e in entries if e.file and e.file.settings.variants and e.folder not in misnamed
+    }
+    taken = {slug(file.name) for file in usable.values()}
+    parts = [dg.Definitions()]
+    for entry in entries:
+        if file := usable.get(entry.folder):
+            parts += [variant_definitions(file, file.settings.variants, entry), _automation(file)]
+        else:
+            prefix = slug(entry.folder.name)
+            prefix = f"{prefix}_{digest(entry.folder.name)[:6]}" if prefix in taken else prefix
+            taken.add(prefix)
+            problems = [misnamed[entry.folder]] if entry.folder in misnamed else entry.problems
+            parts.append(_refused(SuiteNames(prefix), entry.folder, problems))
+    return dg.Definitions.merge(*parts)
+
+
+def standalone_definitions(folder: Path | str) -> dg.Definitions:
+    """For a code location of their own. A process for each step would import and load everything ten times."""
+    return dg.Definitions.merge(definitions_for(folder), dg.Definitions(executor=dg.in_process_executor))
+
+
+def variant_definitions(
+    suite: SuiteFile, variants: Iterable[str], entry: Entry, session: Session | None = None
+) -> dg.Definitions:
+    """The assets and main jobs of these variants, with the code versions that `entry` has."""
+    every = [Names(suite, variant) for variant in variants]
+    return dg.Definitions(
+        assets=[
+            labels_asset(every, entry.version("labels")),
+            annotations_asset(every[0]),
+            *(a for names in every for a in (results_asset(names, entry), *stage_assets(names, entry))),
+        ],
+        jobs=[
+            dg.define_asset_job(
+                names.group,
+                [names.labels, *names.from_on("results")],
+                description="From the labels to the report. Finished cases are never called again.",
+            )
+            for names in every
+        ],
+        resources={every[0].session: session or session_resource(suite.folder), every[0].files: _files},
     )
 
 
-def suite_definitions(suite: SuiteFile, variants: Iterable[str]) -> dg.Definitions:
-    every = [Names(suite, variant) for variant in variants]
-    jobs = [
+@dg.io_manager(description="Passes tables between assets as Parquet.")
+def _files() -> StageFiles:
+    return StageFiles()
+
+
+def _automation(suite: SuiteFile) -> dg.Definitions:
+    every = [Names(suite, variant) for variant in suite.settings.variants]
+    retries = [
         dg.define_asset_job(
-            names.group,
-            dg.AssetSelection.assets(names.labels) | dg.AssetSelection.groups(names.group),
-            executor_def=dg.in_process_executor,
+            names.retry_job,
+            [names.labels, *names.from_on("run")],
+            description="Calls the failed cases of the latest run again, all in one Dagster run.",
         )
         for names in every
     ]
+    schedules = []
+    if schedule := suite.settings.schedule:
+        wanted = schedule.variants or [every[0].variant]
+        schedules = [nightly_schedule(names, schedule) for names in every if names.variant in wanted]
     return dg.Definitions(
-        assets=[
-            labels_asset(every[0]),
-            *(a for names in every for a in (results_asset(names), *stage_assets(names))),
-        ],
-        jobs=jobs,
-        resources={every[0].session: session_resource(suite.folder), every[0].files: StageFiles()},
+        jobs=retries, schedules=schedules, sensors=[watch_sensor(every[0], suite.folder, every)]
+    )
+
+
+def _refused(names: SuiteNames, folder: Path, problems: Sequence[str]) -> dg.Definitions:
+    return dg.Definitions(
+        assets=[refused_labels(names, problems)], sensors=[watch_sensor(names, folder, [], problems)]
     )

@@ -10,6 +10,7 @@ from eval_pipeline.store.home import home
 _SETTINGS = """\
 telemetry: {enabled: false}
 nux: {enabled: false}
+run_monitoring: {enabled: true, start_timeout_seconds: 600, poll_interval_seconds: 60}
 """
 
 

@@ -1,35 +1,105 @@
-"""The `labels` asset."""
+"""A suite's sources: the `labels` asset with its blocking check, and `annotations`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.defs.names import Names
+from eval_pipeline.defs import columns, displays
+from eval_pipeline.defs.metadata import fenced, plain, table, version_tags
+from eval_pipeline.defs.names import Names, SuiteNames
+from eval_pipeline.defs.partitions import keys_of_run
 from eval_pipeline.defs.session import Session
+from eval_pipeline.defs.statuses import LABELS_DATA_VERSION, Board
+from eval_pipeline.grading.rows import Status
+from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import counted
+
+CHECK = "valid"
+_LISTED = 20
 
 
-def labels_asset(names: Names) -> dg.AssetsDefinition:
+def labels_asset(every: Sequence[Names], version: str | None) -> dg.AssetsDefinition:
+    names = every[0]
+
     @dg.asset(
         key=names.labels,
         group_name=names.prefix,
         kinds={"pandera"},
+        code_version=version,
+        metadata=columns.of_labels(names.suite),
         output_required=False,
         required_resource_keys={names.session},
         io_manager_key=names.files,
-        check_specs=[dg.AssetCheckSpec("valid", asset=names.labels, blocking=True)],
+        check_specs=[_check(names)],
     )
     def labels(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The labelled cases, validated against suite.yaml before any call is made."""
-        session: Session = getattr(context.resources, names.session)
+        session = Session.of(context, names)
         try:
             suite = session.suite
         except BadInput as bad:
-            yield dg.AssetCheckResult(passed=False, description=str(bad))
+            for variant in every:
+                _keep_green(context, variant)
+            yield dg.AssetCheckResult(**verdict([str(problem) for problem in bad.problems]))
             return
-        counts = dg.MetadataValue.json(suite.class_counts())
-        yield dg.MaterializeResult(metadata={"dagster/row_count": len(suite.cases), "class counts": counts})
-        yield dg.AssetCheckResult(passed=True)
+        tags = version_tags(session.versions(suite).step("labels"), LABELS_DATA_VERSION)
+        yield dg.MaterializeResult(metadata=displays.labels(suite) | columns.of_labels(suite), tags=tags)
+        yield dg.AssetCheckResult(**verdict([]))
 
     return labels
+
+
+def refused_labels(names: SuiteNames, problems: Sequence[str]) -> dg.AssetsDefinition:
+    """All that Dagster shows of a suite whose suite.yaml cannot be used."""
+
+    @dg.asset(
+        key=names.labels,
+        group_name=names.prefix,
+        description=f"This suite cannot be loaded.\n\n{fenced(_listed(problems))}",
+        output_required=False,
+        check_specs=[_check(names)],
+    )
+    def labels() -> Iterator[Any]:
+        yield dg.AssetCheckResult(**verdict(problems))
+
+    return labels
+
+
+def annotations_asset(names: SuiteNames) -> dg.AssetSpec:
+    return dg.AssetSpec(
+        names.annotations,
+        group_name=names.prefix,
+        kinds={"json"},
+        description="What people decided, in annotations.jsonl. A new line refreshes the ranking.",
+        metadata=columns.of_record(Annotation),
+    )
+
+
+def verdict(problems: Sequence[str]) -> dict[str, Any]:
+    """The fields of the check's result."""
+    if not problems:
+        return {"passed": True}
+    rows = [{"problem": problem} for problem in problems]
+    return {
+        "passed": False,
+        "description": f"{counted(len(problems), 'problem')}, so no call is made.\n\n{fenced(_listed(problems))}",
+        "metadata": {"first": plain(problems[0]), "problems": table(rows, most=500)},
+    }
+
+
+def _listed(problems: Sequence[str]) -> str:
+    return "\n".join([*problems[:_LISTED], *(["…"] if len(problems) > _LISTED else [])])
+
+
+def _check(names: SuiteNames) -> dg.AssetCheckSpec:
+    about = "suite.yaml and every row of the labels are valid. If not, no call is made."
+    return dg.AssetCheckSpec(CHECK, asset=names.labels, blocking=True, description=about)
+
+
+def _keep_green(context: dg.AssetExecutionContext, names: Names) -> None:
+    """The run is about to fail, which would turn its finished partitions red too."""
+    if context.job_def.has_node(names.op("results")) and (board := Board.latest(names, None)):
+        for key in board.having(Status.OK, keys_of_run(context.instance, names.suite, context.run) or ()):
+            context.log_event(board.materialization(key))

@@ -1,5 +1,6 @@
 """Materializes a variant's assets in this process, for `run` and `evaluate()`."""
 
+import uuid
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -7,16 +8,21 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.defs.build import suite_definitions
+from eval_pipeline.defs.build import variant_definitions
+from eval_pipeline.defs.dagster_runs import fail_dead_runs, sign
 from eval_pipeline.defs.instance import open_instance
-from eval_pipeline.defs.names import Names
-from eval_pipeline.defs.partitions import RANGE_END, RANGE_START, buckets, sync_partitions
+from eval_pipeline.defs.names import Names, naming_problems
+from eval_pipeline.defs.partitions import buckets, layout, range_tags, sync_partitions
 from eval_pipeline.defs.session import Session
+from eval_pipeline.defs.statuses import QUIET, Board, reconcile
+from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.calling import plan_start
+from eval_pipeline.workflow.entries import Entry
+from eval_pipeline.workflow.filling import latest_run
 from eval_pipeline.workflow.options import RunOptions
 from eval_pipeline.workflow.spending import Listener
 
@@ -31,29 +37,26 @@ def evaluate(suite: Path | str, variant: str | None = None, **options: Any) -> R
 
 
 def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:
+    # A start that is refused leaves no failed run in Dagster.
+    if problems := naming_problems([suite]):
+        raise BadInput(*problems.values())
     with open_store().reading() as connection:
-        # A start that is refused leaves no failed run in Dagster.
-        names = Names(suite, plan_start(connection, suite, variant, options).variant_name)
-    session = Session(suite.folder, listener)
+        plan = plan_start(connection, suite, variant, options)
+    names, whole = Names(suite, plan.variant_name), len(plan.selected) == len(suite.cases)
+    session = Session(suite.folder, listener, launched=True)
     session.suite = suite
     with warnings.catch_warnings(), open_instance() as instance:
         warnings.simplefilter("ignore", dg.BetaWarning)
+        fail_dead_runs(instance)
         keys = sync_partitions(instance, suite)
-        config = {key: value for key, value in asdict(options).items() if value is not None}
-        outcome = (
-            suite_definitions(suite, [names.variant])
-            .resolve_job_def(names.group)
-            .execute_in_process(
-                run_config={
-                    "ops": {names.op("results"): {"config": config | {"cases": list(options.cases)}}},
-                    "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-                },
-                instance=instance,
-                resources={names.session: session},
-                tags={RANGE_START: keys[0], RANGE_END: keys[-1]},
-                raise_on_error=False,
-            )
-        )
+        last = latest_run(open_store(), suite.name, names.variant)
+        if not whole and last and last.id != plan.choice.run.id:
+            # The partitions outside the selection would go on showing the other run.
+            instance.wipe_assets([names.key("results")])
+        # A selection is no range, and a range that failed would turn the cases outside it red.
+        outcome = _execute(instance, names, session, options, range_tags(keys) if whole else {})
+        if not whole and (board := Board.latest(names, suite)):
+            reconcile(instance, board)
     if session.stopped_by:
         raise session.stopped_by
     if session.report is None:
@@ -61,8 +64,23 @@ def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Lis
         if not errors or any(error and "Interrupt" in (error.cls_name or "") for error in errors):
             raise KeyboardInterrupt
         raise RuntimeError("\n".join(error.to_string() for error in errors if error))
-    if n := buckets(suite):
-        listener.say(
-            f"Dagster shows these {len(suite.cases):,} cases in {n} hash buckets (see run.partitions)."
-        )
+    if buckets(suite):
+        listener.say(f"Dagster shows these {layout(suite)}.")
     return session.report
+
+
+def _execute(
+    instance: dg.DagsterInstance, names: Names, session: Session, options: RunOptions, tags: dict[str, str]
+) -> dg.ExecuteInProcessResult:
+    config = {key: value for key, value in asdict(options).items() if value is not None}
+    config["cases"] = list(options.cases)
+    definitions = variant_definitions(names.suite, [names.variant], Entry(names.suite.folder), session)
+    sign(run_id := str(uuid.uuid4()))
+    return definitions.resolve_job_def(names.group).execute_in_process(
+        {"ops": {names.op("results"): {"config": config}}, **QUIET},
+        instance,
+        asset_selection=None if tags else [names.labels, *names.from_on("run")],
+        tags=tags,
+        run_id=run_id,
+        raise_on_error=False,
+    )

@@ -1,30 +1,36 @@
 """What Dagster calls a suite's and a variant's parts."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import dagster as dg
 
-from eval_pipeline.suite.suite_file import SuiteFile, slug
+from eval_pipeline.grading.gates import Gate
+from eval_pipeline.records.values import digest
+from eval_pipeline.suite.suite_file import FILE, SuiteFile, slug
+
+NIGHT_TAG = "eval_pipeline/night"
+"""On a scheduled run. Its value is the suite's prefix."""
+RUN_TAG = "eval_pipeline/run"
+FREE_TAG = "eval_pipeline/free"
+"""A Dagster run with this tag makes no paid call, to a variant, a judge or the triage model."""
+
+_BOUNDS = {">": "min", "<": "max", "=": "is"}
 
 
 @dataclass(frozen=True)
-class Names:
-    suite: SuiteFile
-    variant: str
-
-    @property
-    def prefix(self) -> str:
-        return slug(self.suite.name)
-
-    @property
-    def group(self) -> str:
-        """Also the job's name. Only the first variant shares the suite's, so no click pays for another."""
-        first = self.variant == next(iter(self.suite.settings.variants))
-        return self.prefix if first else f"{self.prefix}__{slug(self.variant)}"
+class SuiteNames:
+    prefix: str
 
     @property
     def labels(self) -> dg.AssetKey:
         return dg.AssetKey([self.prefix, "labels"])
+
+    @property
+    def annotations(self) -> dg.AssetKey:
+        return dg.AssetKey([self.prefix, "annotations"])
 
     @property
     def session(self) -> str:
@@ -34,8 +40,89 @@ class Names:
     def files(self) -> str:
         return f"eval_pipeline_{self.prefix}_files"
 
+    @property
+    def sensor(self) -> str:
+        return f"{self.prefix}__watch"
+
+
+@dataclass(frozen=True, init=False)
+class Names(SuiteNames):
+    suite: SuiteFile
+    variant: str
+
+    def __init__(self, suite: SuiteFile, variant: str) -> None:
+        vars(self).update(prefix=slug(suite.name), suite=suite, variant=variant)
+
+    @property
+    def baseline(self) -> "Names | None":
+        """None for the baseline itself."""
+        first = next(iter(self.suite.settings.variants))
+        return None if first == self.variant else Names(self.suite, first)
+
+    @property
+    def group(self) -> str:
+        """Also the job's name. Only the first variant shares the suite's, so no click pays for another."""
+        return f"{self.prefix}__{slug(self.variant)}" if self.baseline else self.prefix
+
+    @property
+    def retry_job(self) -> str:
+        return f"{self.group}__retry_failed"
+
+    @property
+    def schedule(self) -> str:
+        return f"{self.group}__nightly"
+
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.prefix, slug(self.variant), asset])
 
     def op(self, asset: str) -> str:
         return "__".join(self.key(asset).path)
+
+    def from_on(self, first: str) -> list[dg.AssetKey]:
+        """The keys of `first` and of the variant's assets after it."""
+        later = ["results", "run", "grades", "metrics", "failures", "proposed_modes", "confirmed_modes"]
+        assets = [*later, "ranking", *(["comparison"] if self.baseline else []), "report"]
+        return [self.key(asset) for asset in assets[assets.index(first) :]]
+
+
+def gate_names(gates: Sequence[str]) -> dict[str, str]:
+    """Each gate by its check's name, which keeps its history when the bound or the order of gates changes."""
+    parsed = [Gate.parse(text) for text in dict.fromkeys(gates)]
+    subjects = [(g.metric, g.side, _BOUNDS[g.test[0]]) for g in parsed]
+    stems = ["_".join(slug(part) for part in subject if part != "value") for subject in subjects]
+    same_stem, same_subject = Counter(stems), Counter(subjects)
+    return {
+        stem + (f"_{digest(g.text if same_subject[s] > 1 else s)[:6]}" if same_stem[stem] > 1 else ""): g.text
+        for g, s, stem in zip(parsed, subjects, stems, strict=True)
+    }
+
+
+def naming_problems(suites: Sequence[SuiteFile]) -> dict[Path, str]:
+    """By folder, the suites that Dagster cannot name or cannot tell apart."""
+    problems = {}
+    owners: dict[str, list[tuple[SuiteFile, str]]] = defaultdict(list)
+    for suite in suites:
+        if not _allowed(slug(suite.name)):
+            problems[suite.folder] = f'{FILE}: Dagster reserves the name "{suite.name}". Set another `name:`.'
+        for names in (Names(suite, variant) for variant in suite.settings.variants):
+            for name in (names.group, names.retry_job, names.op("results")):
+                owners[name].append((suite, names.variant))
+    for name, claims in owners.items():
+        for (suite, variant), (other, its) in zip(claims, claims[1:] + claims[:1], strict=True):
+            if other is not suite:
+                clash = (
+                    f'Dagster would call parts of both "{suite.name}" and the suite in {other.folder} {name}'
+                )
+                problems.setdefault(suite.folder, f"{FILE}: {clash}. Give one of them another `name:`.")
+            elif its != variant:
+                clash = f'Dagster would call parts of both the variants "{variant}" and "{its}" {name}'
+                problems.setdefault(suite.folder, f"{FILE}: {clash}. Rename one.")
+    return problems
+
+
+def _allowed(name: str) -> bool:
+    try:
+        dg.GraphDefinition(name)
+    except dg.DagsterInvalidDefinitionError:
+        return False
+    return True

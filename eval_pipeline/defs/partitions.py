@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import dagster as dg
 
+from eval_pipeline.defs.dagster_runs import unfinished_runs
+from eval_pipeline.defs.names import Names
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile, slug
@@ -13,11 +15,17 @@ from eval_pipeline.suite.suite_file import SuiteFile, slug
 MOST_CASE_PARTITIONS = 500
 DEFAULT_BUCKETS = 32
 RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
+_PARTITION = "dagster/partition"
 _UNSAFE = re.compile(r"[^\w.@-]|\.(?=\.)")
+_LONGEST_KEY = 200
 
 
 def definition_name(suite: SuiteFile) -> str:
     return f"{slug(suite.name)}_cases"
+
+
+def partitions_def(suite: SuiteFile) -> dg.DynamicPartitionsDefinition:
+    return dg.DynamicPartitionsDefinition(name=definition_name(suite))
 
 
 def buckets(suite: Suite) -> int | None:
@@ -26,6 +34,13 @@ def buckets(suite: Suite) -> int | None:
     if chosen is None:
         return DEFAULT_BUCKETS if len(suite.cases) > MOST_CASE_PARTITIONS else None
     return None if chosen == "case" else chosen
+
+
+def layout(suite: Suite) -> str:
+    n = buckets(suite)
+    return (
+        f"{len(suite.cases):,} cases in {n} hash buckets (see run.partitions)" if n else "one for each case"
+    )
 
 
 def cases_by_key(suite: Suite) -> dict[str, list[str]]:
@@ -39,16 +54,40 @@ def cases_by_key(suite: Suite) -> dict[str, list[str]]:
 
 def case_key(case_id: str) -> str:
     """The id itself if Dagster can take it, and otherwise with its unsafe characters percent-encoded."""
-    return _UNSAFE.sub(
-        lambda match: "%2E" if match[0] == "." else quote(match[0], safe="").replace("~", "%7E"), case_id
-    )
+
+    def encoded(match: re.Match[str]) -> str:
+        return {".": "%2E", "~": "%7E"}.get(match[0]) or quote(match[0], safe="", errors="surrogatepass")
+
+    key = _UNSAFE.sub(encoded, case_id)
+    return key if len(key) <= _LONGEST_KEY else f"{key[: _LONGEST_KEY - 25]}~{digest(case_id)}"
 
 
 def sync_partitions(instance: dg.DagsterInstance, suite: Suite) -> list[str]:
-    """Makes the instance's partitions those of today's cases, and returns them in Dagster's order."""
+    """Makes the instance's partitions those of today's cases, and returns them in Dagster's order.
+
+    A deleted case's stays while a run is under way, whose range may start or end at it.
+    """
     name, wanted = definition_name(suite), cases_by_key(suite)
     existing = set(instance.get_dynamic_partitions(name))
-    for key in existing.difference(wanted):
-        instance.delete_dynamic_partition(name, key)
-    instance.add_dynamic_partitions(name, [key for key in wanted if key not in existing])
+    gone = existing.difference(wanted)
+    if gone and not any(unfinished_runs(instance, Names(suite, v)) for v in suite.settings.variants):
+        for key in gone:
+            instance.delete_dynamic_partition(name, key)
+    if new := [key for key in wanted if key not in existing]:
+        instance.add_dynamic_partitions(name, new)
     return list(instance.get_dynamic_partitions(name))
+
+
+def range_tags(keys: list[str]) -> dict[str, str]:
+    """The tags of one Dagster run over these neighbouring partitions."""
+    return {RANGE_START: keys[0], RANGE_END: keys[-1]} if keys else {}
+
+
+def keys_of_run(instance: dg.DagsterInstance, suite: SuiteFile, run: dg.DagsterRun) -> list[str] | None:
+    """The partitions that a Dagster run covers, or None if it names none."""
+    if _PARTITION in run.tags:
+        return [run.tags[_PARTITION]]
+    if RANGE_START not in run.tags:
+        return None
+    keys = list(instance.get_dynamic_partitions(definition_name(suite)))
+    return keys[keys.index(run.tags[RANGE_START]) : keys.index(run.tags[RANGE_END]) + 1]

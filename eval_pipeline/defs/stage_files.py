@@ -1,9 +1,10 @@
-"""Passes each asset's table to the next as Parquet, with the scope that it was computed for."""
+"""Passes each asset's table to the next as Parquet, and in Dagster's log the scope that it was computed for."""
 
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,11 +13,21 @@ import dagster as dg
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from eval_pipeline.defs.metadata import plain, version_tags
+from eval_pipeline.defs.names import Names
+from eval_pipeline.defs.session import Session
+from eval_pipeline.records.annotation import Annotation
+from eval_pipeline.records.problems import Problem
+from eval_pipeline.records.values import digest
 from eval_pipeline.store.home import home
+from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.view import Scope
 
 T = TypeVar("T")
 
+SOURCE = "computed from"
+"""The metadata entry that names the run, the label snapshot and the last result behind an asset."""
+_DECIDED = ("proposed_modes", "confirmed_modes", "ranking", "comparison", "report")
 _KEPT_FILES = 20
 _SCALARS = (str, int, float, bool)
 
@@ -26,63 +37,111 @@ class Stage:
     """An asset's value."""
 
     scope: Scope
-    records: Callable[[], Sequence[Any]] = tuple
-    """Dataclass instances going out, and dicts coming in. Read only when needed."""
+    records: Callable[[], Sequence[Any]] | None = None
+    """Dataclass instances going out, and dicts coming in. None where the file is on another machine."""
 
     def read(self, kind: type[T]) -> list[T]:
+        assert self.records
         return TypeAdapter(list[kind]).validate_python(self.records())  # type: ignore[valid-type]
 
 
+def materialized(
+    names: Names,
+    asset: str,
+    session: Session,
+    analysis: Analysis,
+    display: Mapping[str, Any],
+    records: Sequence[Any] | None = None,
+) -> dg.MaterializeResult[Stage]:
+    view, scope = analysis.view, analysis.view.scope
+    code = session.versions(view.suite).step(asset, view.run.fingerprint)
+    decided = {"annotations": annotations_version(*analysis.annotations)} if asset in _DECIDED else {}
+    count = {} if records is None else {"dagster/row_count": len(records)}
+    source = dg.MetadataValue.json(json.loads(json.dumps(dataclasses.asdict(scope) | decided)))
+    return dg.MaterializeResult(
+        asset_key=names.key(asset),
+        value=Stage(scope, None if records is None else lambda: records),
+        metadata={"run": plain(view.run.name), **display, **count, SOURCE: source},
+        tags=version_tags(code, digest([code, scope.run, scope.last_result, scope.cases, decided])),
+    )
+
+
+def annotations_version(annotations: Sequence[Annotation], problems: Sequence[Problem]) -> str:
+    return digest([[dataclasses.asdict(annotation) for annotation in annotations], len(problems)])[:12]
+
+
+def source_of(record: dg.EventLogRecord) -> dict[str, Any]:
+    """The `Scope` of a materialization, with `annotations` if it read them. Empty if it is not ours."""
+    entry = record.asset_materialization.metadata.get(SOURCE) if record.asset_materialization else None
+    return dict(entry.value) if entry and isinstance(entry.value, dict) else {}
+
+
 class StageFiles(dg.IOManager):
-    """A file for each Dagster run, so that two runs at once never read each other's."""
+    """A file for each Dagster run, so that two runs at once never read each other's.
+
+    The files only save work: a step that cannot find one computes the table again from the store.
+    """
+
+    def __init__(self) -> None:
+        self._scopes: dict[tuple[dg.AssetKey, str], Scope] = {}
 
     def handle_output(self, context: dg.OutputContext, obj: Stage | None) -> None:
         if obj is None:
             return
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        records = obj.records()
-        fields = dataclasses.fields(records[0]) if records else ()
-        columns = {field.name: [getattr(record, field.name) for record in records] for field in fields}
-        nested = [f.name for f in fields if not (isinstance(f.type, type) and issubclass(f.type, _SCALARS))]
-        columns |= {name: [_json(value) for value in columns[name]] for name in nested}
-        about = {
-            "format": "1",
-            "scope": json.dumps(dataclasses.asdict(obj.scope)),
-            "json_columns": json.dumps(nested),
-        }
-        folder = _folder(context.asset_key)
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"{context.run_id}.parquet"
-        pq.write_table(pa.table(columns, metadata=about), path.with_suffix(".part"))
-        path.with_suffix(".part").replace(path)
-        for old in _oldest_first(folder)[:-_KEPT_FILES]:
-            old.unlink(missing_ok=True)
-        context.add_output_metadata({"path": dg.MetadataValue.path(path)})
+        self._scopes[context.asset_key, context.run_id] = obj.scope
+        if obj.records is not None:
+            path = _path(context.asset_key, context.run_id)
+            _write(path, obj.records())
+            context.add_output_metadata({"path": dg.MetadataValue.path(path)})
 
     def load_input(self, context: dg.InputContext) -> Stage:
-        import pyarrow.parquet as pq
-
-        folder = _folder(context.asset_key)
-        path = folder / f"{context.step_context.run_id}.parquet"
-        if not path.exists():
-            if not (earlier := _oldest_first(folder)):
-                raise dg.Failure(
-                    f"{context.asset_key.to_user_string()} has no value yet. Materialize it first."
-                )
-            path = earlier[-1]
-        about = pq.read_schema(path).metadata
-        scope = TypeAdapter(Scope).validate_json(about[b"scope"])
-        nested = json.loads(about[b"json_columns"])
-
-        def records() -> list[dict[str, Any]]:
-            return [
-                row | {name: json.loads(row[name]) for name in nested}
-                for row in pq.read_table(path).to_pylist()
+        key = context.asset_key
+        try:
+            run_id = context.step_context.run_id
+        except dg.DagsterInvariantViolationError:
+            run_id = ""
+        if (scope := self._scopes.get((key, run_id))) is None:
+            recent = [
+                r for r in context.instance.fetch_materializations(key, limit=20).records if source_of(r)
             ]
+            if not recent:
+                raise dg.Failure(f"{key.to_user_string()} has no value yet. Materialize it first.")
+            record = next((record for record in recent if record.run_id == run_id), recent[0])
+            scope, run_id = TypeAdapter(Scope).validate_python(source_of(record)), record.run_id
+        path = _path(key, run_id)
+        return Stage(scope, (lambda: _read(path)) if path.exists() else None)
 
-        return Stage(scope, records)
+
+def _write(path: Path, records: Sequence[Any]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    fields = dataclasses.fields(records[0]) if records else ()
+    columns = {field.name: [getattr(record, field.name) for record in records] for field in fields}
+    nested = [f.name for f in fields if not (isinstance(f.type, type) and issubclass(f.type, _SCALARS))]
+
+    def table(as_json: Sequence[str]) -> Any:
+        texts = {name: [_json(value) for value in columns[name]] for name in as_json}
+        return pa.table(columns | texts, metadata={"format": "1", "json_columns": json.dumps(as_json)})
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        pq.write_table(table(nested), path.with_suffix(".part"))
+    except UnicodeEncodeError:
+        pq.write_table(table(list(columns)), path.with_suffix(".part"))
+    path.with_suffix(".part").replace(path)
+    # Another run may be clearing the same folder.
+    with suppress(FileNotFoundError):
+        for old in sorted(path.parent.glob("*.parquet"), key=os.path.getmtime)[:-_KEPT_FILES]:
+            old.unlink()
+
+
+def _read(path: Path) -> list[dict[str, Any]]:
+    import pyarrow.parquet as pq
+
+    table = pq.read_table(path)
+    nested = json.loads(table.schema.metadata[b"json_columns"])
+    return [row | {name: json.loads(row[name]) for name in nested} for row in table.to_pylist()]
 
 
 def _json(value: Any) -> str:
@@ -93,9 +152,5 @@ def _json(value: Any) -> str:
         return json.dumps(value, default=dataclasses.asdict)
 
 
-def _folder(key: dg.AssetKey) -> Path:
-    return home().joinpath("assets", *key.path)
-
-
-def _oldest_first(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.parquet"), key=os.path.getmtime)
+def _path(key: dg.AssetKey, run_id: str) -> Path:
+    return home().joinpath("assets", *key.path, f"{run_id}.parquet")

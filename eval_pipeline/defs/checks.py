@@ -1,0 +1,73 @@
+"""The asset checks after the labels: a gate each on `metrics`, and `complete` on `report`."""
+
+import dagster as dg
+
+from eval_pipeline.defs.metadata import fenced, plain
+from eval_pipeline.defs.names import Names, gate_names
+from eval_pipeline.defs.partitions import cases_by_key, keys_of_run
+from eval_pipeline.defs.statuses import gaps
+from eval_pipeline.grading.gates import Gate, GateStatus
+from eval_pipeline.report import phrases
+from eval_pipeline.workflow.analysis import Analysis
+
+_ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
+
+
+def gate_specs(names: Names) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(name, asset=names.key("metrics"), description=fenced(text))
+        for name, text in gate_names(names.suite.settings.gates).items()
+    ]
+
+
+def gate_results(names: Names, analysis: Analysis) -> list[dg.AssetCheckResult]:
+    """One for each check that Dagster knows, on today's bound if that has been edited since."""
+    today, metrics = gate_names(analysis.settings.gates), {} if analysis.view.run.stub else analysis.metrics
+    results = []
+    for name, text in gate_names(names.suite.settings.gates).items():
+        gate = Gate.parse(today.get(name, text)).judge(metrics)
+        metadata: dict[str, str | float] = {"gate": plain(gate.gate), "status": str(gate.status)}
+        if gate.value is not None:
+            metric = metrics[gate.metric]
+            metadata |= {
+                "value": gate.value,
+                "interval": phrases.interval(metric),
+                "over": phrases.basis(metric),
+            }
+        severity = _ERROR if gate.status is GateStatus.FAIL else _WARN
+        passed = gate.status is GateStatus.PASS
+        results.append(
+            dg.AssetCheckResult(check_name=name, passed=passed, severity=severity, metadata=metadata)
+        )
+    return results
+
+
+def complete_spec(names: Names) -> dg.AssetCheckSpec:
+    about = "Every case has an answer. It fails the run that was to get one, so that its partition turns red."
+    return dg.AssetCheckSpec("complete", asset=names.key("report"), blocking=True, description=about)
+
+
+def complete_result(
+    context: dg.AssetExecutionContext, names: Names, analysis: Analysis
+) -> dg.AssetCheckResult:
+    """Only a warning about cases that this Dagster run was not to call."""
+    rows = analysis.view.rows
+    if not (said := gaps(rows)):
+        return dg.AssetCheckResult(passed=True)
+    keys = keys_of_run(context.instance, names.suite, context.run)
+    if not context.job_def.has_node(names.op("results")):
+        own = False
+    elif keys is None:
+        own = context.job_name == names.group or (
+            context.job_name == names.retry_job and any(row.result and not row.answered for row in rows)
+        )
+    else:
+        members = cases_by_key(analysis.suite)
+        cases = {case for key in keys for case in members.get(key, ())}
+        own = any(row.case.id in cases and not row.answered for row in rows)
+    return dg.AssetCheckResult(
+        passed=False,
+        severity=_ERROR if own else _WARN,
+        description=fenced(said),
+        metadata={"unanswered": said},
+    )

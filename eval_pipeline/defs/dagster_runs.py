@@ -1,0 +1,52 @@
+"""Dagster's runs of a variant: which are under way, and which only seem so because their process was killed."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from eval_pipeline.defs.names import Names
+from eval_pipeline.records.run import Purpose
+from eval_pipeline.store.home import home
+from eval_pipeline.store.shifts import Shift, this_process
+
+_STATUS = dg.DagsterRunStatus
+_UNFINISHED = [_STATUS.QUEUED, _STATUS.NOT_STARTED, _STATUS.STARTING, _STATUS.STARTED, _STATUS.CANCELING]
+
+
+def unfinished_runs(instance: dg.DagsterInstance, names: Names) -> list[dg.DagsterRun]:
+    keys, jobs = set(names.from_on("results")), (names.group, names.retry_job)
+    runs = (record.dagster_run for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)))
+    return [
+        run
+        for run in runs
+        if run.job_name in jobs
+        or keys.intersection(run.asset_selection or ())
+        or names.op("results") in (run.step_keys_to_execute or ())
+    ]
+
+
+def sign(run_id: str) -> None:
+    """Notes that the Dagster run lives and dies with this process."""
+    _signatures().mkdir(exist_ok=True)
+    draft = _signatures() / f"{run_id}.part"
+    draft.write_text(this_process(), encoding="utf-8")
+    draft.replace(draft.with_suffix(".json"))
+
+
+def fail_dead_runs(instance: dg.DagsterInstance) -> None:
+    """Dagster leaves a killed run as started for good, and its partitions as in progress."""
+    for path in _signatures().glob("*.json"):
+        try:
+            process = path.read_text(encoding="utf-8")
+        except FileNotFoundError:
+            continue
+        alive = Shift("", "", Purpose.VARIANT, process=process).alive
+        run = instance.get_run_by_id(path.stem)
+        if run and not run.is_finished and not alive:
+            instance.report_run_failed(run, "Its process was killed. The results that had arrived are kept.")
+        if not alive or (run and run.is_finished):
+            path.unlink(missing_ok=True)
+
+
+def _signatures() -> Path:
+    return home() / "processes"

@@ -1,0 +1,211 @@
+"""What each asset shows. A number plots across runs, so one that is unknown is left out and never 0."""
+
+import shlex
+from collections import Counter
+from typing import Any
+from urllib.parse import urlencode
+
+import dagster as dg
+
+from eval_pipeline.defs.metadata import plain, ranking_chart, table
+from eval_pipeline.defs.partitions import layout
+from eval_pipeline.records.grade import Outcome
+from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.report import Cost, Report
+from eval_pipeline.store.shifts import shifts_of
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.triage.ranking import Ranking
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.reporting import case_counts, cost_of, error_groups
+from eval_pipeline.workflow.view import RunView
+
+Display = dict[str, Any]
+REVIEW_URL = "http://127.0.0.1:8765"
+_MOST_PLOTS = 60
+
+
+def labels(suite: Suite) -> Display:
+    counts = [
+        {"column": column, "class": value, "cases": n}
+        for column, values in suite.class_counts().items()
+        for value, n in values.items()
+    ]
+    notes = {"notes": table([{"note": note} for note in suite.notes])} if suite.notes else {}
+    return {
+        "dagster/row_count": len(suite.cases),
+        "class counts": table(counts),
+        "file": plain(suite.settings.cases.file),
+        "partitions": layout(suite),
+        **notes,
+    }
+
+
+def run(view: RunView) -> Display:
+    with view.store.reading() as connection:
+        cost = cost_of(view, shifts_of(connection, view.run.id))
+    errors = [
+        {"cause": group.cause, "count": len(group.cases), "cases": phrases.some(group.cases, 20)}
+        for group in error_groups(view)
+    ]
+    return {
+        **{f"cases {state}": n for state, n in vars(case_counts(view)).items()},
+        **({"errors": table(errors)} if errors else {}),
+        **_cost(cost),
+        **_lineage(view),
+    }
+
+
+def grades(analysis: Analysis) -> Display:
+    rows = []
+    for name in analysis.settings.checks:
+        counts = Counter(g.grades[name].outcome for g in analysis.grades if name in g.grades)
+        rows.append({"check": name, **{str(outcome): counts[outcome] for outcome in Outcome}})
+    outcomes = Counter(graded.outcome for graded in analysis.grades)
+    return {"by check": table(rows), **{str(outcome): outcomes[outcome] for outcome in Outcome}}
+
+
+def failures(analysis: Analysis) -> Display:
+    types = Counter(kind for kind, _ in {(f.type, f.case_id): None for f in analysis.failures})
+    rows = [
+        {
+            "case": f.case_id,
+            "type": f.type,
+            "why": "; ".join(f"{check}: {reason}" for check, reason in f.reasons.items()),
+            "input": next(iter(f.inputs.values())) if len(f.inputs) == 1 else f.inputs,
+            "output": f.output,
+        }
+        for f in analysis.failures
+    ]
+    by_type = [{"type": kind, "cases": n} for kind, n in types.most_common()]
+    return {"by type": table(by_type), "failures": table(rows), **_review(analysis)}
+
+
+def proposed_modes(analysis: Analysis) -> Display:
+    rows = [
+        {"case": p.case_id, "mode": p.mode, "proposer": p.proposer, "reason": p.reason}
+        for p in analysis.proposed_modes
+    ]
+    return {"proposals": table(rows), **_review(analysis)}
+
+
+def confirmed_modes(analysis: Analysis) -> Display:
+    findings = analysis.confirmed_modes
+    rows = [
+        {
+            "case": f.case_id,
+            "modes": ", ".join(f.modes),
+            "confirmed": not f.undecided,
+            "notes": " ".join(f.notes),
+        }
+        for f in findings
+    ]
+    undecided = len({finding.case_id for finding in findings if finding.undecided})
+    return {"undecided cases": undecided, "modes": table(rows), **_review(analysis)}
+
+
+def ranking(analysis: Analysis) -> Display:
+    counts = dict.fromkeys(analysis.settings.modes, 0) | {r.mode: r.count for r in analysis.ranking.rows}
+    plots = {plain(f"cases of {mode}"): n for mode, n in list(counts.items())[:_MOST_PLOTS]}
+    return {
+        **_ranking(analysis.ranking),
+        **(plots if analysis.answered_cases else {}),
+        **_review(analysis, "ranking"),
+    }
+
+
+def metrics(analysis: Analysis) -> Display:
+    rows = [
+        {
+            "metric": name,
+            "value": phrases.number(metric.value, metric.unit),
+            "95% interval": phrases.interval(metric),
+            "over": phrases.basis(metric),
+        }
+        for name, metric in analysis.metrics.items()
+    ]
+    gated = {gate.metric for gate in analysis.gates}
+    # With many classes, a plot for each would bury the rest.
+    first = sorted(analysis.metrics.items(), key=lambda item: (item[0] not in gated, item[0].count(".") > 1))
+    plots = {plain(name): float(m.value) for name, m in first[:_MOST_PLOTS] if m.value is not None}
+    return {"metrics": table(rows, most=400), **plots}
+
+
+def comparison(compared: Comparison) -> Display:
+    words = ("baseline", "variant", "change", "interval", "verdict")
+    rows = [
+        {"of": name, **dict(zip(words, comparison_phrases.cells(name, change), strict=True))}
+        for name, change in comparison_phrases.all_changes(compared)
+    ]
+    rate = compared.metrics["pass_rate"]
+    notes = [comparison_phrases.power_note("pass_rate", rate), *compared.warnings]
+    notes += [f"Not paired, {why}: {phrases.some(ids)}." for why, ids in compared.unpaired.items()]
+    return {
+        "headline": plain(comparison_phrases.headline(compared)),
+        "baseline run": plain(compared.a.name),
+        "changes": table(rows, most=400),
+        "fixed": plain(phrases.some(compared.fixed, 50) or "none"),
+        "broken": plain(phrases.some(compared.broken, 50) or "none"),
+        "differences": plain(", ".join(edit.what for edit in compared.edits) or "none"),
+        "paired cases": compared.paired,
+        **({} if rate.delta is None else {"change in pass_rate": float(rate.delta)}),
+        **({"notes": plain(" ".join(filter(None, notes)))} if any(notes) else {}),
+    }
+
+
+def report(built: Report, analysis: Analysis) -> Display:
+    gates = [{"gate": g.gate, "status": g.status, "at": phrases.gate_value(g, built)} for g in built.gates]
+    warnings = [*(stop.message for stop in built.stopped.values()), *built.warnings]
+    rate = built.metrics["pass_rate"]
+    shown = f"{phrases.number(rate.value, rate.unit)} ({phrases.interval(rate)}; {phrases.basis(rate)})"
+    return {
+        "headline": plain(phrases.headline(built)),
+        "cases": phrases.case_counts(built),
+        **({} if rate.value is None else {"passed": shown, "pass_rate": float(rate.value)}),
+        **_ranking(built.ranking),
+        "gates": table(gates),
+        **({"warnings": table([{"warning": text} for text in warnings])} if warnings else {}),
+        **_cost(built.cost),
+        **_review(analysis, "ranking"),
+        **_lineage(analysis.view),
+    }
+
+
+def _ranking(ranked: Ranking) -> Display:
+    columns = ("mode", "priority", "count", "harm", "confirmed", "proposed")
+    rows = [{c: getattr(row, c) for c in columns} | {"cases": phrases.some(row.cases)} for row in ranked.rows]
+    if not rows:
+        return {"ranking": table(rows)}
+    notes = plain(" ".join(phrases.ranking_notes(ranked)))
+    return {"ranking": table(rows), "chart": ranking_chart(ranked), **({"notes": notes} if notes else {})}
+
+
+def _cost(cost: Cost) -> Display:
+    total = cost.total
+    known = {
+        "cost in USD": cost.usd,
+        "input tokens": total.input_tokens,
+        "output tokens": total.output_tokens,
+    }
+    return {"cost": phrases.cost_line(cost), **({} if cost.usd is None else known)}
+
+
+def _lineage(view: RunView) -> Display:
+    run = view.run
+    facts = {
+        "parent run": run.parent,
+        "changed since": ", ".join(run.changes) or (run.parent and "nothing"),
+        "mixed": "it holds results of more than one fingerprint" if run.mixed else None,
+        "git commit": run.git_commit,
+        "fingerprint": run.fingerprint,
+        "Dagster runs": phrases.some(run.dagster_runs[::-1], 10),
+    }
+    return {name: plain(fact) for name, fact in facts.items() if fact}
+
+
+def _review(analysis: Analysis, page: str = "next") -> Display:
+    query = urlencode({"suite": analysis.suite.name, "run": analysis.view.run.name}, errors="replace")
+    return {
+        "review app": dg.MetadataValue.url(f"{REVIEW_URL}/{page}?{query}"),
+        "start it with": plain(f"eval-pipeline review {shlex.quote(str(analysis.suite.folder))}"),
+    }

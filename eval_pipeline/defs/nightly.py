@@ -1,0 +1,88 @@
+"""A suite's schedules, and the alerts about the runs that they start."""
+
+import time
+from logging import Logger
+
+import dagster as dg
+
+from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG, Names, SuiteNames
+from eval_pipeline.defs.partitions import definition_name, range_tags, sync_partitions
+from eval_pipeline.defs.stage_assets import ALERT
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.suite.schedule import Schedule
+from eval_pipeline.workflow.alerts import Undelivered, crash_summary, send
+from eval_pipeline.workflow.entries import Entry, read_entry
+
+_OLDEST_ALERT = 24 * 3600
+_RECENT_RUNS = 20
+
+
+def nightly_schedule(names: Names, schedule: Schedule) -> dg.ScheduleDefinition:
+    @dg.schedule(
+        name=names.schedule,
+        job_name=names.group,
+        cron_schedule=schedule.cron,
+        execution_timezone=schedule.timezone,
+        default_status=dg.DefaultScheduleStatus.RUNNING,
+        description="Starts a fresh run, named by date.",
+    )
+    def nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+        # A second firing of the tick gets the same name, and so continues that run and pays nothing twice.
+        name = schedule.run_name(names.variant, context.scheduled_execution_time)
+        if suite := read_entry(names.suite.folder).suite:
+            keys = sync_partitions(context.instance, suite)
+        else:
+            # It runs all the same: the labels' check then fails it, and that is alerted.
+            keys = list(context.instance.get_dynamic_partitions(definition_name(names.suite)))
+        return dg.RunRequest(
+            run_key=name,
+            run_config={"ops": {names.op("results"): {"config": {"name": name}}}},
+            tags={**range_tags(keys), NIGHT_TAG: names.prefix, RUN_TAG: name},
+        )
+
+    return nightly
+
+
+def send_alerts(
+    instance: dg.DagsterInstance, names: SuiteNames, entry: Entry, sent: list[str], log: Logger
+) -> list[str]:
+    """Tells the webhook of each scheduled run that has ended and is not in `sent`. Returns the new `sent`.
+
+    An alert that is not taken is tried again at each call, for a day.
+    """
+    schedule = entry.file.settings.schedule if entry.file else None
+    if schedule is None or schedule.webhook is None:
+        return sent
+    records = instance.get_run_records(dg.RunsFilter(tags={NIGHT_TAG: names.prefix}), limit=_RECENT_RUNS)
+    sent = [record.dagster_run.run_id for record in records if record.dagster_run.run_id in sent]
+    for record in reversed(records):
+        run, ended = record.dagster_run, record.end_time or record.update_timestamp.timestamp()
+        if run.is_finished and run.run_id not in sent and time.time() - ended < _OLDEST_ALERT:
+            try:
+                send(schedule.webhook_url() or "", _alert(instance, entry.name, run))
+            except (BadInput, Undelivered) as error:
+                log.error(
+                    f"The alert about {run.tags[RUN_TAG]} was not sent, and will be tried again. {error}"
+                )
+                break
+            sent.append(run.run_id)
+    return sent
+
+
+def _alert(instance: dg.DagsterInstance, suite: str, run: dg.DagsterRun) -> str:
+    kind = dg.DagsterEventType
+    kinds = {kind.ASSET_MATERIALIZATION, kind.ASSET_CHECK_EVALUATION, kind.STEP_FAILURE, kind.RUN_FAILURE}
+    causes = []
+    for entry in instance.all_logs(run.run_id, of_type=kinds):
+        event = entry.get_dagster_event()
+        if entry.asset_materialization:
+            if ALERT in entry.asset_materialization.metadata:
+                return str(entry.asset_materialization.metadata[ALERT].value)
+        elif isinstance(event.event_specific_data, dg.AssetCheckEvaluation):
+            if problem := event.event_specific_data.metadata.get("first"):
+                causes.append(str(problem.value))
+        else:
+            error = event.step_failure_data.error if event.is_step_failure else None
+            causes.append(((error.cause or error).message if error else event.message or "").strip())
+    canceled = run.status is dg.DagsterRunStatus.CANCELED
+    return crash_summary(suite, run.tags[RUN_TAG], causes[0] if causes else "It was stopped.", canceled)

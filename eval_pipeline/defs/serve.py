@@ -1,0 +1,129 @@
+"""Dagster's webserver and daemon over a folder of suites, reloaded when an edit changes the definitions."""
+
+import contextlib
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from eval_pipeline.defs.dagster_runs import fail_dead_runs
+from eval_pipeline.defs.instance import dagster_home, open_instance
+from eval_pipeline.defs.names import naming_problems
+from eval_pipeline.defs.partitions import sync_partitions
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.store.database import open_store
+from eval_pipeline.store.home import home
+from eval_pipeline.workflow.entries import read_entry, suite_folders
+
+_MODULE = "eval_pipeline.definitions"
+_WORKSPACE = f"load_from:\n  - python_module: {{module_name: {_MODULE}, location_name: eval_pipeline}}\n"
+_POLL_SECONDS = 2
+
+
+def serve(folder: Path, host: str, port: int, say: Callable[[str], None]) -> int:
+    """Runs until Ctrl-C or SIGTERM, and returns Dagster's exit code. Raises `BadInput`."""
+    suite_folders(folder)
+    _require_free(host, port)
+    lock = FileLock(home() / "locks" / "ui", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BadInput(f"Another `ui` is running on {home()}. Use that one, or stop it first.") from None
+    with contextlib.ExitStack() as stack:
+        stack.callback(lock.release)
+        loaded = _outline(folder)
+        _prepare(folder)
+        dagster = stack.enter_context(_start(folder, host, port))
+        stack.callback(_stop, dagster)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        up = False
+        while (code := _exit_code(dagster)) is None:
+            if not up:
+                if up := _ask(own, port, "{ version }"):
+                    say(f"Dagster is at http://{f'[{own}]' if ':' in own else own}:{port}. Ctrl-C stops it.")
+            elif (now := _outline(folder)) != loaded:
+                say("A suite has changed. Reloading the definitions.")
+                _prepare(folder)
+                loaded = now if _ask(own, port, "mutation { reloadWorkspace { __typename } }") else loaded
+        return code
+
+
+def _outline(folder: Path) -> list[Any]:
+    """All that the definitions are built from."""
+    try:
+        entries = [read_entry(found) for found in suite_folders(folder)]
+    except BadInput:
+        return []
+    return [(e.folder, e.file and e.file.settings, e.problems, e.versions, e.fingerprints) for e in entries]
+
+
+def _prepare(folder: Path) -> None:
+    """Launch is disabled until there are partitions, so the first click must not wait for the sensor."""
+    open_store()
+    with contextlib.suppress(BadInput), open_instance() as instance:
+        fail_dead_runs(instance)
+        entries = [read_entry(found) for found in suite_folders(folder)]
+        misnamed = naming_problems([entry.file for entry in entries if entry.file])
+        for entry in entries:
+            if entry.suite and entry.folder not in misnamed:
+                sync_partitions(instance, entry.suite)
+
+
+def _start(folder: Path, host: str, port: int) -> "subprocess.Popen[bytes]":
+    workspace = Path("workspace.yaml")
+    if not (workspace.is_file() and _MODULE.encode() in workspace.read_bytes()):
+        workspace = home() / "workspace.yaml"
+        workspace.write_text(_WORKSPACE, encoding="utf-8")
+    # Dagster's own notice that `dg dev` supersedes `dagster dev` is nothing that our users can act on.
+    filters = ["ignore:Function `dev_command`", *filter(None, [os.environ.get("PYTHONWARNINGS")])]
+    environment = {
+        **os.environ,
+        "DAGSTER_HOME": str(dagster_home()),
+        "EVAL_PIPELINE_HOME": str(home()),
+        "EVAL_PIPELINE_SUITES": str(folder.expanduser().resolve()),
+        "PYTHONWARNINGS": ",".join(filters),
+    }
+    options = ["--workspace", str(workspace), "--host", host, "--port", str(port), "--log-level", "warning"]
+    return subprocess.Popen([sys.executable, "-m", "dagster", "dev", *options], env=environment)
+
+
+def _exit_code(process: "subprocess.Popen[bytes]") -> int | None:
+    try:
+        return process.wait(_POLL_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    # A terminal's Ctrl-C has reached Dagster too, and a second signal would cut its shutdown short.
+    if _exit_code(process) is None and _exit_code(process) is None:
+        process.terminate()
+    process.wait()
+
+
+def _ask(host: str, port: int, query: str) -> bool:
+    """Whether our own webserver took a GraphQL request."""
+    try:
+        with contextlib.closing(http.client.HTTPConnection(host, port, timeout=300)) as connection:
+            body, headers = json.dumps({"query": query}), {"Content-Type": "application/json"}
+            connection.request("POST", "/graphql", body, headers)
+            return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise BadInput(f"Cannot listen on {host}:{port}: {cause}. Pick another --port or --host.") from None

@@ -1,0 +1,165 @@
+"""Partition status as a view of the store: green only if ok in the variant's latest run, and red if errored."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.defs.metadata import code_block, plain, table, version_tags
+from eval_pipeline.defs.names import RUN_TAG, Names
+from eval_pipeline.defs.partitions import cases_by_key, definition_name, partitions_def, range_tags
+from eval_pipeline.grading.rows import Row, Status
+from eval_pipeline.records.result import Result
+from eval_pipeline.records.values import counted, digest, excerpt
+from eval_pipeline.report.phrases import some
+from eval_pipeline.store.database import open_store
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.workflow.filling import latest_run
+from eval_pipeline.workflow.versions import Versions
+from eval_pipeline.workflow.view import RunView, Scope
+
+GREEN, RED, BUSY = "MATERIALIZED", "FAILED", "IN_PROGRESS"
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+LABELS_DATA_VERSION = "cases"
+"""No result depends on a label, so new labels must not make results stale. `code_version` tracks them."""
+
+
+@dataclass(frozen=True)
+class Partition:
+    key: str
+    rows: list[Row]
+
+    @cached_property
+    def status(self) -> Status:
+        return min({row.status for row in self.rows}, key=list(Status).index)
+
+    @property
+    def results(self) -> list[Result]:
+        return [row.result for row in self.rows if row.result]
+
+
+class Board:
+    """The partitions of a whole run, and the events that show them."""
+
+    def __init__(self, names: Names, view: RunView) -> None:
+        self.names, self.run = names, view.run
+        rows = defaultdict(list)
+        for row in view.rows:
+            rows[row.case.id].append(row)
+        self.partitions = {
+            key: Partition(key, [row for case in cases for row in rows[case]])
+            for key, cases in cases_by_key(view.suite).items()
+        }
+
+    @classmethod
+    def latest(cls, names: Names, suite: Suite | None) -> "Board | None":
+        """Of the latest run, on its own snapshot if there are no valid labels today."""
+        store = open_store()
+        if (run := latest_run(store, names.suite.name, names.variant)) is None:
+            return None
+        scope = Scope.whole(store, run)
+        return cls(
+            names, RunView.on(store, suite, scope) if suite else RunView.stored(store, names.suite, scope)
+        )
+
+    def having(self, status: Status, keys: Iterable[str] | None = None) -> list[str]:
+        known = self.partitions if keys is None else filter(self.partitions.__contains__, keys)
+        return [key for key in known if self.partitions[key].status is status]
+
+    def materialization(self, key: str) -> dg.AssetMaterialization:
+        results = self.partitions[key].results
+        metadata: dict[str, Any] = {"run": plain(self.run.name)}
+        if len({result.case_id for result in results}) == 1:
+            metadata |= {"case": plain(results[0].case_id), "output": plain(excerpt(results[-1].output, 500))}
+        else:
+            metadata["results"] = len(results)
+        for name in ("seconds", "cost"):
+            if None not in (values := [getattr(result, name) for result in results]):
+                metadata[name] = float(sum(values))
+        # A bucket of a mixed run is as old as its oldest result.
+        code = Versions({}).step("results", min(results, key=lambda result: result.id).fingerprint)
+        tags = version_tags(code, digest([self.run.id, [result.id for result in results]]))
+        labels = self.names.labels.to_user_string()
+        tags[f"dagster/input_data_version/{labels}"] = LABELS_DATA_VERSION
+        return dg.AssetMaterialization(self.names.key("results"), partition=key, metadata=metadata, tags=tags)
+
+    def error(self, key: str) -> dg.AssetObservation:
+        errored = [result for result in self.partitions[key].results if result.error is not None]
+        first = errored[0]
+        metadata = {"run": plain(self.run.name), "case": plain(first.case_id), "error": plain(first.error)}
+        details: dict[str, Any] = {"detail": code_block(first.error_detail)} if first.error_detail else {}
+        if len(errored) > 1:
+            details["errors"] = table([{"case": r.case_id, "error": r.error} for r in errored])
+        return dg.AssetObservation(self.names.key("results"), partition=key, metadata=metadata | details)
+
+    def failure(self, keys: Iterable[str]) -> dg.Failure | None:
+        rows = [row for key in keys if key in self.partitions for row in self.partitions[key].rows]
+        return dg.Failure(said, allow_retries=False) if (said := gaps(rows)) else None
+
+
+def gaps(rows: Iterable[Row]) -> str:
+    """The cases among these that have no answer, and why. Empty if there are none."""
+    causes: dict[str, dict[str, None]] = defaultdict(dict)
+    for row in rows:
+        if not row.answered:
+            causes[excerpt(row.result.error, 300) if row.result else "not run"][row.case.id] = None
+    lines = [f"{counted(len(ids), 'case')} ({some(list(ids), 10)}): {why}" for why, ids in causes.items()]
+    return plain("\n".join(lines[:20]))
+
+
+def shown(instance: dg.DagsterInstance, names: Names) -> dict[str, str | None]:
+    """Each partition's status in Dagster, in Dagster's order."""
+    keys = list(instance.get_dynamic_partitions(definition_name(names.suite)))
+    statuses = instance.get_status_by_partition(names.key("results"), keys, partitions_def(names.suite)) or {}
+    return {key: status.value if (status := statuses.get(key)) else None for key in keys}
+
+
+def reconcile(instance: dg.DagsterInstance, board: Board, most_runs: int | None = None) -> bool:
+    """Corrects the statuses that differ from the store. Returns whether it got to all of them."""
+    now = shown(instance, board.names)
+    if BUSY in now.values():
+        return False
+    if any(now[key] == GREEN for key in board.having(Status.MISSING, now)):
+        # Dagster cannot forget one partition, only all of an asset's.
+        instance.wipe_assets([board.names.key("results")])
+        now = dict.fromkeys(now)
+    spans = list(_spans_to_fail(board, now))
+    for span in spans[:most_runs]:
+        _fail(instance, board, span)
+        now |= dict.fromkeys(board.having(Status.OK, span), GREEN)
+    for key in board.having(Status.OK, now):
+        if now[key] != GREEN:
+            instance.report_runless_asset_event(board.materialization(key))
+    return most_runs is None or len(spans) <= most_runs
+
+
+def _spans_to_fail(board: Board, now: Mapping[str, str | None]) -> Iterator[list[str]]:
+    """Ranges that cover the errored partitions not yet red, and no partition that was never run."""
+    untried = {key for key in board.having(Status.MISSING, now) if now[key] != RED}
+    wanted = {key for key in board.having(Status.ERRORED, now) if now[key] != RED}
+    for _, group in groupby(now, untried.__contains__):
+        keys = list(group)
+        if places := [index for index, key in enumerate(keys) if key in wanted]:
+            yield keys[places[0] : places[-1] + 1]
+
+
+def _fail(instance: dg.DagsterInstance, board: Board, span: list[str]) -> None:
+    """Only a failed run over a range can turn a partition red. This one calls nothing."""
+    names = board.names
+
+    @dg.asset(key=names.key("results"), partitions_def=partitions_def(names.suite))
+    def results(context: dg.AssetExecutionContext) -> None:
+        for key in board.having(Status.OK, span):
+            context.log_event(board.materialization(key))
+        for key in board.having(Status.ERRORED, span):
+            context.log_event(board.error(key))
+        raise board.failure(span) or dg.Failure()
+
+    job = dg.define_asset_job(f"{names.group}__show_errors", [results])
+    dg.Definitions([results], jobs=[job]).resolve_job_def(job.name).execute_in_process(
+        QUIET, instance, raise_on_error=False, tags={**range_tags(span), RUN_TAG: board.run.name}
+    )

@@ -1,0 +1,114 @@
+"""The sensor that keeps Dagster in step with a suite's files and with the store. It starts no paid call."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.defs.dagster_runs import fail_dead_runs, unfinished_runs
+from eval_pipeline.defs.labels_asset import CHECK, verdict
+from eval_pipeline.defs.metadata import plain
+from eval_pipeline.defs.names import FREE_TAG, Names, SuiteNames
+from eval_pipeline.defs.nightly import send_alerts
+from eval_pipeline.defs.partitions import sync_partitions
+from eval_pipeline.defs.stage_files import annotations_version, source_of
+from eval_pipeline.defs.statuses import Board, reconcile, shown
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import digest
+from eval_pipeline.store.annotations import read_annotations
+from eval_pipeline.store.database import open_store
+from eval_pipeline.workflow.entries import Entry, read_entry
+from eval_pipeline.workflow.filling import latest_run
+from eval_pipeline.workflow.view import Scope
+
+_SECONDS = 10
+_RUNS_A_TICK = 3
+Cursor = dict[str, Any]
+
+
+def watch_sensor(
+    names: SuiteNames, folder: Path, every: Sequence[Names], refused: Sequence[str] = ()
+) -> dg.SensorDefinition:
+    """`refused` holds the problems of a suite that has no assets but its labels."""
+
+    @dg.sensor(
+        name=names.sensor,
+        asset_selection=[key for variant in every for key in variant.from_on("run")] or [names.labels],
+        minimum_interval_seconds=_SECONDS,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+        description="Takes up new cases and annotations, refreshes the report after a backfill, and sends "
+        "the alerts of scheduled runs. It never starts a paid call.",
+    )
+    def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        instance, entry = context.instance, read_entry(folder)
+        cursor: Cursor = json.loads(context.cursor or "{}")
+        requests: list[dg.RunRequest] = []
+        fail_dead_runs(instance)
+        cursor["alerted"] = send_alerts(instance, names, entry, cursor.get("alerted", []), context.log)
+        try:
+            _show_problems(instance, names, refused or entry.problems, cursor)
+            if every:
+                requests = _follow(instance, every, entry, cursor)
+        except Exception as error:
+            # A failed tick would lose its cursor, and the alerts above would be sent again.
+            context.log.error(plain(f"{type(error).__name__}: {error}"))
+            return dg.SensorResult(skip_reason=plain(f"Failed: {error}"), cursor=json.dumps(cursor))
+        return dg.SensorResult(requests, None if requests else "Nothing to refresh.", json.dumps(cursor))
+
+    return watch
+
+
+def _show_problems(
+    instance: dg.DagsterInstance, names: SuiteNames, problems: Sequence[str], cursor: Cursor
+) -> None:
+    if (state := digest(list(problems))) != cursor.get("problems", digest([])):
+        evaluation = dg.AssetCheckEvaluation(asset_key=names.labels, check_name=CHECK, **verdict(problems))
+        instance.report_runless_asset_event(evaluation)
+        cursor["problems"] = state
+
+
+def _follow(
+    instance: dg.DagsterInstance, every: Sequence[Names], entry: Entry, cursor: Cursor
+) -> list[dg.RunRequest]:
+    if entry.suite:
+        sync_partitions(instance, entry.suite)
+    try:
+        annotations, unreadable = read_annotations(entry.folder)
+    except BadInput as bad:
+        annotations, unreadable = [], bad.problems
+    decided = annotations_version(annotations, unreadable)
+    if decided != cursor.get("annotations", annotations_version([], [])):
+        counts = {"dagster/row_count": len(annotations), "unreadable lines": len(unreadable)}
+        instance.report_runless_asset_event(dg.AssetObservation(every[0].annotations, metadata=counts))
+        cursor["annotations"] = decided
+    store, requests = open_store(), []
+    for names in every:
+        run = latest_run(store, names.suite.name, names.variant)
+        if run is None or unfinished_runs(instance, names):
+            continue
+        scope = Scope.whole(store, run)
+        state = [scope.run, scope.last_result, scope.repeats, entry.version("run")]
+        if cursor.get(names.group + "/shown") != digest([state, shown(instance, names)]):
+            board = Board.latest(names, entry.suite)
+            if board and reconcile(instance, board, _RUNS_A_TICK):
+                cursor[names.group + "/shown"] = digest([state, shown(instance, names)])
+        if entry.suite and (request := _refresh(instance, names, scope, decided)):
+            requests.append(request)
+    return requests
+
+
+def _refresh(instance: dg.DagsterInstance, names: Names, scope: Scope, decided: str) -> dg.RunRequest | None:
+    """A run of the assets that are behind the stored results or the annotations, if any are."""
+    last = instance.fetch_materializations(names.key("report"), limit=1).records
+    source = source_of(last[0]) if last else {}
+    if (source.get("run"), source.get("last_result")) != (scope.run, scope.last_result):
+        first = "run"
+    elif source.get("annotations") != decided:
+        first = "proposed_modes"
+    else:
+        return None
+    # The key makes a refresh that fails wait for the next change, and not repeat at each tick.
+    key = digest([scope.run, scope.last_result, decided, last[0].storage_id if last else None])
+    return dg.RunRequest(run_key=key, asset_selection=names.from_on(first), tags={FREE_TAG: "true"})
