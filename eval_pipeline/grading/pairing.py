@@ -27,7 +27,7 @@ from eval_pipeline.stats.resampling import ratio
 
 
 class Pairing:
-    """Gives each pair of measures its `Change`. It remembers the F1 scores, which come all classes at once."""
+    """Gives each pair of measures its `Change`. It keeps the F1 scores, which come all at once."""
 
     def __init__(self) -> None:
         self._f1: dict[tuple[LabelSheet, float], list[list[Estimate]]] = {}

@@ -48,7 +48,7 @@ def cells(name: str, change: Change) -> list[str]:
         amount(name, change, change.a),
         amount(name, change, change.b),
         signed(name, change, change.delta) + points,
-        "" if change.low is None else f"{low} to {high}",
+        "" if change.low is None or change.low == change.high == 0 else f"{low} to {high}",
         change.verdict or "no verdict",
     ]
 
@@ -58,7 +58,8 @@ def sentence(name: str, change: Change) -> str:
         return f"{name}: nothing to compare"
     before, after, delta, interval, verdict = cells(name, change)
     cases = " cases" if change.unit == "count" else ""
-    return f"{name}: {verdict}, {before} to {after}{cases} ({delta}{f', interval {interval}' if interval else ''})"
+    details = f"{delta}, interval {interval}" if interval else delta
+    return f"{name}: {verdict}, {before} to {after}{cases} ({details})"
 
 
 def leading(comparison: Comparison) -> tuple[str, Change]:

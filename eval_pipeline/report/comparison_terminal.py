@@ -120,9 +120,7 @@ def _tables(c: Comparison, everything: bool) -> Iterator[RenderableType]:
             )
             shown = [item for item in moved if item in ranked[:_MOST_ROWS]]
         if shown:
-            lines = [
-                [name, *(said := say.cells(name, change))[:-1], _marked(said[-1])] for name, change in shown
-            ]
+            lines = [_line(name, change) for name, change in shown]
             yield text("")
             yield table([title, "before", "after", "change", "interval", "verdict"], lines, right=(1, 2, 3))
             if len(shown) < len(known):
@@ -136,14 +134,23 @@ def _tables(c: Comparison, everything: bool) -> Iterator[RenderableType]:
     if any(change.verdict is None for _, change in modes):
         yield text("A mode gets a verdict once a check counts it, or both runs are reviewed alike.", "dim")
     yield from rows("Metrics", scores)
-    yield from rows("Failure types*", c.failure_types.items())
-    yield from rows("Classes*", (item for item in c.metrics.items() if item[0] in c.of_classes))
+    yield from rows("Failure types", c.failure_types.items())
+    yield from rows("Classes", (item for item in c.metrics.items() if item[0] in c.of_classes))
     yield from rows(
-        "Slices*", ((f"{n} = {v}", change) for n, of in c.slices.items() for v, change in of.items())
+        "Slices", ((f"{n} = {v}", change) for n, of in c.slices.items() for v, change in of.items())
     )
-    yield from rows("Cost and effort", ((n, c.metrics[n]) for n in say.EFFORT if n in c.metrics), always=True)
+    effort = [(name, c.metrics[name]) for name in say.EFFORT if name in c.metrics]
+    yield from rows("Cost and effort", (item for item in effort if item[1].a or item[1].b), always=True)
     if c.paired:
-        yield text("\nIntervals are 95% and paired by case; * marks those widened for their number.", "dim")
+        yield text(
+            "\nIntervals are 95% and paired by case; a * marks those widened for the number of verdicts.",
+            "dim",
+        )
+
+
+def _line(name: str, change: Change) -> list[str | Text]:
+    *numbers, interval, verdict = say.cells(name, change)
+    return [name, *numbers, interval + (" *" if interval and change.level > 0.95 else ""), _marked(verdict)]
 
 
 def _edits(c: Comparison, everything: bool) -> Iterator[Text]:

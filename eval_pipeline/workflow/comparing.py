@@ -1,8 +1,10 @@
 """Compares runs case by case, on today's labels and checks. Nothing is called."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from eval_pipeline.grading.measures import Flags, Mean, Measure, Numbers
 from eval_pipeline.grading.pairing import Pairing, shares, unknown_cases
 from eval_pipeline.grading.rows import Status, case_frame
 from eval_pipeline.grading.scorecard import EMPTY_SLICE
-from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.stats.critical import corrected_level
@@ -25,6 +27,7 @@ from eval_pipeline.workflow.edits import edits_between
 from eval_pipeline.workflow.mode_changes import failure_type_changes, mode_changes
 from eval_pipeline.workflow.noise import noise_of
 from eval_pipeline.workflow.regression import gated_names, judge_regression
+from eval_pipeline.workflow.run_files import analysis_of_file
 from eval_pipeline.workflow.view import RunView, Scope
 
 _MOST_SLICE_VALUES = 200
@@ -44,9 +47,23 @@ class CompareOptions:
 
 
 def regraded(suite: Suite, run: Run | str | None, cases: Sequence[str] | None = None) -> Analysis:
-    """A stored run on today's labels and checks; a name is read as on the command line."""
+    """A run on today's labels and checks; a name is read as on the command line.
+
+    One that is no run's or variant's may be a pinned or packed file, here or in the suite's folder.
+    """
     store = open_store()
-    found = run if isinstance(run, Run) else find_run(store, suite, run)
+    try:
+        found = run if isinstance(run, Run) else find_run(store, suite, run)
+    except BadInput:
+        if not isinstance(run, str) or run in suite.settings.variants:
+            raise
+        if path := next((path for path in (Path(run), suite.folder / run) if os.path.isfile(path)), None):  # noqa: PTH113
+            return analysis_of_file(suite, path, cases)
+        if Path(run).suffix in (".jsonl", ".json", ".gz"):
+            raise BadInput(
+                Problem("there is no such file. `eval-pipeline pin` writes a baseline.", run)
+            ) from None
+        raise
     scope = replace(Scope.whole(store, found), cases=None if cases is None else tuple(cases))
     return Analysis(RunView.on(store, suite, scope))
 
@@ -54,7 +71,7 @@ def regraded(suite: Suite, run: Run | str | None, cases: Sequence[str] | None = 
 def compare_runs(
     suite: Suite, a: Run | str, b: Run | str, options: CompareOptions | None = None
 ) -> Comparison:
-    """b against a, both stored. Raises `BadInput` for a stub's run, or an unknown run, mode or metric."""
+    """b against a. Raises `BadInput` for a stub's run, or an unknown run, mode or metric."""
     return compare(regraded(suite, a), regraded(suite, b), options)
 
 
@@ -188,7 +205,7 @@ def _slices(b: Analysis, passes: list[Numbers], level: float) -> dict[str, dict[
 
 def _warnings(a: Analysis, b: Analysis, paired: int) -> Iterator[str]:
     runs = a.view.run, b.view.run
-    if runs[0].id == runs[1].id:
+    if (runs[0].id, runs[0].name) == (runs[1].id, runs[1].name):
         yield f"Both sides are the run {runs[0].name}. `eval-pipeline runs` lists the others."
     if not paired:
         yield "No case has a graded result in both runs. A case whose input was edited counts as missing."

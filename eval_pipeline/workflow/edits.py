@@ -7,6 +7,7 @@ from typing import Any
 from eval_pipeline.report.comparison import Edit
 from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.variants.fingerprint import Fingerprint
+from eval_pipeline.workflow.run_files import FileView
 from eval_pipeline.workflow.view import RunView
 
 
@@ -25,8 +26,8 @@ def edits_between(a: RunView, b: RunView) -> list[Edit]:
 
 def system_of(view: RunView) -> Fingerprint:
     """The variant's settings and files as they were for the run."""
-    if isinstance(own := getattr(view, "system", None), Fingerprint):
-        return own
+    if isinstance(view, FileView):
+        return view.system
     with view.store.reading() as connection:
         return Fingerprint(**load_snapshot(connection, view.run.systems[view.run.fingerprint]))
 

@@ -13,14 +13,16 @@ from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.stats.rates import rate
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs
+from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.choosing import latest
-from eval_pipeline.workflow.comparing import CompareOptions, compare, pass_shares, result_values
+from eval_pipeline.workflow.comparing import CompareOptions, compare, pass_shares, regraded, result_values
+from eval_pipeline.workflow.run_files import FileView
 
 
 def baseline_for(suite: SuiteFile, run: Run) -> Run | None:
-    """The latest run of the suite's first variant; or, failing another, the run's variant's one before it."""
+    """The latest run of the suite's first variant; failing that, this variant's run before this one."""
     runs, first = _real_runs(suite), next(iter(suite.settings.variants), None)
     if run.variant != first and (baselines := [other for other in runs if other.variant == first]):
         return latest(baselines)
@@ -29,7 +31,27 @@ def baseline_for(suite: SuiteFile, run: Run) -> Run | None:
     )
 
 
-def default_runs(suite: SuiteFile) -> list[Run]:
+def chosen_runs(suite: Suite, names: Sequence[str]) -> list[Analysis]:
+    """Two runs or more, from however many were named. Raises `BadInput` with every name that is unknown."""
+    sides, problems = [], []
+    wanted: Sequence[Run | str] = names or _default_runs(suite)
+    for name in wanted:
+        try:
+            sides.append(regraded(suite, name))
+        except BadInput as bad:
+            problems += bad.problems
+    if problems:
+        raise BadInput(*dict.fromkeys(problems))
+    if len(sides) > 1:
+        return sides
+    if isinstance(sides[0].view, FileView):
+        return [sides[0], regraded(suite, None)]
+    if (baseline := baseline_for(suite, sides[0].view.run)) is None:
+        raise BadInput(f"{names[0]} has no earlier run to be compared with. Name two runs.")
+    return [regraded(suite, baseline), sides[0]]
+
+
+def _default_runs(suite: SuiteFile) -> list[Run]:
     """Each variant's latest run; or, if only one has runs, its last two. Raises `BadInput` without two."""
     runs = _real_runs(suite)
     each = [

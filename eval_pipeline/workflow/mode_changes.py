@@ -16,12 +16,15 @@ from eval_pipeline.triage.findings import decision_on
 from eval_pipeline.triage.modes import UNCLASSIFIED, harm_of
 from eval_pipeline.workflow.analysis import Analysis
 
+_FEW_TYPES = 10
+
 
 def failure_type_changes(a: Analysis, b: Analysis, paired: Flags, level: float) -> dict[str, Change]:
-    """The commonest first, corrected for their number, since a label check has one for each confusion."""
+    """The commonest first. Many are corrected for their number: a label check has one for each confusion."""
     before, after = (_Tally(s, ((f.type, f.case_id, f.repeat) for f in s.failures), paired) for s in (a, b))
     names = sorted({*before.rows, *after.rows})
-    level = corrected_level(len(names), level)
+    if len(names) > _FEW_TYPES:
+        level = corrected_level(len(names), level)
     changes = {name: count_change(before.shares(name), after.shares(name), level) for name in names}
     return dict(sorted(changes.items(), key=lambda item: -max(item[1].a or 0, item[1].b or 0)))
 

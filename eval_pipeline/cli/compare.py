@@ -1,0 +1,93 @@
+"""`eval-pipeline compare`."""
+
+import math
+from pathlib import Path
+
+import click
+
+from eval_pipeline.cli.output import console, json_option, print_json, say, suite_argument
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.report.comparison import Comparison, Lineup
+from eval_pipeline.report.comparison_terminal import print_comparison, print_lineup
+from eval_pipeline.report.files import write_files
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.workflow.comparing import CompareOptions, compare
+from eval_pipeline.workflow.lineup import chosen_runs, line_up
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+@click.command()
+@suite_argument
+@click.argument("runs", nargs=-1, metavar="[A B ...]")
+@click.option("--target", metavar="MODE", help="Lead with the mode that the fix aimed at.")
+@click.option(
+    "--gate", is_flag=True, help="Exit 1 if a gated metric is worse, and 3 if one cannot be judged."
+)
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="NAME",
+    help="A metric or mode to gate, in place of pass_rate. Repeat it, or use * as in 'verdict.recall.*'.",
+)
+@click.option(
+    "--margin", type=float, default=0.0, help="The loss that the gate tolerates: 0.02 is 2 points of a rate."
+)
+@click.option("--all", "everything", is_flag=True, help="List every number, case and changed line.")
+@click.option("--markdown", type=_FILE, help="Also write the comparison to this file, as Markdown.")
+@click.option("--html", type=_FILE, help="Also write it as one HTML page.")
+@json_option
+def command(
+    suite: Path,
+    runs: tuple[str, ...],
+    target: str | None,
+    gate: bool,
+    metrics: tuple[str, ...],
+    margin: float,
+    everything: bool,
+    markdown: Path | None,
+    html: Path | None,
+    as_json: bool,
+) -> None:
+    """Compare B with A, case by case, on today's labels and checks. Nothing is called.
+
+    Each is a run's name, a variant's name for its latest run, or a file from `pin` or `pack`. Three or
+    more give one table. One alone is compared with the first variant's latest run, or with its own
+    variant's run before it. With none, the variants' latest runs are compared.
+    """
+    if not 0 <= margin < math.inf:
+        raise BadInput("--margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
+    sides, options = chosen_runs(load_suite(suite), runs), CompareOptions(target, metrics, margin)
+    outcome = compare(sides[0], sides[1], options) if len(sides) == 2 else line_up(sides, options)
+    _write(outcome, markdown, html)
+    show_gate = gate or bool(metrics or margin)
+    if as_json:
+        print_json(outcome.to_json())
+    elif isinstance(outcome, Comparison):
+        print_comparison(outcome, console(), show_gate, everything)
+    else:
+        print_lineup(outcome, console(), show_gate)
+        for comparison in outcome.comparisons if everything else ():
+            console().print()
+            print_comparison(comparison, console(), False, True)
+    if show_gate and not gate:
+        say("Without --gate, the gate does not set the exit code.")
+    raise SystemExit(outcome.exit_code(gate))
+
+
+def _write(outcome: Comparison | Lineup, markdown: Path | None, html: Path | None) -> None:
+    files = {}
+    if markdown:
+        from eval_pipeline.report.markdown_comparison import comparison_markdown, standings_markdown
+
+        files[markdown] = (
+            comparison_markdown(outcome) if isinstance(outcome, Comparison) else standings_markdown(outcome)
+        )
+    if html:
+        from eval_pipeline.report.html import comparison_html, standings_html
+
+        files[html] = comparison_html(outcome) if isinstance(outcome, Comparison) else standings_html(outcome)
+    write_files(files)
+    for path in files:
+        say(f"Wrote {path}")

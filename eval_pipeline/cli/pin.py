@@ -1,0 +1,35 @@
+"""`eval-pipeline pin`."""
+
+from pathlib import Path
+
+import click
+
+from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
+from eval_pipeline.records.values import counted
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.workflow.comparing import regraded
+from eval_pipeline.workflow.packing import pinned, write_run_file
+
+
+@click.command()
+@suite_argument
+@click.argument("run", required=False)
+@click.option(
+    "--out", type=click.Path(path_type=Path, dir_okay=False), help="By default SUITE/baseline.jsonl."
+)
+@json_option
+def command(suite: Path, run: str | None, out: Path | None, as_json: bool) -> None:
+    """Write RUN's outputs to a small file to commit, so that `compare` needs no stored baseline.
+
+    RUN is a run's name, or a variant's name for its latest run. By default it is the suite's latest.
+    """
+    analysis = regraded(load_suite(suite), run)
+    out = out or (suite.parent if suite.is_file() else suite) / "baseline.jsonl"
+    size = write_run_file(pinned(analysis.view), out)
+    name, cases, total = analysis.view.run.name, analysis.answered_cases, len(analysis.suite.cases)
+    if cases < total:
+        say(f"{name} has no result for {counted(total - cases, 'case')}, which cannot be compared.")
+    if as_json:
+        print_json({"run": name, "file": str(out), "cases": cases, "bytes": size})
+    else:
+        show(f"Pinned {name} to {out}: {counted(cases, 'case')}, {size / 1000:,.1f} kB.")

@@ -1,0 +1,151 @@
+"""A run outside the store: JSON Lines, a header and then one record a line, with or without gzip."""
+
+import gzip
+import json
+import zlib
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.result import Result, Trace
+from eval_pipeline.records.run import Purpose, Run, Spending, Stopped
+
+FORMAT = 1
+_MARK = "eval_pipeline_run"
+_GZIP = b"\x1f\x8b"
+_DEFAULTS = {f.name: f.default for f in fields(Result) if f.default is not MISSING}
+
+
+@dataclass(frozen=True)
+class Spent:
+    """What one process spent on the run."""
+
+    id: str
+    purpose: Purpose
+    started: float
+    spending: Spending
+    stopped: Stopped | None
+
+
+@dataclass(frozen=True)
+class RunFile:
+    kind: Literal["pin", "pack"]
+    """A pin has only what a comparison needs."""
+    run: Run
+    has_traces: bool
+    snapshots: dict[str, Any] = field(default_factory=dict)
+    results: list[Result] = field(default_factory=list)
+    """Of two attempts at the same thing, the earlier comes first."""
+    traces: dict[int, Trace] = field(default_factory=dict)
+    """By the id of their result."""
+    replies: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Judges' verdicts and proposals, by topic and then by key."""
+    spent: list[Spent] = field(default_factory=list)
+
+
+def encode_run_file(file: RunFile, compress: bool) -> bytes:
+    """The same run always gives the same bytes."""
+    records: list[dict[str, Any]] = [
+        {"snapshot": key, "value": value} for key, value in file.snapshots.items()
+    ]
+    for result in file.results:
+        data = result_fields(result)
+        for name, usual in (
+            ("id", result.id),
+            ("fingerprint", file.run.fingerprint),
+            ("repeat", 0),
+            ("time", 0),
+        ):
+            if data[name] == usual:
+                del data[name]
+        trace = file.traces.get(result.id)
+        records.append({"result": data} | ({} if trace is None else {"trace": [s.to_json() for s in trace]}))
+    for topic, replies in sorted(file.replies.items()):
+        records += [{"reply": key, "topic": topic, "value": replies[key]} for key in sorted(replies)]
+    records += [{"spent": asdict(spent)} for spent in file.spent]
+    header = {_MARK: FORMAT, "kind": file.kind, "run": asdict(file.run), "traces": file.has_traces}
+    lines = [header | {"records": len(records)}, *records]
+    content = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
+    return gzip.compress(content, 6, mtime=0) if compress else content
+
+
+def result_fields(result: Result) -> dict[str, Any]:
+    """Those that are not at their defaults."""
+    values = ((f.name, getattr(result, f.name)) for f in fields(Result))
+    return {name: value for name, value in values if name not in _DEFAULTS or value is not _DEFAULTS[name]}
+
+
+def is_run_file(path: Path) -> bool:
+    """Whether it starts as one does."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if start.startswith(_GZIP):
+            start = zlib.decompressobj(wbits=31).decompress(start, 4096)
+    except (OSError, zlib.error):
+        return False
+    return _MARK.encode() in start
+
+
+def read_run_file(path: Path) -> RunFile:
+    """Raises `BadInput` unless the file is whole."""
+    again = "Write it again with `eval-pipeline pin` or `pack`."
+    try:
+        content = path.read_bytes()
+        content = gzip.decompress(content) if content.startswith(_GZIP) else content
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise BadInput(Problem(f"is cut short or damaged. {again}", str(path))) from None
+    except OSError as error:
+        raise BadInput(Problem(f"cannot be read: {error.strerror}.", str(path))) from None
+    lines = [(number, line) for number, line in enumerate(content.splitlines(), 1) if line.strip()]
+    if not lines or _MARK.encode() not in content[:4096]:
+        raise BadInput(Problem("is not a run's file. `eval-pipeline pin` and `pack` write one.", str(path)))
+    number, line = lines[0]
+    try:
+        header = _parse(line)
+        if header[_MARK] > FORMAT:
+            raise BadInput(Problem("is from a newer eval-pipeline. Upgrade this one.", str(path)))
+        file = TypeAdapter(RunFile).validate_python({**header, "has_traces": header["traces"], "traces": {}})
+        expected, reader = int(header["records"]), _Reader(file)
+        for number, line in lines[1:]:  # noqa: B007
+            reader.add(_parse(line))
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise BadInput(
+            Problem(f"is damaged, perhaps by an edit or a merge. {again}", str(path), number)
+        ) from None
+    if len(lines) - 1 != expected:
+        raise BadInput(Problem(f"has {len(lines) - 1:,} of its {expected:,} records. {again}", str(path)))
+    if file.run.systems.get(file.run.fingerprint) not in file.snapshots:
+        raise BadInput(Problem(f"does not say what system it is of. {again}", str(path)))
+    return file
+
+
+class _Reader:
+    def __init__(self, file: RunFile) -> None:
+        self._file = file
+        self._result, self._trace = TypeAdapter(Result), TypeAdapter(Trace)
+
+    def add(self, record: dict[str, Any]) -> None:
+        file = self._file
+        if "result" in record:
+            usual, number = (
+                {"fingerprint": file.run.fingerprint, "repeat": 0, "time": 0},
+                len(file.results) + 1,
+            )
+            file.results.append(self._result.validate_python({**usual, **record["result"], "id": number}))
+            if "trace" in record:
+                file.traces[number] = self._trace.validate_python(record["trace"])
+        elif "snapshot" in record:
+            file.snapshots[record["snapshot"]] = record["value"]
+        elif "reply" in record:
+            reply = {"value": record["value"]["value"], "error": record["value"]["error"]}
+            file.replies.setdefault(str(record["topic"]), {})[str(record["reply"])] = reply
+        else:
+            file.spent.append(TypeAdapter(Spent).validate_python(record["spent"]))
+
+
+def _parse(line: bytes) -> dict[str, Any]:
+    return dict(json.loads(line))
