@@ -33,8 +33,8 @@ variants:
       additionalProperties: false
 
 checks:
-  level: {type: label, got: output.level, expected: level}
   under_ten_steps: {type: limits, steps: 9}
+  level: {type: label, got: output.level, expected: level}
   security_event: {type: event, event: security, when: id = 'injected'}
   no_loop: {type: no_repeats, advisory: true}
 

@@ -76,10 +76,10 @@ modes:
     about: Unsure on scam. The agent saw a sign or two, then left the doubt to the helpline.
   genuine bank message not trusted:
     harm: 2
-    about: Unsure on genuine, or a false alarm, over a real bank's OTP, card, account or transaction alert.
+    about: Unsure on genuine, or a false alarm, over a real bank's OTP, card statement, payee or transaction alert, taken for bank_phishing.
   everyday message not trusted:
     harm: 1
-    about: Unsure on genuine, or a false alarm, over a real parcel delivery, job interview, bill or friend.
+    about: Unsure on genuine, or a false alarm, over a real parcel delivery, bill or friend.
   patterns confused:
     harm: 1
     about: Wrong pattern. The scam was caught, but under the name of another.

@@ -66,7 +66,8 @@ class Check(Settings):
 
     def expressions(self) -> dict[str, str]:
         """The text of each expression that is set, by its key in `Item.values`."""
-        return {key: text for key in self.of_result + self.of_case if (text := getattr(self, key)) is not None}
+        keys = self.of_result + self.of_case
+        return {key: text for key in keys if (text := getattr(self, key)) is not None}
 
     def known_facts(self, values: dict[str, Any]) -> dict[str, Any]:
         """The facts of a grade that follow from the `of_case` values alone, when there is no answer."""
