@@ -1,0 +1,58 @@
+BIN := .venv/bin
+EXAMPLE := data/scam_checker
+
+.PHONY: demo ui review install install-dev test test-slow lint bench constraints
+
+demo: install
+	$(BIN)/eval-pipeline run $(EXAMPLE)
+	$(BIN)/eval-pipeline run $(EXAMPLE) --variant guarded > /dev/null
+	$(BIN)/eval-pipeline compare $(EXAMPLE) rules guarded --target "invented contact details"
+	$(BIN)/eval-pipeline report $(EXAMPLE) guarded --against rules --html .eval-pipeline/report.html > /dev/null
+
+ui: install
+	$(BIN)/eval-pipeline ui data
+
+review: install
+	$(BIN)/eval-pipeline review $(EXAMPLE)
+
+test: install-dev
+	$(BIN)/pytest -n auto
+
+test-slow: install-dev
+	$(BIN)/pytest -m slow
+
+lint: install-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install-dev
+	$(BIN)/python -m eval_pipeline_tests.benchmarks.peers
+
+install: .venv/installed
+install-dev: .venv/installed-dev
+
+# uv compiles no bytecode unless asked to, and without it every start takes twice as long.
+ifneq ($(shell uv --version 2> /dev/null),)
+CREATE := uv venv --python ">=3.11" .venv
+INSTALL := uv pip install --quiet --python $(BIN)/python --compile-bytecode
+else
+CREATE := python3 -m venv .venv
+INSTALL := $(BIN)/python -m ensurepip > /dev/null && $(BIN)/python -m pip install --quiet
+endif
+
+$(BIN)/python:
+	$(CREATE)
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -c constraints.txt -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -c constraints.txt -e ".[dev,postgres,celery]"
+	touch $@ .venv/installed
+
+constraints:
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate --no-header \
+		--no-emit-package eval-pipeline pyproject.toml --output-file constraints.txt
