@@ -1,6 +1,8 @@
 """The command line. Each verb is the function `command` in the file of its name."""
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from importlib import import_module
@@ -20,8 +22,12 @@ VERBS = {
     "report": "Show a stored run's report.",
     "failures": "Show a stored run's failures.",
     "annotate": "Record a mode or a note for a case.",
+    "audit": "Grade what a judge read, to measure and correct it.",
     "review": "Open the review app.",
     "compare": "Compare runs, case by case.",
+    "pin": "Write a run as a small baseline file, to commit.",
+    "pack": "Write a whole run to one file.",
+    "unpack": "Add a packed run to the store.",
     "sql": "Query cases, runs, results, grades, failures and annotations.",
     "export": "Write a run's results to a file.",
     "scrub": "Copy the labels without personal data and secrets.",
@@ -85,6 +91,9 @@ def main() -> None:
 
     Exit codes: 0 done, 1 a gate failed, 2 bad input, 3 incomplete, 130 interrupted.
     """
+    # Nearly all that a verb allocates lives to its end, so collecting often, or at exit, only costs time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

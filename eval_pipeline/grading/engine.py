@@ -14,8 +14,7 @@ from eval_pipeline.records.result import Result, StepKind, Stop, Trace
 from eval_pipeline.records.values import digest
 from eval_pipeline.running.questions import Answerer, Ask
 from eval_pipeline.store.results import summarize
-from eval_pipeline.tables.cells import as_bool
-from eval_pipeline.tables.expressions import Frame, Unevaluable
+from eval_pipeline.tables.expressions import Frame, Unevaluable, truth
 from eval_pipeline.variants.variant import Setting
 
 VERDICTS = "verdicts"
@@ -51,16 +50,6 @@ def items_for(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> Ite
     """For each row, what the check is to grade; or its grade, where that follows from the common rules."""
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         yield from _items(check, rows[start : start + _ROWS_AT_ONCE], bench, bench.pins.get(name))
-
-
-def truth(value: Any) -> bool | None:
-    """An expression's value as a condition; None if it is neither true nor false."""
-    if value is None or isinstance(value, bool):
-        return value
-    try:
-        return None if isinstance(value, Unevaluable) else as_bool(value)
-    except ValueError:
-        return None
 
 
 def _grade_with(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> list[Grade]:

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from eval_pipeline.grading.check import Check, Item
-from eval_pipeline.grading.engine import truth
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables.expression_syntax import parse, path_text
+from eval_pipeline.tables.expressions import truth
 
 
 class Expect(Check):

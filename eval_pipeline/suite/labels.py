@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.grading.engine import truth
 from eval_pipeline.grading.rows import case_frame
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, Problem, suggest
@@ -21,6 +20,7 @@ from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.tables import cells
 from eval_pipeline.tables.decimals import use_decimal_points
 from eval_pipeline.tables.documents import read_text
+from eval_pipeline.tables.expressions import truth
 from eval_pipeline.tables.paths import inside
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table

@@ -12,6 +12,7 @@ from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.suite.days import read_day
 from eval_pipeline.suite.labels import read_labels
+from eval_pipeline.suite.recordings import with_recordings
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file, slug
 from eval_pipeline.tables.cells import fold
@@ -47,8 +48,11 @@ def load_suite(folder: Path | str, day: str | None = None) -> Suite:
         cases=labels.cases,
         columns=labels.columns,
         pins=pins,
-        notes=labels.notes,
+        notes=[f"{file.settings.cases.file}: {note}" for note in labels.notes],
     )
+    suite, of_recordings = with_recordings(suite)
+    # A bad id in the labels would otherwise be reported again for each recorded file.
+    problems += [] if labels.problems else of_recordings
     in_expressions = list(_expression_problems(suite))
     problems += in_expressions or ([] if labels.problems else list(_metric_problems(suite)))
     if problems or labels.problems:

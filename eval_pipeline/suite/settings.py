@@ -19,7 +19,8 @@ from eval_pipeline.variants.kinds import VARIANTS
 from eval_pipeline.variants.variant import Variant
 
 if TYPE_CHECKING:
-    AnyCheck, AnyVariant = Check, Variant
+    AnyCheck = Check
+    AnyVariant = Variant
 else:
     AnyCheck = Annotated[Union[CHECKS], Field(discriminator="type")]  # noqa: UP007
     AnyVariant = Annotated[Union[VARIANTS], Field(discriminator="type")]  # noqa: UP007

@@ -10,6 +10,7 @@ from typing import Any
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.recording import plain
 from eval_pipeline.records.values import as_text
+from eval_pipeline.tables.cells import as_bool
 from eval_pipeline.tables.expression_syntax import Path, connect, parse, placeholder
 
 _NUMBER = re.compile(r"\s*-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?\s*")
@@ -63,6 +64,16 @@ class Frame:
             return self._folded[name.casefold()]
         hint = suggest(name, self._columns)
         raise ValueError(f"there is no column \"{name}\". {hint} Text goes in single quotes: '{name}'.")
+
+
+def truth(value: Any) -> bool | None:
+    """An expression's value as a condition; None if it is neither true nor false."""
+    if value is None or isinstance(value, bool):
+        return value
+    try:
+        return None if isinstance(value, Unevaluable) else as_bool(value)
+    except ValueError:
+        return None
 
 
 def _field(value: Any, key: str | int) -> Any:

@@ -1,11 +1,11 @@
 """Which run a start belongs to, and which run a name means."""
 
+import re
 import subprocess
 import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import count
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -17,6 +17,7 @@ from eval_pipeline.store.runs import list_runs, load_snapshot, save_run, save_sn
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.variants.fingerprint import Fingerprint
+from eval_pipeline.variants.followed import day_of
 from eval_pipeline.workflow.options import RunOptions
 
 
@@ -36,6 +37,8 @@ def choose_run(
     fill: Run | None = None,
 ) -> Choice:
     """Stores nothing. `fill` is a run to continue whatever its fingerprint, as a backfill does."""
+    if day := day_of(suite.settings.variants):
+        options, fill = replace(options, name=day), None
     runs = list_runs(connection, suite.name)
     # A variant that was only renamed keeps its runs.
     own = [
@@ -69,13 +72,11 @@ def choose_run(
     if same and not options.fresh and options.name is None:
         return Choice(same, False, "same fingerprint")
 
-    taken = {run.name for run in runs}
     now = max([time.time(), *(run.created + 1e-3 for run in runs)])
     run = Run(
         id=uuid.uuid4().hex,
         suite=suite.name,
-        name=options.name
-        or next(name for n in count(len(own) + 1) if (name := f"{variant}-{n}") not in taken),
+        name=options.name or _next_name(variant, runs),
         variant=variant,
         fingerprint=fingerprint.hash,
         snapshot="",
@@ -139,6 +140,12 @@ def find_run(store: Store, suite: SuiteFile, name: str | None = None) -> Run:
 def latest(runs: Sequence[Run]) -> Run:
     """The one that was started or continued last."""
     return max(runs, key=lambda run: run.used)
+
+
+def _next_name(variant: str, runs: Sequence[Run]) -> str:
+    """After the highest number in use, so that a pruned run's name never comes to mean another."""
+    numbered = (re.fullmatch(rf"{re.escape(variant)}-([0-9]+)", run.name) for run in runs)
+    return f"{variant}-{max((int(match[1]) for match in numbered if match), default=0) + 1}"
 
 
 def _grading_changes(connection: sa.Connection, suite: Suite, parent: str | None) -> list[str]:
