@@ -23,6 +23,7 @@ VERBS = {
     "failures": "Show a stored run's failures.",
     "annotate": "Record a mode or a note for a case.",
     "audit": "Grade what a judge read, to measure and correct it.",
+    "annotations": "Move notes and decisions to a spreadsheet, or back.",
     "review": "Open the review app.",
     "compare": "Compare runs, case by case.",
     "pin": "Write a run as a small baseline file, to commit.",

@@ -19,7 +19,9 @@ class Act(StrEnum):
     RELABEL = "relabel"
     """A label given blind: `details["column"]` and `details["value"]`."""
     LABEL_FIX = "label_fix"
-    """A label was changed: `details["column"]`, `details["from"]` and `details["to"]`, with why in `note`."""
+    """A label was changed: `details["column"]`, `details["from"]` and `details["to"]`, with why in `note`.
+
+    With `details["pending"]` the file could not be edited, and the person was asked to."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,13 @@ import hashlib
 import json
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.problems import BadInput, Problem
@@ -18,24 +20,25 @@ from eval_pipeline.store.home import home
 FILE = "annotations.jsonl"
 FORMAT = 1
 _MERGE_RULE = f"{FILE} merge=union"
+_CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 
 
 def read_annotations(folder: Path) -> tuple[list[Annotation], list[Problem]]:
-    """All that was said, oldest first; and the lines that cannot be read, which hold up none of the others."""
+    """All that was said, oldest first; and the lines that cannot be read, which hold up no others."""
     path = folder / FILE
     found: dict[str, Annotation] = {}
     problems = []
     for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
-        if not line.strip():
+        # A merge without the union rule leaves markers around lines that are all good.
+        if not line.strip() or line.startswith(_CONFLICT_MARKERS):
             continue
         try:
-            data = json.loads(line)
-            if data["format"] > FORMAT:
-                message = f"format {data['format']} is from a newer eval-pipeline. Upgrade it."
-                raise BadInput(Problem(message, FILE, number))
-            annotation = _adapter().validate_python({**data, "id": data["id"], "time": data["time"]})
+            annotation = _parse(line)
             found[annotation.id] = annotation
-        except (ValueError, KeyError, TypeError, ValidationError):
+        except _NewerFormat as newer:
+            message = f"format {newer} is from a newer eval-pipeline. Upgrade it."
+            raise BadInput(Problem(message, FILE, number)) from None
+        except (ValueError, KeyError, TypeError):
             problems.append(
                 Problem("this is not an annotation, and is left out. Mend or delete it.", FILE, number)
             )
@@ -44,21 +47,28 @@ def read_annotations(folder: Path) -> tuple[list[Annotation], list[Problem]]:
 
 def append_annotations(folder: Path, *annotations: Annotation) -> None:
     """Returns once they are on disk."""
-    from filelock import FileLock
-
+    if not annotations:
+        return
     records = [
         {"format": FORMAT} | {k: v for k, v in asdict(a).items() if v is not None} for a in annotations
     ]
     lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-    lock = home() / "locks" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
     try:
-        with FileLock(lock):
+        with editing(folder):
             _append(folder / FILE, lines)
-            rules = folder / ".gitattributes"
-            if not rules.exists() or _MERGE_RULE.encode() not in rules.read_bytes():
-                _append(rules, _MERGE_RULE + "\n")
     except OSError as error:
         raise BadInput(Problem(f"cannot be written: {error.strerror}. Nothing was saved.", FILE)) from None
+    with suppress(OSError), editing(folder):
+        rules = folder / ".gitattributes"
+        if not rules.exists() or _MERGE_RULE.encode() not in rules.read_bytes():
+            _append(rules, _MERGE_RULE + "\n")
+
+
+@contextmanager
+def editing(folder: Path) -> Iterator[None]:
+    """Holds off other threads and processes that write what people decide about this suite. It nests."""
+    with _lock(home() / "locks" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]):
+        yield
 
 
 @cache
@@ -71,6 +81,26 @@ def default_author() -> str:
         return name.decode(errors="replace").strip() or getpass.getuser()
     except (OSError, KeyError):
         return os.environ.get("USER") or os.environ.get("USERNAME") or "unknown"
+
+
+class _NewerFormat(Exception):
+    pass
+
+
+# The review app reads the file again after every decision.
+@lru_cache(maxsize=1 << 16)
+def _parse(line: bytes) -> Annotation:
+    data = json.loads(line)
+    if data["format"] > FORMAT:
+        raise _NewerFormat(data["format"])
+    return _adapter().validate_python({**data, "id": data["id"], "time": data["time"]})
+
+
+@cache
+def _lock(path: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    return FileLock(path)
 
 
 @cache

@@ -1,9 +1,10 @@
 """What people have decided, worked out from everything that they said."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from eval_pipeline.records.annotation import Act, Annotation
+from eval_pipeline.triage.failures import Failure
 
 OutputKey = tuple[str | None, str | None, str | None]
 """A case's id, and the hashes of its input and of one output."""
@@ -28,24 +29,41 @@ class Decision:
 
 
 class Decisions:
-    def __init__(self, annotations: Sequence[Annotation]) -> None:
+    def __init__(self, annotations: Sequence[Annotation], modes: Collection[str] = ()) -> None:
+        """`modes` is today's vocabulary."""
         self.standing = _standing(annotations)
         """The annotations that were neither undone nor replaced, oldest first."""
         self.by_output: dict[OutputKey, Decision] = {}
         self.by_case: dict[str | None, list[Decision]] = {}
+        renamed: dict[str, str] = {}
         for annotation in self.standing:
             if annotation.act is Act.DECISION:
                 self._decide(annotation)
             elif annotation.act is Act.RENAME and annotation.details:
-                self._rename(annotation.details.get("from"), str(annotation.details.get("to")))
+                old, new = str(annotation.details.get("from")), str(annotation.details.get("to"))
+                self._rename({old: new})
+                renamed = {name: new if now == old else now for name, now in renamed.items()} | {old: new}
+            elif annotation.act is Act.LABEL_FIX and not (annotation.details or {}).get("pending"):
+                for decision in self.by_case.get(annotation.case_id, ()):
+                    decision.label_wrong = False
+        # On a branch that had not seen a rename yet, people went on using the old name.
+        if stale := {old: new for old, new in renamed.items() if old not in modes and new in modes}:
+            self._rename(stale)
 
     def on(self, case_id: str, input_hash: str, output_hash: str) -> Decision | None:
         """It holds in any run in which the case gave that output."""
         return self.by_output.get((case_id, input_hash, output_hash))
 
+    def noted(self, failure: Failure) -> str:
+        """All the notes on the failure, as one text."""
+        said = self.by_output.get((failure.case_id, failure.input_hash, failure.output_hash))
+        return ". ".join(note.note or "" for note in said.notes) if said else ""
+
     def last_modes(self, case_id: str) -> list[str]:
         """The modes that the case was last given, whatever its output was then."""
-        decided = [decision for decision in self.by_case.get(case_id, ()) if decision.modes]
+        if case_id not in self.by_case:
+            return []
+        decided = [decision for decision in self.by_case[case_id] if decision.modes]
         return max(decided, key=lambda decision: decision.time).modes if decided else []
 
     def _decide(self, said: Annotation) -> None:
@@ -66,9 +84,9 @@ class Decisions:
         if said.note:
             decision.notes.append(said)
 
-    def _rename(self, old: object, new: str) -> None:
+    def _rename(self, names: dict[str, str]) -> None:
         for decision in self.by_output.values():
-            decision.modes = list(dict.fromkeys(new if mode == old else mode for mode in decision.modes))
+            decision.modes = list(dict.fromkeys(names.get(mode, mode) for mode in decision.modes))
 
 
 def _standing(annotations: Iterable[Annotation]) -> list[Annotation]:

@@ -59,7 +59,7 @@ def find_failures(
     types: Mapping[str, str],
     columns: Sequence[str],
 ) -> list[Failure]:
-    """The failed results. The first of `types` that matches names one, or else its first failed check does."""
+    """The failed results. The first of `types` that matches names one, or else its first failed check."""
     failed = [(row, g) for row, g in zip(rows, graded, strict=True) if g.outcome is Outcome.FAILED]
     frame = result_frame([row.case for row, _ in failed], [row.result for row, _ in failed], columns)
     matches = {name: frame.evaluate(condition) for name, condition in types.items()}

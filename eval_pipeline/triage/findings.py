@@ -35,12 +35,16 @@ class Finding:
 
     @property
     def confirmed(self) -> list[str]:
-        return [] if self.label_wrong else list(dict.fromkeys(self.decided + self.counted))
+        if self.label_wrong or not (self.decided or self.counted):
+            return []
+        return list(dict.fromkeys(self.decided + self.counted))
 
     @property
     def modes(self) -> list[str]:
-        proposed = [self.proposal.mode] if self.proposal and self.undecided else []
-        return list(dict.fromkeys(self.confirmed + proposed))
+        modes = self.confirmed
+        if self.proposal and self.undecided and self.proposal.mode not in modes:
+            modes.append(self.proposal.mode)
+        return modes
 
 
 def flagged_failures(rows: Sequence[Row], graded: Sequence[Graded], decisions: Decisions) -> list[Failure]:
@@ -48,7 +52,8 @@ def flagged_failures(rows: Sequence[Row], graded: Sequence[Graded], decisions: D
     return [
         Failure.of(row, grades, FLAGGED)
         for row, grades in zip(rows, graded, strict=True)
-        if grades.outcome is not Outcome.FAILED
+        if row.case.id in decisions.by_case
+        and grades.outcome is not Outcome.FAILED
         and (decision := decision_on(row, decisions))
         and decision.flags
     ]
@@ -71,7 +76,7 @@ def confirm(
     types = {(failure.case_id, failure.repeat): failure.type for failure in failures}
     proposed = {(proposal.case_id, proposal.repeat): proposal for proposal in proposals}
     tied = {name: mode.check for name, mode in modes.items() if mode.check}
-    findings = []
+    findings, nothing = [], Decision()
     for row, grades in zip(rows, graded, strict=True):
         key = (row.case.id, row.repeat)
         counted = [
@@ -80,9 +85,33 @@ def confirm(
             if (g := grades.grades.get(check)) and g.outcome is Outcome.FAILED
         ]
         if key in types or counted:
-            said = decision_on(row, decisions) or Decision()
+            said = decision_on(row, decisions) or nothing
             notes = [annotation.note for annotation in said.notes if annotation.note]
             findings.append(
-                Finding(*key, types.get(key), said.modes, counted, proposed.get(key), said.label_wrong, notes)
+                Finding(
+                    *key, types.get(key), said.modes[:], counted, proposed.get(key), said.label_wrong, notes
+                )
             )
     return findings
+
+
+@dataclass(frozen=True, slots=True)
+class Dispute:
+    """A result on which a person and the check that a mode is tied to differ."""
+
+    case_id: str
+    repeat: int
+    mode: str
+    check_found: bool
+    """The check found the mode and the person did not; or else the other way round."""
+
+
+def disputes(findings: Sequence[Finding], modes: Mapping[str, Mode]) -> list[Dispute]:
+    tied = [name for name, mode in modes.items() if mode.check]
+    return [
+        Dispute(finding.case_id, finding.repeat, mode, mode in finding.counted)
+        for finding in findings
+        if finding.decided
+        for mode in tied
+        if (mode in finding.counted) != (mode in finding.decided)
+    ]

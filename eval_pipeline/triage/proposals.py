@@ -58,6 +58,8 @@ def by_check(modes: Mapping[str, Mode], advisory: set[str]) -> Proposer:
     tied = {mode.check: name for name, mode in reversed(list(modes.items())) if mode.check}
 
     def one(failure: Failure) -> Proposal | None:
+        if not tied:
+            return None
         deciding = [check for check in failure.reasons if check not in advisory]
         if not deciding or not all(check in tied for check in deciding):
             return None
@@ -72,6 +74,8 @@ def by_earlier_decision(modes: Mapping[str, Mode], decisions: Decisions) -> Prop
     """For a case that a person decided when its input or output was another."""
 
     def one(failure: Failure) -> Proposal | None:
+        if failure.case_id not in decisions.by_case:
+            return None
         earlier = [mode for mode in decisions.last_modes(failure.case_id) if mode in modes]
         now = decisions.on(failure.case_id, failure.input_hash, failure.output_hash)
         if not earlier or (now and now.modes):

@@ -1,7 +1,8 @@
 """Failure modes by count × harm."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,6 +96,10 @@ def review_queue(
 ) -> list[Finding]:
     """One undecided failure of each case that has one; first those that can change the top."""
     _, evidence, undecided = _evidence(findings, modes, ranking, n_cases)
+    if not modes:
+        # With nothing to confirm yet, the first few should show every type of failure.
+        turns: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
+        return sorted(undecided, key=lambda finding: next(turns[finding.type]))
     return [undecided[index] for index in ranks.review_order(*evidence)]
 
 
@@ -128,7 +133,8 @@ def _evidence(
     index = {name: position for position, name in enumerate(names)}
     confirmed: dict[str, list[int]] = defaultdict(list)
     for finding in findings:
-        confirmed[finding.case_id] += [index[mode] for mode in finding.confirmed if mode in index]
+        if finding.decided or finding.counted:
+            confirmed[finding.case_id] += [index[mode] for mode in finding.confirmed if mode in index]
     undecided = list(
         {finding.case_id: finding for finding in reversed(findings) if finding.undecided}.values()
     )[::-1]

@@ -1,124 +1,96 @@
-"""The free proposer: the mode whose description and confirmed cases share most words with the failure.
+"""The free proposer: the mode whose description and confirmed cases share most words with the failure."""
 
-The vectors are plain dicts, since importing scikit-learn takes longer than a whole report.
-"""
+from collections.abc import Mapping, Sequence
 
-import math
-import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import pairwise
-from typing import Any
+import numpy as np
 
-from eval_pipeline.records.values import as_text
+from eval_pipeline.stats.resampling import Floats
+from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import Failure
+from eval_pipeline.triage.lexicon import Lexicon, Rows, Words, rarity
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
 from eval_pipeline.triage.proposals import BY_SIMILARITY, Example, Proposal
 
-Vector = dict[str, float]
-
 WEAKEST_MATCH = 0.08
 """A cosine below this is `unclassified`."""
-_READ_CHARACTERS = 2000
-_WORD = re.compile(r"[^\W\d_]{2,}")
-_ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|s|ly|e)$")
-_FILLER = frozenset(
-    "an and are as at be but by for from got had has have if in is it its of on or so than that the then this "  # noqa: SIM905
-    "to was were when which with you your expected".split()
-)
+_WORDS_SHOWN = 3
 
 
 class Similarity:
+    """Proposes for any of `failures`. People's notes on a failure count among its words."""
+
     def __init__(
-        self, modes: Mapping[str, Mode], failures: Sequence[Failure], examples: Sequence[Example]
+        self,
+        modes: Mapping[str, Mode],
+        failures: Sequence[Failure],
+        examples: Sequence[Example],
+        decisions: Decisions | None = None,
+        lexicon: Lexicon | None = None,
     ) -> None:
-        described = {
-            name: _words([(f"{name}. {m.about}", 1.0), *((text, 1.0) for text in m.examples)])
-            for name, m in modes.items()
+        self._names, self._lexicon = list(modes), lexicon or Lexicon()
+        self._words = {
+            (f.case_id, f.repeat): self._lexicon.of_failure(f, decisions.noted(f) if decisions else "")
+            for f in failures
         }
-        documents = [*described.values(), *map(failure_words, failures)]
-        having = Counter(word for document in documents for word in document)
-        self._rarity = {word: math.log((1 + len(documents)) / count) for word, count in having.items()}
+        self._examples = {(failure.case_id, failure.repeat): names for failure, names in examples}
+        if not modes:
+            return
+        described = [
+            self._lexicon.of_parts((text, 1.0) for text in [f"{name}. {mode.about}", *mode.examples])
+            for name, mode in modes.items()
+        ]
+        size = len(self._lexicon.spellings)
+        self._rarity = rarity([*described, *self._words.values()], size)
         # A word that many modes' descriptions share tells none of them apart.
-        sharing = Counter(word for words in described.values() for word in words)
-        self._sums = {
-            name: Counter(_unit({word: weight / sharing[word] for word, weight in words.items()}))
-            for name, words in described.items()
-        }
-        self._examples = {(f.case_id, f.repeat): [n for n in names if n in modes] for f, names in examples}
-        for failure, _ in examples:
-            for name in self._examples[failure.case_id, failure.repeat]:
-                self._sums[name].update(self.vector(failure))
-        self._centres = {name: _unit(total) for name, total in self._sums.items()}
+        own = 1 / np.bincount(Rows.of(described).terms, minlength=size).clip(1)
+        self._sums = np.array([Rows.of([words]).unit(own).total(size) for words in described])
+        for index, name in enumerate(modes):
+            if shown := [self._words[key] for key, names in self._examples.items() if name in names]:
+                self._sums[index] += self._rows(shown).total(size)
 
     def __call__(self, failures: Sequence[Failure]) -> list[Proposal]:
-        return [self._propose(failure) for failure in failures]
+        def unclassified(failure: Failure) -> Proposal:
+            reason = "no mode is a close match"
+            return Proposal(failure.case_id, failure.repeat, UNCLASSIFIED, BY_SIMILARITY, reason)
 
-    def vector(self, failure: Failure) -> Vector:
-        return _unit(
-            {word: n * self._rarity.get(word, 1.0) ** 0.5 for word, n in failure_words(failure).items()}
-        )
-
-    def _propose(self, failure: Failure) -> Proposal:
-        vector, centres = self.vector(failure), dict(self._centres)
+        if not (self._names and failures):
+            return list(map(unclassified, failures))
+        rows = self._rows([self._words[failure.case_id, failure.repeat] for failure in failures])
+        own = np.zeros((len(failures), len(self._names)))
+        for index, failure in enumerate(failures):
+            if names := self._examples.get((failure.case_id, failure.repeat)):
+                own[index] = [name in names for name in self._names]
         # A decided failure is left out of its own examples, so that agreement with people is honest.
-        for name in self._examples.get((failure.case_id, failure.repeat), ()):
-            centres[name] = _unit({word: n - vector.get(word, 0.0) for word, n in self._sums[name].items()})
-        scores = {
-            name: sum(vector[w] * centre[w] for w in vector.keys() & centre.keys())
-            for name, centre in centres.items()
-        }
-        best = max(scores, key=lambda name: round(scores[name], 9), default=None)
-        if best is None or scores[best] < WEAKEST_MATCH:
-            return Proposal(
-                failure.case_id, failure.repeat, UNCLASSIFIED, BY_SIMILARITY, "no mode is a close match"
+        dots = np.column_stack([rows.dot(total) for total in self._sums])
+        squares = (self._sums**2).sum(axis=1) - own * (2 * dots - 1)
+        scores = ((dots - own) / np.sqrt(squares.clip(1e-9))).round(9)
+        best, highest = scores.argmax(axis=1), scores.max(axis=1).tolist()
+        centre = self._sums[np.repeat(best, rows.lengths), rows.terms]
+        centre -= np.repeat(own[np.arange(len(best)), best], rows.lengths) * rows.weights
+        shared = self._heaviest(rows, rows.weights * centre)
+        return [
+            Proposal(
+                f.case_id,
+                f.repeat,
+                self._names[mode],
+                BY_SIMILARITY,
+                f"similarity {score:.2f}, mostly from: {', '.join(filter(None, words))}",
             )
-        shared = sorted(
-            (w for w in vector if w in centres[best]), key=lambda w: -vector[w] * centres[best][w]
-        )
-        reason = f"similarity {scores[best]:.2f}, mostly from: {', '.join(shared[:4])}"
-        return Proposal(failure.case_id, failure.repeat, best, BY_SIMILARITY, reason)
+            if score >= WEAKEST_MATCH
+            else unclassified(f)
+            for f, mode, score, *words in zip(failures, best.tolist(), highest, *shared, strict=True)
+        ]
 
+    def _rows(self, texts: Sequence[Words]) -> Rows:
+        return Rows.of(texts).unit(self._rarity)
 
-def failure_words(failure: Failure) -> Vector:
-    """What went wrong weighs more than what the case was about, however long that is."""
-    parts = [
-        (failure.type, 3.0),
-        (". ".join(f"{check} {reason}" for check, reason in failure.reasons.items()), 1.0),
-        (". ".join(_texts([failure.output, failure.tools])), 1.0),
-        (". ".join(_texts([failure.inputs, failure.labels])), 1.5),
-    ]
-    return _words(parts)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif isinstance(value, str):
-        yield as_text(value)[:_READ_CHARACTERS]
-
-
-def _words(parts: Iterable[tuple[str, float]]) -> Vector:
-    vector: Vector = {}
-    for text, weight in parts:
-        for word, share in _terms(text[: 4 * _READ_CHARACTERS]).items():
-            vector[word] = vector.get(word, 0.0) + weight * share
-    return vector
-
-
-@lru_cache(maxsize=8192)
-def _terms(text: str) -> Vector:
-    """Stems, and pairs of neighbouring stems."""
-    terms: Counter[str] = Counter()
-    for sentence in text.casefold().split(". "):
-        stems = [_ENDING.sub("", word) for word in _WORD.findall(sentence) if word not in _FILLER]
-        terms.update(stems)
-        terms.update(map(" ".join, pairwise(stems)))
-    return _unit({term: 1 + math.log(count) for term, count in terms.items()})
-
-
-def _unit(vector: Mapping[str, float]) -> Vector:
-    length = math.sqrt(sum(value * value for value in vector.values()))
-    return {word: value / length for word, value in vector.items()} if length > 1e-9 else {}
+    def _heaviest(self, rows: Rows, shares: Floats) -> list[list[str]]:
+        """Each row's heaviest term, then each row's second, and so on; empty where a row has run out."""
+        found, starts, spellings = [], rows.starts, self._lexicon.spellings
+        for _ in range(_WORDS_SHOWN):
+            most = np.maximum.reduceat(shares, starts)
+            tops = np.flatnonzero(shares == np.repeat(most, rows.lengths))
+            first = tops[np.searchsorted(tops, starts)]
+            found.append([spellings[term] for term in np.where(most > 1e-9, rows.terms[first], 0).tolist()])
+            shares[first] = 0
+        return found

@@ -1,5 +1,6 @@
 """The steps from results to the report. Assets, verbs and pages all take them from here."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from eval_pipeline.grading.engine import Bench, grade_rows
@@ -18,7 +19,9 @@ from eval_pipeline.triage import proposals
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import Failure, find_failures
 from eval_pipeline.triage.findings import Finding, confirm, flagged_failures
+from eval_pipeline.triage.lexicon import Lexicon
 from eval_pipeline.triage.model_proposer import ModelProposer
+from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.ranking import Ranking, rank
 from eval_pipeline.triage.similarity import Similarity
 from eval_pipeline.workflow.choosing import find_run
@@ -63,7 +66,7 @@ class Analysis:
 
     @cached_property
     def decisions(self) -> Decisions:
-        return Decisions(self.annotations[0])
+        return Decisions(self.annotations[0], self.settings.modes)
 
     @cached_property
     def flagged(self) -> list[Failure]:
@@ -107,6 +110,17 @@ class Analysis:
             Gate.parse(text).judge({} if self.view.run.stub else self.metrics) for text in self.settings.gates
         ]
 
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon()
+
+    def model_proposer(
+        self, modes: Mapping[str, Mode], examples: Sequence[proposals.Example], ask: Ask
+    ) -> proposals.Proposer:
+        assert self.settings.triage
+        stored = stored_answers(self.view.store, self.suite)
+        return ModelProposer(self.settings.triage, modes, examples, self.view.traces, ask, stored)
+
     def _propose(self, failures: list[Failure], ask: Ask) -> list[proposals.Proposal]:
         modes = self.settings.modes
         if not modes or not failures:
@@ -119,13 +133,11 @@ class Analysis:
             proposals.by_earlier_decision(modes, self.decisions),
         ]
         if self.settings.triage and choices and not self.view.run.stub:
-            stored = stored_answers(self.view.store, self.suite)
-            proposers.append(
-                ModelProposer(self.settings.triage, choices, examples, self.view.traces, ask, stored)
-            )
-        return proposals.propose(
-            failures, [*proposers, lambda rest: Similarity(choices, every, examples)(rest)]
+            proposers.append(self.model_proposer(choices, examples, ask))
+        proposers.append(
+            lambda rest: Similarity(choices, every, examples, self.decisions, self.lexicon)(rest)
         )
+        return proposals.propose(failures, proposers)
 
     def _ask(self, purpose: Purpose) -> Ask:
         if self.terms is None:

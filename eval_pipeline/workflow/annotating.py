@@ -46,7 +46,7 @@ def annotate(
     ]
     if modes and not outputs:
         problems.append(
-            f"Case {case.id} is {view.statuses[case.id]} in {view.run.name}, so it has no answer to give a mode."
+            f"Case {case.id} is {view.statuses[case.id]} in {view.run.name}, so it can take only a note."
         )
     annotations = [
         Annotation(

@@ -1,0 +1,34 @@
+"""`eval-pipeline review`."""
+
+from pathlib import Path
+
+import click
+
+from eval_pipeline.cli.output import show, suite_argument
+from eval_pipeline.review.server import DEFAULT_PORT, serve
+from eval_pipeline.store.annotations import default_author
+
+
+@click.command()
+@suite_argument
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    show_default=True,
+    help="0 picks a free one.",
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs --token.")
+@click.option(
+    "--token",
+    envvar="EVAL_PIPELINE_REVIEW_TOKEN",
+    show_envvar=True,
+    help="A secret that every visitor must bring, of 16 characters or more.",
+)
+@click.option("--run", help="The run to open. By default the suite's latest.")
+@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+def command(
+    suite: Path, port: int, host: str, token: str | None, run: str | None, author: str | None
+) -> None:
+    """Read the failures of SUITE, name their modes and confirm the ranking, in a browser."""
+    serve(suite, host, port, token, run, author or default_author(), show)

@@ -1,0 +1,102 @@
+"""The ranking, and the vocabulary of modes."""
+
+from eval_pipeline.records.values import counted
+from eval_pipeline.review.cases import case_link, ticked_rows
+from eval_pipeline.review.visit import Done, Page, Visit
+from eval_pipeline.triage.findings import disputes
+from eval_pipeline.triage.modes import Mode
+from eval_pipeline.workflow import browsing, drafting, naming
+from eval_pipeline.workflow.browsing import Filter, entry_at, place_of
+from eval_pipeline.workflow.reporting import case_counts
+
+_MOST_DISPUTES = 50
+_MOST_TO_SPLIT = 200
+
+
+def ranking_page(visit: Visit) -> Page:
+    review = visit.review
+    differing = disputes(review.confirmed_modes, review.settings.modes)
+    facts = {
+        "ranking": review.ranking,
+        "counts": case_counts(review.view),
+        "sample": browsing.sample_standing(review),
+        "noted": len(browsing.select(review, Filter("noted"))),
+        "disputed": len(differing),
+        "disputes": [
+            (d, entry_at(review, index), case_link(visit, index))
+            for d in differing[:_MOST_DISPUTES]
+            for index in [place_of(review, d.case_id, d.repeat)]
+        ],
+    }
+    return Page("ranking", facts)
+
+
+def modes_page(visit: Visit) -> Page:
+    return Page("modes", {"ranked": {row.mode: row for row in visit.review.ranking.rows}})
+
+
+def draft(visit: Visit) -> Done:
+    drafted = drafting.draft_modes(visit.review, use_model=visit["by"] == "model")
+    visit.desk.drafted[visit.review.view.run.id] = drafted
+    return Done(f"Drafted {counted(len(drafted.drafts), 'mode')}.", visit.link("/drafts"))
+
+
+def drafts_page(visit: Visit) -> Page | str:
+    review = visit.review
+    if (drafted := visit.desk.drafted.get(review.view.run.id)) is None:
+        return visit.link("/modes")
+    drafts = [
+        (d, drafting.draft_harm(d, review)) for d in drafted.drafts if d.name not in review.settings.modes
+    ]
+    return Page("drafts", {"drafted": drafted, "drafts": drafts})
+
+
+def propose(visit: Visit) -> Done:
+    return Done(
+        f"The triage model has proposed for {counted(drafting.buy_proposals(visit.review), 'failure')}."
+    )
+
+
+def add(visit: Visit) -> Done:
+    modes = [(visit[f"name.{n}"], _mode(visit, f".{n}")) for n in visit.all("ticked")]
+    return Done(f"Added {counted(len(naming.add_modes(visit.desk.folder, modes)), 'mode')} to suite.yaml.")
+
+
+def edit(visit: Visit) -> Done:
+    was, now = visit.prefixed("was."), visit.prefixed("now.")
+    naming.edit_mode(visit.desk.folder, visit["was.name"], was, now, visit.author)
+    return Done("Saved in suite.yaml.")
+
+
+def merge(visit: Visit) -> Done:
+    naming.merge_modes(visit.desk.folder, visit["mode"], visit["into"], visit.author)
+    return Done(f"Merged {visit['mode']} into {visit['into']}, with its decisions.")
+
+
+def remove(visit: Visit) -> Done:
+    naming.remove_mode(visit.desk.folder, visit["mode"])
+    return Done(f"Removed {visit['mode']}.")
+
+
+def split_page(visit: Visit) -> Page:
+    review, wanted = visit.review, Filter(mode=visit["mode"])
+    rows = sorted(browsing.select(review, wanted), key=lambda index: not review.findings[index].decided)
+    entries = [(entry_at(review, index), case_link(visit, index, wanted)) for index in rows[:_MOST_TO_SPLIT]]
+    mode = review.settings.modes.get(wanted.mode, Mode())
+    return Page("split", {"name": wanted.mode, "mode": mode, "entries": entries, "total": len(rows)})
+
+
+def split(visit: Visit) -> Done:
+    rows = list(ticked_rows(visit).values())
+    naming.split_mode(visit.review, visit["mode"], visit["name"], _mode(visit), rows, visit.author)
+    return Done(f"Moved {counted(len(rows), 'case')} to {visit['name']}.")
+
+
+def _mode(visit: Visit, suffix: str = "") -> Mode:
+    return Mode.model_validate(
+        {
+            "harm": naming.read_harm(visit[f"harm{suffix}"]),
+            "about": visit[f"about{suffix}"].strip(),
+            "examples": list(filter(None, map(str.strip, visit[f"examples{suffix}"].splitlines()))),
+        }
+    )

@@ -1,0 +1,105 @@
+"""Changes cells of the labelled file, and no other byte of it."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.records.case import Case
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import as_text
+from eval_pipeline.suite.labels import read_labels
+from eval_pipeline.suite.replacing import replacement
+from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.tables.read import read_table
+from eval_pipeline.tables.table import Table
+
+_MOST_TRIES = 200
+
+
+class NotEditable(Exception):
+    """The cell cannot be changed in place, as in a workbook or a Parquet file."""
+
+
+def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Case:
+    """Returns the case as it now reads. Raises `BadInput`, changing nothing, if the labels would be invalid.
+
+    Whatever the format, a change is kept only if the file then reads the same in all but that cell.
+    """
+    settings = suite.settings.cases
+    path = suite.folder / settings.file
+    before = data = path.read_bytes()
+    labels = read_labels(suite)
+    now = next((other for other in labels.cases if other.id == case.id), None)
+    if now is None or now.row != case.row:
+        raise BadInput(f"Case {case.id} has changed in {settings.file}. Reload the page.")
+
+    def read(file: Path) -> Table:
+        return read_table(file, settings, name=settings.file, expect=labels.columns)
+
+    table = read(path)
+    if table.lines.count(now.line) != 1 or data.startswith((b"PK", b"PAR1")):
+        raise NotEditable
+    index = table.lines.index(now.line)
+    with replacement(path, before) as scratch:
+        for column, text in cells.items():
+            for attempt in islice(
+                _attempts(data, table, index, column, text, settings.encoding), _MOST_TRIES
+            ):
+                scratch.write_bytes(attempt)
+                try:
+                    changed = read(scratch)
+                except BadInput:
+                    continue
+                if _differs_only_in(table, changed, index, column, text):
+                    data, table = attempt, changed
+                    break
+            else:
+                raise NotEditable
+        cases = settings.model_copy(update={"file": str(scratch)})
+        after = read_labels(replace(suite, settings=suite.settings.model_copy(update={"cases": cases})))
+        if len(after.problems) > len(labels.problems):
+            raise BadInput(*(replace(p, file=settings.file) for p in after.problems), "Nothing was changed.")
+    return next(other for other in after.cases if other.line == now.line)
+
+
+def _attempts(
+    data: bytes, table: Table, index: int, column: str, text: str, encoding: str | None
+) -> Iterator[bytes]:
+    """The file with each place in the row that could be the cell, in each way of writing the new value."""
+    starts = [0, *(found.end() for found in re.finditer(rb"\r\x00?\n|\r|\n", data)), len(data)]
+    start = starts[min(table.lines[index] - 1, len(starts) - 1)]
+    end = starts[table.lines[index + 1] - 1] if index + 1 < len(table.lines) else len(data)
+    old, wide = table.rows[index][column], b"\0" in data[:100]
+    codecs = [encoding] if encoding else ["utf-16-le", "utf-16-be"] if wide else ["utf-8", "cp1252"]
+    for codec in codecs:
+        for was, new in _spellings(old, text):
+            try:
+                find, put = was.encode(codec), new.encode(codec)
+            except UnicodeEncodeError:
+                continue
+            # An empty cell of a delimited file is at the edge of a line, or next to a delimiter.
+            pattern = re.escape(find) or rb"(?<![^,;\t|\n])(?![^,;\t|\r\n])"
+            for found in re.compile(pattern).finditer(data, start, end):
+                yield data[: found.start()] + put + data[found.end() :]
+
+
+def _spellings(old: Any, new: str) -> list[tuple[str, str]]:
+    def in_csv(text: str) -> str:
+        return '"' + text.replace('"', '""') + '"'
+
+    was, in_json = as_text(old), json.dumps(new, ensure_ascii=False)
+    pairs = [(json.dumps(old, ensure_ascii=plain), in_json) for plain in (False, True)]
+    pairs = [(was, new), *pairs, (in_csv(was), in_csv(new)), (was, in_csv(new)), (was, in_json)]
+    return list(dict.fromkeys(pairs))
+
+
+def _differs_only_in(before: Table, after: Table, index: int, column: str, text: str) -> bool:
+    if len(after.rows) != len(before.rows) or as_text(after.rows[index].get(column)) != text:
+        return False
+    rows = after.rows[:]
+    rows[index] = rows[index] | {column: before.rows[index][column]}
+    return rows == before.rows

@@ -1,0 +1,109 @@
+"""Edits the modes in suite.yaml, keeping its comments and layout."""
+
+import codecs
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAMLError
+
+from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.store.annotations import editing
+from eval_pipeline.suite import yaml_edit
+from eval_pipeline.suite.replacing import replacement
+from eval_pipeline.suite.suite_file import FILE, read_suite_file
+from eval_pipeline.tables.cells import fold
+from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
+
+_BY_HAND = "this change cannot be made safely, as when modes share an anchor. Make it by hand."
+
+
+class ModeEdits:
+    """The text of suite.yaml, and the modes that it is meant to hold."""
+
+    def __init__(self, text: str, modes: dict[str, Mode]) -> None:
+        self.text, self.modes = text, dict(modes)
+
+    def mode(self, name: str) -> Mode:
+        if name not in self.modes:
+            hint = suggest(name, self.modes)
+            raise BadInput(f'There is no mode "{name}": somebody may have renamed it. {hint}')
+        return self.modes[name]
+
+    def add(self, name: str, mode: Mode) -> str:
+        name = self._free(name)
+        self.text = yaml_edit.set_key(self.text, ["modes", name], _written(mode))
+        self.modes[name] = mode
+        return name
+
+    def change(self, name: str, **fields: Any) -> None:
+        before = _written(self.mode(name))
+        self.modes[name] = self.modes[name].model_copy(update=fields)
+        after = _written(self.modes[name])
+        for key in fields:
+            if key in after and after[key] != before.get(key):
+                self.text = yaml_edit.set_key(self.text, ["modes", name, key], after[key])
+            elif key in before and key not in after:
+                self.text = yaml_edit.remove_key(self.text, ["modes", name, key])
+
+    def rename(self, old: str, new: str) -> str:
+        self.mode(old)
+        new = self._free(new, besides=old)
+        self.text = yaml_edit.rename_key(self.text, ["modes", old], new)
+        self.modes = {new if name == old else name: mode for name, mode in self.modes.items()}
+        return new
+
+    def remove(self, name: str) -> None:
+        self.mode(name)
+        self.text = yaml_edit.remove_key(self.text, ["modes", name])
+        del self.modes[name]
+
+    def _free(self, name: str, besides: str | None = None) -> str:
+        name = " ".join(name.split())
+        if fold(name) in ("", UNCLASSIFIED):
+            raise BadInput(f'A mode needs a name other than "{UNCLASSIFIED}". Say why such cases fail.')
+        if any(fold(other) == fold(name) for other in self.modes if other != besides):
+            raise BadInput(f'There is a mode "{name}" already. Pick another name, or merge the two.')
+        return name
+
+
+@contextmanager
+def editing_modes(folder: Path) -> Iterator[ModeEdits]:
+    """Edits the file as it is now, and writes all the edits or none. Raises `BadInput`."""
+    with editing(folder):
+        path = folder / FILE
+        before, settings = path.read_bytes(), read_suite_file(folder).settings
+        mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
+        try:
+            text = before.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise BadInput(Problem("save it as UTF-8, so that its modes can be edited.", FILE)) from None
+        edits = ModeEdits(text.replace("\r\n", "\n"), settings.modes)
+        try:
+            yield edits
+        except YAMLError:
+            raise BadInput(Problem(_BY_HAND, FILE)) from None
+        if len({isinstance(m.harm, str) for m in edits.modes.values() if m.harm is not None}) > 1:
+            raise BadInput("Harms must be all numbers, or all low, medium and high. Nothing was changed.")
+        for name, mode in edits.modes.items():
+            if mode.check not in (None, *settings.checks) and mode != settings.modes.get(name):
+                raise BadInput(
+                    f'There is no check "{mode.check}". {suggest(str(mode.check), settings.checks)}'
+                )
+        after = edits.text.replace("\n", "\r\n") if "\r\n" in text else edits.text
+        with replacement(path, before) as scratch:
+            scratch.write_bytes(mark + after.encode(errors="replace"))
+            try:
+                written = read_suite_file(scratch.parent).settings
+            except BadInput:
+                written = None
+            if written is None or dict(written) != dict(settings) | {"modes": edits.modes}:
+                raise BadInput(Problem(_BY_HAND, FILE))
+
+
+def _written(mode: Mode) -> dict[str, Any]:
+    fields = mode.model_dump(exclude_defaults=True)
+    if isinstance(mode.harm, float) and mode.harm.is_integer():
+        fields["harm"] = int(mode.harm)
+    return fields

@@ -1,0 +1,137 @@
+"""Failures as weighted words, in sparse rows.
+
+The rows are plain numpy arrays, since importing scikit-learn takes longer than a whole report.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eval_pipeline.stats.resampling import Floats
+from eval_pipeline.triage.failures import Failure
+
+Ints = NDArray[np.intp]
+Words = tuple[Ints, Floats]
+"""The numbers of a text's terms, and their weights."""
+
+_READ_CHARACTERS = 2000
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|s|ly|e)$")
+_FILLER = frozenset(
+    "an and are as at be but by for from got had has have if in is it its of on or so than that the then "  # noqa: SIM905
+    "this to was were when which with you your expected".split()
+)
+
+
+class Lexicon:
+    """Numbers the terms of one run's failures, and reads each failure only once."""
+
+    def __init__(self) -> None:
+        self.spellings: list[str] = [""]
+        """Each term as it was first written. Term 0 is in every text with no weight, so no row is empty."""
+        self._numbers: dict[str, int] = {}
+        self._failures: dict[tuple[int, str, str, str], Words] = {}
+        self._lock = Lock()
+
+    def of_failure(self, failure: Failure, note: str = "") -> Words:
+        """What went wrong and what a person saw weigh more than what the case was about, however long."""
+        key = (failure.result_id, failure.case_id, failure.type, note)
+        if key not in self._failures:
+            self._failures[key] = self.of_parts(
+                [
+                    (note, 4.0),
+                    (failure.type, 3.0),
+                    (". ".join(f"{check} {reason}" for check, reason in failure.reasons.items()), 1.0),
+                    (". ".join(_texts([failure.output, failure.tools])), 1.0),
+                    (". ".join(_texts([failure.inputs, failure.labels])), 1.5),
+                ]
+            )
+        return self._failures[key]
+
+    def of_parts(self, parts: Iterable[tuple[str, float]]) -> Words:
+        """Of several texts, each with its weight."""
+        weights = {0: 0.0}
+        with self._lock:
+            for text, weight in parts:
+                for term, spelling, share in _terms(text[: 4 * _READ_CHARACTERS]):
+                    number = self._numbers.setdefault(term, len(self.spellings))
+                    if number == len(self.spellings):
+                        self.spellings.append(spelling)
+                    weights[number] = weights.get(number, 0.0) + weight * share
+        return np.fromiter(weights, np.intp), np.fromiter(weights.values(), float)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Texts laid end to end."""
+
+    terms: Ints
+    weights: Floats
+    lengths: Ints
+
+    @classmethod
+    def of(cls, texts: Sequence[Words]) -> "Rows":
+        terms, weights = zip(*texts, strict=True)
+        return cls(np.concatenate(terms), np.concatenate(weights), np.fromiter(map(len, terms), np.intp))
+
+    @property
+    def starts(self) -> Ints:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def unit(self, scale: Floats) -> "Rows":
+        """With each term's weight scaled, and each row of length 1."""
+        weights = self.weights * scale[self.terms]
+        norms = np.sqrt(np.add.reduceat(weights * weights, self.starts)).clip(1e-9)
+        return Rows(self.terms, weights / np.repeat(norms, self.lengths), self.lengths)
+
+    def dot(self, dense: Floats) -> Floats:
+        return np.add.reduceat(self.weights * dense[self.terms], self.starts)
+
+    def total(self, size: int) -> Floats:
+        return np.bincount(self.terms, self.weights, size).astype(float)
+
+    def dense(self) -> tuple[Floats, Ints]:
+        """A row for each text and a column for each term that occurs; and those terms."""
+        terms, columns = np.unique(self.terms, return_inverse=True)
+        table = np.zeros((len(self.lengths), len(terms)))
+        table[np.repeat(np.arange(len(self.lengths)), self.lengths), columns] = self.weights
+        return table, terms
+
+
+def rarity(texts: Sequence[Words], size: int) -> Floats:
+    """For each term, how much it tells these texts apart."""
+    having = np.bincount(np.concatenate([terms for terms, _ in texts]), minlength=size)
+    return np.sqrt(np.log((1 + len(texts)) / having.clip(1)))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield value[:_READ_CHARACTERS]
+
+
+@lru_cache(maxsize=1024)
+def _terms(text: str) -> list[tuple[str, str, float]]:
+    """Stems, and pairs of neighbouring stems, each with a spelling and its share of a vector of length 1."""
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for sentence in text.casefold().split(". "):
+        words = [word for word in _WORD.findall(sentence) if word not in _FILLER]
+        stems = [_ENDING.sub("", word) for word in words]
+        terms = [*stems, *map(" ".join, pairwise(stems))]
+        counts.update(terms)
+        spellings.update(zip(terms, [*words, *map(" ".join, pairwise(words))], strict=True))
+    weights = {term: 1 + math.log(count) for term, count in counts.items()}
+    length = math.hypot(*weights.values())
+    return [(term, spellings[term], weight / length) for term, weight in weights.items()]

@@ -1,0 +1,155 @@
+"""A suite open for review: always as the files and the store are now, and quick to ask again."""
+
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from eval_pipeline.records.run import Run
+from eval_pipeline.running.questions import Ask
+from eval_pipeline.store import annotations, schema
+from eval_pipeline.store.database import open_store
+from eval_pipeline.store.runs import list_runs
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
+from eval_pipeline.triage.failures import Failure
+from eval_pipeline.triage.findings import Finding
+from eval_pipeline.triage.modes import Mode
+from eval_pipeline.triage.proposals import Example, Proposal, Proposer
+from eval_pipeline.triage.ranking import review_queue
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.catalogue import Catalogue
+from eval_pipeline.workflow.choosing import find_run
+from eval_pipeline.workflow.drafting import Drafted
+from eval_pipeline.workflow.view import RunView, Scope
+
+T = TypeVar("T")
+_MOST_KEPT = 24
+
+
+class Review(Analysis):
+    """An analysis that hands on to its successor all that people's decisions cannot change."""
+
+    def __init__(self, view: RunView) -> None:
+        super().__init__(view)
+        self._model_said: dict[str, dict[int, Proposal | None]] = {}
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.view.rows, self.grades, self.failures, self.suite)
+
+    @cached_property
+    def findings(self) -> dict[int, Finding]:
+        """By the index of their rows."""
+        places = self.catalogue.places
+        return {places[finding.case_id][finding.repeat]: finding for finding in self.confirmed_modes}
+
+    @cached_property
+    def queue(self) -> list[int]:
+        """The rows that wait for a person; first those that can change the top."""
+        queue = review_queue(self.confirmed_modes, self.settings.modes, self.ranking, self.answered_cases)
+        return [self.catalogue.places[finding.case_id][finding.repeat] for finding in queue]
+
+    def revised(self, modes: dict[str, Mode]) -> "Review":
+        """With these modes, and the annotations as they are now."""
+        suite = replace(self.suite, settings=self.settings.model_copy(update={"modes": modes}))
+        review = Review(replace(self.view, suite=suite))
+        for step in ("grades", "failures", "answered_cases", "lexicon", "catalogue"):
+            setattr(review, step, getattr(self, step))
+        review._model_said = self._model_said
+        return review
+
+    def model_proposer(self, modes: Mapping[str, Mode], examples: Sequence[Example], ask: Ask) -> Proposer:
+        stored = super().model_proposer(modes, examples, ask)
+        said = self._model_said.setdefault(repr(modes), {})
+
+        def remembered(failures: Sequence[Failure]) -> list[Proposal | None]:
+            if new := [failure for failure in failures if failure.result_id not in said]:
+                said.update(zip([failure.result_id for failure in new], stored(new), strict=True))
+            return [said[failure.result_id] for failure in failures]
+
+        return remembered
+
+
+class Desk:
+    """Safe to share between threads. Nothing here calls a model."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = read_suite_file(folder).folder
+        self.drafted: dict[str, Drafted] = {}
+        """By run, the modes that were last drafted and wait to be accepted."""
+        self._kept: dict[Hashable, tuple[Any, Any]] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def file(self) -> SuiteFile:
+        # Two edits can fall within one tick of the file's time, so its bytes tell.
+        path = self.folder / FILE
+        return self.kept(FILE, path.is_file() and path.read_bytes(), lambda: read_suite_file(self.folder))
+
+    @property
+    def suite(self) -> Suite:
+        """With today's labels and checks. Its modes may be out of date."""
+        file = self.file
+        labels = self.folder / file.settings.cases.file
+        state = (_without_modes(file), _stamp(labels))
+        return self.kept("suite", state, lambda: load_suite(self.folder))
+
+    def runs(self) -> list[Run]:
+        with open_store().reading() as connection:
+            return list_runs(connection, self.file.name)
+
+    def stored_state(self, run: Run) -> tuple[Scope, Run, int | None]:
+        """Differs once the run has a new result or snapshot, or a model has said something new."""
+        store = open_store()
+        with store.reading() as connection:
+            last_reply = connection.scalar(sa.select(sa.func.max(schema.replies.c.id)))
+        return Scope.whole(store, run), run, last_reply
+
+    def run_named(self, name: str | None) -> Run:
+        """The run of that name, or that variant's latest, or with no name the suite's latest."""
+        return find_run(open_store(), self.file, name or None)
+
+    def review(self, run_name: str | None = None) -> Review:
+        """On the run's own snapshot of labels and checks, as `report` is."""
+        file, run = self.file, self.run_named(run_name)
+        return self._current(run, "stored", _without_modes(file), partial(RunView.stored, open_store(), file))
+
+    def regraded(self, run: Run) -> Review:
+        """On today's labels and checks, as `compare` is."""
+        suite = self.suite
+        return self._current(run, "regraded", suite, partial(RunView.on, open_store(), suite))
+
+    def _current(self, run: Run, kind: str, basis: Any, view: Callable[[Scope], RunView]) -> Review:
+        stored, modes = self.stored_state(run), self.file.settings.modes
+        with self._lock:
+            first = self.kept((kind, run.id), (stored, basis), lambda: Review(view(stored[0])))
+            state = (first, list(modes.items()), _stamp(self.folder / annotations.FILE))
+            return self.kept((kind, run.id, "revised"), state, lambda: first.revised(modes))
+
+    def kept(self, name: Hashable, state: Any, compute: Callable[[], T]) -> T:
+        """What was last computed under this name, while `state` is equal to what it was then."""
+        with self._lock:
+            earlier = self._kept.pop(name, None)
+            self._kept[name] = entry = earlier if earlier and earlier[0] == state else (state, compute())
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+        value: T = entry[1]
+        return value
+
+
+def _without_modes(file: SuiteFile) -> dict[str, Any]:
+    return dict(file.settings) | {"modes": None}
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
