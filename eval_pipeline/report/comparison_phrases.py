@@ -84,8 +84,10 @@ def power_note(name: str, change: Change) -> str | None:
     else:
         size = amount(name, change, change.detectable).removesuffix("%")
         note = f"{counted(change.n, 'case')} can detect a change in {name} of about {size}{unit}."
-    needed = change.cases_needed
-    return note + (f" One of the size seen would need about {needed:,} cases." if needed else "")
+    if not (needed := change.cases_needed):
+        return note
+    cases = "over a million" if needed > 1_000_000 else f"about {needed:,}"
+    return f"{note} One of the size seen would need {cases} cases."
 
 
 def noise_note(noise: Noise) -> str:

@@ -108,6 +108,9 @@ def _cases(c: Comparison, everything: bool) -> Iterator[Text]:
 def _tables(c: Comparison, everything: bool) -> Iterator[RenderableType]:
     gated = {gate.metric for gate in c.gates}
 
+    def weight(item: tuple[str, Change]) -> tuple[bool, bool, float]:
+        return item[0] not in gated, item[1].verdict is Verdict.UNCLEAR, -abs(item[1].delta or 0)
+
     def rows(
         title: str, changes: Iterable[tuple[str, Change]], always: bool = False
     ) -> Iterator[RenderableType]:
@@ -115,10 +118,8 @@ def _tables(c: Comparison, everything: bool) -> Iterator[RenderableType]:
         shown = known
         if not (everything or always):
             moved = [item for item in known if item[0] in gated or item[0] == c.target or item[1].delta]
-            ranked = sorted(
-                moved, key=lambda item: (item[0] not in gated, item[1].verdict is Verdict.UNCLEAR)
-            )
-            shown = [item for item in moved if item in ranked[:_MOST_ROWS]]
+            first = {name for name, _ in sorted(moved, key=weight)[:_MOST_ROWS]}
+            shown = [item for item in moved if item[0] in first]
         if shown:
             lines = [_line(name, change) for name, change in shown]
             yield text("")

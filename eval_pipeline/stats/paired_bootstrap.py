@@ -24,6 +24,7 @@ from eval_pipeline.stats.resampling import (
 )
 
 _METHOD = "paired_bootstrap"
+_IMAGINED_CHANGES = z_value(0.95) ** 2 / 2
 _NOTHING = Estimate(None, -1.0, 1.0, _METHOD)
 
 
@@ -111,6 +112,6 @@ def paired_percentile(
 
 def _padded(value: float, changes: Floats, one_case: float, cases: int, level: float) -> Estimate:
     """A t interval on the resamples' spread, padded like `padded_bounds` with imagined changed cases."""
-    variance = float(np.nanvar(changes)) + z_value(level) ** 2 / 2 * one_case**2
+    variance = float(np.nanvar(changes)) + _IMAGINED_CHANGES * one_case**2
     half = t_value(level, cases + 1) * math.sqrt(variance)
     return Estimate(value, max(-1.0, value - half), min(1.0, value + half), _METHOD)

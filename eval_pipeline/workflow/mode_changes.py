@@ -1,8 +1,9 @@
 """How each failure type and each mode changed between two runs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -22,10 +23,21 @@ _FEW_TYPES = 10
 def failure_type_changes(a: Analysis, b: Analysis, paired: Flags, level: float) -> dict[str, Change]:
     """The commonest first. Many are corrected for their number: a label check has one for each confusion."""
     before, after = (_Tally(s, ((f.type, f.case_id, f.repeat) for f in s.failures), paired) for s in (a, b))
-    names = sorted({*before.rows, *after.rows})
+    names = sorted({*before.by_name, *after.by_name})
     if len(names) > _FEW_TYPES:
         level = corrected_level(len(names), level)
-    changes = {name: count_change(before.shares(name), after.shares(name), level) for name in names}
+
+    # There can be thousands of types, but few distinct patterns of a case or two.
+    @cache
+    def change(pattern: tuple[tuple[float, float], ...]) -> Change:
+        table = np.zeros((int(paired.sum()), 2))
+        table[: len(pattern)] = pattern
+        return count_change(table[:, 0], table[:, 1], level)
+
+    changes = {}
+    for name in names:
+        was, now = before.by_name[name], after.by_name[name]
+        changes[name] = change(tuple(sorted((was.get(case, 0), now.get(case, 0)) for case in {*was, *now})))
     return dict(sorted(changes.items(), key=lambda item: -max(item[1].a or 0, item[1].b or 0)))
 
 
@@ -45,7 +57,7 @@ def mode_changes(
     decided = not any(f.undecided and f.case_id in kept for side in (a, b) for f in side.confirmed_modes)
     one_sided = _flagged_on_one_side(a, b, kept) | _flagged_on_one_side(b, a, kept)
     found = {}
-    for name in dict.fromkeys([*modes, *before.rows, *after.rows]):
+    for name in dict.fromkeys([*modes, *before.by_name, *after.by_name]):
         basis: str | None
         if name in modes and (check := modes[name].check):
             sheets = [side.scorecard.sheets[check] for side in (a, b)]
@@ -74,20 +86,22 @@ def mode_changes(
 
 
 class _Tally:
-    """Which results of the paired cases bear each name."""
+    """For each name, the share of each paired case's repeats that bear it."""
 
     def __init__(self, side: Analysis, named: Iterable[tuple[str, str, int]], paired: Flags) -> None:
-        self._sheet, self._paired = side.scorecard.overall, paired
-        position = {(row.case.id, row.repeat): index for index, row in enumerate(side.view.rows)}
-        self.rows: dict[str, list[int]] = defaultdict(list)
-        for name, case_id, repeat in named:
-            if paired[self._sheet.case_index[position[case_id, repeat]]]:
-                self.rows[name].append(position[case_id, repeat])
+        sheet, self._paired = side.scorecard.overall, paired
+        position = {case_id: index for index, case_id in enumerate(side.scorecard.case_ids)}
+        tries = sheet.per_case(~sheet.ungraded)
+        hits = Counter((name, position[case_id]) for name, case_id, _ in dict.fromkeys(named))
+        self.by_name: dict[str, dict[int, float]] = defaultdict(dict)
+        for (name, case), times in hits.items():
+            if paired[case]:
+                self.by_name[name][case] = times / max(times, float(tries[case]))
 
     def shares(self, name: str) -> Numbers:
-        hit = np.zeros(len(self._sheet.grades), bool)
-        hit[self.rows.get(name, [])] = True
-        return np.nan_to_num(shares(self._sheet, hit, hit | ~self._sheet.ungraded)[self._paired])
+        found, cases = np.zeros(len(self._paired)), self.by_name.get(name, {})
+        found[list(cases)] = list(cases.values())
+        return found[self._paired]
 
 
 def _lost(side: Analysis, paired: Flags) -> int:
