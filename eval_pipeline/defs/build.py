@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from eval_pipeline.defs.follow import follow_sensor
 from eval_pipeline.defs.labels_asset import annotations_asset, labels_asset, refused_labels
 from eval_pipeline.defs.names import Names, SuiteNames, naming_problems
 from eval_pipeline.defs.nightly import nightly_schedule
@@ -90,9 +91,10 @@ def _automation(suite: SuiteFile) -> dg.Definitions:
     if schedule := suite.settings.schedule:
         wanted = schedule.variants or [every[0].variant]
         schedules = [nightly_schedule(names, schedule) for names in every if names.variant in wanted]
-    return dg.Definitions(
-        jobs=retries, schedules=schedules, sensors=[watch_sensor(every[0], suite.folder, every)]
-    )
+    sensors = [watch_sensor(every[0], suite.folder, every)]
+    if suite.settings.follow:
+        sensors.append(follow_sensor(every[0]))
+    return dg.Definitions(jobs=retries, schedules=schedules, sensors=sensors)
 
 
 def _refused(names: SuiteNames, folder: Path, problems: Sequence[str]) -> dg.Definitions:

@@ -1,19 +1,21 @@
 """The sensor that grades a followed folder."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
 
+from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import Names
-from eval_pipeline.defs.partitions import RANGE_END, RANGE_START, sync_partitions
+from eval_pipeline.defs.partitions import range_tags, sync_partitions
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import digest
+from eval_pipeline.store.database import open_store
 from eval_pipeline.store.intake import open_intake
 from eval_pipeline.suite.days import without_paid_calls
+from eval_pipeline.suite.follow import VARIANT
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.workflow.filling import latest_run
 from eval_pipeline.workflow.following import due_days
 from eval_pipeline.workflow.intake import take_in
 
@@ -22,13 +24,13 @@ DAY_TAG = "eval_pipeline/day"
 _READING_SECONDS = 30
 
 
-def follow_sensor(names: Names, job: Any) -> dg.SensorDefinition:
+def follow_sensor(names: Names) -> dg.SensorDefinition:
     follow = names.suite.settings.follow
     assert follow
 
     @dg.sensor(
-        name=f"{names.prefix}_follow",
-        job=job,
+        name=f"{names.prefix}__follow",
+        job_name=names.group,
         minimum_interval_seconds=max(1, round(follow.minutes * 60)),
         default_status=dg.DefaultSensorStatus.RUNNING,
         description=f"Grades what is new in {follow.folder}, as one run a day.",
@@ -37,21 +39,21 @@ def follow_sensor(names: Names, job: Any) -> dg.SensorDefinition:
         try:
             suite = load_suite(names.suite.folder)
         except BadInput as bad:
-            return dg.SensorResult(skip_reason=str(bad))
+            return dg.SensorResult(skip_reason=plain(str(bad)))
         if not suite.settings.follow:
             return dg.SensorResult(
                 skip_reason="The suite no longer follows a folder. Reload the definitions."
             )
         take_in(suite, _READING_SECONDS)
         with open_intake(suite.name) as intake:
-            problems = intake.problems()
+            problems = [plain(problem) for problem in intake.problems()]
         for problem in problems[:20]:
             context.log.warning(f"Not read yet: {problem}")
         if not (due := due_days(suite)):
             return dg.SensorResult(skip_reason=" ".join(["Nothing is new.", *problems[:3]]))
         keys = sync_partitions(context.instance, load_suite(suite.folder))
         requests = [
-            dg.RunRequest(key, tags={DAY_TAG: day, RANGE_START: keys[0], RANGE_END: keys[-1]})
+            dg.RunRequest(key, tags={DAY_TAG: day, **range_tags(keys)})
             for day, revisions in due.items()
             if (key := _run_key(context, names, day, digest(revisions)))
         ]
@@ -64,11 +66,18 @@ def follow_sensor(names: Names, job: Any) -> dg.SensorDefinition:
     return sensor
 
 
-def suite_of_run(folder: Path, tags: Mapping[str, str]) -> Suite:
-    """The suite as a Dagster run is to see it. One that the sensor requested pays only with `follow.buy`."""
-    suite = load_suite(folder, tags.get(DAY_TAG))
-    unpaid = DAY_TAG in tags and not (suite.settings.follow and suite.settings.follow.buy)
-    return without_paid_calls(suite) if unpaid else suite
+def suite_of_run(folder: Path, day: str | None) -> Suite:
+    """The suite as a Dagster run is to see it. `day` is set by the sensor, which pays only with `follow.buy`.
+
+    A run that a person starts on a followed folder is of the day that the assets show.
+    """
+    suite = load_suite(folder, day)
+    if (follow := suite.settings.follow) is None:
+        return suite
+    if day is not None:
+        return suite if follow.buy else without_paid_calls(suite)
+    shown = latest_run(open_store(), suite.name, VARIANT)
+    return load_suite(folder, shown.name) if shown else suite
 
 
 def _run_key(context: dg.SensorEvaluationContext, names: Names, day: str, revision: str) -> str | None:

@@ -23,6 +23,7 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.calling import plan_start
 from eval_pipeline.workflow.entries import Entry
 from eval_pipeline.workflow.filling import latest_run
+from eval_pipeline.workflow.following import grade_days
 from eval_pipeline.workflow.options import RunOptions
 from eval_pipeline.workflow.spending import Listener
 
@@ -37,6 +38,12 @@ def evaluate(suite: Path | str, variant: str | None = None, **options: Any) -> R
 
 
 def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:
+    if suite.settings.follow:
+        return grade_days(suite, options, listener, lambda day: _launch(day, variant, options, listener))
+    return _launch(suite, variant, options, listener)
+
+
+def _launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:
     # A start that is refused leaves no failed run in Dagster.
     if problems := naming_problems([suite]):
         raise BadInput(*problems.values())
@@ -64,7 +71,7 @@ def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Lis
         if not errors or any(error and "Interrupt" in (error.cls_name or "") for error in errors):
             raise KeyboardInterrupt
         raise RuntimeError("\n".join(error.to_string() for error in errors if error))
-    if buckets(suite):
+    if buckets(suite) and not suite.settings.follow:
         listener.say(f"Dagster shows these {layout(suite)}.")
     return session.report
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import dagster as dg
 
 from eval_pipeline.defs.dagster_runs import sign
+from eval_pipeline.defs.follow import DAY_TAG, suite_of_run
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import FREE_TAG, SuiteNames
 from eval_pipeline.records.faults import Fatal
@@ -19,7 +20,6 @@ from eval_pipeline.report.report import Report
 from eval_pipeline.running.runner import Progress
 from eval_pipeline.running.supervision import Interrupted
 from eval_pipeline.store.database import open_store
-from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.spending import Listener, Terms
@@ -48,6 +48,8 @@ class Session:
         self.launched = launched
         """By `run` or `evaluate()`, which alone may call the variant without naming partitions."""
         self.free = False
+        self.day: str | None = None
+        """The day that a followed folder's sensor asked for."""
         self.report: Report | None = None
         self.stopped_by: BaseException | None = None
         """What ended the run early, for the program that launched it."""
@@ -61,6 +63,7 @@ class Session:
     def of(cls, context: dg.AssetExecutionContext, names: SuiteNames) -> "Session":
         session: Session = getattr(context.resources, names.session)
         session.free = FREE_TAG in context.run.tags
+        session.day = context.run.tags.get(DAY_TAG)
         # Under any other executor a step has a process of its own, whose death Dagster notices.
         if not session._signed and context.job_def.executor_def.name == dg.in_process_executor.name:
             sign(context.run.run_id)
@@ -70,7 +73,7 @@ class Session:
     @cached_property
     def suite(self) -> Suite:
         """As it is when the run starts, not as it was when the definitions loaded."""
-        return load_suite(self.folder)
+        return suite_of_run(self.folder, self.day)
 
     def analysis(self, scope: Scope) -> Analysis:
         if scope not in self._analyses:

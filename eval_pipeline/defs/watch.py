@@ -72,7 +72,9 @@ def _show_problems(
 def _follow(
     instance: dg.DagsterInstance, every: Sequence[Names], entry: Entry, cursor: Cursor
 ) -> list[dg.RunRequest]:
-    if entry.suite:
+    # Each day of a followed folder has cases of its own, so `entry` says nothing of the latest run's.
+    by_day = bool(every[0].suite.settings.follow)
+    if entry.suite and not by_day:
         sync_partitions(instance, entry.suite)
     try:
         annotations, unreadable = read_annotations(entry.folder)
@@ -90,7 +92,7 @@ def _follow(
             continue
         scope = Scope.whole(store, run)
         state = [scope.run, scope.last_result, scope.repeats, entry.version("run")]
-        if cursor.get(names.group + "/shown") != digest([state, shown(instance, names)]):
+        if not by_day and cursor.get(names.group + "/shown") != digest([state, shown(instance, names)]):
             board = Board.latest(names, entry.suite)
             if board and reconcile(instance, board, _RUNS_A_TICK):
                 cursor[names.group + "/shown"] = digest([state, shown(instance, names)])

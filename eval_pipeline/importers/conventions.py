@@ -70,11 +70,14 @@ def usage_in(span: Span) -> Usage | None:
 
 
 def input_of(span: Span) -> Any:
-    return parsed(attribute(span, "input.value", "traceloop.entity.input"))
+    return _structured(attribute(span, "input.value", "traceloop.entity.input"))
 
 
 def output_of(span: Span) -> Any:
-    given = attribute(span, "output.value", "traceloop.entity.output")
+    return _structured(attribute(span, "output.value", "traceloop.entity.output"))
+
+
+def _structured(given: Any) -> Any:
     return structured if isinstance(structured := parsed(given), dict | list) else given
 
 

@@ -63,7 +63,7 @@ def read_message(data: Any) -> Message:
         _ROLES.get(role, role), stop=stop_of(data.get("stop_reason") or data.get("finish_reason"))
     )
     content = data.get("content", data.get("parts")) if data.get("role") else [data]
-    blocks = content if isinstance(content, list) else [content]
+    blocks: list[Any] = content if isinstance(content, list) else [content]
     if message.role == "tool" and not any(_kind(block).endswith(_RESULTS) for block in blocks):
         message.results.append(_result(data))
         return message

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from eval_pipeline.grading.check import CostlyCheck
+from eval_pipeline.grading.check import Check, CostlyCheck
 from eval_pipeline.grading.gates import Gate
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, Problem, suggest
@@ -36,9 +36,7 @@ def read_day(file: SuiteFile, day: str | None) -> tuple[SuiteFile, Labels]:
 def without_paid_calls(suite: Suite) -> Suite:
     """Without the triage model, the checks that call a model, and the gates on those."""
     settings = suite.settings
-    paid = {
-        name for name, check in settings.checks.items() if isinstance(check, CostlyCheck) and check.models()
-    }
+    paid = {name for name, check in settings.checks.items() if _calls_a_model(check)}
     free = {
         "checks": {name: check for name, check in settings.checks.items() if name not in paid},
         "gates": [text for text in settings.gates if Gate.parse(text).metric.split(".")[0] not in paid],
@@ -46,6 +44,10 @@ def without_paid_calls(suite: Suite) -> Suite:
         "triage": None,
     }
     return replace(suite, settings=settings.model_copy(update=free))
+
+
+def _calls_a_model(check: Check) -> bool:
+    return isinstance(check, CostlyCheck) and bool(check.models())
 
 
 def _problems(file: SuiteFile) -> Iterator[Problem]:

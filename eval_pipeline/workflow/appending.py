@@ -4,15 +4,14 @@ import codecs
 import csv
 import io
 import json
-import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text
+from eval_pipeline.suite.replacing import replacement
 from eval_pipeline.tables.documents import decode_file
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
@@ -28,7 +27,6 @@ def append_row(
 ) -> None:
     """Replaces the file at one stroke, once a draft has read back as `table` plus `row` and has passed
     `validate`. Otherwise raises `BadInput`."""
-    path = path.resolve()
     old = path.read_bytes() if path.exists() else b""
     if old.startswith((b"PK\x03\x04", b"PAR1")):
         raise BadInput(
@@ -37,8 +35,7 @@ def append_row(
     text, guessed = decode_file(path, table.name, options.encoding) if old else ("", [])
     mark = next((mark for mark in _MARKS if old.startswith(mark)), b"")
     codec = _MARKS.get(mark) or options.encoding or ("cp1252" if guessed else "utf-8")
-    draft = path.with_name(f".draft-{path.name}")
-    try:
+    with replacement(path, old) as draft:
         for candidate, delimited in _with_row(text, row):
             try:
                 draft.write_bytes(mark + candidate.encode(codec))
@@ -51,16 +48,9 @@ def append_row(
                 message = f"a spreadsheet would run this text as a formula. {_REMEDY}"
                 raise BadInput(Problem(message, table.name, column=formula))
             validate(draft)
-            with draft.open("ab") as file:
-                os.fsync(file.fileno())
-            if old:
-                shutil.copymode(path, draft)
-            draft.replace(path)
             return
-    finally:
-        draft.unlink(missing_ok=True)
-    message = f"the new row would not read back as it is, in this file's layout and {codec}. {_REMEDY}"
-    raise BadInput(Problem(message, table.name))
+        message = f"the new row would not read back as it is, in this file's layout and {codec}. {_REMEDY}"
+        raise BadInput(Problem(message, table.name))
 
 
 def _cells(rows: list[dict[str, Any]]) -> list[dict[str, str]]:

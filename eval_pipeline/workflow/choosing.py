@@ -115,6 +115,9 @@ def record_start(
 
 def record_labels(connection: sa.Connection, suite: Suite, run: Run) -> Run:
     """Stores the run with today's labels and checks as its latest snapshot."""
+    if suite.settings.follow and day_of(suite.settings.variants) != run.name:
+        # Another day's traces are not this run's cases.
+        return run
     snapshot = save_snapshot(connection, suite.name, suite.snapshot())
     run = replace(run, snapshot=snapshot, snapshots=list(dict.fromkeys([*run.snapshots, snapshot])))
     save_run(connection, run)

@@ -34,7 +34,7 @@ def due_days(suite: SuiteFile) -> dict[str, dict[str, str]]:
 def grade_days(
     suite: Suite, options: RunOptions, listener: Listener, run: Callable[[Suite], Report]
 ) -> Report:
-    """Runs the days that are due and then the latest, or only the day in `--name`. Returns the last report."""
+    """Runs the due days and then the latest, or only the day in `--name`. Returns the last report."""
     follow = suite.settings.follow
     assert follow
     if options.fresh or options.repeats:

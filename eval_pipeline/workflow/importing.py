@@ -12,7 +12,7 @@ from typing import Any
 from eval_pipeline.importers.draft import draft_suite, score_checks
 from eval_pipeline.importers.source import CHAT, Source, assemble, read_source, trace_files
 from eval_pipeline.importers.suite_text import LABELS, following_suite, imported_suite, results_file
-from eval_pipeline.models.secrets import redact
+from eval_pipeline.models.secrets import MASK, redact
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.result import StepKind
 from eval_pipeline.records.values import counted
@@ -78,7 +78,7 @@ def import_suite(path: Path, target: Path, fields: FieldNames) -> Imported:
     }
     safe = {name: redact(text) for name, text in texts.items()}
     if safe != texts:
-        draft.notes.append("replaced what looks like a secret with [REDACTED].")
+        draft.notes.append(f"replaced what looks like a secret with {MASK}.")
     _write(target, safe | {FILE: imported_suite(draft, path.name)})
     rows = [row for variant in draft.results.values() for row in variant]
     usage = [usage for row in rows for usage in row.get("usage", ())]

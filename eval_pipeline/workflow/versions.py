@@ -35,6 +35,9 @@ class Versions:
             return suite.settings.model_dump(mode="json", include=set(names))
 
         cases, modes = sorted(suite.cases, key=lambda case: case.id), suite.settings.modes
+        if suite.settings.follow:
+            # New traces are data, not an edit.
+            cases = []
         parts = {
             "inputs": [(case.id, case.input_hash) for case in cases],
             "labels": [case.row for case in cases],
