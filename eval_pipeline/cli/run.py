@@ -9,11 +9,13 @@ import click
 from eval_pipeline.cli.output import console, json_option, print_json, show
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.report.forecast import Forecast, at_most
 from eval_pipeline.report.phrases import cost_line
 from eval_pipeline.report.report import Cost, Report
 from eval_pipeline.report.report_json import FORMAT, cost_json
 from eval_pipeline.report.terminal import print_report
 from eval_pipeline.suite.load import load_suites
+from eval_pipeline.workflow.dry_run import forecast
 from eval_pipeline.workflow.options import RunOptions
 
 
@@ -29,19 +31,36 @@ from eval_pipeline.workflow.options import RunOptions
 @click.option("--fresh", is_flag=True, help="Start a new run even if nothing has changed.")
 @click.option("--redo", is_flag=True, help="Call the selected cases again.")
 @click.option("--mix", is_flag=True, help="Continue the named run although the system has changed.")
+@click.option("--dry-run", is_flag=True, help="Call nothing, and print the most that the run could cost.")
+@click.option(
+    "--probe", is_flag=True, help="In a dry run, run your function up to its first metered request."
+)
 @click.option("--max-cost", type=float, metavar="USD", help="The cap on each run, over all its resumes.")
 @click.option("--batch", is_flag=True, help="Use Message Batches, at half price.")
 @click.option("--allow-stub", is_flag=True, help="Run a stub variant.")
 @click.option("--gate", is_flag=True, help="Exit 1 if a gate fails, and 3 if one cannot be decided.")
 @json_option
-def command(suites: tuple[Path, ...], variant: str | None, gate: bool, as_json: bool, **flags: Any) -> None:
+def command(
+    suites: tuple[Path, ...],
+    variant: str | None,
+    dry_run: bool,
+    probe: bool,
+    gate: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
     """Run each SUITE through to its report. Finished cases are never called again."""
     options = RunOptions(**flags)
+    if probe and not dry_run:
+        raise BadInput("--probe is part of a dry run. Add --dry-run.")
     loaded = load_suites(suites)
     for suite in loaded:
         options.select(suite)
         if options.variant(suite, variant)[1].type == "stub" and gate:
             raise BadInput("A stub's run enters no gate. Leave out --gate, or run a real variant.")
+    if dry_run:
+        _show_forecasts([forecast(suite, variant, options, probe) for suite in loaded], as_json)
+        return
 
     from eval_pipeline.defs.launch import launch
 
@@ -50,13 +69,29 @@ def command(suites: tuple[Path, ...], variant: str | None, gate: bool, as_json: 
         with closing(TerminalListener()) as listener:
             reports.append(launch(suite, variant, options, listener))
             for note in suite.notes:
-                listener.say(f"{suite.settings.cases.file}: {note}")
+                listener.say(note)
         if not as_json:
             print_report(reports[-1], console())
             show("")
     _conclude(reports, as_json)
     codes = {report.exit_code(gate) for report in reports}
     raise SystemExit(1 if 1 in codes else max(codes))
+
+
+def _show_forecasts(forecasts: list[Forecast], as_json: bool) -> None:
+    bounds = [one.max_usd for one in forecasts if one.max_usd is not None]
+    total = sum(bounds) if len(bounds) == len(forecasts) else None
+    if as_json and len(forecasts) == 1:
+        print_json(forecasts[0].to_json())
+    elif as_json:
+        together = {"to_run": sum(one.to_run for one in forecasts), "max_usd": total}
+        print_json(
+            {"format": FORMAT, "dry_run": True, **together, "suites": [f.to_json() for f in forecasts]}
+        )
+    else:
+        show("\n\n".join("\n".join(one.lines()) for one in forecasts))
+        if len(forecasts) > 1:
+            show(f"\nAll {len(forecasts)} suites: {at_most(total)}", "bold")
 
 
 def _conclude(reports: list[Report], as_json: bool) -> None:

@@ -33,7 +33,7 @@ class Transcript:
             for call_id, result, is_error in _tool_results(message):
                 if step := self._awaiting.pop(call_id, None):
                     step["error" if is_error else "output"] = plain(text_of(result))
-            role, text = message.get("role", "tool"), text_of(message.get("content"))
+            role, text = str(message.get("role", "tool")), text_of(message.get("content"))
             is_known = (place, role, text) in self._said or (role == "assistant" and text in self._replies)
             if text and role != "tool" and not is_known:
                 self._said.add((place, role, text))

@@ -8,6 +8,7 @@ from typing import Any
 
 from eval_pipeline.models import ask as models
 from eval_pipeline.models.prices import Prices
+from eval_pipeline.records.case import Case
 from eval_pipeline.records.result import StepKind, Trace
 from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.running.questions import Ask
@@ -20,7 +21,8 @@ from eval_pipeline.variants.variant import Setting
 PROPOSALS = "proposals"
 _EXAMPLES_A_MODE = 2
 _EXAMPLE_CHARACTERS = 600
-_PART_CHARACTERS = 3000
+_PART_BYTES = 3000
+_FRAMING_BYTES = 250
 _INSTRUCTIONS = f"""\
 You diagnose one failed test case of an LLM application. Pick the failure mode that best explains why it failed.
 
@@ -75,12 +77,14 @@ class ModelProposer:
 
         return [proposal(failure, key) for failure, key in zip(failures, keys, strict=True)]
 
-    def worst_case(self, prices: Prices) -> float | None:
-        """The most that one proposal can cost, whatever the failure and the examples."""
-        # A character can take four bytes, and a token as little as one.
-        longest = "\U0001f600" * (
-            6 * _PART_CHARACTERS + len(self.modes) * _EXAMPLES_A_MODE * _EXAMPLE_CHARACTERS
+    def worst_case(self, case: Case, examples: int, prices: Prices) -> float | None:
+        """The most that a proposal for the case can cost, whatever its result, given so many examples."""
+        known = sum(
+            len(_cut(json.dumps(part, ensure_ascii=False)).encode()) for part in (case.inputs, case.row)
         )
+        # A character can take four bytes.
+        shown = min(examples, len(self.modes) * _EXAMPLES_A_MODE) * 4 * _EXAMPLE_CHARACTERS
+        longest = "x" * (known + 3 * _PART_BYTES + shown + _FRAMING_BYTES)
         return models.worst_case(self.choice, self._instructions(), longest, self._schema(), prices)
 
     @asynccontextmanager
@@ -150,5 +154,7 @@ def describe(failure: Failure, trace: Trace | None) -> str:
 
 
 def _cut(text: str) -> str:
-    half = _PART_CHARACTERS // 2
-    return text if len(text) <= _PART_CHARACTERS else f"{text[:half]} […] {text[-half:]}"
+    data, half = text.encode(errors="replace"), _PART_BYTES // 2
+    if len(data) <= _PART_BYTES:
+        return text
+    return f"{data[:half].decode(errors='ignore')} […] {data[-half:].decode(errors='ignore')}"

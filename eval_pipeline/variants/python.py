@@ -14,6 +14,7 @@ from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.faults import CallError, Fatal
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.variants.pool import WorkerPool
+from eval_pipeline.variants.script import turns_in
 from eval_pipeline.variants.sources import function_problem, parameters, source_files
 from eval_pipeline.variants.tab import Tab
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
@@ -40,11 +41,14 @@ class PythonVariant(Variant):
     """A function that is called once before any case. If it raises, the run stops with its message."""
     free: bool = False
     """The function calls nothing paid, so its cost is $0 and not unknown."""
+    max_cost_per_call: float | None = Field(default=None, gt=0)
+    """The most that one call can cost, in US dollars, by your word. The cap and the dry run count on it."""
 
     outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {
         "env_file",
         "setup",
         "free",
+        "max_cost_per_call",
     }
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
@@ -71,7 +75,7 @@ class PythonVariant(Variant):
         return self.model_copy(update={"args": {**self.args, "model": model}})
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
-        return 0.0 if self.free else None
+        return 0.0 if self.free else self.max_cost_per_call
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
@@ -88,8 +92,9 @@ class PythonVariant(Variant):
 
         async def invoke(function: str, arguments: dict[str, Any], turns: str | None = None) -> Answer:
             nonlocal dearest
-            await setting.purse.reserve(held := dearest)
             tab, answer, failure = Tab(setting), Answer(), None
+            ceiling = self.max_cost_per_call if function == self.function else None
+            await tab.hold(max(dearest, ceiling or 0.0))
             try:
                 answer = await pool.call(
                     function, arguments, timeout=self.timeout, turns=turns, serve=tab.serve
@@ -98,8 +103,7 @@ class PythonVariant(Variant):
                 answer, failure = error.partial or answer, error
             finally:
                 dearest = max(dearest, sum(setting.prices.priced(u).usd or 0.0 for u in answer.usage))
-                answer = tab.close(answer)
-                setting.purse.settle(held, None)
+                answer = tab.close(answer, is_ceiling=bool(ceiling))
             if tab.refusal:
                 raise tab.refusal
             if failure:
@@ -107,9 +111,8 @@ class PythonVariant(Variant):
             return answer
 
         async def call(call: Call) -> Answer:
-            if self.turns and not (isinstance(turns := call.inputs[self.turns], list) and turns):
-                raise CallError(f"the input {self.turns} is not a list of turns: declare it as `type: json`")
-            answer = await invoke(self.function, self.args | call.inputs, self.turns)
+            turns = {self.turns: turns_in(call.inputs, self.turns)} if self.turns else {}
+            answer = await invoke(self.function, self.args | call.inputs | turns, self.turns)
             if self.free and not answer.usage:
                 setting.purse.settle(0.0, nothing := Usage(usd=0.0))
                 return replace(answer, usage=[nothing])

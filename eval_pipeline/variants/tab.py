@@ -17,11 +17,18 @@ class Tab:
         self._holds: dict[int, float | None] = {}
         self._numbers = count()
         self._metered: list[Usage] = []
+        self._overall = 0.0
         self.refusal: CapReached | Fatal | None = None
         """Why a model call was refused. The user's code may have swallowed that, but its answer is void."""
 
+    async def hold(self, usd: float) -> None:
+        """Reserves for the call as a whole, until `meter` takes over with a reservation for each request."""
+        await self._purse.reserve(usd)
+        self._overall = usd
+
     async def serve(self, request: dict[str, Any]) -> dict[str, Any]:
         if request["op"] == "reserve":
+            self._release()
             usd = self._prices.worst_case(request["model"], request["input_tokens"], request["output_tokens"])
             try:
                 await self._purse.reserve(usd)
@@ -42,11 +49,19 @@ class Tab:
             self._purse.settle(reserved, usage)
         return {}
 
-    def close(self, answer: Answer) -> Answer:
-        """The answer with all of its usage, priced."""
+    def close(self, answer: Answer, *, is_ceiling: bool = False) -> Answer:
+        """The answer with all of its usage, priced. A hold that `is_ceiling` is spent if no cost is told."""
         while self._holds:
             self._purse.forfeit(self._holds.popitem()[1])
         reported = [self._prices.priced(usage) for usage in answer.usage]
         for usage in reported:
             self._purse.settle(0.0, usage)
+        if is_ceiling and self._overall and (not reported or any(usage.usd is None for usage in reported)):
+            self._purse.forfeit(self._overall)
+            self._overall = 0.0
+        self._release()
         return replace(answer, usage=self._metered + reported)
+
+    def _release(self) -> None:
+        self._purse.settle(self._overall, None)
+        self._overall = 0.0

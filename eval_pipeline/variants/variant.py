@@ -26,6 +26,16 @@ class Journal(Protocol):
         """Returns once the value is on disk."""
 
 
+class NoJournal:
+    """For a call that is only looked at, or has a single step."""
+
+    def get(self, key: str) -> Any:
+        return None
+
+    async def put(self, key: str, value: Any) -> None:
+        pass
+
+
 @dataclass(frozen=True, slots=True)
 class Call:
     """One repeat of one case. It holds no label."""

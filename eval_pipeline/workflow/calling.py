@@ -9,9 +9,11 @@ import sqlalchemy as sa
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.run import Purpose, Run
 from eval_pipeline.report.phrases import duration
+from eval_pipeline.running.batches import Batches
 from eval_pipeline.running.calls import Calls
 from eval_pipeline.running.runner import Runner
 from eval_pipeline.running.supervision import supervise
+from eval_pipeline.store.batches import open_batches
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.results import Attempt, Slot, attempts, last_result_id
 from eval_pipeline.store.shifts import Shift
@@ -19,7 +21,7 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.fingerprint import Fingerprint
 from eval_pipeline.variants.variant import Variant
 from eval_pipeline.workflow.choosing import Choice, choose_run, record_start
-from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline.workflow.options import RunOptions, can_batch
 from eval_pipeline.workflow.spending import Listener, Terms
 from eval_pipeline.workflow.view import Scope, repeats_of
 
@@ -107,14 +109,36 @@ def call_variant(
             connection, suite, replace(plan.choice, run=run), plan.variant_name, plan.fingerprint, repeats
         )
     listener.say(plan.announcement())
-    if plan.to_call:
-        _make_calls(store, suite, run, plan, Terms.of(suite, options.max_cost, options.concurrency, listener))
+    terms = Terms.of(suite, options.max_cost, options.concurrency, listener)
+    if to_call := _use_batches(store, suite, run, plan, terms, submit=options.batch):
+        _make_calls(store, suite, run, replace(plan, to_call=to_call), terms)
     with store.reading() as connection:
         upto = last_result_id(connection, run.id)
     cases = None if full else tuple(case.id for case in plan.selected)
     return Scope(
         run.id, run.snapshot, upto, plan.repeats, cases, plan.reused, options.max_cost, options.concurrency
     )
+
+
+def _use_batches(
+    store: Store, suite: Suite, run: Run, plan: Plan, terms: Terms, submit: bool
+) -> list[tuple[Case, int]]:
+    """Returns what is left to call directly. Open batches are paid for, so they are collected in any case."""
+    if not can_batch(plan.variant):
+        return plan.to_call
+    slots = {Slot(case.id, case.input_hash, repeat): (case, repeat) for case, repeat in plan.to_call}
+    wanted, selected = list(slots) if submit else [], {case.id for case in plan.selected}
+    with store.reading() as connection:
+        waiting = open_batches(connection, suite.name, run.id, plan.fingerprint.hash)
+    if wanted or any(slot.case_id in selected for batch in waiting for slot in batch.slots):
+        system = plan.variant, plan.fingerprint.hash, suite.folder, suite.prices
+        work = Batches(run.id, *system, suite.cases, wanted, plan.planned_at, terms.cap, terms.listener.say)
+        runner = Runner(store, Shift(suite.name, run.id, Purpose.VARIANT), work, terms.concurrency, terms.cap)
+        if supervise(runner, lambda progress: terms.listener.watch(Purpose.VARIANT, progress)) or submit:
+            return []
+    with store.reading() as connection:
+        collected = attempts(connection, run.id, after=plan.planned_at)
+    return [pair for slot, pair in slots.items() if slot not in collected]
 
 
 def _make_calls(store: Store, suite: Suite, run: Run, plan: Plan, terms: Terms) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.variants.anthropic import AnthropicVariant
 from eval_pipeline.variants.variant import Variant
 
 
@@ -37,6 +39,8 @@ class RunOptions:
             problems.append("--max-cost must be a number of US dollars, 0 or more.")
         if self.name is not None and not self.name.strip():
             problems.append("--name is empty. Give a name, or leave it out.")
+        if self.model is not None and not self.model.strip():
+            problems.append("--model is empty. Give a model, or leave it out.")
         if problems:
             raise BadInput(*problems)
 
@@ -66,4 +70,14 @@ class RunOptions:
             raise BadInput(
                 f"{name} is a stub, which answers nothing real. Add --allow-stub to run it anyway."
             )
+        if self.batch and not can_batch(variant):
+            why = "has tools or turns" if variant.type == "anthropic" else f"is of the type {variant.type}"
+            raise BadInput(
+                f"--batch takes an anthropic variant that makes one request a case, and {name} {why}. "
+                "Leave --batch out."
+            )
         return name, variant
+
+
+def can_batch(variant: Variant) -> TypeGuard[AnthropicVariant]:
+    return isinstance(variant, AnthropicVariant) and variant.is_single_request

@@ -1,0 +1,222 @@
+"""Calling a variant through Message Batches, as work for the runner."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from eval_pipeline.models.batch_api import BatchApi, Outcome
+from eval_pipeline.models.client import Exchange
+from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.retries import Transient
+from eval_pipeline.records.case import Case
+from eval_pipeline.records.faults import CallError, CapReached, Fatal, NoAnswer
+from eval_pipeline.records.run import Purpose, Spending
+from eval_pipeline.records.values import counted
+from eval_pipeline.running.batch_orders import Order, Orders
+from eval_pipeline.running.purse import Cap
+from eval_pipeline.running.runner import Doer, Done, Runner
+from eval_pipeline.store import schema
+from eval_pipeline.store.batches import Batch, add_batch, close_batch, load_batches, open_batches, save_batch
+from eval_pipeline.store.results import Slot, attempts
+from eval_pipeline.store.shifts import shifts_of
+from eval_pipeline.variants.prompted import PromptedVariant
+from eval_pipeline.variants.variant import Setting
+
+SUBMISSIONS = 4
+"""How often one start submits an item that expires or meets a server's fault."""
+SECONDS_TO_APPEAR = 20.0
+"""A batch whose submission was cut off, and that is not listed after this long, never arrived."""
+FIRST_POLL, LONGEST_POLL = 0.25, 60.0
+
+
+@dataclass
+class Batches:
+    """All of a run's batches are one piece of work, so one process at a time submits and collects them."""
+
+    run: str
+    variant: PromptedVariant
+    fingerprint: str
+    folder: Path
+    prices: Prices
+    cases: Sequence[Case]
+    wanted: Sequence[Slot]
+    """What to submit, unless it is in an open batch. Every open batch is collected."""
+    planned_at: int
+    cap: Cap
+    say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self.keys: Sequence[str] = [f"{self.run} batches"]
+        self.stops_on_errors = False
+
+    @asynccontextmanager
+    async def open(self, runner: Runner) -> AsyncIterator[Doer]:
+        setting = Setting(self.folder, runner.concurrency, self.prices, runner.purse)
+        async with self.variant.open_agent(setting) as agent:
+            prompts, cases = self.variant.prompts(self.folder), {case.id: case for case in self.cases}
+            orders = Orders(self.run, self.fingerprint, agent, prompts, cases, self.folder, self.prices)
+
+            async def do(key: str) -> Done:
+                await _Courier(self, runner, orders).run()
+                # Its results are stored already, each batch's in one transaction with its money.
+                runner.progress.done -= 1
+                raise NoAnswer
+
+            yield do
+
+    def stored_since(self, connection: sa.Connection) -> Iterable[str]:
+        return ()
+
+
+class _Courier:
+    def __init__(self, work: Batches, runner: Runner, orders: Orders) -> None:
+        self._work, self._runner, self._orders = work, runner, orders
+        self._api = BatchApi(orders.agent.client)
+        self._store, self._suite = runner.store, runner.shift.suite
+        self._submissions = Counter[Slot]()
+        self._foreign: dict[str, set[str]] = {}
+        self._cut_off: dict[str, float] = {}
+
+    async def run(self) -> None:
+        """Returns when all is collected, or the runner is stopped: the batches then stay open."""
+        with self._store.reading() as connection:
+            batches = open_batches(connection, self._suite, self._work.run, self._work.fingerprint)
+            stored = attempts(connection, self._work.run, after=self._work.planned_at)
+        sent = {slot for batch in batches for slot in batch.slots}
+        unsent = [slot for slot in self._work.wanted if slot not in sent and slot not in stored]
+        self._runner.progress.total = len(sent) + len(unsent)
+        if batches:
+            self._work.say(
+                f"Collecting {counted(len(sent), 'request')} that an earlier start sent in batches."
+            )
+        pause = FIRST_POLL
+        while (batches or unsent) and not self._runner.shift.stopped:
+            if unsent and (batch := await self._submit(unsent, can_wait=bool(batches))):
+                batches, pause = [*batches, batch], FIRST_POLL
+                continue
+            still_open = [await self._follow(batch, unsent) for batch in batches]
+            batches = [batch for batch in still_open if batch]
+            if batches and all(still_open):
+                await self._sleep(pause)
+                pause = min(pause * 1.5, LONGEST_POLL)
+
+    async def _submit(self, unsent: list[Slot], can_wait: bool) -> Batch | None:
+        """Takes from `unsent` what fits in one batch and under the cap."""
+        orders, unsendable = self._orders.next_batch(unsent)
+        batch = self._intend(orders, unsendable)
+        taken = {*unsendable, *(batch.slots if batch else ())}
+        unsent[:] = [slot for slot in unsent if slot not in taken]
+        if batch is None:
+            if orders and not can_wait:
+                raise CapReached(
+                    f"The cap of ${self._work.cap.usd:g} is reached (the next call could cost "
+                    f"${orders[0].worst_case:.4f}). Raise --max-cost or run.max_cost, and run again to go on."
+                )
+            return None
+        self._submissions.update(batch.slots)
+        try:
+            remote_id = await self._api.create(dict(zip(batch.items, (o.body for o in orders), strict=False)))
+        except Fatal:
+            self._close(batch, Spending(), {})
+            raise
+        if remote_id is None:
+            return batch
+        self._work.say(
+            f"Submitted the batch {remote_id} of {counted(len(batch.slots), 'request')}. It can take up to "
+            "24 hours; you can stop now, and the same command collects it later."
+        )
+        return self._identified(batch, remote_id)
+
+    def _intend(self, orders: list[Order], unsendable: dict[Slot, CallError]) -> Batch | None:
+        work = self._work
+        with self._store.writing(self._suite) as connection:
+            shifts = shifts_of(connection, work.run)
+            calling = (s for s in shifts if s.purpose is Purpose.VARIANT and set(s.claims) - set(work.keys))
+            if any(shift.alive for shift in calling):
+                raise Fatal(
+                    "Another process is calling this run without --batch. Run again when it has ended."
+                )
+            room = work.cap.usd - sum(shift.against_cap for shift in shifts)
+            totals = [total for total in accumulate(order.worst_case for order in orders) if total <= room]
+            slots = [order.slot for order in orders[: len(totals)]]
+            batch = Batch(self._suite, work.run, work.fingerprint, slots, totals[-1]) if slots else None
+            if batch:
+                add_batch(connection, batch)
+            if unsendable:
+                connection.execute(
+                    schema.results.insert(), [self._orders.row(*e) for e in unsendable.items()]
+                )
+        self._count(unsendable.values())
+        return batch
+
+    async def _follow(self, batch: Batch, unsent: list[Slot]) -> Batch | None:
+        """Collects the batch if it has ended, and returns None. What must go again joins `unsent`."""
+        if batch.remote_id:
+            remote = await self._api.get(batch.remote_id)
+            outcomes = await self._api.outcomes(remote) if remote.results_url else None
+        else:
+            batch, outcomes = await self._search(batch)
+        if outcomes is None:
+            return batch
+        spent, final, wanted = Spending(), dict[Slot, Exchange | CallError](), set(self._work.wanted)
+        for custom_id, slot in batch.items.items():
+            outcome = outcomes.get(custom_id, Transient("the batch did not arrive whole"))
+            if isinstance(outcome, Exchange):
+                spent.add(outcome.usage)
+            if isinstance(outcome, Exchange | CallError):
+                final[slot] = outcome
+            elif isinstance(outcome, Transient) and self._submissions[slot] >= SUBMISSIONS:
+                final[slot] = CallError(outcome.cause, f"Gave up after {SUBMISSIONS} batches.")
+            elif slot in wanted:
+                unsent.append(slot)
+        self._close(batch, spent, final)
+        if fatal := next((outcome for outcome in outcomes.values() if isinstance(outcome, Fatal)), None):
+            raise fatal
+        return None
+
+    async def _search(self, batch: Batch) -> tuple[Batch, dict[str, Outcome] | None]:
+        """For an intent with no id. Only results show whose a batch is, so any of its size is awaited."""
+        with self._store.reading() as connection:
+            known = {other.remote_id for other in load_batches(connection, self._suite)}
+        known |= self._foreign.setdefault(batch.id, set())
+        is_overdue = time.time() - self._cut_off.setdefault(batch.id, time.time()) >= SECONDS_TO_APPEAR
+        alike = [
+            r
+            for r in await self._api.since(batch.created)
+            if r.size == len(batch.slots) and r.id not in known
+        ]
+        for remote in alike:
+            if remote.results_url:
+                outcomes = await self._api.outcomes(remote)
+                if outcomes.keys() & batch.items.keys():
+                    return replace(batch, remote_id=remote.id), outcomes
+                self._foreign[batch.id].add(remote.id)
+        return batch, {} if is_overdue and all(remote.results_url for remote in alike) else None
+
+    def _identified(self, batch: Batch, remote_id: str) -> Batch:
+        with self._store.writing(self._suite) as connection:
+            save_batch(connection, batch := replace(batch, remote_id=remote_id))
+        return batch
+
+    def _close(self, batch: Batch, spent: Spending, final: dict[Slot, Exchange | CallError]) -> None:
+        rows = [self._orders.row(slot, outcome) for slot, outcome in final.items()]
+        with self._store.writing(self._suite) as connection:
+            close_batch(connection, batch, spent, rows)
+        self._count(final.values())
+
+    def _count(self, outcomes: Iterable[Exchange | CallError]) -> None:
+        for outcome in outcomes:
+            self._runner.progress.done += 1
+            self._runner.progress.errored += isinstance(outcome, CallError)
+
+    async def _sleep(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while time.monotonic() < until and not self._runner.shift.stopped:
+            await asyncio.sleep(min(0.25, seconds))

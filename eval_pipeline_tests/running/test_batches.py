@@ -1,0 +1,107 @@
+import pytest
+
+from eval_pipeline.models.batch_api import BatchApi
+from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.run import Halt, Purpose
+from eval_pipeline.running import batch_orders, batches
+from eval_pipeline_tests.model_server import Say
+from eval_pipeline_tests.paid_projects import at_length, billed, times_answered, use_claude
+from eval_pipeline_tests.variant_bench import in_turn
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(batches, "FIRST_POLL", 0.01)
+    monkeypatch.setattr(batches, "SECONDS_TO_APPEAR", 0.05)
+
+
+def stop_before_collecting(project, monkeypatch, **options):
+    async def unreachable(*_):
+        raise Fatal("stopped")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(BatchApi, "get", unreachable)
+        return project.run(batch=True, **options)
+
+
+def test_batches_cost_half_and_each_answer_reaches_its_case(project, model_server, monkeypatch):
+    monkeypatch.setattr(batch_orders, "MOST_ITEMS", 4)
+    model_server.script = lambda request: "spam" if int(request.prompt.split()[1]) % 2 else "ham"
+    use_claude(project, 10)
+    report = project.run(batch=True)
+    assert (report.cases.ok, report.metrics["pass_rate"].value, len(model_server.batches)) == (10, 1, 3)
+    assert report.cost.usd == pytest.approx(billed(model_server))
+    assert (report.cost.total.unconfirmed_usd, report.metrics["seconds.p50"].value) == (0, None)
+    assert project.run().cases.reused == len(model_server.requests) == 10
+
+
+def test_expired_and_faulted_items_go_again_and_count_once(project, model_server):
+    scripts = {
+        "message 1": in_turn(Say(code="expired"), "spam"),
+        "message 2": in_turn(Say(status=529), Say(status=500), "ham"),
+        "message 3": in_turn(Say("too long", status=400)),
+        "message 4": in_turn(Say(code="expired")),
+    }
+    model_server.script = lambda request: scripts[request.prompt](request)
+    use_claude(project, 4)
+    report = project.run(batch=True)
+    assert (report.cases.ok, report.cases.errored, report.metrics["error_rate"].value) == (2, 2, 0.5)
+    assert [len(batch["items"]) for batch in model_server.batches.values()] == [4, 3, 2, 1]
+
+
+@pytest.mark.parametrize("batch", [True, False], ids=["with the flag", "without it"])
+def test_an_open_batch_is_collected_and_not_bought_again(project, model_server, monkeypatch, batch):
+    use_claude(project, 6)
+    stopped = stop_before_collecting(project, monkeypatch, limit=4)
+    assert stopped.cases.missing == 4 and stopped.cost.total.unconfirmed_usd > billed(model_server)
+    report = project.run(batch=batch)
+    assert (report.cases.ok, set(times_answered(model_server).values())) == (6, {1})
+    assert (report.cost.usd, report.cost.total.unconfirmed_usd) == (pytest.approx(billed(model_server)), 0)
+
+
+def test_an_answer_to_a_text_that_was_edited_meanwhile_is_not_used(project, model_server, monkeypatch):
+    model_server.script = lambda request: request.prompt
+    use_claude(project, 2)
+    stop_before_collecting(project, monkeypatch)
+    project.edit("labels.csv", "message 2", "edited")
+    assert [row.result.output for row in project.analyse(batch=True).view.rows] == ["message 1", "edited"]
+
+
+def test_a_batch_whose_receipt_was_lost_is_found_among_others(project, model_server):
+    use_claude(project, 3)
+    project.configure(name="a colleague's")
+    project.run(batch=True)
+    project.configure(name="mine")
+    model_server.on_batch = lambda batch: Say(drop=True)
+    assert (project.run(batch=True).cases.ok, len(model_server.batches)) == (3, 2)
+
+
+def test_a_batch_that_never_arrived_is_submitted_again(project, model_server):
+    use_claude(project, 3)
+    model_server.on_batch = in_turn(Say(status=429), Say(status=500), Say())
+    report = project.run(batch=True)
+    assert (report.cases.ok, len(model_server.batches), report.cost.total.unconfirmed_usd) == (3, 1, 0)
+
+
+def test_batches_stay_under_the_cap(project, model_server):
+    model_server.script = at_length
+    use_claude(project, 30)
+    report = project.run(batch=True, max_cost=0.01)
+    assert report.stopped[Purpose.VARIANT].why is Halt.CAP and 0.009 < billed(model_server) <= 0.01
+    assert project.run(batch=True, max_cost=1).cases.ok == len(model_server.requests) == 30
+
+
+def test_a_refused_batch_stops_the_run_and_holds_no_money(project, model_server):
+    use_claude(project, 3)
+    model_server.on_batch = lambda batch: Say(status=404)
+    report = project.run(batch=True)
+    assert "Leave out --batch" in report.stopped[Purpose.VARIANT].message
+    assert report.cost.total.unconfirmed_usd == 0
+    assert project.run().cases.ok == 3
+
+
+def test_a_tool_loop_cannot_be_batched(project):
+    use_claude(project, 1, tools=["tools.py:look"])
+    with pytest.raises(BadInput, match="has tools or turns"):
+        project.run(batch=True)
