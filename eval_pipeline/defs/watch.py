@@ -105,9 +105,11 @@ def _refresh(instance: dg.DagsterInstance, names: Names, scope: Scope, decided: 
     """A run of the assets that are behind the stored results or the annotations, if any are."""
     last = instance.fetch_materializations(names.key("report"), limit=1).records
     source = source_of(last[0]) if last else {}
-    if (source.get("run"), source.get("last_result")) != (scope.run, scope.last_result):
+    behind = (source.get("run"), source.get("last_result")) != (scope.run, scope.last_result)
+    # A followed folder's own sensor takes each day through to the report, with the checks that it may use.
+    if behind and not names.suite.settings.follow:
         first = "run"
-    elif source.get("annotations") != decided:
+    elif last and source.get("annotations") != decided:
         first = "proposed_modes"
     else:
         return None
