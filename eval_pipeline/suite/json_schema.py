@@ -22,6 +22,8 @@ class _AsWritten(GenerateJsonSchema):
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         full = super().function_before_schema(schema)
+        if schema["schema"]["type"] == "model-fields":
+            return full
         if full.get("type") == ["string", "number"]:
             return full | {"type": ["string", "number", "boolean"]}
         if full.get("type") == "array":

@@ -24,7 +24,7 @@ _INTRODUCTION = f"""\
 <!-- Generated from the settings' docstrings by `python -m eval_pipeline.suite.reference`. Edit those. -->
 # suite.yaml
 
-Every key that a suite can set. An unknown key is an error, and `eval-pipeline check` reports them all at once.
+Every key that a suite can set. An unknown key is an error, which `eval-pipeline check` reports.
 
 For completion and checking in an editor that uses yaml-language-server, `init` writes `{SCHEMA_FILE}` and
 starts `suite.yaml` with the line below. After an upgrade, `eval-pipeline schema > {SCHEMA_FILE}` renews it.

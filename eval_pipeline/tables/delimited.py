@@ -18,6 +18,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _DELIMITERS = "\t,;|"
 _COMMA_NUMBER = re.compile(r"\s*-?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),(\d+)\s*")
+_MARKDOWN_RULE = re.compile(r"[ |:]*---[ |:-]*")
 _NO_QUOTES = "If quotes are ordinary characters in this file, set quoting: false."
 
 
@@ -34,7 +35,14 @@ def read_delimited(text: str, name: str, options: ReadOptions, expect: Sequence[
     delimiter = delimiter or _find_delimiter(lines, options, expect, usual)
     notes: list[str] = []
     rows = _read_rows(lines, delimiter, name, options, expect, notes)
+    if delimiter == "|" and len(rows) > 1 and _MARKDOWN_RULE.fullmatch("|".join(rows[1][1])):
+        rows = [(line, [cell.strip() for cell in cells]) for line, cells in rows[:1] + rows[2:]]
     table = grid_table(rows, name, options, expect, delimiter)
+    if len(table.columns) == 1 and count_expected(re.split("[,;]", table.columns[0]), expect) > 1:
+        message = (
+            "each row is one cell, delimiters and all. In Excel, use Data > Text to Columns, and save again."
+        )
+        raise BadInput(Problem(message, name, table.header_line))
     example = _decimal_comma(rows, delimiter) if options.decimal_comma is None else None
     if example:
         notes.append(

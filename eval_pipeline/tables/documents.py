@@ -33,7 +33,8 @@ def decode_file(path: Path, name: str, encoding: str | None = None) -> tuple[str
     stated = encoding or next((codec for mark, codec in _MARKS.items() if data.startswith(mark)), None)
     codec = stated or _find_encoding(data, name)
     try:
-        text = data.decode(codec).lstrip("\ufeff")
+        # Files that were joined end to end have a byte-order mark where each began.
+        text = data.decode(codec).lstrip("\ufeff").replace("\n\ufeff", "\n")
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(codec, "replace").count("\n") + 1
         message = f"the byte 0x{data[error.start]:02X} is not {codec}, as the rest of the file is. {_REMEDY}"
@@ -57,9 +58,11 @@ def _find_encoding(data: bytes, name: str) -> str:
     allowed = ["utf_16_le", "utf_16_be"] if wide else ["cp1252"]
     best = from_bytes(data, cp_isolation=allowed, threshold=100, preemptive_behaviour=False).best()
     # Western text has accents here and there; other scripts, read as cp1252, are whole words of them.
-    in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample)))
+    in_runs = sum(map(len, (run for run in re.findall(rb"[\x80-\xff]{4,}", sample) if len(set(run)) > 2)))
     if best is None or (not wide and in_runs * 2 > len(re.findall(rb"[\x80-\xff]", sample))):
-        raise BadInput(Problem(f"this is not text in UTF-8, UTF-16 or cp1252. {_REMEDY}", name))
+        odd = re.search(rb"[\0\x81\x8d\x8f\x90\x9d]", data) or re.search(rb"[\x80-\xff]", data)
+        line = data.count(b"\n", 0, odd.start()) + 1 if odd else None
+        raise BadInput(Problem(f"this is not text in UTF-8, UTF-16 or cp1252. {_REMEDY}", name, line))
     return best.encoding
 
 

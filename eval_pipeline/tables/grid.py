@@ -99,7 +99,7 @@ def _without_headers(body: list[Row], header: list[str], notes: list[str]) -> li
     keys = [name_key(cell) for cell in header]
     if len(keys) < 2:
         return body
-    first = {header[0], "\ufeff" + header[0], *(cells[0] for _, cells in body[:1])}
+    first = {header[0], *(cells[0] for _, cells in body[:1])}
     repeats = {line for line, cells in body if cells[0] in first and list(map(name_key, cells)) == keys}
     if repeats:
         notes.append(f"skipped {counted(len(repeats), 'repeat')} of the header, from line {min(repeats)}.")

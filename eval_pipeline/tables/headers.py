@@ -20,6 +20,6 @@ def count_expected(names: Iterable[str], expect: Sequence[str]) -> int:
 
 def respell(names: Sequence[str], expect: Sequence[str]) -> list[str]:
     """The names, trimmed, and spelled as expected unless the file also has that very spelling."""
-    trimmed = [name if name in expect else name.strip().lstrip("\ufeff") for name in names]
+    trimmed = [name if name in expect else name.strip() for name in names]
     wanted = {name_key(name): name for name in reversed(expect) if name not in trimmed}
     return [name if name in expect else wanted.get(name_key(name), name) for name in trimmed]

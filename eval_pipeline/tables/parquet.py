@@ -35,10 +35,21 @@ def read_parquet(path: Path, name: str, expect: Sequence[str]) -> Table:
                 first = len(rows) + 1
                 columns = [_column(batch, at, name, first, notes) for at in range(len(names))]
                 rows += [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
+            rows = _with_range_index(rows, file.schema_arrow.pandas_metadata or {})
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         message = f"this Parquet file cannot be read ({excerpt(str(error))}). Write or copy it again."
         raise BadInput(Problem(message, name)) from None
     return objects_table(list(enumerate(rows, 1)), name, expect, notes)
+
+
+def _with_range_index(rows: list[dict[str, Any]], metadata: dict[str, Any]) -> list[dict[str, Any]]:
+    """pandas keeps an index of evenly spaced ids, such as 1 to 100, only in the file's metadata."""
+    for index in metadata.get("index_columns", ()):
+        if isinstance(index, dict) and index.get("kind") == "range" and index.get("name"):
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == len(rows):
+                rows = [{str(index["name"]): value} | row for value, row in zip(values, rows, strict=True)]
+    return rows
 
 
 def _checked_names(file: Any, name: str) -> list[str]:

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.values import as_text
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.delimited import read_delimited
 from eval_pipeline.tables.documents import decode_file, json_text, unfenced
-from eval_pipeline.tables.objects import document_rows, name_items, objects_table
+from eval_pipeline.tables.objects import Item, document_rows, name_items, objects_table
 from eval_pipeline.tables.options import Format, ReadOptions
 from eval_pipeline.tables.table import Table
 from eval_pipeline.tables.yaml_text import parse_yaml
@@ -40,6 +42,7 @@ _NOT_TABLES = {
 }
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 _LOST_ZERO = re.compile(r"\w: +([1-9][0-9]*\.[0-9]+0) *\r?$", re.MULTILINE)
+_CUT_AT_HASH = re.compile(r"""^[ -]*\w[\w ]*: +[^\s"'#][^#\n]* (#\w+)""", re.MULTILINE)
 _LOOKS_LIKE_YAML = re.compile(r"\s*(---\s|- \w+:\s)")
 
 
@@ -65,7 +68,7 @@ def read_table(
         return replace(read_parquet(path, name, expect), decimal_comma=bool(options.decimal_comma))
     text, notes = decode_file(path, name, options.encoding)
     text = unfenced(text)
-    if kind is None and _LOOKS_LIKE_JSON.match(text):
+    if not options.format and kind in (None, "csv", "tsv") and _LOOKS_LIKE_JSON.match(text):
         kind = "json"
     if kind in ("json", "jsonl"):
         table = _read_json(text, name, options, expect, one_per_line=kind == "jsonl")
@@ -123,9 +126,23 @@ def _read_yaml(text: str, name: str, options: ReadOptions, expect: Sequence[str]
             return [lines[(*path, at)] for at in (holder if isinstance(holder, dict) else range(len(holder)))]
 
         items, notes = document_rows(items[0], lines_under, name, options, expect)
+    notes += _comment_notes(text, items)
     if number := _LOST_ZERO.search(text):
         line = text.count("\n", 0, number.start()) + 1
         notes.append(
             f"{number[1]} on line {line} was read as the number {float(number[1])}. Quote it if it is text."
         )
     return objects_table(name_items(items, options.header), name, expect, notes)
+
+
+def _comment_notes(text: str, items: list[Item]) -> list[str]:
+    """YAML ends the unquoted text `order #12 is late` at the #."""
+    suspects = list(islice(_CUT_AT_HASH.finditer(text), 100))
+    kept = as_text(items) if suspects else ""
+    cut = next((match for match in suspects if match[1] not in kept), None)
+    if cut is None:
+        return []
+    line = text.count("\n", 0, cut.start()) + 1
+    return [
+        f'"{cut[1]}…" on line {line} was read as a comment. If it is part of the text, put that in quotes.'
+    ]

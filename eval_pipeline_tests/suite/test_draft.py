@@ -65,7 +65,7 @@ def test_a_workbook_with_predictions_reaches_a_ranking(draft, tmp_path):
     said = draft.cli("init", "--from", tmp_path / "My cases.xlsx").stdout
     assert re.search(r"input +Customer message\n +label +label .*\n +predictions +Model prediction", said)
     report = draft.run()
-    assert report.failure_types == {"false taken for true": 2, "true taken for false": 1}
+    assert report.failure_types == {"label: false taken for true": 2, "label: true taken for false": 1}
     assert draft.run("starter").metrics["pass_rate"].value == 0.5
 
 

@@ -23,7 +23,8 @@ def validator():
 
 @pytest.mark.parametrize("name", examples())
 def test_every_example_fits_the_schema(validator, name):
-    validator.validate(load_yaml(examples()[name] / "suite.yaml")[0])
+    suite = load_yaml(examples()[name] / "suite.yaml")[0]
+    assert [error.json_path for error in validator.iter_errors(suite)] == []
 
 
 def test_short_forms_fit_the_schema(validator):

@@ -124,3 +124,16 @@ def test_unusable_options_are_refused(options):
 
 def test_group_names_above_the_header_are_skipped(read):
     assert read("Case,,Labels,\nid,text,a,b\n1,x,y,z\n").columns == ["id", "text", "a", "b"]
+
+
+def test_a_markdown_table_is_read(read):
+    assert read("| a | b |\n|:---|---|\n| 1 | x y |\n", "labels.md").rows == [{"a": "1", "b": "x y"}]
+
+
+def test_files_joined_end_to_end_are_read_as_one(read):
+    assert read('\ufeff"a","b"\n1,x\n' * 2).rows == [{"a": "1", "b": "x"}] * 2
+
+
+def test_a_csv_that_excel_saved_as_one_column_is_explained(read):
+    with pytest.raises(BadInput, match="line 1: each row is one cell"):
+        read('"a,b"\n"1,x"\n', expect=["a", "b"])

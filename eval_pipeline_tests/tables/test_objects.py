@@ -108,3 +108,20 @@ def test_parquet_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     pq.write_table(pa.table({"text": ["x" * 10_000] * 200}), tmp_path / "a.parquet")
     with pytest.raises(BadInput, match="unpacks to over 2 MiB, and the limit is 1 MiB"):
         read_table(tmp_path / "a.parquet")
+
+
+def test_yaml_text_cut_off_by_a_hash_is_pointed_out(read):
+    assert (
+        '"#12…" on line 2 was read as a comment'
+        in read("- id: a\n  text: order #12 is late\n", "yaml").notes[0]
+    )
+    assert read("- id: a  # mine\n  text: |\n    Re: order #12\n", "yaml").notes == []
+
+
+def test_ids_that_pandas_kept_as_an_index_are_read(tmp_path):
+    import pandas as pd
+
+    pd.DataFrame({"text": ["a", "b"]}, index=pd.RangeIndex(1, 3, name="id")).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    assert read_table(tmp_path / "a.parquet").rows == [{"id": 1, "text": "a"}, {"id": 2, "text": "b"}]
