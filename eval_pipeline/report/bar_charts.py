@@ -5,16 +5,19 @@ from markupsafe import Markup
 from eval_pipeline.grading.gates import Gate
 from eval_pipeline.grading.metric import Metric
 from eval_pipeline.report import phrases
+from eval_pipeline.report.metric_choice import is_score
 from eval_pipeline.report.svg import picture, tag, tip
 from eval_pipeline.triage.ranking import RankedMode
 
 
-def interval_bar(metric: Metric, mark: float | None = None) -> Markup:
+def interval_bar(name: str, metric: Metric, mark: float | None = None) -> Markup:
     """On a scale from 0 to 1, so empty for a metric that has none. `mark` is a value to hold it against."""
     value, low, high = metric.value, metric.estimate.low, metric.estimate.high
-    if value is None or metric.unit != "rate":
+    if value is None or not (metric.unit == "rate" or is_score(name)):
         return Markup()
-    return share_bar(value, low, high, f"{phrases.number(value, 'rate')} ({phrases.interval(metric)})", mark)
+    return share_bar(
+        value, low, high, f"{phrases.number(value, metric.unit)} ({phrases.interval(metric)})", mark
+    )
 
 
 def share_bar(
@@ -29,7 +32,8 @@ def share_bar(
 
 
 def gate_bar(gate: str, metric: Metric | None) -> Markup:
-    return interval_bar(metric, Gate.parse(gate).bound) if metric else Markup()
+    parsed = Gate.parse(gate)
+    return interval_bar(parsed.metric, metric, parsed.bound) if metric else Markup()
 
 
 def priority_bar(row: RankedMode, longest: float) -> Markup:

@@ -20,8 +20,8 @@ LINEUP_HEADERS = (
     "Cost per 1,000",
     "Latency",
 )
-_MOST_ROWS = 8
-_CORRECTED = "Intervals are widened for their number."
+_UNBACKED = "A mode gets a verdict once a check counts it, or both runs are reviewed alike."
+CORRECTED = "* Intervals are wider here, since among many rows one would otherwise stand out by chance."
 
 
 @dataclass(frozen=True)
@@ -34,27 +34,25 @@ class ChangeTable:
 
     def reach(self, change: Change) -> float:
         """How far from 0 the scale of its bar goes. Rates share one scale, and so do counts."""
-        alike = [c for _, c in self.main + self.others if c.unit == change.unit != "number"] or [change]
+        if change.unit == "number":
+            return max(abs(end or 0) for end in (change.low, change.high, (change.a or 0) / 4))
+        alike = [c for _, c in self.main + self.others if c.unit == change.unit]
         return max(abs(end or 0) for c in alike for end in (c.low, c.high, c.delta))
 
 
 def change_tables(c: Comparison) -> list[ChangeTable]:
-    named = {"pass_rate", c.target, *(gate.metric for gate in c.gates)}
+    accuracies = (name for name in c.metrics if name.endswith(".accuracy") and name not in c.of_classes)
+    named = {"pass_rate", c.target, *accuracies, *(gate.metric for gate in c.gates)}
 
-    def table(
-        title: str, changes: Iterable[tuple[str, Change]], note: str = "", whole: bool = False
-    ) -> ChangeTable:
+    def table(title: str, changes: Iterable[tuple[str, Change]], room: int, note: str = "") -> ChangeTable:
+        """With the named rows, those with a clear verdict, and as many that moved as fit in `room`."""
         known = [(name, change) for name, change in changes if change.n]
-        clear = {name for name, change in known if change.verdict in (Verdict.BETTER, Verdict.WORSE)}
-        moved = [name for name, change in known if change.delta]
-        moved += [name for name, change in known if whole and not change.delta]
-        first = (
-            named
-            | clear
-            | set([name for name in moved if name not in clear][: max(0, _MOST_ROWS - len(clear))])
-        )
-        main = [row for row in known if row[0] in first]
-        return ChangeTable(title, main, [row for row in known if row[0] not in first], note)
+        first = {name for name, d in known if name in named or d.verdict in (Verdict.BETTER, Verdict.WORSE)}
+        rest = [row for row in known if row[0] not in first and (row[1].delta or room >= len(known))]
+        rest.sort(key=lambda row: -abs(row[1].delta or 0))
+        first |= {name for name, _ in rest[: max(0, room - len(first))]}
+        main, others = ([row for row in known if (row[0] in first) is leads] for leads in (True, False))
+        return ChangeTable(title, main, others, note)
 
     modes = [(n, mode.change) for n, mode in c.modes.items() if mode.change.a or mode.change.b or n in named]
     unbacked = any(change.verdict is None for _, change in modes)
@@ -63,18 +61,14 @@ def change_tables(c: Comparison) -> list[ChangeTable]:
         for name, change in c.metrics.items()
         if name not in (*c.of_classes, *say.EFFORT) and (name in named or is_main(name, c.metrics))
     ]
+    effort = [(name, d) for name in say.EFFORT if (d := c.metrics.get(name)) and (d.a or d.b)]
     tables = [
-        table("Metrics", scores, whole=True),
-        table(
-            "Modes, in cases",
-            modes,
-            "A mode gets a verdict once a check counts it, or both runs are reviewed alike." * unbacked,
-            whole=True,
-        ),
-        table("Failure types, in cases", c.failure_types.items(), _CORRECTED),
-        table("Classes", (row for row in c.metrics.items() if row[0] in c.of_classes), _CORRECTED),
-        table("Slices", ((f"{n} = {v}", d) for n, of in c.slices.items() for v, d in of.items()), _CORRECTED),
-        table("Cost and effort", ((name, c.metrics[name]) for name in say.EFFORT if name in c.metrics)),
+        table("Metrics", scores, 8),
+        table("Modes, in cases", modes, 10, _UNBACKED * unbacked),
+        table("Failure types, in cases*", c.failure_types.items(), 3),
+        table("Classes*", (row for row in c.metrics.items() if row[0] in c.of_classes), 3),
+        table("Slices*", ((f"{n} = {v}", d) for n, of in c.slices.items() for v, d in of.items()), 3),
+        table("Cost and effort", effort, len(effort)),
     ]
     return [table for table in tables if table.main or table.others]
 
@@ -144,6 +138,7 @@ def lineup_notes(lineup: Lineup) -> list[str]:
         if one.beaten_by
     ]
     for comparison in lineup.comparisons:
-        notes += [f"{comparison.b.name}: {broke}" for broke in [say.what_broke(comparison)] if broke]
+        moved = f"{len(comparison.fixed):,} fixed, {len(comparison.broken):,} broken."
+        notes.append(" ".join([f"{comparison.b.name}: {moved}", *findings(comparison)[-1:]]))
         notes += caveats(comparison)
     return list(dict.fromkeys(notes))

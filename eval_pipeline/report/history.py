@@ -71,8 +71,11 @@ class History:
 
     @property
     def modes(self) -> list[str]:
-        """Those of the latest run first, in the order of its ranking."""
-        return list(dict.fromkeys(mode for point in reversed(self.trend) for mode in point.modes))
+        """By the most cases that each has had, so that one that was fixed stays in view."""
+        peaks: dict[str, int] = {}
+        for point in reversed(self.trend):
+            peaks |= {name: max(mode.count, peaks.get(name, 0)) for name, mode in point.modes.items()}
+        return sorted(peaks, key=lambda name: -peaks[name])
 
 
 def line_of(run: Run) -> str:

@@ -36,7 +36,9 @@ def comparison_blocks(c: Comparison) -> Iterator[str]:
     yield bullets([*lists, paired, *tables.caveats(c)])
     if rest := every[2:]:
         blocks = (block for shown in rest for block in _table(c, shown.title, shown.main, shown.note))
-        yield fold("; ".join(shown.title for shown in rest), *blocks)
+        titles = [shown.title.split(",")[0].rstrip("*").lower() for shown in rest]
+        corrected = text(tables.CORRECTED) * any(shown.title.endswith("*") for shown in rest)
+        yield fold(", ".join(titles).capitalize(), *blocks, corrected)
     if c.edits:
         yield fold("What changed", *_edits(c))
 

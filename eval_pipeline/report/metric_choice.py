@@ -8,7 +8,7 @@ from eval_pipeline.report.report import Report
 
 _PER_CLASS = ("precision", "recall", "f1")
 _MEANINGS = {
-    "pass_rate": "cases that passed every check",
+    "pass_rate": "cases that passed all the checks that count",
     "error_rate": "first attempts that ended in an error",
     "must_pass": "cases that passed enough of their repeats",
     "steps.mean": "steps taken on an average case",
@@ -36,6 +36,11 @@ def is_per_class(name: str) -> bool:
     return _kind(name) in _PER_CLASS and name.count(".") > 1
 
 
+def is_score(name: str) -> bool:
+    """No rate, but from 0 to 1 like one."""
+    return _kind(name) in ("f1", "macro_f1", "ece", "brier")
+
+
 def is_main(name: str, metrics: Mapping[str, object]) -> bool:
     """Neither of one class, nor another metric under a second name."""
     same_as_accuracy = _kind(name) == "pass_rate" and f"{name.split('.')[0]}.accuracy" in metrics
@@ -58,7 +63,7 @@ def main_metrics(report: Report) -> dict[str, Metric]:
 def meaning(name: str, titles: Mapping[str, str]) -> str:
     """Empty for a metric that only its check's manual explains."""
     if repeats := re.fullmatch(r"pass([\^@])(\d+)", name):
-        return f"chance of passing {'all' if repeats[1] == '^' else 'at least one'} of {repeats[2]} tries"
+        return f"chance of passing {'each' if repeats[1] == '^' else 'at least one'} of {repeats[2]} tries"
     return titles.get(name) or _MEANINGS.get(name) or _MEANINGS_OF_A_CHECK.get(_kind(name), "")
 
 

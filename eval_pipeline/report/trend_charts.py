@@ -1,6 +1,8 @@
 """A number across runs, with its band."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +15,7 @@ from eval_pipeline.report.svg import picture, tag, tip
 from eval_pipeline.stats.estimate import Estimate
 
 COLOURS = 6
-_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 312, 20, 124
+_LEFT, _RIGHT, _TOP, _BOTTOM = 50, 312, 24, 122
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class Trend:
     def lines(self) -> list[str]:
         return list(dict.fromkeys(line_of(point.run) for point in self.points))
 
+    @property
+    def metrics(self) -> set[str]:
+        """Those that have a value in two runs or more."""
+        runs = Counter(name for p in self.points for name, m in p.metrics.items() if m.value is not None)
+        return {name for name, n in runs.items() if n > 1}
+
     def of_metric(self, name: str) -> Markup:
         unit = next((p.metrics[name].unit for p in self.points if name in p.metrics), "number")
         values = [point.metrics[name].estimate if name in point.metrics else None for point in self.points]
@@ -36,7 +44,7 @@ class Trend:
         return self._chart(mode, [_exact(n) for n in counts], lambda value: f"{value:,.0f}", "count")
 
     def of_cost(self) -> Markup:
-        return self._chart("cost", [_exact(point.cost.usd) for point in self.points], phrases.dollars, "usd")
+        return self._chart("cost", [_exact(point.cost.usd) for point in self.points], _dollars, "usd")
 
     def _x(self, index: int) -> float:
         return _LEFT + (_RIGHT - _LEFT) * (index + 0.5) / len(self.points)
@@ -104,6 +112,10 @@ class Trend:
         else:
             places = [(excerpt(names[0], 22), _LEFT, "start"), (excerpt(names[-1], 22), _RIGHT, "end")]
         return [tag("text", name, x=x, y=139, text_anchor=anchor) for name, x, anchor in places]
+
+
+def _dollars(usd: float) -> str:
+    return re.sub(r"(\.\d\d\d*?)0+$", r"\1", phrases.dollars(usd))
 
 
 def _exact(value: float | None) -> Estimate:

@@ -8,11 +8,13 @@ from eval_pipeline.store import annotations
 from eval_pipeline.suite import suite_file
 from eval_pipeline.suite.suite_file import SuiteFile
 
+_BASELINE = "baseline.jsonl"
+
 
 def refuse_overwriting(suite: SuiteFile, paths: Sequence[Path]) -> None:
     """Raises `BadInput` for a folder, a path given twice, and any of the suite's own data."""
     recorded = [getattr(variant, "file", None) for variant in suite.settings.variants.values()]
-    names = [suite_file.FILE, annotations.FILE, suite.settings.cases.file, *filter(None, recorded)]
+    names = [suite_file.FILE, annotations.FILE, _BASELINE, suite.settings.cases.file, *filter(None, recorded)]
     own = {(suite.folder / name).resolve() for name in names}
     targets = [path.resolve() for path in paths]
     problems = []

@@ -30,17 +30,18 @@ def history_of(store: Store, suite: SuiteFile, runs: Sequence[Run], known: Analy
     settings = suite.settings.model_dump(mode="json", exclude={"variants", "schedule"}, exclude_unset=True)
     said = [repr(annotation) for annotation in read_annotations(suite.folder)[0]]
     today = digest([version("eval-pipeline"), settings, said])
+    by_day = suite.settings.follow is not None
     points: list[Point] = []
-    for run in sorted(runs, key=lambda run: run.created):
+    for run in reversed(newest_first(suite, runs)):
         summary = _summary(store, suite, run, today, known)
         earlier = [] if run.stub else [point for point in points if not point.run.stub]
         own = [point for point in earlier if line_of(point.run) == line_of(run)]
-        system = _system_changes(store, own[-1].run, run) if own else []
+        system = _system_changes(store, own[-1].run, run) if own and not by_day else []
         grading = [
             f"{what} changed"
             for before in (own or earlier)[-1:]
             for what in ("labels", "checks")
-            if getattr(before, what) != getattr(summary, what)
+            if getattr(before, what) != getattr(summary, what) and not (what == "labels" and by_day)
         ]
         points.append(Point(**vars(summary), run=run, system_changes=system, grading_changes=grading))
     return History(points)
@@ -50,10 +51,17 @@ def history_around(analysis: Analysis, suite: SuiteFile) -> History:
     """The suite's latest runs that are no stubs; for an old run, those that lead up to it."""
     store = analysis.view.store
     with store.reading() as connection:
-        runs = [run for run in list_runs(connection, suite.name) if not run.stub]
+        runs = newest_first(suite, [run for run in list_runs(connection, suite.name) if not run.stub])
     place = next((index for index, run in enumerate(runs) if run.id == analysis.view.run.id), 0)
     shown = runs[place if place >= MOST_IN_A_REPORT else 0 :][:MOST_IN_A_REPORT]
     return History(history_of(store, suite, shown, analysis).points, len(runs) - len(shown))
+
+
+def newest_first(suite: SuiteFile, runs: Sequence[Run]) -> list[Run]:
+    """The runs of a suite that follows a folder are named by their day, and a day's traces can come late."""
+    return sorted(
+        runs, key=lambda run: (run.name if suite.settings.follow else "", run.created), reverse=True
+    )
 
 
 def _summary(store: Store, suite: SuiteFile, run: Run, today: str, known: Analysis | None) -> Summary:

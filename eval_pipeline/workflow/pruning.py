@@ -14,6 +14,7 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.history import line_of
 from eval_pipeline.store.annotations import read_annotations
+from eval_pipeline.store.batches import load_batches
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.removal import count_results, give_back_space, remove_runs
 from eval_pipeline.store.results import last_result_id, load_results
@@ -22,7 +23,7 @@ from eval_pipeline.store.shifts import shifts_of
 from eval_pipeline.store.summaries import forget_summary
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage.decisions import Decisions
-from eval_pipeline.workflow.history import history_of
+from eval_pipeline.workflow.history import history_of, newest_first
 
 DEFAULT_KEEP = 5
 _STARTING_SECONDS = 60
@@ -50,14 +51,16 @@ def prune(
     annotations, unreadable = read_annotations(suite.folder)
     if unreadable:
         raise BadInput(*unreadable, "Nothing was pruned, since such a line may need a run.")
-    baselines = list(_baselines(store, suite))
+    baselines = [] if suite.settings.follow else list(_baselines(store, suite))
     with store.writing(suite.name) as connection:
-        runs = list_runs(connection, suite.name)
+        runs = newest_first(suite, list_runs(connection, suite.name))
+        waiting = {batch.run for batch in load_batches(connection, suite.name) if batch.slots}
         reasons: dict[str, list[str]] = {run.id: [] for run in runs}
         for run_id, why in (*_recent(runs, keep, older_than_days), *baselines):
             reasons.get(run_id, []).append(why)
         for run in runs:
             reasons[run.id] += ["in progress"] * _in_progress(connection, run)
+            reasons[run.id] += ["in progress: a batch is not collected yet"] * (run.id in waiting)
             reasons[run.id] += ["of another variant"] * (variant not in (None, run.variant))
         _keep_annotated(connection, runs, Decisions(annotations).standing, reasons)
         fates = [Fate(run, count_results(connection, run.id), reasons[run.id]) for run in runs]

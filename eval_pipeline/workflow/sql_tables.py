@@ -68,12 +68,17 @@ class SqlTables:
         return [Analysis(RunView.stored(self._store, self._suite, scope)) for scope in scopes]
 
     def _cases(self) -> pa.Table:
-        suite = load_suite(self._suite.folder)
-        columns = {name: [case.row.get(name) for case in suite.cases] for name in suite.columns}
-        if suite.settings.cases.id == "case_id":
+        if self._suite.settings.follow:
+            suites = [analysis.suite for analysis in reversed(self._analyses)]
+        else:
+            suites = [load_suite(self._suite.folder)]
+        cases = {case.id: case for suite in suites for case in suite.cases}
+        names = dict.fromkeys(name for suite in suites for name in suite.columns)
+        columns = {name: [case.row.get(name) for case in cases.values()] for name in names}
+        if columns.get("case_id") == list(cases):
             del columns["case_id"]
         renamed = {f"cases.{name}" if name == "case_id" else name: cells for name, cells in columns.items()}
-        return arrow_table({"case_id": [case.id for case in suite.cases], **renamed})
+        return arrow_table({"case_id": list(cases), **renamed})
 
     def _run_rows(self) -> Iterator[dict[str, Any]]:
         for point in history_of(self._store, self._suite, self._runs).points:

@@ -1,14 +1,5 @@
 "use strict";
 
-let unfolded = [];
-addEventListener("beforeprint", () => {
-  unfolded = [...document.querySelectorAll("details.more:not([open])")];
-  for (const fold of unfolded) fold.open = true;
-});
-addEventListener("afterprint", () => {
-  for (const fold of unfolded) fold.open = false;
-});
-
 const list = document.getElementById("list");
 if (list) browseFailures(list);
 
