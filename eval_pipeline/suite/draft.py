@@ -12,6 +12,7 @@ from eval_pipeline.suite.draft_text import STARTER, starter_text, suite_text
 from eval_pipeline.suite.json_schema import write_schema
 from eval_pipeline.suite.suite_file import FILE
 from eval_pipeline.suite.survey import survey
+from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.table import Table
 
 _CLASSES_SHOWN = 6
@@ -51,9 +52,10 @@ def _account(table: Table, options: dict[str, Any], guess: Guess) -> list[str]:
     more = ", …" if len(guess.classes) > len(counts) else ""
     classes = f"{len(guess.classes)} classes: {', '.join(counts)}{more}" if counts else "free text"
     used = {guess.id, guess.label, *guess.inputs, *guess.predictions, *guess.slices}
+    unfit = ' ("id" has repeats or gaps)' if "id" in map(fold, table.columns) else ""
     guesses = {
         "header": ", ".join(options.get("header", ())),
-        "id": guess.id or "none, so a hash of the inputs",
+        "id": guess.id or f"none{unfit}, so a hash of the inputs",
         "input": ", ".join(guess.inputs),
         "label": f"{guess.label} ({classes})",
         "predictions": ", ".join(guess.predictions) or "none",

@@ -14,6 +14,7 @@ from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.kinds import CHECKS
 from eval_pipeline.suite.json_schema import MODELINE, SCHEMA_FILE
 from eval_pipeline.suite.settings import SuiteSettings
+from eval_pipeline.suite.suite_file import models_in
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.variants.kinds import VARIANTS
 from eval_pipeline.variants.variant import Variant
@@ -56,7 +57,7 @@ def reference() -> str:
 
 def _sections(model: type[BaseModel], path: str, heading: str) -> Iterator[str]:
     for name, field in model.model_fields.items():
-        inner = list(_models_in(field.annotation))
+        inner = list(models_in(field.annotation))
         if len(inner) == 1:
             key = (
                 f"{path}{field.alias or name}{'.NAME' if typing.get_origin(field.annotation) is dict else ''}"
@@ -65,23 +66,12 @@ def _sections(model: type[BaseModel], path: str, heading: str) -> Iterator[str]:
             yield from _sections(inner[0], f"{key}.", f"{heading}#")
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
-    if (
-        typing.get_origin(annotation) is None
-        and isinstance(annotation, type)
-        and issubclass(annotation, BaseModel)
-    ):
-        yield annotation
-    for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
-
-
 def _about(model: type[BaseModel]) -> str:
     return " ".join((model.__doc__ or "").split())
 
 
 def _about_inner(field: FieldInfo) -> str:
-    return "".join(map(_about, _models_in(field.annotation)))
+    return "".join(map(_about, models_in(field.annotation)))
 
 
 def _table(model: type[BaseModel], base: type[BaseModel] | None = None) -> str:
@@ -131,7 +121,7 @@ def _kind(annotation: Any) -> str:
         return " or ".join(dict.fromkeys(_kind(part) for part in arguments if part is not NoneType))
     if origin in (list, tuple):
         return "list"
-    if origin is dict or next(_models_in(annotation), None):
+    if origin is dict or next(models_in(annotation), None):
         return "mapping"
     return _WORDS.get(annotation, "any")
 

@@ -53,7 +53,7 @@ class Cases(ReadOptions):
     file: str
     """The labelled file. Paths are relative to the suite's folder."""
     id: str | None = None
-    """The column of ids. By default the column `id`, or else a hash of the inputs."""
+    """The column of ids. By default the column `id`; without one, or under `null`, a hash of the inputs."""
     input: Names = Field(default_factory=list)
     """The only columns that a variant sees."""
     columns: dict[str, Annotated[Column, BeforeValidator(lambda value: value or {})]] = Field(

@@ -99,7 +99,7 @@ def _locate(location: KeyPath, data: Any) -> tuple[KeyPath, type[BaseModel]]:
         if len(path) == 2 and (kind := _kinds(path[0]).get(str(key))) and model is SuiteSettings:
             model = kind
         elif (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
-            inner = list(_models_in(model.model_fields[key].annotation)) if key in model.model_fields else []  # type: ignore[index]
+            inner = list(models_in(model.model_fields[key].annotation)) if key in model.model_fields else []  # type: ignore[index]
             data, model = data[key], inner[0] if len(inner) == 1 else model
             path.append(key)
     return tuple(path), model
@@ -110,7 +110,7 @@ def _kinds(section: str | int) -> dict[str, type[BaseModel]]:
     return {typing.get_args(kind.model_fields["type"].annotation)[0]: kind for kind in kinds}
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if (
         typing.get_origin(annotation) is None
         and isinstance(annotation, type)
@@ -118,7 +118,7 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     ):
         yield annotation
     for argument in typing.get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
