@@ -12,10 +12,12 @@ from eval_pipeline.importers.recording import Recording
 from eval_pipeline.importers.source import Source, assemble, read_source, trace_files
 from eval_pipeline.models.secrets import redact
 from eval_pipeline.records.values import canonical, digest
+from eval_pipeline.store import annotations
 from eval_pipeline.store.intake import Intake, Taken, open_intake
 from eval_pipeline.suite.follow import FieldNames, Follow
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.tables.json_text import parse_value
+from eval_pipeline.workflow.regression_cases import OWN_FILE
 
 ROOT_WAIT_SECONDS = 3600
 """How long after its last span a trace waits for its root, which ends last and so is written last."""
@@ -29,6 +31,8 @@ def take_in(suite: SuiteFile, seconds: float = float("inf")) -> bool:
     folder = suite.folder / follow.folder
     rules = digest(follow.model_dump(include={"sample", *FieldNames.model_fields}))
     files = {path.relative_to(folder).as_posix(): path for path in trace_files(folder)}
+    if folder.resolve() == suite.folder:
+        files = {name: path for name, path in files.items() if name not in (annotations.FILE, OWN_FILE)}
     with open_intake(suite.name) as intake:
         stamps = intake.stamps()
         for name in stamps.keys() - files.keys():
@@ -39,7 +43,9 @@ def take_in(suite: SuiteFile, seconds: float = float("inf")) -> bool:
             except OSError:
                 continue
             # Taken before the file is read, so that a write during the read shows as a change.
-            if (stamp := f"{status.st_size} {status.st_mtime_ns} {rules}") != stamps.get(name):
+            if (stamp := f"{status.st_size} {status.st_mtime_ns} {status.st_mode} {rules}") != stamps.get(
+                name
+            ):
                 if time.monotonic() > deadline:
                     return False
                 _take_file(intake, follow, path, name, stamp, status.st_mtime)

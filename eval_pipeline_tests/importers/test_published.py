@@ -112,3 +112,10 @@ def test_two_commands_reach_a_ranking_and_variants_compare(tmp_path):
     project.json("run", "--variant", "openai_gpt_4_1_mini", exit_code=3)
     compared = project.cli("compare", "openai_gpt_4o_mini", "openai_gpt_4_1_mini", "--json")
     assert json.loads(compared.stdout)["paired"] == 3
+
+
+def test_an_agent_traced_by_two_libraries_counts_as_one_traced_by_one(tmp_path):
+    project = imported(SAMPLES / "otlp_shop.json", tmp_path)
+    assert figures(project.run())["tokens"] == (120, 20)
+    once, twice = ([step["name"] for step in row["trace"]] for row in rows(project))
+    assert once == twice == ["system", "user", "gpt-4o-mini", "stock", "gpt-4o-mini", "assistant"]

@@ -91,3 +91,18 @@ def test_a_folder_joins_a_trace_across_files_and_says_what_it_left_out(tmp_path)
     assert [row["output"] for row in rows(project)] == ["Bye"]
     assert project.summary.input_tokens == 15
     assert project.summary.notes == ["left out 1 trace with no OpenInference or gen_ai attribute."]
+
+
+def test_messages_in_span_events():
+    def event(name, content):
+        return {
+            "name": name,
+            "attributes": [{"key": "gen_ai.event.content", "value": {"stringValue": content}}],
+        }
+
+    events = [
+        event("gen_ai.user.message", '{"content": "Hi"}'),
+        event("gen_ai.choice", '{"message": {"content": "Hello"}}'),
+    ]
+    got = recording(span("1", gen_ai__operation__name="chat") | {"events": events})
+    assert (got.input, got.answer.output) == ("Hi", "Hello")
