@@ -31,10 +31,8 @@ def due_days(suite: SuiteFile) -> dict[str, dict[str, str]]:
     return due
 
 
-def grade_days(
-    suite: Suite, options: RunOptions, listener: Listener, run: Callable[[Suite], Report]
-) -> Report:
-    """Runs the due days and then the latest, or only the day in `--name`. Returns the last report."""
+def days_to_grade(suite: Suite, options: RunOptions, listener: Listener) -> list[str]:
+    """Takes in what is new. The due days and then the latest, or only the day in `--name`."""
     follow = suite.settings.follow
     assert follow
     if options.fresh or options.repeats:
@@ -52,6 +50,21 @@ def grade_days(
         message = f"{follow.folder} has no trace to grade yet. Put .json, .jsonl or .eval files there."
         raise BadInput(suite.problem(message, "follow", "folder"))
     earlier = [] if options.name or options.cases else [day for day in due_days(suite) if day != days[-1]]
+    return [*earlier, options.name or days[-1]]
+
+
+def suites_to_grade(suite: Suite, options: RunOptions) -> list[Suite]:
+    """What `run` would run: the suite itself, or each of its days."""
+    if not suite.settings.follow:
+        return [suite]
+    return [load_suite(suite.folder, day) for day in days_to_grade(suite, options, Listener())]
+
+
+def grade_days(
+    suite: Suite, options: RunOptions, listener: Listener, run: Callable[[Suite], Report]
+) -> Report:
+    """Returns the last day's report."""
+    *earlier, last = days_to_grade(suite, options, listener)
     for day in earlier:
         report = run(load_suite(suite.folder, day))
         failed = len({failure.case_id for failure in report.failures})
@@ -59,4 +72,4 @@ def grade_days(
             f"{day}: {counted(report.cases.total, 'trace')}, "
             f"{failed:,} failed, {report.cases.errored:,} errored."
         )
-    return run(load_suite(suite.folder, options.name or days[-1]))
+    return run(load_suite(suite.folder, last))
