@@ -3,7 +3,6 @@
 from eval_pipeline.records.values import counted
 from eval_pipeline.review.cases import case_link, ticked_rows
 from eval_pipeline.review.visit import Done, Page, Visit
-from eval_pipeline.triage.findings import disputes
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.workflow import browsing, drafting, naming
 from eval_pipeline.workflow.browsing import Filter, entry_at, place_of
@@ -15,7 +14,7 @@ _MOST_TO_SPLIT = 200
 
 def ranking_page(visit: Visit) -> Page:
     review = visit.review
-    differing = disputes(review.confirmed_modes, review.settings.modes)
+    differing = browsing.check_disputes(review)
     facts = {
         "ranking": review.ranking,
         "counts": case_counts(review.view),

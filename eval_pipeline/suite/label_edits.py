@@ -11,7 +11,7 @@ from typing import Any
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import as_text
-from eval_pipeline.suite.labels import read_labels
+from eval_pipeline.suite.labels import id_column_of, read_labels
 from eval_pipeline.suite.replacing import replacement
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.tables.read import read_table
@@ -41,9 +41,13 @@ def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Cas
         return read_table(file, settings, name=settings.file, expect=labels.columns)
 
     table = read(path)
-    if table.lines.count(now.line) != 1 or data.startswith((b"PK", b"PAR1")):
+    rows = [index for index, line in enumerate(table.lines) if line == now.line]
+    if len(rows) > 1:
+        names = [name for name in (id_column_of(settings), *settings.input) if name in table.columns]
+        rows = [i for i in rows if all(as_text(table.rows[i][n]) == as_text(now.row[n]) for n in names)]
+    if len(rows) != 1 or data.startswith((b"PK\x03\x04", b"PAR1")):
         raise NotEditable
-    index = table.lines.index(now.line)
+    index = rows[0]
     with replacement(path, before) as scratch:
         for column, text in cells.items():
             for attempt in islice(
@@ -63,7 +67,9 @@ def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Cas
         after = read_labels(replace(suite, settings=suite.settings.model_copy(update={"cases": cases})))
         if len(after.problems) > len(labels.problems):
             raise BadInput(*(replace(p, file=settings.file) for p in after.problems), "Nothing was changed.")
-    return next(other for other in after.cases if other.line == now.line)
+    # Among cases with equal inputs and no ids, a new label can change the numbering.
+    alike = [other for other in after.cases if (other.line, other.input_hash) == (now.line, now.input_hash)]
+    return min(alike, key=lambda other: other.id != now.id)
 
 
 def _attempts(
@@ -72,7 +78,8 @@ def _attempts(
     """The file with each place in the row that could be the cell, in each way of writing the new value."""
     starts = [0, *(found.end() for found in re.finditer(rb"\r\x00?\n|\r|\n", data)), len(data)]
     start = starts[min(table.lines[index] - 1, len(starts) - 1)]
-    end = starts[table.lines[index + 1] - 1] if index + 1 < len(table.lines) else len(data)
+    later = [line for line in table.lines if line > table.lines[index]]
+    end = starts[min(min(later, default=len(starts)), len(starts) - 1)]
     old, wide = table.rows[index][column], b"\0" in data[:100]
     codecs = [encoding] if encoding else ["utf-16-le", "utf-16-be"] if wide else ["utf-8", "cp1252"]
     for codec in codecs:

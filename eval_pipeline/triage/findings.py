@@ -1,6 +1,6 @@
 """Each failure's modes, once people's decisions and the checks have had their say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from eval_pipeline.grading.rows import Row
@@ -106,12 +106,19 @@ class Dispute:
     """The check found the mode and the person did not; or else the other way round."""
 
 
-def disputes(findings: Sequence[Finding], modes: Mapping[str, Mode]) -> list[Dispute]:
-    tied = [name for name, mode in modes.items() if mode.check]
-    return [
-        Dispute(finding.case_id, finding.repeat, mode, mode in finding.counted)
-        for finding in findings
-        if finding.decided
-        for mode in tied
-        if (mode in finding.counted) != (mode in finding.decided)
-    ]
+def disputes(
+    findings: Sequence[Finding], modes: Mapping[str, Mode], found_right: Callable[[Finding], bool]
+) -> list[Dispute]:
+    """Giving another mode disputes a check only where nothing else failed: a case can have several causes."""
+    found = []
+    for finding in findings:
+        missed = [m for m in finding.decided if m in modes and modes[m].check and m not in finding.counted]
+        found += [Dispute(finding.case_id, finding.repeat, mode, False) for mode in missed]
+        if finding.counted:
+            only = (
+                finding.proposal.mode if finding.proposal and finding.proposal.proposer == BY_CHECK else None
+            )
+            overruled = [only] if only and finding.decided and only not in finding.decided else []
+            denied = finding.counted if found_right(finding) else overruled
+            found += [Dispute(finding.case_id, finding.repeat, mode, True) for mode in denied]
+    return found

@@ -13,7 +13,7 @@ from eval_pipeline.records.values import canonical
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
 from eval_pipeline.triage.decisions import Decision
-from eval_pipeline.triage.findings import Finding, decision_on
+from eval_pipeline.triage.findings import Dispute, Finding, decision_on, disputes
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.workflow.desk import Review
 
@@ -132,6 +132,15 @@ def sample_standing(review: Review) -> SampleStanding:
     return SampleStanding(
         len(entries), sum(e.looked_at for e in entries), sum(e.decision.flags for e in entries)
     )
+
+
+def check_disputes(review: Review) -> list[Dispute]:
+    def found_right(finding: Finding) -> bool:
+        row = review.view.rows[review.catalogue.places[finding.case_id][finding.repeat]]
+        decision = decision_on(row, review.decisions)
+        return decision is not None and decision.flagged is False and not decision.modes
+
+    return disputes(review.confirmed_modes, review.settings.modes, found_right)
 
 
 def marked_steps(trace: Trace) -> list[tuple[int, Step, int | None]]:

@@ -1,0 +1,189 @@
+import json
+import shutil
+
+import pytest
+
+from eval_pipeline_tests.projects import wait_until
+from eval_pipeline_tests.reviewing import SETTINGS, Keyboard, counts, entry, inbox, lines, notes, served
+
+pytestmark = pytest.mark.slow
+PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import sync_playwright
+
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=path, args=[offline])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    with chromium.new_context() as context:
+        yield context
+
+
+def ranking_shown(tab):
+    rows = tab.page.eval_on_selector_all(
+        "#ranking tbody tr",
+        "rows => rows.map(r => [r.querySelector('a'), ...[...r.cells].slice(1, 5)].map(c => c.textContent))",
+    )
+    return [(mode, *map(int, numbers)) for mode, *numbers in rows]
+
+
+def test_from_no_modes_to_a_confirmed_ranking_by_keyboard_alone(project, browser):
+    desk = inbox(project, SETTINGS)
+    with served(desk) as site:
+        tab = Keyboard(browser, site.url)
+        assert "The suite has no modes yet" in tab.text()
+        tab.press("q")
+        for case, note in (("1", "Trusts couriers"), ("9", "Fears banks")):
+            assert tab.case == case
+            tab.press("n")
+            tab.type(note)
+            tab.press("Escape", "j")
+
+        tab.press("d")
+        assert "4 modes drafted by clustering" in tab.text()
+        for name, harm in ((None, "1"), ("likes prizes", "3"), ("Fears banks", "2"), ("Fears banks", "2")):
+            tab.press("j")
+            if name:
+                tab.press("e")
+                tab.type(name)
+                tab.press("Escape")
+            tab.press("h")
+            tab.type(harm)
+            tab.press("Escape")
+        tab.press("a")
+        assert list(desk.file.settings.modes) == ["Trusts couriers", "likes prizes", "Fears banks"]
+
+        first = tab.case
+        tab.press("x")
+        assert tab.case != first and entry(desk, first).decision.label_wrong
+        tab.press("u")
+        assert tab.case == first and not entry(desk, first).decision.label_wrong
+        for _ in range(12):
+            tab.press({"12": "3", "5": "2"}.get(tab.case, "a"))
+        assert "Fix this first likes prizes not settled confirmed" in tab.text()
+        shown = ranking_shown(tab)
+
+    assert shown == [
+        ("likes prizes", 4, 4, 3, 12),
+        ("Fears banks", 4, 4, 2, 8),
+        ("Trusts couriers", 4, 4, 1, 4),
+    ]
+    assert (project.folder / "suite.yaml").read_text(encoding="utf-8").startswith(SETTINGS)
+
+    import dagster as dg
+
+    from eval_pipeline.defs.instance import open_instance
+
+    with project.start("run") as run:
+        assert run.wait() == 0, run.stderr.read()
+    with open_instance() as instance:
+        event = instance.get_latest_materialization_event(dg.AssetKey(["inbox", "mine", "ranking"]))
+    metadata = event.asset_materialization.metadata
+    rows = [record.data for record in metadata["ranking"].records]
+    assert [
+        tuple(row[k] for k in ("mode", "count", "confirmed", "harm", "priority")) for row in rows
+    ] == shown
+    with served(desk) as site:
+        link = metadata["review app"].url.removeprefix("http://127.0.0.1:8765")
+        assert "Fix this first likes prizes" in site.get(link).text
+
+
+def test_a_note_survives_leaving_closing_a_second_tab_and_a_stopped_server(project, browser):
+    desk = inbox(project)
+    with served(desk) as site:
+        # Timers stand still, so only leaving can save these.
+        browser.clock.install(time=0)
+        browser.clock.pause_at(3600)
+        left, right = (Keyboard(browser, f"{site.url}/case?id=1") for _ in range(2))
+        for tab, text in ((left, "from the left tab, a1x"), (right, "from the right tab")):
+            tab.press("n")
+            tab.type(text)
+        left.page.goto("about:blank")
+        right.page.close()
+        tab = Keyboard(browser, f"{site.url}/case?id=2")
+        wait_until(lambda: sorted(notes(desk, 1)) == ["from the left tab, a1x", "from the right tab"])
+        assert len(lines(desk)) == 2
+
+    tab.press("n")
+    tab.type("while it was down")
+    tab.press("Escape")
+    tab.page.wait_for_selector("#saved:has-text('not saved yet')")
+    tab.page.close()
+    with served(desk, port=site.port):
+        tab = Keyboard(browser, f"{site.url}/case?id=2")
+        tab.page.wait_for_selector("body[data-ready] #note:has-text('while it was down')")
+        tab.press("n")
+        tab.type(", and after")
+        browser.clock.run_for(1000)
+        wait_until(lambda: notes(desk, 2) == ["while it was down, and after"])
+
+
+def test_several_modes_steps_groups_passed_cases_and_mode_edits_by_keyboard(project, browser):
+    trace = [{"kind": "tool", "name": name, "input": {}, "output": "long " * 300} for name in "abc"]
+    desk = inbox(project, answers={1: {"trace": trace}})
+    with served(desk) as site:
+        tab = Keyboard(browser, f"{site.url}/case?id=1")
+        tab.press("+", "1", "2", "s", "j", "Enter", "e")
+        assert (tab.case, entry(desk, 1).decision.modes, entry(desk, 1).decision.step) == (
+            "1",
+            [PARCEL, PRIZE],
+            2,
+        )
+        assert tab.page.locator(".folded.open").count() == 3
+
+        tab.press("/")
+        tab.type("lottery")
+        with tab.page.expect_navigation():
+            tab.press("Enter")
+        tab.wait()
+        tab.press("A", "j", "Space", "a")
+        assert [entry(desk, n).decision.modes for n in (6, 7, 8)] == [[], [PRIZE], [PRIZE]]
+
+        tab.press("g", "r", "p")
+        right = tab.case
+        tab.press("a")
+        wrong = tab.case
+        tab.press("m")
+        tab.type("too curt")
+        tab.press("Enter")
+        assert (entry(desk, right).decision.flagged, entry(desk, wrong).finding.confirmed) == (
+            False,
+            ["too curt"],
+        )
+
+        tab.press("g", "m", "j", "e")
+        tab.type("fees")
+        tab.press("Enter", "j", "j", "j", "m", "f", "Enter", "j", "j", "s")
+        assert list(desk.file.settings.modes) == ["fees", PRIZE]
+        tab.type("lottery")
+        tab.press("Escape", "j", "j", "Space", "a")
+        confirmed = {mode: n for mode, n, _ in counts(desk) if n}
+        assert confirmed == {"fees": 2, PRIZE: 2, "lottery": 1}
+
+        tab.page.goto(f"{site.url}/case?id=9")
+        tab.wait()
+        tab.press("r")
+        tab.type("ham")
+        tab.press("Control+Enter")
+        added = json.loads((project.folder / "regressions.jsonl").read_text(encoding="utf-8"))
+        assert (tab.case, added["id"], added["expected"]) == ("9", "9", "ham")
+        tab.press("l")
+        tab.type("spam")
+        tab.press("Tab")
+        tab.type("it is forged")
+        tab.press("Enter")
+        assert "label: ham → spam it is forged" in tab.text("#fixes")
+
+        tab.press("b")
+        for _ in range(20):
+            tab.press("1" if any(word in tab.text(".reading section") for word in ("lunch", "Mum")) else "2")
+        assert "tester and the file" in tab.text(".agreement")
