@@ -17,7 +17,7 @@ def use_claude(project, cases, **keys):
     project.cases(cases)
     project.write("tools.py", TOOLS)
     variant = {"type": "anthropic", "model": MODEL, "prompt": "{{ text }}", "max_tokens": 200, **keys}
-    project.configure(variants={"claude": variant}, checks={"verdict": VERDICT})
+    project.configure(variants={"claude": variant}, checks={"verdict": VERDICT}, run={"partitions": 2})
 
 
 def at_length(request, text="spam", **more):

@@ -14,6 +14,7 @@ from eval_pipeline.report.phrases import cost_line
 from eval_pipeline.report.report import Cost, Report
 from eval_pipeline.report.report_json import FORMAT, cost_json
 from eval_pipeline.report.terminal import print_report
+from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.suite.load import load_suites
 from eval_pipeline.workflow.dry_run import forecast
 from eval_pipeline.workflow.options import RunOptions
@@ -66,7 +67,7 @@ def command(
 
     reports = []
     for suite in loaded:
-        with closing(TerminalListener()) as listener:
+        with closing(TerminalListener()) as listener, stopping_at_a_full_disk():
             reports.append(launch(suite, variant, options, listener))
             for note in suite.notes:
                 listener.say(note)

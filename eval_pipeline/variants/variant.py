@@ -1,6 +1,6 @@
 """What every kind of variant has in common."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,6 +99,10 @@ class Variant(Settings):
     def models(self) -> list[str]:
         """The models that these settings name."""
         return []
+
+    def held_repeats(self, folder: Path, cases: Sequence[Case]) -> dict[str, int]:
+        """By case id, how many repeats a variant that `replays` holds."""
+        return {}
 
     def with_model(self, model: str) -> Self:
         """This variant under `--model`."""

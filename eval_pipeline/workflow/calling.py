@@ -70,9 +70,11 @@ def plan_start(
     choice = choose_run(connection, suite, name, fingerprint, options, fill)
     repeats = options.repeats or max(choice.run.repeats, suite.settings.run.repeats)
     tried = attempts(connection, choice.run.id)
+    held = {} if options.repeats else variant.held_repeats(suite.folder, suite.cases)
+    further = {Slot(c.id, c.input_hash, n): None for c in selected for n in range(repeats, held.get(c.id, 0))}
     slots = [
         (case, n, tried.get(Slot(case.id, case.input_hash, n)))
-        for case, n in repeats_of(selected, repeats, tried)
+        for case, n in repeats_of(selected, repeats, {**further, **tried})
     ]
     unfinished = [slot for slot in slots if options.redo or not (slot[2] and slot[2].ok)]
     reused = len(selected) - len({case.id for case, _, _ in unfinished})

@@ -135,10 +135,10 @@ class _Bounds:
         plan, run = self._plan, self._plan.choice.run
         with self._store.reading() as connection:
             stored = load_results(connection, run.id, plan.planned_at).latest
-        again = {(case.id, repeat) for case, repeat in plan.to_call}
+        known = stored | {Slot(case.id, case.input_hash, repeat): None for case, repeat in plan.to_call}
         rows = [
-            Row(case, n, None if (case.id, n) in again else stored.get(Slot(case.id, case.input_hash, n)))
-            for case, n in repeats_of(plan.selected, plan.repeats, stored)
+            Row(case, n, known.get(Slot(case.id, case.input_hash, n)))
+            for case, n in repeats_of(plan.selected, plan.repeats, known)
         ]
         scope = Scope(run.id, run.snapshot, plan.planned_at, plan.repeats)
         return Analysis(RunView(self._store, self._suite, run, scope, rows))

@@ -20,8 +20,9 @@ from eval_pipeline import meter
 client = meter(anthropic.Anthropic())
 
 def answer(text, model="claude-haiku-4-5"):
+    messages = [{"role": "user", "content": text}]
     try:
-        reply = client.messages.create(model=model, max_tokens=200, messages=[{"role": "user", "content": text}])
+        reply = client.messages.create(model=model, max_tokens=200, messages=messages)
     except Exception:
         return "sorry"
     return reply.content[0].text
@@ -166,7 +167,7 @@ def test_over_20_kills_no_stored_result_is_lost_or_bought_again(project, model_s
 def test_two_processes_under_one_cap_spend_no_more_than_it(project, model_server):
     model_server.script = lambda request: at_length(request, delay=0.5)
     use_claude(project, 400)
-    project.configure(run={"max_cost": 0.1, "concurrency": 6})
+    project.configure(run={"max_cost": 0.1, "concurrency": 6, "partitions": 2})
     processes = [project.start("run"), project.start("run")]
     for process in processes:
         process.communicate()
@@ -216,7 +217,7 @@ def test_a_full_disk_stops_the_run_cleanly_and_it_goes_on_later(project, model_s
     wait_until(lambda: len(model_server.requests) > 10)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, 1))
     _, said = process.communicate()
-    assert process.returncode == 3 and "Free some disk space" in said and "Traceback" not in said
+    assert process.returncode == 3 and "Free some disk space" in said and "Traceback" not in said, said
     assert 0 < len(stored_prompts(project)) <= len(model_server.requests) < 400
     assert project.json("run", "--concurrency", 32)["cases"]["ok"] == 400
     assert len(model_server.requests) <= 404
