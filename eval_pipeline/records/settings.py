@@ -1,5 +1,10 @@
 """The base of everything that suite.yaml can say."""
 
+import ast
+import inspect
+from functools import cache
+from itertools import pairwise
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -9,8 +14,23 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
-        use_attribute_docstrings=True,
         coerce_numbers_to_str=True,
         allow_inf_nan=False,
         defer_build=True,
     )
+
+
+@cache
+def descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """Each key's docstring. Pydantic could read them too, but would parse every class at every start."""
+    found = {}
+    for parent in reversed(model.__mro__):
+        if issubclass(parent, Settings):
+            [definition] = ast.parse(inspect.getsource(parent)).body
+            for key, below in pairwise(getattr(definition, "body", ())):
+                match key, below:
+                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(
+                        value=ast.Constant(value=str(text))
+                    ):
+                        found[name] = inspect.cleandoc(text)
+    return found

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from eval_pipeline.records.settings import descriptions
 from eval_pipeline.suite.settings import SuiteSettings
 from eval_pipeline.suite.suite_file import FILE
 
@@ -30,6 +31,13 @@ class _AsWritten(GenerateJsonSchema):
             return {"anyOf": [full, full.get("items", {}), {"type": "null"}]}
         # An optional section, as `schedule` is, may be given as its one required text.
         return {"anyOf": [full, {"type": "string" if "anyOf" in full else "null"}]}
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        full, model = super().model_schema(schema), schema["cls"]
+        for name, field in model.model_fields.items():
+            if text := descriptions(model).get(name):
+                full["properties"][field.alias or name]["description"] = text
+        return full
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

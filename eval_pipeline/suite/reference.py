@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 
 from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.kinds import CHECKS
+from eval_pipeline.records.settings import descriptions
 from eval_pipeline.suite.json_schema import MODELINE, SCHEMA_FILE
 from eval_pipeline.suite.settings import SuiteSettings
 from eval_pipeline.suite.suite_file import models_in
@@ -77,22 +78,23 @@ def _about_inner(field: FieldInfo) -> str:
 def _table(model: type[BaseModel], base: type[BaseModel] | None = None) -> str:
     """The model's keys, but for those that it has unchanged from `base` or from ReadOptions."""
     reads = issubclass(model, ReadOptions) and model is not ReadOptions
-    shared = (base.model_fields if base else {}) | (ReadOptions.model_fields if reads else {})
+    shared = {
+        (name, descriptions(parent).get(name), repr(field.default))
+        for parent in (*([base] if base else []), *([ReadOptions] if reads else []))
+        for name, field in parent.model_fields.items()
+    }
     rows = [
         _row(
             [
                 f"`{field.alias or name}`",
                 _kind(field.annotation),
                 _default(field),
-                field.description or _about_inner(field),
+                descriptions(model).get(name) or _about_inner(field),
             ]
         )
         for name, field in model.model_fields.items()
         if not (name == "type" and issubclass(model, Check | Variant))
-        and not (
-            name in shared
-            and (shared[name].description, shared[name].default) == (field.description, field.default)
-        )
+        and (name, descriptions(model).get(name), repr(field.default)) not in shared
     ]
     table = "\n".join(["| Key | Value | Default | Meaning |", "|---|---|---|---|", *rows, ""]) if rows else ""
     return table + ("\nIt also takes the keys for [reading a file](#reading-a-file).\n" if reads else "")

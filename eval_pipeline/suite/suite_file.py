@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 
 from eval_pipeline.grading.kinds import CHECKS
 from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.records.settings import descriptions
 from eval_pipeline.records.values import digest, excerpt
 from eval_pipeline.suite.settings import SuiteSettings
 from eval_pipeline.tables.documents import load_yaml
@@ -127,8 +128,7 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
         case "extra_forbidden":
             return f'no key "{key}". {suggest(key, model.model_fields)}'
         case "missing":
-            about = model.model_fields[key].description if key in model.model_fields else None
-            return f"this key is missing. Add it. {about or ''}".strip()
+            return f"this key is missing. Add it. {descriptions(model).get(key, '')}".strip()
         case "union_tag_invalid":
             tag = str(error["ctx"]["tag"])
             return f'no {str(section)[:-1]} type "{tag}". {suggest(tag, _kinds(section))}'

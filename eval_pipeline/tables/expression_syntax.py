@@ -34,6 +34,11 @@ def path_text(path: Path) -> str:
     return "".join(names)[1:]
 
 
+def literal(text: str) -> str:
+    """The text as an SQL string."""
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
 def connect() -> "DuckDBPyConnection":
     """A connection of its own to an empty database that can reach neither files nor the network."""
     return _database().cursor()
@@ -43,7 +48,9 @@ def connect() -> "DuckDBPyConnection":
 def parse(text: str) -> Parsed:
     """Raises `ValueError` unless the text is one expression."""
     with connect() as connection:
-        [(serialized,)] = connection.execute("SELECT json_serialize_sql(?)", [f"SELECT {text}"]).fetchall()
+        [(serialized,)] = connection.execute(
+            f"SELECT json_serialize_sql({literal('SELECT ' + text)})"
+        ).fetchall()
         tree = json.loads(serialized)
         if tree["error"]:
             raise ValueError(f"this is not a valid SQL expression: {tree.get('error_message')}.")
@@ -56,7 +63,7 @@ def parse(text: str) -> Parsed:
             )
         paths: list[Path] = []
         node["select_list"] = _replace_paths(selected, paths, _SPECIAL_NAMES)
-        [(sql,)] = connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()
+        [(sql,)] = connection.execute(f"SELECT json_deserialize_sql({literal(json.dumps(tree))})").fetchall()
     return Parsed(sql.removeprefix("SELECT "), paths)
 
 
@@ -66,8 +73,9 @@ def _database() -> "DuckDBPyConnection":
 
     closed = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
     database = duckdb.connect(config={**dict.fromkeys(closed, False), "threads": 1})
-    pattern = URL_PATTERN.replace("'", "''")
-    database.execute(f"CREATE MACRO has_url(words) AS regexp_matches(words, '{pattern}')").fetchall()
+    database.execute(
+        f"CREATE MACRO has_url(words) AS regexp_matches(words, {literal(URL_PATTERN)})"
+    ).fetchall()
     database.execute("SET lock_configuration = true").fetchall()
     return database
 

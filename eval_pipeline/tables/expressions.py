@@ -9,9 +9,8 @@ from typing import Any
 
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.recording import plain
-from eval_pipeline.records.values import as_text
 from eval_pipeline.tables.cells import as_bool
-from eval_pipeline.tables.expression_syntax import Path, connect, parse, placeholder
+from eval_pipeline.tables.expression_syntax import Path, connect, literal, parse, placeholder
 
 _NUMBER = re.compile(r"\s*-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?\s*")
 
@@ -114,7 +113,6 @@ def _evaluate(sql: str, columns: list[list[Any]], length: int) -> list[Any]:
 
 def _evaluate_alike(connection: Any, sql: str, columns: list[list[Any]], length: int) -> list[Any]:
     import duckdb
-    import pyarrow as pa
 
     try:
         return _query(connection, sql, columns, length)
@@ -124,7 +122,7 @@ def _evaluate_alike(connection: Any, sql: str, columns: list[list[Any]], length:
             numbers = [list(map(json.loads, c)) if _shape(c[0]) == "numeral" else c for c in columns]
             return _evaluate_alike(connection, sql, numbers, length)
         return [Unevaluable(_cause(error))] * length
-    except (duckdb.Error, pa.ArrowException, OverflowError) as error:
+    except duckdb.Error as error:
         if length == 1:
             return [Unevaluable(_cause(error))]
     half = length // 2
@@ -133,28 +131,35 @@ def _evaluate_alike(connection: Any, sql: str, columns: list[list[Any]], length:
 
 
 def _query(connection: Any, sql: str, columns: list[list[Any]], length: int) -> list[Any]:
-    import pyarrow as pa
-
-    arrays = {"__row": pa.array(range(length), pa.int64())}
+    # As JSON text, since handing DuckDB any Python object makes it import pandas.
+    sources = [f"unnest(range({length})) AS __row"]
     for index, column in enumerate(columns):
-        shape = _shape(column[0])
         if column[0] is None or column[0] == []:
             # As literals these fit any type, which a column of them would not.
             sql = sql.replace(placeholder(index), "NULL" if column[0] is None else "[]")
-        elif shape is dict:
-            arrays[placeholder(index)] = pa.array(map(as_text, column))
-        elif (
-            isinstance(shape, frozenset)
-            and len(shape - {type(None), float}) + (str in shape and float in shape) > 1
-        ):
-            arrays[placeholder(index)] = pa.array([list(map(as_text, items)) for items in column])
         else:
-            arrays[placeholder(index)] = pa.array(column)
-    connection.register("__rows", pa.table(arrays))
-    rows = connection.execute(f"SELECT {sql}, __row FROM __rows ORDER BY __row").fetchall()
+            structure = ["VARCHAR" if isinstance(column[0], dict) else _structure(column)]
+            values, types = (literal(json.dumps(value)) for value in (column, structure))
+            sources.append(f"unnest(from_json({values}, {types})) AS {placeholder(index)}")
+    rows = connection.execute(
+        f"SELECT {sql}, __row FROM (SELECT {', '.join(sources)}) ORDER BY __row"
+    ).fetchall()
     if len(rows) != length:
         return [Unevaluable("it gives several values for one row")] * length
     return [_json(value) for value, _ in rows]
+
+
+def _structure(values: list[Any]) -> Any:
+    """Their type, as DuckDB's `from_json` takes it. Values of mixed types are text."""
+    present = [value for value in values if value is not None]
+    kinds = frozenset(map(type, present))
+    if kinds == {list}:
+        return [_structure([item for value in present for item in value])]
+    if kinds == {dict} and (keys := dict.fromkeys(key for value in present for key in value)):
+        return {key: _structure([value.get(key) for value in present]) for key in keys}
+    if kinds == {int}:
+        return "BIGINT" if max(map(abs, present)) < 2**63 else "DOUBLE"
+    return "BOOLEAN" if kinds == {bool} else "DOUBLE" if kinds and kinds <= {int, float} else "VARCHAR"
 
 
 def _json(value: Any) -> Any:

@@ -31,6 +31,8 @@ def evaluate(text, outputs, **columns):
         ("has_url(output)", ["see example.com/x", "no link"], [True, False]),
         ("output * 1.5", [2], [3.0]),
         ("output = '007'", ["007", "7"], [True, False]),
+        ("output || '!'", ["it's\0 \\'); --"], ["it's\0 \\'); --!"]),
+        ("output - 2", [1, 10**20], [-1, 1e20]),
         ("1 + 1", [None, None], [2, 2]),
     ],
 )
