@@ -1,4 +1,4 @@
-"""Dagster's runs of a variant: which are under way, and which only seem so because their process was killed."""
+"""Dagster's runs of a variant: which are under way, and which only seem so after a kill."""
 
 from pathlib import Path
 

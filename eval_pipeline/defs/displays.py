@@ -172,12 +172,12 @@ def report(built: Report, analysis: Analysis) -> Display:
 
 
 def _ranking(ranked: Ranking) -> Display:
-    columns = ("mode", "priority", "count", "harm", "confirmed", "proposed")
-    rows = [{c: getattr(row, c) for c in columns} | {"cases": phrases.some(row.cases)} for row in ranked.rows]
+    columns = ("mode", "priority", "count", "harm", "confirmed")
+    rows = [{column: getattr(row, column) for column in columns} for row in ranked.rows]
     if not rows:
         return {"ranking": table(rows)}
     notes = plain(" ".join(phrases.ranking_notes(ranked)))
-    return {"ranking": table(rows), "chart": ranking_chart(ranked), **({"notes": notes} if notes else {})}
+    return {"chart": ranking_chart(ranked), "ranking": table(rows), **({"notes": notes} if notes else {})}
 
 
 def _cost(cost: Cost) -> Display:

@@ -10,6 +10,8 @@ from eval_pipeline.store.home import home
 _SETTINGS = """\
 telemetry: {enabled: false}
 nux: {enabled: false}
+python_logs: {python_log_level: INFO}
+run_queue: {dequeue_interval_seconds: 2}
 run_monitoring: {enabled: true, start_timeout_seconds: 600, poll_interval_seconds: 60}
 """
 

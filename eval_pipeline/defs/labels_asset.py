@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.defs import columns, displays
-from eval_pipeline.defs.metadata import fenced, plain, table, version_tags
+from eval_pipeline.defs.metadata import code_tag, fenced, plain, table
 from eval_pipeline.defs.names import Names, SuiteNames
 from eval_pipeline.defs.partitions import keys_of_run
 from eval_pipeline.defs.session import Session
@@ -44,8 +44,11 @@ def labels_asset(every: Sequence[Names], version: str | None) -> dg.AssetsDefini
                 _keep_green(context, variant)
             yield dg.AssetCheckResult(**verdict([str(problem) for problem in bad.problems]))
             return
-        tags = version_tags(session.versions(suite).step("labels"), LABELS_DATA_VERSION)
-        yield dg.MaterializeResult(metadata=displays.labels(suite) | columns.of_labels(suite), tags=tags)
+        yield dg.MaterializeResult(
+            metadata=displays.labels(suite) | columns.of_labels(suite),
+            data_version=dg.DataVersion(LABELS_DATA_VERSION),
+            tags=code_tag(session.versions(suite).step("labels")),
+        )
         yield dg.AssetCheckResult(**verdict([]))
 
     return labels
@@ -81,10 +84,10 @@ def verdict(problems: Sequence[str]) -> dict[str, Any]:
     """The fields of the check's result."""
     if not problems:
         return {"passed": True}
-    rows = [{"problem": problem} for problem in problems]
+    count, rows = counted(len(problems), "problem"), [{"problem": problem} for problem in problems]
     return {
         "passed": False,
-        "description": f"{counted(len(problems), 'problem')}, so no call is made.\n\n{fenced(_listed(problems))}",
+        "description": f"{count}, so no call is made.\n\n{fenced(_listed(problems))}",
         "metadata": {"first": plain(problems[0]), "problems": table(rows, most=500)},
     }
 

@@ -31,8 +31,8 @@ from eval_pipeline.workflow.spending import Listener
 def evaluate(suite: Path | str, variant: str | None = None, **options: Any) -> Report:
     """Runs a suite through to its report, as `eval-pipeline run` does. Raises `BadInput`.
 
-    The options are `run`'s flags: `model`, `cases`, `limit`, `repeats`, `concurrency`, `name`, `fresh`, `redo`,
-    `mix`, `max_cost`, `batch` and `allow_stub`.
+    The options are `run`'s flags: `model`, `cases`, `limit`, `repeats`, `concurrency`, `name`, `fresh`,
+    `redo`, `mix`, `max_cost`, `batch` and `allow_stub`.
     """
     return launch(load_suite(suite), variant, RunOptions(**options), Listener())
 

@@ -3,6 +3,7 @@
 import base64
 import html
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,9 +24,11 @@ def plain(value: Any) -> str:
 
 
 def fenced(text: str) -> str:
-    """Markdown that shows exactly this text."""
+    """Markdown that shows this text as text."""
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
-    return f"{fence}text\n{plain(text)}\n{fence}"
+    # Dagster's pages grow as wide as the longest line.
+    lines = (textwrap.fill(line, 90, subsequent_indent="  ") for line in plain(text).splitlines())
+    return "\n".join([fence, *lines, fence])
 
 
 def code_block(text: str) -> dg.MetadataValue[Any]:
@@ -47,9 +50,9 @@ def table(rows: Sequence[Mapping[str, Any]], most: int = MOST_ROWS) -> dg.Metada
     return dg.MetadataValue.table([dg.TableRecord(record) for record in records], dg.TableSchema(columns))
 
 
-def version_tags(code: str, data: str) -> dict[str, str]:
-    """The versions of what was really used, which the loaded definitions may be older or newer than."""
-    return {"dagster/code_version": code, "dagster/data_version": data}
+def code_tag(version: str) -> dict[str, str]:
+    """The version of what was really used, which the loaded definitions may be older or newer than."""
+    return {"dagster/code_version": version}
 
 
 def ranking_chart(ranking: Ranking) -> dg.MetadataValue[Any]:

@@ -32,7 +32,7 @@ def results_asset(names: Names, entry: Entry) -> dg.AssetsDefinition:
                 kinds={kind},
                 metadata=columns.of_record(Result),
                 description="What the variant gave for each case. An errored case is a failed partition.",
-            ),
+            ).with_io_manager_key(names.files),
             dg.AssetSpec(
                 run,
                 deps=[results],

@@ -145,6 +145,8 @@ class ResultsStep(Listener):
         self._show_green(board)
         for key in board.having(Status.ERRORED, self._keys):
             self._context.log_event(board.error(key))
+        if errors := board.failure(board.having(Status.ERRORED, self._keys)):
+            self._context.log.error(errors.description)
 
     def _show_green(self, board: Board, most: int | None = None) -> None:
         due = [key for key in board.having(Status.OK, dict.fromkeys(self._keys)) if key not in self._greened]

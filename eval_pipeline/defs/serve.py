@@ -26,6 +26,7 @@ from eval_pipeline.workflow.entries import read_entry, suite_folders
 _MODULE = "eval_pipeline.definitions"
 _WORKSPACE = f"load_from:\n  - python_module: {{module_name: {_MODULE}, location_name: eval_pipeline}}\n"
 _POLL_SECONDS = 2
+_GRACE_SECONDS = 10
 
 
 def serve(folder: Path, host: str, port: int, say: Callable[[str], None]) -> int:
@@ -41,9 +42,11 @@ def serve(folder: Path, host: str, port: int, say: Callable[[str], None]) -> int
         stack.callback(lock.release)
         loaded = _outline(folder)
         _prepare(folder)
-        dagster = stack.enter_context(_start(folder, host, port))
+        # A background job inherits an ignored SIGINT, and with that Dagster ignores SIGTERM too.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        dagster = _start(folder, host, port)
         stack.callback(_stop, dagster)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         up = False
         while (code := _exit_code(dagster)) is None:
@@ -96,16 +99,16 @@ def _start(folder: Path, host: str, port: int) -> "subprocess.Popen[bytes]":
     return subprocess.Popen([sys.executable, "-m", "dagster", "dev", *options], env=environment)
 
 
-def _exit_code(process: "subprocess.Popen[bytes]") -> int | None:
+def _exit_code(process: "subprocess.Popen[bytes]", seconds: float = _POLL_SECONDS) -> int | None:
     try:
-        return process.wait(_POLL_SECONDS)
+        return process.wait(seconds)
     except subprocess.TimeoutExpired:
         return None
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
     # A terminal's Ctrl-C has reached Dagster too, and a second signal would cut its shutdown short.
-    if _exit_code(process) is None and _exit_code(process) is None:
+    if process.poll() is None and _exit_code(process, _GRACE_SECONDS) is None:
         process.terminate()
     process.wait()
 

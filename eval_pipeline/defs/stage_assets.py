@@ -21,7 +21,7 @@ from eval_pipeline.triage.ranking import RankedMode
 from eval_pipeline.workflow.alerts import night_summary, since_last_night
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.entries import Entry
-from eval_pipeline.workflow.filling import latest_run, on_todays_labels
+from eval_pipeline.workflow.filling import latest_results, latest_run, on_todays_labels
 from eval_pipeline.workflow.reporting import build_report
 
 ALERT = "alert"
@@ -66,8 +66,8 @@ class Step:
     session: Session
     analysis: Analysis
 
-    def result(self, display: displays.Display, records: Sequence[Any] | None = None) -> Any:
-        return materialized(self.names, self.asset, self.session, self.analysis, display, records)
+    def result(self, display: displays.Display, records: Sequence[Any] | None = None, **read: Any) -> Any:
+        return materialized(self.names, self.asset, self.session, self.analysis, display, records, **read)
 
 
 Compute = Callable[[Step], Iterator[Any]]
@@ -163,16 +163,17 @@ def comparison(step: Step) -> Iterator[Any]:
     """This variant against the latest run of the baseline, case by case. It never runs the baseline."""
     assert step.names.baseline
     first, view = step.names.baseline.variant, step.analysis.view
+    read = latest_results(view.store, view.suite.name, first)
     baseline = latest_run(view.store, view.suite.name, first)
     if baseline is None or baseline.stub or view.run.stub:
         why = "a stub's answers are not real" if baseline else f"the baseline, {first}, has no run yet"
-        yield step.result({"headline": plain(f"Nothing to compare: {why}.")}, [])
+        yield step.result({"headline": plain(f"Nothing to compare: {why}.")}, [], baseline=read)
         return
     from eval_pipeline.workflow.comparing import compare, regraded
 
     compared = compare(regraded(view.suite, baseline, view.scope.cases), step.analysis)
     rows = [ChangeRow(n, c.a, c.b, c.delta, c.low, c.high, c.verdict or "") for n, c in all_changes(compared)]
-    yield step.result(displays.comparison(compared), rows)
+    yield step.result(displays.comparison(compared), rows, baseline=read)
 
 
 def report(step: Step) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""Passes each asset's table to the next as Parquet, and in Dagster's log the scope that it was computed for."""
+"""Passes each asset's table to the next as Parquet, and its scope through Dagster's event log."""
 
 import dataclasses
 import json
@@ -13,7 +13,7 @@ import dagster as dg
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
-from eval_pipeline.defs.metadata import plain, version_tags
+from eval_pipeline.defs.metadata import code_tag, plain
 from eval_pipeline.defs.names import Names
 from eval_pipeline.defs.session import Session
 from eval_pipeline.records.annotation import Annotation
@@ -52,17 +52,20 @@ def materialized(
     analysis: Analysis,
     display: Mapping[str, Any],
     records: Sequence[Any] | None = None,
+    **also_read: Any,
 ) -> dg.MaterializeResult[Stage]:
     view, scope = analysis.view, analysis.view.scope
     code = session.versions(view.suite).step(asset, view.run.fingerprint)
-    decided = {"annotations": annotations_version(*analysis.annotations)} if asset in _DECIDED else {}
+    if asset in _DECIDED:
+        also_read["annotations"] = annotations_version(*analysis.annotations)
     count = {} if records is None else {"dagster/row_count": len(records)}
-    source = dg.MetadataValue.json(json.loads(json.dumps(dataclasses.asdict(scope) | decided)))
+    source = dg.MetadataValue.json(json.loads(json.dumps(dataclasses.asdict(scope) | also_read)))
     return dg.MaterializeResult(
         asset_key=names.key(asset),
         value=Stage(scope, None if records is None else lambda: records),
         metadata={"run": plain(view.run.name), **display, **count, SOURCE: source},
-        tags=version_tags(code, digest([code, scope.run, scope.last_result, scope.cases, decided])),
+        data_version=dg.DataVersion(digest([code, scope.run, scope.last_result, scope.cases, also_read])),
+        tags=code_tag(code),
     )
 
 
@@ -70,9 +73,10 @@ def annotations_version(annotations: Sequence[Annotation], problems: Sequence[Pr
     return digest([[dataclasses.asdict(annotation) for annotation in annotations], len(problems)])[:12]
 
 
-def source_of(record: dg.EventLogRecord) -> dict[str, Any]:
-    """The `Scope` of a materialization, with `annotations` if it read them. Empty if it is not ours."""
-    entry = record.asset_materialization.metadata.get(SOURCE) if record.asset_materialization else None
+def source_of(record: dg.EventLogRecord | None) -> dict[str, Any]:
+    """The `Scope` of a materialization, with what else it read. Empty if it is not ours."""
+    event = record and record.asset_materialization
+    entry = event.metadata.get(SOURCE) if event else None
     return dict(entry.value) if entry and isinstance(entry.value, dict) else {}
 
 

@@ -1,4 +1,4 @@
-"""Partition status as a view of the store: green only if ok in the variant's latest run, and red if errored."""
+"""Partition status as a view of the store: green only if ok in the latest run, and red if errored."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +9,7 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.defs.metadata import code_block, plain, table, version_tags
+from eval_pipeline.defs.metadata import code_block, code_tag, plain, table
 from eval_pipeline.defs.names import RUN_TAG, Names
 from eval_pipeline.defs.partitions import cases_by_key, definition_name, partitions_def, range_tags
 from eval_pipeline.grading.rows import Row, Status
@@ -82,9 +82,10 @@ class Board:
                 metadata[name] = float(sum(values))
         # A bucket of a mixed run is as old as its oldest result.
         code = Versions({}).step("results", min(results, key=lambda result: result.id).fingerprint)
-        tags = version_tags(code, digest([self.run.id, [result.id for result in results]]))
-        labels = self.names.labels.to_user_string()
-        tags[f"dagster/input_data_version/{labels}"] = LABELS_DATA_VERSION
+        tags = code_tag(code) | {
+            "dagster/data_version": digest([self.run.id, [result.id for result in results]]),
+            f"dagster/input_data_version/{self.names.labels.to_user_string()}": LABELS_DATA_VERSION,
+        }
         return dg.AssetMaterialization(self.names.key("results"), partition=key, metadata=metadata, tags=tags)
 
     def error(self, key: str) -> dg.AssetObservation:

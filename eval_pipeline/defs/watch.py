@@ -20,7 +20,7 @@ from eval_pipeline.records.values import digest
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import open_store
 from eval_pipeline.workflow.entries import Entry, read_entry
-from eval_pipeline.workflow.filling import latest_run
+from eval_pipeline.workflow.filling import latest_results, latest_run
 from eval_pipeline.workflow.view import Scope
 
 _SECONDS = 10
@@ -96,23 +96,32 @@ def _follow(
             board = Board.latest(names, entry.suite)
             if board and reconcile(instance, board, _RUNS_A_TICK):
                 cursor[names.group + "/shown"] = digest([state, shown(instance, names)])
-        if entry.suite and (request := _refresh(instance, names, scope, decided)):
+        # The comparison would be refreshed at each result of the baseline.
+        busy = names.baseline and unfinished_runs(instance, names.baseline)
+        if entry.suite and not busy and (request := _refresh(instance, names, scope, decided)):
             requests.append(request)
     return requests
 
 
 def _refresh(instance: dg.DagsterInstance, names: Names, scope: Scope, decided: str) -> dg.RunRequest | None:
     """A run of the assets that are behind the stored results or the annotations, if any are."""
-    last = instance.fetch_materializations(names.key("report"), limit=1).records
-    source = source_of(last[0]) if last else {}
-    behind = (source.get("run"), source.get("last_result")) != (scope.run, scope.last_result)
-    # A followed folder's own sensor takes each day through to the report, with the checks that it may use.
-    if behind and not names.suite.settings.follow:
-        first = "run"
-    elif last and source.get("annotations") != decided:
-        first = "proposed_modes"
+    # All of them, since the Dagster runs of one backfill may end in any order.
+    events = {
+        record.asset_entry.asset_key.path[-1]: event
+        for record in instance.get_asset_records(names.from_on("run"))
+        if (event := record.asset_entry.last_materialization_record)
+    }
+    sources = {key.path[-1]: source_of(events.get(key.path[-1])) for key in names.from_on("run")}
+    baseline = names.baseline and latest_results(open_store(), names.suite.name, names.baseline.variant)
+    if any((s.get("run"), s.get("last_result")) != (scope.run, scope.last_result) for s in sources.values()):
+        assets = names.from_on("run")
+    elif any(source.get("annotations", decided) != decided for source in sources.values()):
+        assets = names.from_on("proposed_modes")
+    elif baseline and sources["comparison"].get("baseline") != baseline:
+        assets = [names.key("comparison")]
     else:
         return None
     # The key makes a refresh that fails wait for the next change, and not repeat at each tick.
-    key = digest([scope.run, scope.last_result, decided, last[0].storage_id if last else None])
-    return dg.RunRequest(run_key=key, asset_selection=names.from_on(first), tags={FREE_TAG: "true"})
+    last = events["report"].storage_id if "report" in events else None
+    key = digest([scope.run, scope.last_result, decided, baseline, last, len(assets)])
+    return dg.RunRequest(run_key=key, asset_selection=assets, tags={FREE_TAG: "true"})

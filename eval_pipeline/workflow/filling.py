@@ -20,6 +20,12 @@ def latest_run(store: Store, suite: str, variant: str) -> Run | None:
     return latest(runs) if runs else None
 
 
+def latest_results(store: Store, suite: str, variant: str) -> str | None:
+    """Names the variant's latest run and its last result, so it changes whenever either does."""
+    run = latest_run(store, suite, variant)
+    return run and f"{run.id}:{Scope.whole(store, run).last_result}"
+
+
 def required_run(store: Store, suite: str, variant: str) -> Run:
     if run := latest_run(store, suite, variant):
         return run

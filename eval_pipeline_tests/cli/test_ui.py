@@ -1,0 +1,170 @@
+"""Against a real webserver and daemon. Dagster's backfill daemon wakes every 30 s, so these take minutes."""
+
+import contextlib
+import csv
+import socket
+from collections import Counter
+
+import psutil
+import pytest
+
+from eval_pipeline.defs.statuses import BUSY, GREEN, RED
+from eval_pipeline_tests.in_dagster import FLAKY, deployed, rows
+from eval_pipeline_tests.live_dagster import Ui, browser_page, eventually, launch_backfill
+from eval_pipeline_tests.model_server import ModelServer
+
+AGENT = {"type": "python", "function": "agent.py:answer"}
+SEVEN = ["3", "14", "27", "40", "62", "77", "100"]
+COUNTING = """
+Path(f"busy-{text}").touch()
+time.sleep(2 if Path("slow").exists() else 0)
+with open("busy.log", "a", encoding="utf-8") as file:
+    file.write(f"{len(list(Path().glob('busy-*')))}\\n")
+Path(f"busy-{text}").unlink()
+"""
+HANGING = """
+while int(text.split()[-1]) > 3 and Path("hang").exists():
+    time.sleep(0.05)
+return "spam"
+"""
+pytestmark = pytest.mark.timeout(1200)
+
+
+def reports(dagster, cases):
+    return lambda: dagster.latest("report") and dagster.metadata("report")["cases"] == cases
+
+
+def test_a_port_in_use_and_a_folder_without_suites_are_bad_input(project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        refused = project.cli("ui", "--port", taken.getsockname()[1])
+    assert (refused.exit_code, "Pick another --port" in refused.stderr) == (2, True)
+    (project.folder / "suite.yaml").unlink()
+    assert "There is no suite in" in project.cli("ui").stderr
+
+
+@pytest.mark.slow
+def test_the_first_click_gives_a_report_and_a_backfill_mends_seven_scattered_cases(project, tmp_path):
+    project.cases(100)
+    project.configure(run={"concurrency": 2})
+    project.agent(COUNTING + FLAKY)
+    project.write("down", " ".join(SEVEN))
+    with Ui(tmp_path, tmp_path) as ui, browser_page(ui) as page, deployed(project) as dagster:
+        launch_backfill(page, "/locations/eval_pipeline/asset-groups/inbox", "All")
+        eventually(reports(dagster, "100 cases: 93 ok, 7 errored"))
+        page.goto("/assets/inbox/mine/report")
+        page.get_by_text("Fix this first").wait_for()
+        page.get_by_text("[Show Markdown]").click()
+        eventually(lambda: page.get_by_alt_text("Priority of each mode").evaluate("img => img.naturalWidth"))
+
+        page.goto("/assets/inbox/mine/results?view=partitions&partition=14")
+        page.get_by_text("Failed (7)").wait_for()
+        page.get_by_text("View logs").click()
+        page.get_by_text("ConnectionError: the service is down").first.wait_for()
+
+        project.write("down", "")
+        project.write("slow", "")
+        launch_backfill(page, "/assets/inbox/mine/results", "Failed")
+        eventually(reports(dagster, "100 cases: 100 ok"))
+        page.goto("/assets/inbox/mine/results?view=partitions")
+        page.get_by_text("Materialized (100)").wait_for()
+        eventually(ui.idle)
+        assert set(ui.stale().values()) == {"FRESH"}
+        assert len(dagster.runs()) == 1
+    assert Counter(project.calls) == {f"message {n}": 1 + (str(n) in SEVEN) for n in range(1, 101)}
+    assert max(map(int, (project.folder / "busy.log").read_text(encoding="utf-8").split())) <= 2
+
+
+@pytest.mark.slow
+def test_the_daemon_fires_a_schedule_and_after_a_kill_tells_the_truth(project, tmp_path):
+    project.agent(HANGING)
+    project.write("hang", "")
+    with ModelServer() as webhook, deployed(project) as dagster:
+        schedule = {"cron": "* * * * *", "timezone": "Asia/Singapore", "webhook": webhook.url}
+        project.configure(schedule=schedule, run={"concurrency": 1})
+        with Ui(tmp_path, tmp_path) as ui:
+            eventually(lambda: dagster.having(GREEN) == ["1", "2", "3"])
+            ui.kill()
+        assert len(dagster.having(BUSY)) == 7
+        killed = dagster.runs()[0].name
+        (project.folder / "hang").unlink()
+
+        def alert(start):
+            return next((r.body["text"] for r in webhook.requests if r.body["text"].startswith(start)), None)
+
+        with Ui(tmp_path, tmp_path) as ui:
+            assert "Its process was killed" in eventually(lambda: alert(f"CRASHED: inbox, run {killed}"))
+            assert "10 cases: 10 ok" in eventually(lambda: alert("OK: inbox, variant mine, run mine-2"))
+        assert project.json("report", killed)["cases"]["ok"] == 3
+        assert webhook.url not in ui.log.read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_edits_show_while_it_runs_and_it_stops_cleanly(project, tmp_path):
+    project.configure(modes={"eager": {"harm": 3, "check": "verdict"}, "rude": {"harm": 20}})
+    project.json("run")
+    with Ui(tmp_path, tmp_path) as ui, deployed(project) as dagster:
+
+        def stale():
+            return {key.split("/")[-1] for key, status in ui.stale().items() if status == "STALE"}
+
+        assert [(run["jobName"], run["status"]) for run in ui.runs()] == [("inbox", "SUCCESS")]
+        assert set(ui.stale().values()) == {"FRESH"}
+        project.cli("annotate", "2", "--mode", "rude")
+        eventually(lambda: rows(dagster.metadata("ranking")["ranking"])[0]["mode"] == "rude")
+        eventually(ui.idle)
+        assert stale() == set()
+
+        project.edit("suite.yaml", '"harm": 3', '"harm": 4')
+        assert eventually(stale) == {"ranking", "report"}
+
+        project.cases(11)
+        project.configure(variants={"mine": AGENT, "new": AGENT})
+        project.write("../broken/suite.yaml", "cases: [")
+        eventually(lambda: {"inbox/new/report", "broken/labels"} <= ui.stale().keys())
+        assert (dagster.having(None), len(project.calls)) == (["11"], 10)
+        query = (
+            '{ assetNodeOrError(assetKey: {path: ["inbox", "mine", "results"]}) { ... on AssetNode {%s} } }'
+        )
+        query %= 'staleStatus(partition: "1")'
+        assert ui.ask(query)["assetNodeOrError"] == {"staleStatus": "FRESH"}
+        project.agent('return "ham"')
+        eventually(lambda: ui.ask(query)["assetNodeOrError"] == {"staleStatus": "STALE"})
+
+        assert "Another `ui` is running" in project.cli("ui", "--port", _free_port()).stderr
+        family = ui.process.children(recursive=True)
+        ui.process.terminate()
+        assert ui.process.wait(200) == 130
+        eventually(lambda: not any(map(_running, family)))
+
+
+@pytest.mark.slow
+def test_the_ui_stays_usable_on_the_sms_suite(project, tmp_path, shared_data):
+    with (shared_data / "sms" / "SMSSpamCollection").open(encoding="utf-8", newline="") as file:
+        messages = list(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+    project.labels([(n, text, label) for n, (label, text) in enumerate(messages, 1)])
+    project.agent('assert "Rofl" not in text\nreturn "spam" if "free" in text.lower() else "ham"')
+    errored = sum("Rofl" in text for _, text in messages)
+    with Ui(tmp_path, tmp_path) as ui, browser_page(ui) as page, deployed(project) as dagster:
+        launch_backfill(page, "/locations/eval_pipeline/jobs/inbox", "All")
+        eventually(reports(dagster, f"5,574 cases: {5574 - errored:,} ok, {errored} errored"))
+        eventually(ui.idle)
+        assert 0 < len(dagster.having(RED)) == 32 - len(dagster.having(GREEN)) <= errored
+        for path, text in {
+            "labels": "5,574 cases in 32 hash buckets",
+            "mine/results?view=partitions": "bucket-00",
+            "mine/failures": " more",
+            "mine/report": "Fix this first",
+        }.items():
+            page.goto(f"/assets/inbox/{path}")
+            page.get_by_text(text).first.wait_for()
+        assert len(rows(dagster.metadata("failures")["failures"])) == 101
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def _running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

@@ -1,0 +1,10 @@
+import pytest
+
+from eval_pipeline_tests.in_dagster import FLAKY, deployed
+
+
+@pytest.fixture
+def dagster(project):
+    project.agent(FLAKY)
+    with deployed(project) as deployment:
+        yield deployment

@@ -1,0 +1,75 @@
+import pytest
+
+from eval_pipeline_tests.model_server import ModelServer, Say
+
+
+@pytest.fixture
+def webhook(project, monkeypatch):
+    with ModelServer() as server:
+        monkeypatch.setenv("NIGHT_HOOK", f"{server.url}/services/T000/s3cr3t")
+        schedule = {"cron": "0 2 * * *", "timezone": "Asia/Singapore", "webhook": "${NIGHT_HOOK}"}
+        project.configure(schedule=schedule, gates=["pass_rate >= 0.5"])
+        yield server
+
+
+def alerts(webhook):
+    return [request.body["text"] for request in webhook.requests]
+
+
+@pytest.mark.slow
+def test_each_night_is_a_fresh_run_paid_once_and_its_alert_says_what_broke(project, webhook, dagster):
+    assert dagster.night("2027-03-01T18:00:00+00:00").success
+    dagster.tick()
+    dagster.tick()
+    (first,) = alerts(webhook)
+    assert first.splitlines() == [
+        "OK: inbox, variant mine, run mine-2027-03-02",
+        "10 cases: 10 ok",
+        "Gate pass: pass_rate &gt;= 0.5, at 50.0% (5/10)",
+        dagster.metadata("report")["headline"],
+        "cost unknown, cap not enforced",
+    ]
+    assert dagster.night("2027-03-01T18:00:00+00:00").success
+    assert len(project.calls) == 10
+
+    project.agent('return "ham" if text == "message 1" else "spam"')
+    assert dagster.night("2027-03-02T18:00:00+00:00").success
+    dagster.tick()
+    assert alerts(webhook)[-1].startswith("GATE FAILED: inbox, variant mine, run mine-2027-03-03")
+    assert "Broken, 1 case: 1 (" in alerts(webhook)[-1]
+    earlier, later = dagster.runs()
+    assert (later.parent, later.changes, len(project.calls)) == (earlier.name, ["agent.py changed"], 20)
+    assert project.json("report", earlier.name)["metrics"]["pass_rate"]["value"] == 0.5
+
+
+@pytest.mark.slow
+def test_an_incomplete_capped_or_crashed_night_alerts_too(project, webhook, dagster, monkeypatch):
+    project.write("down", "3")
+    dagster.night("2027-03-01T18:00:00+00:00")
+    with ModelServer() as model:
+        for name, value in model.env.items():
+            monkeypatch.setenv(name, value)
+        paid = {"type": "anthropic", "model": "claude-haiku-4-5", "prompt": "{{ text }}", "max_tokens": 1000}
+        project.configure(variants={"mine": paid}, run={"max_cost": 0.0001})
+        dagster.night("2027-03-02T18:00:00+00:00")
+    project.edit("labels.csv", "2,message 2", "1,message 2")
+    dagster.night("2027-03-03T18:00:00+00:00")
+    dagster.tick()
+    incomplete, capped, crashed = alerts(webhook)
+    assert incomplete.startswith("INCOMPLETE") and "Error in 3: ConnectionError" in incomplete
+    assert capped.startswith("CAPPED, INCOMPLETE")
+    assert crashed.startswith("CRASHED: inbox, run mine-2027-03-04, has no report\nlabels.csv, line 3")
+
+
+def test_an_alert_that_is_refused_is_sent_again_and_its_url_is_never_logged(project, webhook, dagster, capfd):
+    project.write("labels.csv", "")
+    assert not dagster.night("2027-03-01T18:00:00+00:00").success
+    webhook.script = lambda request: Say(status=503)
+    dagster.tick()
+    webhook.script = lambda request: "ok"
+    dagster.tick()
+    dagster.tick()
+    assert [text.split(":")[0] for text in alerts(webhook)] == ["CRASHED", "CRASHED"]
+    logged = "".join(capfd.readouterr())
+    assert "The webhook answered with status 503" in logged
+    assert "s3cr3t" not in logged
