@@ -36,7 +36,9 @@ def photograph(report: Path, picture: Path) -> None:
         height = page.evaluate("document.getElementById('gates').getBoundingClientRect().bottom") + 13
         page.screenshot(path=picture, full_page=True, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     with Image.open(picture) as image:
-        small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+        small = image.convert("RGB").quantize(
+            256, Image.Quantize.MAXCOVERAGE, kmeans=1, dither=Image.Dither.NONE
+        )
     small.save(picture, optimize=True)
 
 

@@ -12,6 +12,7 @@ from eval_pipeline.report.comparison_terminal import print_comparison, print_lin
 from eval_pipeline.report.files import write_files
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.workflow.comparing import CompareOptions, compare
+from eval_pipeline.workflow.destinations import refuse_overwriting
 from eval_pipeline.workflow.lineup import chosen_runs, line_up
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -58,7 +59,9 @@ def command(
     """
     if not 0 <= margin < math.inf:
         raise BadInput("--margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
-    sides, options = chosen_runs(load_suite(suite), runs), CompareOptions(target, metrics, margin)
+    loaded = load_suite(suite)
+    refuse_overwriting(loaded, [path for path in (markdown, html) if path])
+    sides, options = chosen_runs(loaded, runs), CompareOptions(target, metrics, margin)
     outcome = compare(sides[0], sides[1], options) if len(sides) == 2 else line_up(sides, options)
     _write(outcome, markdown, html)
     show_gate = gate or bool(metrics or margin)

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections import Counter
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Any
 
@@ -25,20 +25,21 @@ from eval_pipeline.report import (
 )
 from eval_pipeline.report.comparison import Comparison, Lineup
 from eval_pipeline.report.full_report import FullReport
-from eval_pipeline.report.html_failures import PAGE, list_failures, tags_of
+from eval_pipeline.report.html_failures import PAGE, FailureList, list_failures, tags_of
 
+MOST_BYTES = 9_000_000
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
 
 
 def report_html(full: FullReport) -> str:
     report, history = full.report, full.history()
     entry = _environment().get_template("failure.html").module.entry  # type: ignore[attr-defined]
-    return _page(
+    page = partial(
+        _page,
         "report.html",
         full=full,
         report=report,
         comparison=full.comparison,
-        failures=list_failures(full, lambda *shown: entry(*shown, tags_of(shown[0]), report)),
         tags=Counter(tag for exhibit in full.exhibits for tag in tags_of(exhibit)),
         page_size=PAGE,
         history=history,
@@ -47,6 +48,8 @@ def report_html(full: FullReport) -> str:
         gated={gate.metric for gate in report.gates},
         confusions={name: class_charts.Confusion(rows) for name, rows in report.confusion.items() if rows},
     )
+    room = MOST_BYTES - len(page(failures=FailureList([], [], 0, False)).encode(errors="replace"))
+    return page(failures=list_failures(full, lambda *shown: entry(*shown, tags_of(shown[0]), report), room))
 
 
 def comparison_html(comparison: Comparison) -> str:

@@ -18,7 +18,6 @@ from eval_pipeline.report.full_report import Exhibit, FullReport
 
 PAGE = 50
 PLAIN_BYTES = 1_500_000
-PACKED_BYTES = 6_500_000
 UNPACKED_BYTES = 60_000_000
 _PACK = 250
 _SAMPLE = 60
@@ -79,8 +78,8 @@ def tags_of(exhibit: Exhibit) -> list[str]:
     return [*(f"mode {mode}" for mode in exhibit.finding.modes), f"type {exhibit.failure.type}"]
 
 
-def list_failures(full: FullReport, render: Render) -> FailureList:
-    """With as much of each text as fits. Only when the shortest form does not fit are some left out."""
+def list_failures(full: FullReport, render: Render, room: int) -> FailureList:
+    """With as much of each text as fits in `room` bytes. Leaving some out is the last resort."""
 
     def rendered(exhibits: Sequence[Exhibit], shortener: Shortener) -> list[tuple[list[str], str]]:
         traces = full.traces([exhibit.failure.result_id for exhibit in exhibits])
@@ -88,26 +87,29 @@ def list_failures(full: FullReport, render: Render) -> FailureList:
 
     for head_shortener in (Shortener(*level) for level in _LEVELS):
         plain = [Markup(html) for _, html in rendered(full.exhibits[:PAGE], head_shortener)]
-        if sum(len(html.encode(errors="replace")) for html in plain) <= PLAIN_BYTES:
+        if (used := sum(len(html.encode(errors="replace")) for html in plain)) <= PLAIN_BYTES:
             break
+    room -= used
     rest = full.exhibits[PAGE:]
     sample = rest[:: max(1, len(rest) // _SAMPLE)]
     for level in _LEVELS:
         shortener, last = Shortener(*level), level == _LEVELS[-1]
-        if last or _fits(*_packed(rendered(sample, Shortener(*level))), len(rest) / max(len(sample), 1)):
+        if last or _fits(
+            *_packed(rendered(sample, Shortener(*level))), len(rest) / max(len(sample), 1), room
+        ):
             batches = (rendered(rest[at : at + _PACK], shortener) for at in range(0, len(rest), _PACK))
-            packs = list(_packs_that_fit(batches))
+            packs = list(_packs_that_fit(batches, room))
             if last or len(packs) * _PACK >= len(rest):
                 break
     listed = len(plain) + min(len(rest), len(packs) * _PACK)
     return FailureList(plain, packs, listed, head_shortener.has_cut or shortener.has_cut)
 
 
-def _packs_that_fit(batches: Iterator[list[tuple[list[str], str]]]) -> Iterator[str]:
+def _packs_that_fit(batches: Iterator[list[tuple[list[str], str]]], room: int) -> Iterator[str]:
     packed = unpacked = 0
     for pack, size in map(_packed, batches):
         packed, unpacked = packed + len(pack), unpacked + size
-        if packed > PACKED_BYTES or unpacked > UNPACKED_BYTES:
+        if packed > room or unpacked > UNPACKED_BYTES:
             return
         yield pack
 
@@ -117,5 +119,5 @@ def _packed(entries: list[tuple[list[str], str]]) -> tuple[str, int]:
     return base64.b64encode(gzip.compress(text, 6, mtime=0)).decode(), len(text)
 
 
-def _fits(pack: str, size: int, times: float) -> bool:
-    return len(pack) * times <= PACKED_BYTES and size * times <= UNPACKED_BYTES
+def _fits(pack: str, size: int, times: float, room: int) -> bool:
+    return len(pack) * times <= room and size * times <= UNPACKED_BYTES

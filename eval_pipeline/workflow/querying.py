@@ -20,9 +20,11 @@ _SEALED: dict[str, Any] = {
     "temp_directory": "",
     "lock_configuration": True,
 }
-_READS = {"SELECT", "EXPLAIN"}
-_SCRATCH = {"CREATE", "MULTI", "TRANSACTION", "SET", "VARIABLE_SET"}
-"""What may come before the query: a view or a macro of the user's, and what PIVOT expands to."""
+_QUERIES = {"SELECT", "EXPLAIN", "PRAGMA", "MULTI"}
+"""A PIVOT is a MULTI."""
+_DEFINITIONS = {"CREATE", "SET", "VARIABLE_SET"}
+"""A view, a macro or a variable may come before the query."""
+_ONLY_READS = "`sql` only reads. Write a query, such as: select * from failures. --out saves its rows."
 
 
 def answer(query: str, tables: Mapping[str, Callable[[], pa.Table]]) -> dict[str, list[Any]]:
@@ -30,10 +32,8 @@ def answer(query: str, tables: Mapping[str, Callable[[], pa.Table]]) -> dict[str
     with duckdb.connect(config=_SEALED) as connection:
         try:
             kinds = [statement.type.name for statement in connection.extract_statements(query)]
-            if not _READS & set(kinds[-1:]) or set(kinds) - _READS - _SCRATCH:
-                raise BadInput(
-                    "`sql` only reads. Write a query, such as: select * from failures. --out saves its rows."
-                )
+            if not kinds or kinds[-1] not in _QUERIES or set(kinds) - _QUERIES - _DEFINITIONS:
+                raise BadInput(_ONLY_READS)
             named = [name for name in tables if re.search(rf"\b{name}\b", query, re.IGNORECASE)]
             for name in named or tables:
                 connection.from_arrow(tables[name]()).create(name)

@@ -39,6 +39,11 @@ def test_a_bad_destination_changes_no_file(project, monkeypatch, arguments, word
     assert {path: path.read_bytes() for path in project.folder.iterdir() if path.is_file()} == before
 
 
+def test_compare_does_not_write_over_the_labels(project):
+    result = project.cli("compare", "--markdown", project.folder / "labels.csv")
+    assert result.exit_code == 2 and "one of the suite's own files" in result.stderr
+
+
 def test_a_plain_report_loads_no_other_renderer(project):
     project.run()
     command = [sys.executable, "-X", "importtime", "-m", "eval_pipeline", "report", project.folder]

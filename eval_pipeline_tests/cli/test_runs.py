@@ -9,8 +9,17 @@ from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline.store.batches import Batch, add_batch
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.results import Slot
+from eval_pipeline.suite.load import load_suite
 from eval_pipeline.workflow import history
-from eval_pipeline_tests.projects import wait_until
+from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.calling import call_variant
+from eval_pipeline.workflow.following import grade_days
+from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline.workflow.reporting import build_report
+from eval_pipeline.workflow.view import RunView
+from eval_pipeline_tests.model_server import Say
+from eval_pipeline_tests.projects import Heard, Project, wait_until
+from eval_pipeline_tests.traces import chat, lines
 
 MINE = {"type": "python", "function": "agent.py:answer"}
 
@@ -45,6 +54,26 @@ def test_history_has_each_runs_band_modes_cost_and_changes(project):
     shown = project.cli("runs", "--metric", "verdict.recall.ham").stdout
     assert "100.0% (61.0% to 100.0%)" in shown and shown.count("fake-1") == 1
     assert shown.splitlines()[-1].split() == ["too", "eager", "5", "5", "4"]
+
+
+def test_a_followed_folders_days_stay_in_order_when_one_comes_late(tmp_path):
+    live = Project(tmp_path / "live")
+    live.configure(follow="traces", checks={"answered": {"type": "expect", "that": "output is not null"}})
+
+    def run(suite):
+        scope = call_variant(open_store(), suite, None, RunOptions(), Heard())
+        return build_report(Analysis(RunView.on(open_store(), suite, scope)))
+
+    for day, answer in (("2026-03-03", "hi"), ("2026-03-02", "")):
+        live.write(f"traces/{day}.jsonl", lines(chat(day, timestamp=f"{day}T12:00:00Z", answer=answer)))
+        grade_days(load_suite(live.folder), RunOptions(), Heard(), run)
+    days = [
+        (r["run"], list(r["modes"]), r["system_changes"] + r["grading_changes"]) for r in live.json("runs")
+    ]
+    assert days == [("2026-03-03", [], []), ("2026-03-02", ["answered"], [])]
+    assert live.json("sql", "select count(*) n from results join cases using (case_id)") == [{"n": 2}]
+    assert "2026-03-02: 1" in live.cli("report", "--html", "-").stdout
+    assert prune(live, "--keep", "1")[0] == ["2026-03-02"]
 
 
 def test_a_runs_numbers_are_cached_until_it_or_a_decision_changes(project, home, monkeypatch):
@@ -139,8 +168,6 @@ def test_an_unreadable_annotation_stops_pruning(project):
 
 
 def test_verdicts_outlive_the_run_that_bought_them(project, model_server):
-    from eval_pipeline_tests.model_server import Say
-
     model_server.script = lambda request: Say(value={"reason": "Fine.", "verdict": "pass"})
     project.configure(checks={"polite": {"type": "judge", "model": "claude-haiku-4-5", "rubric": "Polite."}})
     project.run()

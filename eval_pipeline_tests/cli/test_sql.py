@@ -68,6 +68,7 @@ def test_the_terminal_says_when_it_cuts_and_out_has_it_all(project, tmp_path):
         ("selec 1", "syntax error"),
         ("select 'a'::int", "Conversion"),
         ("", "only reads"),
+        ("create view v as select 1", "only reads"),
         ("delete from results", "only reads"),
         ("select * from read_csv('labels.csv')", "no access to files"),
         ("select * from 'labels.csv'", "no access to files"),

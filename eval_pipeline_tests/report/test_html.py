@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from eval_pipeline.report import html_failures
+from eval_pipeline.report import html
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&"
 TRACING = 'from eval_pipeline import trace\ntrace.tool_call("search", {"q": text}, "hit for " + text)\n'
@@ -36,7 +36,7 @@ class Page(HTMLParser):
     @property
     def packed(self):
         packs = re.findall(r'<script type="application/gzip">(.*?)</script>', self.source)
-        return [html for pack in packs for _, html in json.loads(gzip.decompress(base64.b64decode(pack)))]
+        return [entry for pack in packs for _, entry in json.loads(gzip.decompress(base64.b64decode(pack)))]
 
 
 def page_of(project, *arguments):
@@ -163,11 +163,11 @@ def test_texts_are_cut_before_any_failure_is_left_out(project, monkeypatch):
     project.agent("import random\nreturn random.Random(text).randbytes(1500).hex()")
     project.run()
     assert "cut in the middle" not in page_of(project)["failures"]
-    monkeypatch.setattr(html_failures, "PACKED_BYTES", 200_000)
+    monkeypatch.setattr(html, "MOST_BYTES", 450_000)
     page = page_of(project)
     assert len(page.packed) == 250 and "cut in the middle" in page["failures"]
-    assert len("".join(re.findall('gzip">(.*?)<', page.source))) <= 200_000
-    monkeypatch.setattr(html_failures, "PACKED_BYTES", 100)
+    assert len(page.source.encode()) <= 450_000
+    monkeypatch.setattr(html, "MOST_BYTES", 100)
     assert "Only the first 50 fit" in page_of(project)["failures"]
 
 
