@@ -17,6 +17,7 @@ from eval_pipeline.report.terminal import print_report
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.suite.load import load_suites
 from eval_pipeline.workflow.dry_run import forecast
+from eval_pipeline.workflow.following import suites_to_grade
 from eval_pipeline.workflow.options import RunOptions
 
 
@@ -60,7 +61,8 @@ def command(
         if options.variant(suite, variant)[1].type == "stub" and gate:
             raise BadInput("A stub's run enters no gate. Leave out --gate, or run a real variant.")
     if dry_run:
-        _show_forecasts([forecast(suite, variant, options, probe) for suite in loaded], as_json)
+        days = [day for suite in loaded for day in suites_to_grade(suite, options)]
+        _show_forecasts([forecast(day, variant, options, probe) for day in days], as_json)
         return
 
     from eval_pipeline.defs.launch import launch

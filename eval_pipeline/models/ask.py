@@ -9,7 +9,7 @@ from pydantic import Field
 
 from eval_pipeline.models.client import PROVIDERS, ModelClient, open_client, request_bound
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.models.provider import Ask, Endpoint, Json
+from eval_pipeline.models.provider import Ask, BaseUrl, Endpoint, Json, VariableName
 from eval_pipeline.models.purse import Purse
 from eval_pipeline.models.responses import json_in
 from eval_pipeline.records.result import Stop, Usage
@@ -23,9 +23,9 @@ class ModelChoice(Settings):
     """Its name at the provider."""
     provider: Literal["anthropic", "openai"] = "anthropic"
     """The API that it speaks. `openai` is for any compatible server."""
-    base_url: str | None = Field(default=None, pattern=r"^https?://")
+    base_url: BaseUrl | None = None
     """The server. The default is `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
-    api_key_env: str | None = None
+    api_key_env: VariableName | None = None
     """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
     max_tokens: int = Field(default=500, gt=0)
     """The longest reply."""

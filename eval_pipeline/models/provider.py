@@ -2,11 +2,36 @@
 
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
 
 from eval_pipeline.models.responses import Response, ToolCall
 
 Json = dict[str, Any]
+
+
+def _checked_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("this is no server's address. Write it like http://localhost:8000/v1")
+    if parts.password or parts.query:
+        raise ValueError(
+            "a password or a query here would be stored with the run. "
+            "Put this address in ANTHROPIC_BASE_URL or OPENAI_BASE_URL instead"
+        )
+    return url
+
+
+def _checked_variable(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("this is the name of an environment variable, such as MY_API_KEY, and not the key")
+    return name
+
+
+BaseUrl = Annotated[str, AfterValidator(_checked_url)]
+VariableName = Annotated[str, AfterValidator(_checked_variable)]
 
 
 @dataclass(frozen=True)

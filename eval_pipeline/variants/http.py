@@ -32,7 +32,7 @@ class HttpVariant(ExternalVariant):
     """Sends each case to a deployed service, as JSON. `${NAME}` reads an environment variable."""
 
     type: Literal["http"]
-    url: str = Field(pattern=r"^(https?://|\$\{)")
+    url: str
     """The endpoint. An input in it, as in `/search?q={{ text }}`, is percent-encoded."""
     method: Literal["POST", "PUT", "GET"] = "POST"
     """GET sends no body, and puts the inputs in the query unless `url` names them."""
@@ -54,6 +54,10 @@ class HttpVariant(ExternalVariant):
         names = [*inputs, *self._added_names()]
         templates = [("url", self.url), *(("body", text) for text in _texts(self.body))]
         found += [(key, problem) for key, text in templates for problem in template_problems(text, names)]
+        if not self.url.startswith(("http://", "https://", "${")):
+            found.append(
+                ("url", "it must start with http:// or https://, or with a variable such as ${URL}.")
+            )
         if self.method == "GET" and self.body is not None:
             found.append(("body", "a GET has no body. Remove it, or use method: POST."))
         used = {name for _, text in templates for name in names_in(text)}

@@ -1,9 +1,13 @@
 """The `openai` variant."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
+from eval_pipeline.models.provider import Ask
 from eval_pipeline.variants.prompted import PromptedVariant
 
 
@@ -11,9 +15,15 @@ class OpenAIVariant(PromptedVariant):
     """Asks a model behind OpenAI's chat completions API, as served by OpenAI, vLLM, Ollama or llama.cpp."""
 
     type: Literal["openai"]
+    temperature: float | None = Field(default=None, ge=0)
+    """By default the server's own."""
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
         if find_spec("openai") is None:
             found.append(("type", "OpenAI's SDK is not installed. Run: pip install 'eval-pipeline[openai]'"))
         return found
+
+    def _ask(self, folder: Path) -> Ask:
+        sampling = {} if self.temperature is None else {"temperature": self.temperature}
+        return replace(super()._ask(folder), params=self.params | sampling)

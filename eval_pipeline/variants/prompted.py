@@ -11,7 +11,7 @@ from pydantic import Field
 
 from eval_pipeline.models.client import PROVIDERS, open_client, request_bound
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.models.provider import Ask, Endpoint, Json
+from eval_pipeline.models.provider import Ask, BaseUrl, Endpoint, Json, VariableName
 from eval_pipeline.models.responses import json_in
 from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.problems import suggest
@@ -61,10 +61,10 @@ class PromptedVariant(Variant):
     repeat_guard: bool = False
     """Refuses the third identical tool call in a row, tells the model why, and records an event."""
     params: dict[str, Any] = Field(default_factory=dict)
-    """Further fields of the request, sent as they are, such as `thinking` or `temperature`."""
-    base_url: str | None = Field(default=None, pattern=r"^https?://")
+    """Further fields of the request, sent as they are, such as `thinking` or `seed`."""
+    base_url: BaseUrl | None = None
     """The server. The default is `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Za-z_]\w*$")
+    api_key_env: VariableName | None = None
     """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
 
     outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {"api_key_env"}

@@ -3,6 +3,7 @@
 import random
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from eval_pipeline.store.results import attempts
 from eval_pipeline.store.runs import list_runs
 from eval_pipeline_tests.model_server import KEY, Say
 from eval_pipeline_tests.paid_projects import MODEL, at_length, billed, times_answered, use_claude
-from eval_pipeline_tests.projects import wait_until
+from eval_pipeline_tests.projects import Project, wait_until
 
 METERED = """
 import anthropic
@@ -250,3 +251,20 @@ def test_keys_reach_no_stored_file_and_no_output(project, model_server, tmp_path
     kept = b"".join(path.read_bytes() for path in home().rglob("*") if path.is_file())
     for secret in (KEY, token, password):
         assert secret not in shown and secret.encode() not in kept
+
+
+def test_the_scam_checkers_claude_variant_uses_its_tools(model_server):
+    def script(request):
+        if not request.tool_results:
+            tools = request.body["tools"]
+            return Say(
+                tools=[(t["name"], dict.fromkeys(t["input_schema"]["required"], "parcel")) for t in tools]
+            )
+        return {"verdict": "scam", "matched_pattern": "other", "red_flags": [], "advice": "Delete it."}
+
+    model_server.script = script
+    example = Project(Path(__file__).parents[2] / "data" / "scam_checker")
+    view = example.analyse("claude", limit=1).view
+    [result] = [row.result for row in view.rows]
+    assert (result.tools, result.output["verdict"]) == (["lookup_scam_pattern", "extract_links"], "scam")
+    assert not any(step.error for step in view.traces([result.id])[result.id])

@@ -215,3 +215,21 @@ def test_a_request_that_times_out_is_retried_and_counts_as_spent(model_server, f
 def test_a_mistake_in_the_settings_is_found_before_any_call(folder, keys, key, words):
     [(found_key, message)] = claude(**keys).problems(folder, ["text"])
     assert found_key == key and words in message
+
+
+def test_a_temperature_of_zero_is_sent(model_server, folder):
+    answer(gpt(temperature=0), folder)
+    assert model_server.requests[0].body["temperature"] == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"base_url": "localhost:8000"}, "no server's address"),
+        ({"base_url": "http://ann:pw@localhost/v1"}, "would be stored"),
+        ({"api_key_env": "sk-abc"}, "not the key"),
+    ],
+)
+def test_an_address_or_a_key_in_the_wrong_place_is_refused(keys, words):
+    with pytest.raises(ValueError, match=words):
+        gpt(**keys)
