@@ -1,33 +1,11 @@
 """Two runs side by side."""
 
-from dataclasses import dataclass
-
-from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.review.cases import trace_of
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.workflow.browsing import entry_at, place_of
-from eval_pipeline.workflow.comparing import CompareOptions, compare
-from eval_pipeline.workflow.desk import Review
-from eval_pipeline.workflow.lineup import baseline_for
+from eval_pipeline.workflow.side_by_side import Sides, side_by_side
 
 _MOST_LISTED = 50
-
-
-@dataclass(frozen=True)
-class _Sides:
-    a: Review
-    b: Review
-    comparison: Comparison
-
-    @property
-    def changed(self) -> dict[str, list[str]]:
-        c = self.comparison
-        return {
-            "Broken": c.broken,
-            "Fixed": c.fixed,
-            "Fails more often": c.worsened,
-            "Fails less often": c.improved,
-        }
 
 
 def comparison_page(visit: Visit) -> Page:
@@ -41,8 +19,9 @@ def comparison_page(visit: Visit) -> Page:
         for title, ids in sides.changed.items()
         if ids
     }
-    modes = [(name, mode.change) for name, mode in sides.comparison.modes.items()]
-    return Page("compare", {"comparison": sides.comparison, "listed": listed, "mode_changes": modes})
+    comparison = sides.with_todays_modes
+    modes = [(name, mode.change) for name, mode in comparison.modes.items()]
+    return Page("compare", {"comparison": comparison, "listed": listed, "mode_changes": modes})
 
 
 def pair_page(visit: Visit) -> Page | str:
@@ -62,16 +41,5 @@ def pair_page(visit: Visit) -> Page | str:
     return Page("pair", facts)
 
 
-def _sides(visit: Visit) -> _Sides | None:
-    """The open run against the run `a`, by default its baseline, or else any other."""
-    desk, review = visit.desk, visit.review
-    b = review.view.run
-    others = (run for run in desk.runs() if run.id != b.id and not run.stub)
-    a = desk.run_named(visit["a"]) if visit["a"] else baseline_for(desk.file, b) or next(others, None)
-    if a is None:
-        return None
-
-    before, after, options = desk.regraded(a), desk.regraded(b), CompareOptions(visit["target"] or None)
-    return desk.kept(
-        "comparison", (before, after, options), lambda: _Sides(before, after, compare(before, after, options))
-    )
+def _sides(visit: Visit) -> Sides | None:
+    return side_by_side(visit.desk, visit.review.view.run, visit["a"] or None, visit["target"] or None)

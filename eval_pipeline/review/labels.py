@@ -2,10 +2,12 @@
 
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.result import Step, StepKind
 from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.review.visit import Done, Page, Visit
 from eval_pipeline.workflow import label_fixes
 from eval_pipeline.workflow.audit import audit_queue, audits, judges_of, record_audit
+from eval_pipeline.workflow.browsing import marked_steps
 from eval_pipeline.workflow.relabelling import Relabelling, label_choices, label_columns
 
 _MOST_SUSPECTS = 100
@@ -14,9 +16,7 @@ _MOST_CHOICES = 200
 
 def labels_page(visit: Visit) -> Page:
     desk, standing = visit.desk, visit.review.decisions.standing
-    suite, runs = desk.suite, label_fixes.witnesses(desk.runs())
-    state = (suite, [desk.stored_state(run) for run in runs])
-    suspects = desk.kept("suspects", state, lambda: label_fixes.suspect_labels(suite, runs))
+    suite, (runs, suspects) = desk.suite, label_fixes.suspects_at(desk)
     cases = {case.id: case for case in suite.cases}
     relabellings = [_relabelling(visit, column) for column in label_columns(suite, only_classes=True)]
     facts = {
@@ -76,7 +76,13 @@ def audit_page(visit: Visit) -> Page:
     queue = audit_queue(review, visit["check"] or None)
     left = [item for item in queue if item.passed is None]
     if left and not visit["results"]:
-        return Page("audit", {"item": left[0], "left": len(left), "size": len(queue)})
+        trace = left[0].material.get("trace")
+        # An imported trace ends with the source's own scores.
+        steps = [
+            Step.from_json(s) for s in trace or () if (s["kind"], s["name"]) != (StepKind.EVENT, "score")
+        ]
+        facts = {"item": left[0], "steps": marked_steps(steps) if trace else None}
+        return Page("audit", facts | {"left": len(left), "size": len(queue)})
     lines = {audit_title(name, audit): audit_lines(audit) for name, audit in audits(review).items()}
     return Page("audited", {"lines": lines, "left": len(left), "judges": judges_of(review)})
 

@@ -50,7 +50,7 @@ def standing(
     first = np.bincount(priorities[:, :-1].argmax(axis=1), minlength=len(harms)) / len(priorities)
     # To be settled, the leader must also beat a mode that nobody has named yet.
     settled = np.mean(priorities.argmax(axis=1) == first.argmax()) >= SETTLED_AT
-    return Standing(first.tolist(), bool(settled), _good_turing(confirmed))
+    return Standing(first.tolist(), bool(settled), good_turing(confirmed))
 
 
 def review_order(
@@ -132,7 +132,7 @@ def _with_unnamed(harms: Sequence[float]) -> Floats:
     return np.array([*harms, np.median(harms)], dtype=float)
 
 
-def _good_turing(confirmed: Sequence[Sequence[int]]) -> float | None:
+def good_turing(confirmed: Sequence[Sequence[int]]) -> float | None:
     """The share of decided cases that showed a mode which no other case shows."""
     decided = [set(case) for case in confirmed if case]
     seen = Counter(mode for case in decided for mode in case)

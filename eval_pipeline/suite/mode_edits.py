@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAMLError
+from ruamel.yaml.error import YAMLError
 
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.store.annotations import editing

@@ -29,8 +29,11 @@ def cluster_drafts(failures: Sequence[Noted], taken: Collection[str] = ()) -> li
         centre = table[inside].mean(axis=0)
         order = sorted(inside, key=lambda index: (not shown[index][1], -float(table[index] @ centre)))
         members = [shown[index] for index in order]
-        lift = centre - (table[groups != group].mean(axis=0) if len(inside) < len(shown) else 0)
-        words = [lexicon.spellings[terms[column]] for column in np.argsort(-lift)[:60] if lift[column] > 0]
+        within = (table[inside] > 0).mean(axis=0)
+        outside = (table[groups != group] > 0).mean(axis=0) if len(inside) < len(shown) else 0
+        lift = (within - outside) * (within * len(inside) >= min(2, len(inside)))
+        best = np.lexsort((-centre, -lift))[:200]
+        words = [lexicon.spellings[terms[column]] for column in best if lift[column] > 0]
         name, about = _describe(members, words)
         name = next(n for n in (name, *(f"{name} {i}" for i in range(2, 10**4))) if fold(n) not in names)
         names.add(fold(name))
@@ -72,9 +75,9 @@ def _describe(members: Sequence[Noted], words: Sequence[str]) -> tuple[str, str]
     types = Counter(failure.type for failure, _ in members)
     commonest = types.most_common(1)[0][0]
     told = " ".join([*types, *(f"{c} {r}" for f, _ in members for c, r in f.reasons.items())]).casefold()
-    own = [word for word in words if " " not in word and len(word) > 2 and word not in told][:4]
+    own = [word for word in words if " " not in word and len(word) > 3 and word not in told][:4]
     about = f"Shows as {' or '.join(name for name, _ in types.most_common(2))}"
-    about += f", in cases that mention {', '.join(own)}." if own else "."
+    about += f", often with the words {', '.join(own)}." if own else "."
     if note := members[0][1]:
         return _headline(note), f"{excerpt(note, 240).rstrip('.')}. {about}"
     return (f"{commonest} ({', '.join(own[:2])})" if own else commonest), about

@@ -67,16 +67,17 @@ class Draft:
 
 
 def spread(failures: Sequence[Noted], most: int) -> list[Noted]:
-    """A stable sample: those with notes, then the others, taking each type of failure in turn."""
+    """A stable sample: those with notes, then one of each other case, taking each type of failure in turn."""
+    noted = {failure.case_id for failure, note in failures if note}
+    distinct = {(f.case_id, note): (f, note) for f, note in failures[::-1] if note or f.case_id not in noted}
+    shuffled = sorted(distinct.values(), key=lambda one: digest([one[0].case_id, one[0].repeat]))
     turns: Counter[str] = Counter()
 
-    def place(noted: Noted) -> tuple[bool, int]:
-        turns[noted[0].type] += 1
-        return not noted[1], turns[noted[0].type]
+    def place(one: Noted) -> tuple[bool, int]:
+        turns[one[0].type] += 1
+        return not one[1], turns[one[0].type]
 
-    return sorted(sorted(failures, key=lambda noted: digest([noted[0].case_id, noted[0].repeat])), key=place)[
-        :most
-    ]
+    return sorted(shuffled, key=place)[:most]
 
 
 class DraftQuestion:

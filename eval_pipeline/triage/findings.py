@@ -77,15 +77,13 @@ def confirm(
     proposed = {(proposal.case_id, proposal.repeat): proposal for proposal in proposals}
     tied = {name: mode.check for name, mode in modes.items() if mode.check}
     findings, nothing = [], Decision()
-    for row, grades in zip(rows, graded, strict=True):
-        key = (row.case.id, row.repeat)
-        counted = [
-            name
-            for name, check in tied.items()
-            if (g := grades.grades.get(check)) and g.outcome is Outcome.FAILED
-        ]
+    for index, grades in enumerate(graded):
+        key, counted = (grades.case_id, grades.repeat), []
+        for name, check in tied.items():
+            if (grade := grades.grades.get(check)) and grade.outcome is Outcome.FAILED:
+                counted.append(name)
         if key in types or counted:
-            said = decision_on(row, decisions) or nothing
+            said = decision_on(rows[index], decisions) or nothing
             notes = [annotation.note for annotation in said.notes if annotation.note]
             findings.append(
                 Finding(

@@ -110,7 +110,8 @@ class Rows:
 def rarity(texts: Sequence[Words], size: int) -> Floats:
     """For each term, how much it tells these texts apart."""
     having = np.bincount(np.concatenate([terms for terms, _ in texts]), minlength=size)
-    return np.sqrt(np.log((1 + len(texts)) / having.clip(1)))
+    weights: Floats = np.sqrt(np.log((1 + len(texts)) / having.clip(1)))
+    return weights
 
 
 def _texts(value: Any) -> Iterator[str]:

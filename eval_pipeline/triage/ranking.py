@@ -50,10 +50,17 @@ class Ranking:
     settled: bool = False
     new_mode: float | None = None
     """The chance that the next failure shows a mode not seen yet."""
+    decided: int = 0
+    """Cases to which a person gave a mode, on which `new_mode` rests."""
 
     @property
     def provisional(self) -> bool:
         return self.undecided > 0
+
+    @property
+    def new_mode_rate(self) -> Estimate:
+        """`new_mode`, with an interval."""
+        return wilson(round((self.new_mode or 0) * self.decided), self.decided)
 
 
 def rank(findings: Sequence[Finding], modes: Mapping[str, Mode], n_cases: int) -> Ranking:
@@ -88,7 +95,13 @@ def rank(findings: Sequence[Finding], modes: Mapping[str, Mode], n_cases: int) -
     chances = dict(zip(names, standing.first, strict=True))
     settled = standing.settled and max(names, key=chances.__getitem__) == rows[0].mode
     rows = [replace(row, chance_first=chances.get(row.mode)) for row in rows]
-    return replace(ranking, rows=rows, settled=settled, new_mode=standing.new_mode)
+    # A check finds only its own mode, so what it counted says nothing of those that nobody has named.
+    given: dict[str, list[int]] = defaultdict(list)
+    for finding in findings:
+        if finding.decided and not finding.label_wrong:
+            given[finding.case_id] += [names.index(mode) for mode in finding.decided if mode in chances]
+    new_mode = ranks.good_turing(list(given.values()))
+    return replace(ranking, rows=rows, settled=settled, new_mode=new_mode, decided=len(given))
 
 
 def review_queue(

@@ -1,7 +1,8 @@
 """The steps from results to the report. Assets, verbs and pages all take them from here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from eval_pipeline.grading.engine import Bench, grade_rows
 from eval_pipeline.grading.gates import Gate, GateResult
@@ -38,6 +39,8 @@ class Analysis:
     def __init__(self, view: RunView, terms: Terms | None = None) -> None:
         self.view, self.terms = view, terms
         self.suite, self.settings = view.suite, view.suite.settings
+        self.derived: dict[Hashable, Any] = {}
+        """For other steps to keep what follows from the rows and grades alone."""
 
     @classmethod
     def of_run(cls, suite: SuiteFile, run: str | None = None) -> "Analysis":

@@ -91,26 +91,36 @@ def judge_named(analysis: Analysis, name: str | None) -> str:
     return name
 
 
+class _Verdicts:
+    """One judge's verdicts in a run, with what it read, and the verdicts that the labels hold."""
+
+    def __init__(self, analysis: Analysis, name: str, check: Audited) -> None:
+        self.judged: list[Judged] = []
+        self.items: dict[str, Item] = {}
+        self.labelled: dict[str, bool] = {}
+        items = items_for(name, check, analysis.view.rows, analysis.bench)
+        for item, graded in zip(items, analysis.grades, strict=True):
+            grade = graded.grades[name]
+            if isinstance(item, Item) and (grade.facts or {}).get("judged"):
+                key = digest([check.criterion, item.case.id, plain(check.material(item))])
+                self.judged.append(Judged(item.case.id, graded.repeat, key, grade.outcome is Outcome.PASSED))
+                self.items[key] = item
+                if (verdict := read_verdict(item.values.get("person"))) is not None:
+                    self.labelled[key] = verdict
+        self.order = in_audit_order(self.judged)
+
+
 class _Docket:
     """One judge's verdicts in a run, beside people's."""
 
     def __init__(self, analysis: Analysis, name: str) -> None:
         self.name, self.check = name, judges_of(analysis)[name]
-        self.judged: list[Judged] = []
-        self.items: dict[str, Item] = {}
-        self.people: dict[str, bool] = {}
+        if (_Verdicts, name) not in analysis.derived:
+            analysis.derived[_Verdicts, name] = _Verdicts(analysis, name, self.check)
+        verdicts: _Verdicts = analysis.derived[_Verdicts, name]
+        self.judged, self.items, self.order = verdicts.judged, verdicts.items, verdicts.order
+        self.people, identity = dict(verdicts.labelled), self.check.identity
         self.earlier: dict[str, Pair] = {}
-
-        items = items_for(name, self.check, analysis.view.rows, analysis.bench)
-        for item, graded in zip(items, analysis.grades, strict=True):
-            grade = graded.grades[name]
-            if isinstance(item, Item) and (grade.facts or {}).get("judged"):
-                key = digest([self.check.criterion, item.case.id, plain(self.check.material(item))])
-                self.judged.append(Judged(item.case.id, graded.repeat, key, grade.outcome is Outcome.PASSED))
-                self.items[key] = item
-                if (verdict := read_verdict(item.values.get("person"))) is not None:
-                    self.people[key] = verdict
-        self.order = in_audit_order(self.judged)
 
         for annotation in analysis.decisions.standing:
             said = annotation.details or {}
@@ -120,7 +130,7 @@ class _Docket:
                 and isinstance(said.get("passed"), bool)
             ):
                 self.people[key := str(said.get("seen"))] = said["passed"]
-                if said.get("judge") == self.check.identity:
+                if said.get("judge") == identity:
                     self.earlier[key] = Pair(said["passed"], bool(said.get("judge_passed")))
 
     def assess(self) -> Audit:

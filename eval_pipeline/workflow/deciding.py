@@ -26,7 +26,7 @@ class Seen:
 
     @classmethod
     def of(cls, row: Row, run: str) -> "Seen":
-        return cls(row.case.id, row.case.input_hash, row.answered and row.answered.output_hash, run)
+        return cls(row.case.id, row.case.input_hash, row.answered.output_hash if row.answered else None, run)
 
     def annotation(self, author: str, **said: Any) -> Annotation:
         return Annotation(author, **asdict(self), **said)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.records.run import Run
 from eval_pipeline.running.questions import Ask
 from eval_pipeline.store import annotations, schema
@@ -29,7 +30,7 @@ from eval_pipeline.workflow.drafting import Drafted
 from eval_pipeline.workflow.view import RunView, Scope
 
 T = TypeVar("T")
-_MOST_KEPT = 24
+_MOST_KEPT = 40
 
 
 class Review(Analysis):
@@ -37,11 +38,17 @@ class Review(Analysis):
 
     def __init__(self, view: RunView) -> None:
         super().__init__(view)
+        self.origin = self
+        """The same object until a result, a label or a check changes."""
         self._model_said: dict[str, dict[int, Proposal | None]] = {}
 
     @cached_property
     def catalogue(self) -> Catalogue:
         return Catalogue(self.view.rows, self.grades, self.failures, self.suite)
+
+    @cached_property
+    def scorecard(self) -> Scorecard:
+        return super().scorecard if self.origin is self else self.origin.scorecard
 
     @cached_property
     def findings(self) -> dict[int, Finding]:
@@ -59,9 +66,9 @@ class Review(Analysis):
         """With these modes, and the annotations as they are now."""
         suite = replace(self.suite, settings=self.settings.model_copy(update={"modes": modes}))
         review = Review(replace(self.view, suite=suite))
-        for step in ("grades", "failures", "answered_cases", "lexicon", "catalogue"):
+        for step in ("grades", "failures", "answered_cases", "lexicon", "catalogue", "derived"):
             setattr(review, step, getattr(self, step))
-        review._model_said = self._model_said
+        review.origin, review._model_said = self.origin, self._model_said
         return review
 
     def model_proposer(self, modes: Mapping[str, Mode], examples: Sequence[Example], ask: Ask) -> Proposer:
@@ -122,7 +129,17 @@ class Desk:
 
     def regraded(self, run: Run) -> Review:
         """On today's labels and checks, as `compare` is."""
-        suite = self.suite
+        suite, stored = self.suite, self.review(run.name)
+
+        def graded_alike() -> bool:
+            then, now = (
+                (_without_modes(s), s.pins, [(c.id, c.input_hash, c.row) for c in s.cases])
+                for s in (stored.suite, suite)
+            )
+            return then == now
+
+        if self.kept(("alike", run.id), (stored.origin, suite), graded_alike):
+            return stored
         return self._current(run, "regraded", suite, partial(RunView.on, open_store(), suite))
 
     def _current(self, run: Run, kind: str, basis: Any, view: Callable[[Scope], RunView]) -> Review:

@@ -19,6 +19,7 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.choosing import latest, record_labels
+from eval_pipeline.workflow.desk import Desk
 from eval_pipeline.workflow.relabelling import label_columns
 from eval_pipeline.workflow.view import RunView, Scope
 
@@ -65,6 +66,13 @@ def suspect_labels(suite: Suite, runs: Sequence[Run]) -> list[Suspect]:
                 if len(names) > 1 and len(answers) == 1 and None not in answers:
                     suspects.append(Suspect(case, name, facts[0]["expected"], facts[0]["got"], names))
     return suspects
+
+
+def suspects_at(desk: Desk) -> tuple[list[Run], list[Suspect]]:
+    """The witnesses, and the labels that they make suspect."""
+    suite, runs = desk.suite, witnesses(desk.runs())
+    state = (suite, [desk.stored_state(run) for run in runs])
+    return runs, desk.kept("suspects", state, lambda: suspect_labels(suite, runs))
 
 
 def case_named(suite: Suite, case_id: str) -> Case:

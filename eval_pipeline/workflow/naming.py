@@ -66,8 +66,9 @@ def edit_mode(folder: Path, name: str, was: Mapping[str, str], now: Mapping[str,
             for key in changed.keys() & today.keys():
                 if today[key].split() not in (was.get(key, "").split(), changed[key].split()):
                     raise BadInput(f'Somebody has just made its {key} "{today[key]}". Reload the page.')
-                readers = {"harm": read_harm, "about": str, "check": lambda text: text or None}
-                edits.change(name, **{key: readers[key](changed[key])})
+                text = changed[key]
+                value = read_harm(text) if key == "harm" else text if key == "about" else text or None
+                edits.change(name, **{key: value})
             new = edits.rename(name, changed["name"]) if "name" in changed else name
         if new != name:
             append_annotations(folder, Annotation(author, Act.RENAME, details={"from": name, "to": new}))

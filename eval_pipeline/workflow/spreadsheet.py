@@ -90,7 +90,8 @@ def import_sheet(review: Review, path: Path, author: str, name: str | None = Non
             f"it needs a column `case`, and one of: {', '.join(_DECIDED)}, notes. Export one to start from."
         )
         raise BadInput(Problem(message, table.name, 1))
-    problems, saved = [], []
+    problems: list[Problem] = []
+    saved: list[Annotation] = []
     with editing(review.suite.folder):
         reader = _Reader(review, author)
         for row, line in zip(table.rows, table.lines, strict=True):

@@ -29,7 +29,7 @@ MODES = {
     "plans flagged": "meet home later tonight tomorrow",
 }
 PAGES = ["/", "/cases", "/cases?show=all&page=60", "/cases?show=all&q=free+call", "/case?id=5000", "/group"]
-PAGES += ["/modes", "/labels", "/relabel", "/compare", "/pair?id=5000"]
+PAGES += ["/modes", "/labels", "/relabel", "/audit", "/compare", "/pair?id=5000"]
 
 
 def messages(file):
@@ -47,7 +47,10 @@ def build(folder, rows, failing):
     project.configure(
         cases={"file": "labels.csv", "input": ["text"], "slices": ["label"]},
         variants={name: {"type": "recorded", "file": f"{name}.jsonl"} for name in ("before", "after")},
-        checks={"verdict": {"type": "label", "expected": "label"}},
+        checks={
+            "verdict": {"type": "label", "expected": "label"},
+            "judge": {"type": "recorded_judge", "verdict": "output = 'ham'", "advisory": True},
+        },
         modes={name: {"harm": 1 + n % 3, "about": about} for n, (name, about) in enumerate(MODES.items())},
     )
     project.labels([(n, text, label) for n, (label, text) in enumerate(rows, 1)])

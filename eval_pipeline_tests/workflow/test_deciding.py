@@ -108,6 +108,7 @@ def test_a_mode_tied_to_a_check_is_counted_and_its_disputes_are_shown(project):
     answers = {1: {"output": "a parcel"}, 13: {"output": "ham   "}, 14: {"output": "ham   "}}
     desk = inbox(project, SETTINGS + checks + MODES + "  wordy: {harm: 1, check: short}\n", answers)
     assert ("wordy", 3, 0) in counts(desk)
+    assert desk.review().ranking.new_mode is None
     assert not {13, 14} & set(ids(desk, show="undecided"))
     give(desk, 1, PARCEL)
     give(desk, 2, "wordy")
@@ -137,3 +138,13 @@ def test_two_tabs_that_reword_one_note_both_keep_their_text(desk):
     save_note(desk.folder, case, "ann", "last", "other", 1, decision.id)
     assert notes(desk, 1) == ["first, left", "first, right", "last"]
     assert entry(desk, 1).decision.modes == [PARCEL]
+
+
+def test_the_top_settles_only_once_decisions_back_a_clear_leader(desk, project):
+    project.edit("suite.yaml", "harm: 3", "harm: 9")
+    assert not desk.review().ranking.settled
+    for case_id in range(1, 13):
+        give(desk, case_id, PRIZE if case_id == 6 else PARCEL)
+    ranking = desk.review().ranking
+    assert (ranking.settled, ranking.provisional, ranking.new_mode) == (True, False, 1 / 12)
+    assert (ranking.rows[0].rate.low, ranking.rows[0].rate.high) == pytest.approx((0.1749, 0.4578), abs=1e-4)
