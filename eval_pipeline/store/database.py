@@ -15,6 +15,7 @@ from eval_pipeline.records.faults import StoreFault
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.store.home import home
 from eval_pipeline.store.schema import FORMAT
+from eval_pipeline.store.shifts import connection_name, this_process
 
 _open: dict[tuple[int, str], "Store"] = {}
 
@@ -53,7 +54,9 @@ class Store:
             if self._sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(suite.encode()))))
+                connection.execute(
+                    sa.select(sa.func.pg_advisory_xact_lock(zlib.crc32(suite.encode(errors="replace"))))
+                )
             yield connection
 
     @contextmanager
@@ -101,7 +104,7 @@ def _engine(url: str | sa.URL) -> sa.Engine:
         if parsed.drivername in ("postgres", "postgresql"):
             parsed = parsed.set(drivername="postgresql+psycopg2")
         if parsed.get_backend_name() == "postgresql":
-            return sa.create_engine(parsed, pool_pre_ping=True)
+            return _postgres(parsed)
     except ImportError:
         raise BadInput("EVAL_PIPELINE_DB needs the `postgres` extra of eval-pipeline. Install it.") from None
     except (ArgumentError, ValueError):
@@ -117,5 +120,23 @@ def _engine(url: str | sa.URL) -> sa.Engine:
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         # In WAL mode a commit then survives any kill of the process, without waiting for the disk.
         connection.execute("PRAGMA synchronous = NORMAL")
+
+    return engine
+
+
+def _postgres(url: sa.URL) -> sa.Engine:
+    # Each end gives up on the other after 25 s without an answer. By default a machine that lost its power
+    # would keep its claims, and perhaps the suite's lock, for two hours.
+    probes = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+    arguments = {"connect_timeout": 30, "client_encoding": "utf8", **probes}
+    arguments = {key: value for key, value in arguments.items() if key not in url.query}
+    arguments["application_name"] = connection_name(this_process())
+    engine = sa.create_engine(url, pool_pre_ping=True, connect_args=arguments)
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        settings = "".join(f"SET tcp_{name} = {value}; " for name, value in probes.items())
+        with connection, connection.cursor() as cursor:
+            cursor.execute(f"{settings}SET tcp_user_timeout = 25000")
 
     return engine

@@ -34,7 +34,7 @@ def save_run(connection: sa.Connection, run: Run) -> None:
 def save_snapshot(connection: sa.Connection, suite: str, value: Any) -> str:
     """Stores a JSON value once for each suite, and returns its id."""
     text = json.dumps(value, separators=(",", ":")).encode()
-    snapshot_id = hashlib.sha256(suite.encode() + b"\0" + text).hexdigest()[:24]
+    snapshot_id = hashlib.sha256(suite.encode(errors="surrogatepass") + b"\0" + text).hexdigest()[:24]
     if not connection.scalar(sa.select(schema.snapshots.c.id).where(schema.snapshots.c.id == snapshot_id)):
         connection.execute(schema.snapshots.insert(), {"id": snapshot_id, "body": zlib.compress(text, 1)})
     return snapshot_id

@@ -9,6 +9,7 @@ import os
 import socket
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,21 +17,28 @@ import psutil
 import sqlalchemy as sa
 
 from eval_pipeline.records.run import Halt, Purpose, Spending, Stopped
+from eval_pipeline.records.values import digest
 from eval_pipeline.store.schema import shifts
 
 SILENT_SECONDS = 30
-"""A shift on another machine that has not written for this long is dead."""
+"""A shift on another machine is dead if it has not written for this long, and is no longer connected."""
 
 _UPDATE = shifts.update().where(shifts.c.id == sa.bindparam("shift"))
 _NEIGHBOURS = sa.select(shifts).where(
     shifts.c.id != sa.bindparam("shift"),
     (shifts.c.run == sa.bindparam("run")) | ((shifts.c.suite == sa.bindparam("suite")) & shifts.c.open),
 )
+_CONNECTED = sa.text("SELECT application_name FROM pg_stat_activity WHERE datname = current_database()")
 
 
 def this_process() -> str:
     """Names this process for good: a later one may get its pid, but not its start time too."""
     return json.dumps([_machine(), os.getpid(), psutil.Process().create_time() - psutil.boot_time()])
+
+
+def connection_name(process: str) -> str:
+    """What the process calls its connections to PostgreSQL."""
+    return f"eval-pipeline {digest(json.loads(process)[:2])}"
 
 
 @dataclass(slots=True)
@@ -50,6 +58,12 @@ class Shift:
     held: float = 0.0
     spent: Spending = field(default_factory=Spending)
     stopped: Stopped | None = None
+    connected: bool = False
+    """It is silent, but PostgreSQL still has its connection: it may only be waiting for its turn to write."""
+
+    @property
+    def silent(self) -> bool:
+        return self.open and time.time() - self.beat >= SILENT_SECONDS
 
     @property
     def alive(self) -> bool:
@@ -57,7 +71,7 @@ class Shift:
             return False
         machine, pid, since_boot = json.loads(self.process)
         if machine != _machine():
-            return time.time() - self.beat < SILENT_SECONDS
+            return self.connected or not self.silent
         try:
             process = psutil.Process(pid)
             same = abs(process.create_time() - psutil.boot_time() - since_boot) < 2
@@ -88,13 +102,13 @@ def save_shift(connection: sa.Connection, shift: Shift) -> None:
 def neighbours(connection: sa.Connection, shift: Shift) -> list[Shift]:
     """The run's other shifts, and the suite's other open ones."""
     rows = connection.execute(_NEIGHBOURS, {"shift": shift.id, "run": shift.run, "suite": shift.suite})
-    return [_shift(row) for row in rows]
+    return _shifts(connection, rows.all())
 
 
 def shifts_of(connection: sa.Connection, run: str) -> list[Shift]:
     """Oldest first."""
     rows = connection.execute(sa.select(shifts).where(shifts.c.run == run).order_by(shifts.c.started))
-    return [_shift(row) for row in rows]
+    return _shifts(connection, rows.all())
 
 
 def _machine() -> str:
@@ -113,6 +127,16 @@ def _changing(shift: Shift) -> dict[str, Any]:
         "open": shift.open,
         "state": json.dumps(state | {"spent": shift.spent.to_json()}),
     }
+
+
+def _shifts(connection: sa.Connection, rows: Sequence[sa.Row[Any]]) -> list[Shift]:
+    found = [_shift(row) for row in rows]
+    silent = [shift for shift in found if shift.silent]
+    if silent and connection.dialect.name == "postgresql":
+        names = set(connection.scalars(_CONNECTED))
+        for shift in silent:
+            shift.connected = connection_name(shift.process) in names
+    return found
 
 
 def _shift(row: sa.Row[Any]) -> Shift:
