@@ -1,0 +1,85 @@
+"""Times whole commands, and sets up what they run against."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from eval_pipeline_tests.model_server import KEY
+from eval_pipeline_tests.projects import COMMAND, Project
+
+CONCURRENCY = 64
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    cpu: float
+    """Of the process and its children."""
+    megabytes: float
+    """The peak of its largest process."""
+    output: str
+
+
+def timed(command, folder, env=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    own = {
+        name: value for name, value in os.environ.items() if not name.startswith(("EVAL_PIPELINE", "DAGSTER"))
+    }
+    with (folder / "stderr.log").open("w+") as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            command, cwd=folder, env=own | (env or {}), stdout=subprocess.PIPE, stderr=errors, text=True
+        )
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, 3):
+            errors.seek(0)
+            raise SystemExit(f"{command} failed:\n{errors.read()[-3000:]}")
+    unit = 1e6 if sys.platform == "darwin" else 1e3
+    return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / unit, output)
+
+
+@contextmanager
+def model_server(*flags):
+    """A loopback model server in a process of its own. Yields the environment that points at it."""
+    command = [sys.executable, "-m", "eval_pipeline_tests.model_server", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield {"ANTHROPIC_BASE_URL": server.stdout.readline().strip(), "ANTHROPIC_API_KEY": KEY}
+        finally:
+            server.terminate()
+
+
+def write_suite(folder, cases):
+    """One model call a case, of which a tenth fail their check."""
+    project = Project(folder)
+    project.configure(
+        cases={"file": "labels.csv", "input": ["text"]},
+        variants={
+            "haiku": {
+                "type": "anthropic",
+                "model": "claude-haiku-4-5",
+                "prompt": "{{ text }}",
+                "max_tokens": 50,
+            }
+        },
+        checks={"said": {"type": "label", "expected": "label"}},
+        modes={"too agreeable": {"harm": 1, "about": "It said ok where the label is no."}},
+        # Buckets at every size, so that two sizes differ only in their cases.
+        run={"concurrency": CONCURRENCY, "max_cost": 1000, "partitions": 32},
+    )
+    project.labels([(n, f"message {n}", "ok" if n % 10 else "no") for n in range(cases)])
+    return project
+
+
+def run_ours(folder, cases, env):
+    """A whole `run` of a new suite. Its store and Dagster instance exist, as on any day but the first."""
+    home = {"EVAL_PIPELINE_HOME": str(folder.parent / "home")}
+    timing = timed([*COMMAND, "run", write_suite(folder, cases).folder, "--json"], folder, env | home)
+    return timing, json.loads(timing.output)["cases"]["ok"]
