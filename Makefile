@@ -1,7 +1,8 @@
 BIN := .venv/bin
+FLOORS := .venv/floors
 EXAMPLE := data/scam_checker
 
-.PHONY: demo ui review install install-dev test test-slow lint bench constraints
+.PHONY: demo ui review install install-dev test test-slow test-floors lint bench constraints
 
 demo: install
 	$(BIN)/eval-pipeline run $(EXAMPLE)
@@ -20,6 +21,13 @@ test: install-dev
 
 test-slow: install-dev
 	$(BIN)/pytest -m slow
+
+# The oldest release that pyproject.toml allows of each library that it names.
+test-floors: install-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --compile-bytecode --resolution lowest-direct \
+		-e ".[test,openai,postgres,celery]"
+	$(FLOORS)/bin/python -m pytest -n auto
 
 lint: install-dev
 	$(BIN)/ruff check .
@@ -54,5 +62,5 @@ $(BIN)/python:
 	touch $@ .venv/installed
 
 constraints:
-	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate --no-header \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate --no-header \
 		--no-emit-package eval-pipeline pyproject.toml --output-file constraints.txt
