@@ -50,9 +50,10 @@ class Channel:
         return replies.get()
 
     def _listen(self) -> None:
-        for line in self._reader:
-            message = json.loads(line)
-            (self._replies[message.pop("asker")] if "asker" in message else self.orders).put(message)
+        with contextlib.suppress(OSError, ValueError):
+            for line in self._reader:
+                message = json.loads(line)
+                (self._replies[message.pop("asker")] if "asker" in message else self.orders).put(message)
         # The runner is gone, and nobody would store what a call in flight goes on to buy.
         if sys.platform != "win32":
             os.killpg(0, signal.SIGKILL)
@@ -67,12 +68,14 @@ class Worker:
         self._loop: Any = None
 
     def load(self, order: dict[str, Any]) -> dict[str, Any]:
+        from eval_pipeline.variants.nursery import shareable
         from eval_pipeline.variants.signature import describe
 
         sys.path[:0] = order["roots"]
         for reference, (where, name) in order["functions"].items():
             self._functions[reference] = reduce(getattr, name.split("."), self._module(where))  # type: ignore[assignment]
-        return {"described": {reference: describe(f) for reference, f in self._functions.items()}}
+        described = {reference: describe(function) for reference, function in self._functions.items()}
+        return {"described": described, "libraries": shareable()}
 
     def call(self, order: dict[str, Any]) -> dict[str, Any]:
         from eval_pipeline.records import recording
@@ -158,9 +161,15 @@ def _fault(error: BaseException) -> dict[str, Any]:
 
 
 def main() -> None:
-    channel = Channel()
     # By path, so that `eval_pipeline` is there without any of our dependencies shadowing the user's.
     _import_file(Path(__file__).parents[1] / "__init__.py", "eval_pipeline")
+    if libraries := sys.argv[1:]:
+        from eval_pipeline.variants.nursery import fork_workers
+
+        del sys.argv[1:]
+        fork_workers(libraries)
+    channel = Channel()
+    channel.send({"op": "started", "pid": os.getpid()})
     worker = Worker(channel)
     while (order := channel.orders.get())["op"] != "exit":
         try:

@@ -116,3 +116,27 @@ def test_a_column_can_name_an_input_file(project, kind, body):
     project.write("in/a.txt", "second")
     assert only_result(project)[0].output == "second"
     assert project.said[0].startswith("Continuing run mine-1")
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_each_worker_imports_the_user_s_code_itself_and_its_crash_is_explained(project, concurrency):
+    project.cases(16)
+    project.write(
+        "agent.py",
+        """
+        import os, random, signal, time
+        import pydantic
+
+        IMPORTED_BY = os.getpid()
+
+        def answer(text):
+            time.sleep(0.05)
+            if int(text.split()[1]) % 2:
+                os.kill(os.getpid(), signal.SIGTERM)
+            return [IMPORTED_BY == os.getpid(), random.random()]
+    """,
+    )
+    rows = project.analyse(concurrency=concurrency).view.rows
+    assert {row.result.error for row in rows[::2]} == {"the worker process died (signal 15)"}
+    assert {row.result.output[0] for row in rows[1::2]} == {True}
+    assert len({row.result.output[1] for row in rows[1::2]}) == 8

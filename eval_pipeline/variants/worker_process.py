@@ -1,0 +1,176 @@
+"""The runner's end of one worker process."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from eval_pipeline.records.faults import CallError
+
+Serve = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
+"""Answers what the user's code asks of the runner in the middle of a call."""
+
+# Not `python worker.py`: that would put our modules' names (http, openai) first on the user's import path.
+_BOOT = (
+    "import sys; sys.path = list(filter(None, sys.path)); __file__ = sys.argv.pop(1); "
+    "exec(compile(__import__('pathlib').Path(__file__).read_bytes(), __file__, 'exec'))"
+)
+_LINE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    python: str
+    workdir: Path
+    env: Mapping[str, str]
+
+    async def start(
+        self, stdin: int, stdout: int, arguments: Sequence[str] = ()
+    ) -> asyncio.subprocess.Process:
+        try:
+            return await asyncio.create_subprocess_exec(
+                *(self.python, "-c", _BOOT, str(Path(__file__).with_name("worker.py")), *arguments),
+                stdin=stdin,
+                stdout=stdout,
+                cwd=self.workdir,
+                env={**os.environ, **self.env},
+                limit=_LINE_BYTES,
+                # Ctrl-C must reach the runner alone, which then waits for the calls in flight.
+                start_new_session=sys.platform != "win32",
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        except OSError as error:
+            raise CallError(f"cannot start {self.python}: {error.strerror}") from None
+
+
+class WorkerProcess:
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        child: asyncio.subprocess.Process | None = None,
+    ) -> None:
+        self._reader, self._writer, self._child = reader, writer, child
+        self._pid = child.pid if child else None
+
+    @classmethod
+    async def spawn(cls, interpreter: Interpreter) -> "WorkerProcess":
+        child = await interpreter.start(subprocess.PIPE, subprocess.PIPE)
+        assert child.stdout and child.stdin
+        return cls(child.stdout, child.stdin, child)
+
+    @property
+    def alive(self) -> bool:
+        return (
+            self._child.returncode is None
+            if self._child
+            else bool(self._pid and psutil.pid_exists(self._pid))
+        )
+
+    async def order(self, message: dict[str, Any], timeout: float, serve: Serve | None) -> dict[str, Any]:
+        """The worker's reply. The clock stands still while the worker waits for `serve`."""
+        self._send(message)
+        serving: set[asyncio.Task[None]] = set()
+        clock = asyncio.get_running_loop().time
+        left = timeout
+
+        async def reply(question: dict[str, Any]) -> None:
+            answer = await serve(question) if serve else {"hold": None}
+            self._send({**answer, "asker": question["asker"]})
+
+        def served(task: asyncio.Task[None]) -> None:
+            serving.discard(task)
+            if not serving:
+                with contextlib.suppress(RuntimeError):
+                    limit.reschedule(clock() + left)
+
+        try:
+            async with asyncio.timeout(timeout) as limit:
+                while (heard := await self._hear())["op"] != "done":
+                    if (deadline := limit.when()) is not None:
+                        left = deadline - clock()
+                        limit.reschedule(None)
+                    serving.add(task := asyncio.create_task(reply(heard)))
+                    task.add_done_callback(served)
+                return heard
+        except TimeoutError:
+            raise CallError(f"timed out after {timeout:g} s") from None
+        finally:
+            for task in list(serving):
+                task.cancel()
+
+    def kill(self) -> None:
+        """Ends the worker, and whatever it started."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if self._pid and sys.platform != "win32":
+                os.killpg(self._pid, signal.SIGKILL)
+            elif self._child:
+                self._child.kill()
+
+    async def close(self) -> None:
+        """Lets the user's exit handlers run, briefly."""
+        if self.alive:
+            self._send({"op": "exit"})
+            with contextlib.suppress(TimeoutError, OSError):
+                await asyncio.wait_for(self._reader.read(), 2)
+        self.kill()
+        self._writer.close()
+        if self._child:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._child.wait(), 2)
+
+    def _send(self, message: dict[str, Any]) -> None:
+        self._writer.write(json.dumps(message).encode() + b"\n")
+
+    async def _hear(self) -> dict[str, Any]:
+        try:
+            heard: dict[str, Any] = json.loads(await self._reader.readline())
+        except (ValueError, OSError):
+            heard = {"op": "died", "code": await self._child.wait() if self._child else None}
+        if heard["op"] == "started":
+            self._pid = self._pid or heard["pid"]
+            return await self._hear()
+        if heard["op"] == "died":
+            code = heard["code"]
+            how = "" if code is None else f" (signal {-code})" if code < 0 else f" (exit code {code})"
+            raise CallError(f"the worker process died{how}")
+        return heard
+
+
+class Nursery:
+    """Forks workers from one process that has imported the slow libraries, which is safe on Linux alone."""
+
+    def __init__(self, requests: socket.socket, process: asyncio.subprocess.Process) -> None:
+        self._requests, self._process = requests, process
+
+    @classmethod
+    async def start(cls, interpreter: Interpreter, libraries: Sequence[str]) -> "Nursery":
+        ours, theirs = socket.socketpair()
+        with theirs:
+            return cls(ours, await interpreter.start(theirs.fileno(), subprocess.DEVNULL, libraries))
+
+    @property
+    def alive(self) -> bool:
+        return self._process.returncode is None
+
+    async def fork(self) -> WorkerProcess:
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.suppress(BrokenPipeError):
+            socket.send_fds(self._requests, [b"+"], [theirs.fileno()])
+        return WorkerProcess(*await asyncio.open_connection(sock=ours, limit=_LINE_BYTES))
+
+    async def close(self) -> None:
+        self._requests.close()
+        with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
+        await self._process.wait()
