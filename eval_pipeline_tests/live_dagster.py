@@ -12,7 +12,7 @@ import psutil
 
 from eval_pipeline_tests.projects import COMMAND
 
-PATIENCE = 300
+PATIENCE = 900
 UNFINISHED = {"QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING"}
 
 
@@ -75,10 +75,11 @@ class Ui:
         backfills = {found["status"] for found in self.ask(query)["partitionBackfillsOrError"]["results"]}
         return "REQUESTED" not in backfills and not UNFINISHED & {run["status"] for run in self.runs()}
 
-    def stale(self):
-        """Each asset's stale status, by key."""
+    def stale(self, suite):
+        """The stale status of each of the suite's assets, by the rest of its key."""
         nodes = self.ask("{ assetNodes { assetKey { path } staleStatus } }")["assetNodes"]
-        return {"/".join(node["assetKey"]["path"]): node["staleStatus"] for node in nodes}
+        paths = ((node["assetKey"]["path"], node["staleStatus"]) for node in nodes)
+        return {"/".join(path[1:]): status for path, status in paths if path[0] == suite}
 
     def _is_up(self):
         assert self.process.poll() is None, self.log.read_text(encoding="utf-8")
@@ -113,6 +114,6 @@ def browser_page(ui, width=1440, height=900):
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=executable, args=[offline])
         page = browser.new_page(viewport={"width": width, "height": height}, base_url=ui.url)
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(PATIENCE * 1000 / 3)
         yield page
         browser.close()

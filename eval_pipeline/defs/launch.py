@@ -10,6 +10,7 @@ import dagster as dg
 
 from eval_pipeline.defs.build import variant_definitions
 from eval_pipeline.defs.dagster_runs import fail_dead_runs, sign
+from eval_pipeline.defs.event_writes import unhurried_checkpoints
 from eval_pipeline.defs.instance import open_instance
 from eval_pipeline.defs.names import Names, naming_problems
 from eval_pipeline.defs.partitions import buckets, layout, range_tags, sync_partitions
@@ -18,6 +19,7 @@ from eval_pipeline.defs.statuses import QUIET, Board, reconcile
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.home import home
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.calling import plan_start
@@ -52,7 +54,7 @@ def _launch(suite: Suite, variant: str | None, options: RunOptions, listener: Li
     names, whole = Names(suite, plan.variant_name), len(plan.selected) == len(suite.cases)
     session = Session(suite.folder, listener, launched=True)
     session.suite = suite
-    with warnings.catch_warnings(), open_instance() as instance:
+    with warnings.catch_warnings(), unhurried_checkpoints(home() / "dagster"), open_instance() as instance:
         warnings.simplefilter("ignore", dg.BetaWarning)
         fail_dead_runs(instance)
         keys = sync_partitions(instance, suite)

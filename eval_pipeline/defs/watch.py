@@ -15,6 +15,7 @@ from eval_pipeline.defs.nightly import send_alerts
 from eval_pipeline.defs.partitions import sync_partitions
 from eval_pipeline.defs.stage_files import annotations_version, source_of
 from eval_pipeline.defs.statuses import Board, reconcile, shown
+from eval_pipeline.defs.workers import fail_lost_runs
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.annotations import read_annotations
@@ -48,6 +49,7 @@ def watch_sensor(
         fail_dead_runs(instance)
         cursor["alerted"] = send_alerts(instance, names, entry, cursor.get("alerted", []), context.log)
         try:
+            fail_lost_runs(instance)
             _show_problems(instance, names, refused or entry.problems, cursor)
             if every:
                 requests = _follow(instance, every, entry, cursor)

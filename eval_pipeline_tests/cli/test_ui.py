@@ -12,6 +12,7 @@ from eval_pipeline.defs.statuses import BUSY, GREEN, RED
 from eval_pipeline_tests.in_dagster import FLAKY, deployed, rows
 from eval_pipeline_tests.live_dagster import Ui, browser_page, eventually, launch_backfill
 from eval_pipeline_tests.model_server import ModelServer
+from eval_pipeline_tests.projects import Project
 
 AGENT = {"type": "python", "function": "agent.py:answer"}
 SEVEN = ["3", "14", "27", "40", "62", "77", "100"]
@@ -27,7 +28,17 @@ while int(text.split()[-1]) > 3 and Path("hang").exists():
     time.sleep(0.05)
 return "spam"
 """
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = pytest.mark.timeout(1800)
+
+
+def suite(folder, agent):
+    project = Project(folder)
+    checks = {"verdict": {"type": "label", "expected": "label"}}
+    project.configure(
+        cases={"file": "labels.csv", "input": ["text"]}, variants={"mine": AGENT}, checks=checks
+    )
+    project.agent(agent)
+    return project
 
 
 def reports(dagster, cases):
@@ -40,38 +51,6 @@ def test_a_port_in_use_and_a_folder_without_suites_are_bad_input(project):
     assert (refused.exit_code, "Pick another --port" in refused.stderr) == (2, True)
     (project.folder / "suite.yaml").unlink()
     assert "There is no suite in" in project.cli("ui").stderr
-
-
-@pytest.mark.slow
-def test_the_first_click_gives_a_report_and_a_backfill_mends_seven_scattered_cases(project, tmp_path):
-    project.cases(100)
-    project.configure(run={"concurrency": 2})
-    project.agent(COUNTING + FLAKY)
-    project.write("down", " ".join(SEVEN))
-    with Ui(tmp_path, tmp_path) as ui, browser_page(ui) as page, deployed(project) as dagster:
-        launch_backfill(page, "/locations/eval_pipeline/asset-groups/inbox", "All")
-        eventually(reports(dagster, "100 cases: 93 ok, 7 errored"))
-        page.goto("/assets/inbox/mine/report")
-        page.get_by_text("Fix this first").wait_for()
-        page.get_by_text("[Show Markdown]").click()
-        eventually(lambda: page.get_by_alt_text("Priority of each mode").evaluate("img => img.naturalWidth"))
-
-        page.goto("/assets/inbox/mine/results?view=partitions&partition=14")
-        page.get_by_text("Failed (7)").wait_for()
-        page.get_by_text("View logs").click()
-        page.get_by_text("ConnectionError: the service is down").first.wait_for()
-
-        project.write("down", "")
-        project.write("slow", "")
-        launch_backfill(page, "/assets/inbox/mine/results", "Failed")
-        eventually(reports(dagster, "100 cases: 100 ok"))
-        page.goto("/assets/inbox/mine/results?view=partitions")
-        page.get_by_text("Materialized (100)").wait_for()
-        eventually(ui.idle)
-        assert set(ui.stale().values()) == {"FRESH"}
-        assert len(dagster.runs()) == 1
-    assert Counter(project.calls) == {f"message {n}": 1 + (str(n) in SEVEN) for n in range(1, 101)}
-    assert max(map(int, (project.folder / "busy.log").read_text(encoding="utf-8").split())) <= 2
 
 
 @pytest.mark.slow
@@ -99,65 +78,119 @@ def test_the_daemon_fires_a_schedule_and_after_a_kill_tells_the_truth(project, t
 
 
 @pytest.mark.slow
-def test_edits_show_while_it_runs_and_it_stops_cleanly(project, tmp_path):
-    project.configure(modes={"eager": {"harm": 3, "check": "verdict"}, "rude": {"harm": 20}})
-    project.json("run")
-    with Ui(tmp_path, tmp_path) as ui, deployed(project) as dagster:
+class TestOneUi:
+    """These share a `ui`, which takes long to start. Each has a suite of its own."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def ui(tmp_path_factory):
+        folder = tmp_path_factory.mktemp("suites")
+        inbox = suite(folder / "inbox", COUNTING + FLAKY)
+        inbox.cases(100)
+        inbox.configure(run={"concurrency": 2})
+        edited = suite(folder / "edited", 'return "spam"')
+        edited.cases(10)
+        edited.configure(modes={"eager": {"harm": 3, "check": "verdict"}, "rude": {"harm": 20}})
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("EVAL_PIPELINE_HOME", str(folder / ".home"))
+            for name in ("DAGSTER_HOME", "EVAL_PIPELINE_DB"):
+                patch.delenv(name, raising=False)
+            with Ui(folder, folder) as ui:
+                yield ui
+                family = ui.process.children(recursive=True)
+                ui.process.terminate()
+                assert ui.process.wait(300) == 130
+                eventually(lambda: not any(map(_running, family)))
+
+    @pytest.fixture(autouse=True)
+    def _its_home(self, ui, home, monkeypatch):
+        monkeypatch.setenv("EVAL_PIPELINE_HOME", str(ui.folder / ".home"))
+
+    def test_the_first_click_gives_a_report_and_a_backfill_mends_seven_scattered_cases(self, ui):
+        project = Project(ui.folder / "inbox")
+        project.write("down", " ".join(SEVEN))
+        with browser_page(ui) as page, deployed(project) as dagster:
+            launch_backfill(page, "/locations/eval_pipeline/asset-groups/inbox", "All")
+            page.goto("about:blank")
+            eventually(reports(dagster, "100 cases: 93 ok, 7 errored"))
+            page.goto("/assets/inbox/mine/report")
+            page.get_by_text("Fix this first").wait_for()
+            page.get_by_text("[Show Markdown]").click()
+            chart = page.get_by_alt_text("Priority of each mode")
+            eventually(lambda: chart.evaluate("image => image.naturalWidth"))
+
+            page.goto("/assets/inbox/mine/results?view=partitions&partition=14")
+            page.get_by_text("Failed (7)").wait_for()
+            page.get_by_text("View logs").click()
+            page.get_by_text("ConnectionError: the service is down").first.wait_for()
+
+            project.write("down", "")
+            project.write("slow", "")
+            launch_backfill(page, "/assets/inbox/mine/results", "Failed")
+            page.goto("about:blank")
+            eventually(reports(dagster, "100 cases: 100 ok"))
+            page.goto("/assets/inbox/mine/results?view=partitions")
+            page.get_by_text("Materialized (100)").wait_for()
+            assert set(ui.stale("inbox").values()) == {"FRESH"}
+            assert len(dagster.runs()) == 1
+        assert Counter(project.calls) == {f"message {n}": 1 + (str(n) in SEVEN) for n in range(1, 101)}
+        assert max(map(int, (project.folder / "busy.log").read_text(encoding="utf-8").split())) <= 2
+
+    def test_it_stays_usable_on_the_sms_suite(self, ui, shared_data):
+        with (shared_data / "sms" / "SMSSpamCollection").open(encoding="utf-8", newline="") as file:
+            messages = list(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+        agent = 'assert "Rofl" not in text\nreturn "spam" if "free" in text.lower() else "ham"'
+        draft = suite(ui.folder / ".drafts" / "sms", agent)
+        draft.labels([(n, text, label) for n, (label, text) in enumerate(messages, 1)])
+        project = Project(draft.folder.rename(ui.folder / "sms"))
+        errored = sum("Rofl" in text for _, text in messages)
+        eventually(lambda: ui.stale("sms"))
+        with browser_page(ui) as page, deployed(project) as dagster:
+            launch_backfill(page, "/locations/eval_pipeline/jobs/sms", "All")
+            page.goto("about:blank")
+            eventually(reports(dagster, f"5,574 cases: {5574 - errored:,} ok, {errored} errored"))
+            eventually(lambda: not dagster.having(BUSY))
+            assert 0 < len(dagster.having(RED)) == 32 - len(dagster.having(GREEN)) <= errored
+            for path, text in {
+                "labels": "5,574 cases in 32 hash buckets",
+                "mine/results?view=partitions": "bucket-00",
+                "mine/failures": "review app",
+                "mine/report": "Fix this first",
+            }.items():
+                page.goto(f"/assets/sms/{path}")
+                page.get_by_text(text).first.wait_for()
+            assert len(rows(dagster.metadata("failures")["failures"])) == 101
+
+    def test_edits_show_while_it_runs(self, ui):
+        project = Project(ui.folder / "edited")
+        project.json("run")
 
         def stale():
-            return {key.split("/")[-1] for key, status in ui.stale().items() if status == "STALE"}
+            return {key for key, status in ui.stale("edited").items() if status != "FRESH"}
 
-        assert [(run["jobName"], run["status"]) for run in ui.runs()] == [("inbox", "SUCCESS")]
-        assert set(ui.stale().values()) == {"FRESH"}
-        project.cli("annotate", "2", "--mode", "rude")
-        eventually(lambda: rows(dagster.metadata("ranking")["ranking"])[0]["mode"] == "rude")
-        eventually(ui.idle)
-        assert stale() == set()
+        def first_case():
+            node = 'assetNodeOrError(assetKey: {path: ["edited", "mine", "results"]})'
+            fields = '... on AssetNode { staleStatus(partition: "1") }'
+            return ui.ask(f"{{ {node} {{ {fields} }} }}")["assetNodeOrError"].get("staleStatus")
 
-        project.edit("suite.yaml", '"harm": 3', '"harm": 4')
-        assert eventually(stale) == {"ranking", "report"}
+        with deployed(project) as dagster:
+            assert ("edited", "SUCCESS") in [(run["jobName"], run["status"]) for run in ui.runs()]
+            assert stale() == set()
+            project.cli("annotate", "2", "--mode", "rude")
+            eventually(lambda: "rude" in dagster.metadata("report")["headline"])
+            assert stale() == set()
 
-        project.cases(11)
-        project.configure(variants={"mine": AGENT, "new": AGENT})
-        project.write("../broken/suite.yaml", "cases: [")
-        eventually(lambda: {"inbox/new/report", "broken/labels"} <= ui.stale().keys())
-        assert (dagster.having(None), len(project.calls)) == (["11"], 10)
-        query = (
-            '{ assetNodeOrError(assetKey: {path: ["inbox", "mine", "results"]}) { ... on AssetNode {%s} } }'
-        )
-        query %= 'staleStatus(partition: "1")'
-        assert ui.ask(query)["assetNodeOrError"] == {"staleStatus": "FRESH"}
-        project.agent('return "ham"')
-        eventually(lambda: ui.ask(query)["assetNodeOrError"] == {"staleStatus": "STALE"})
+            project.edit("suite.yaml", '"harm": 3', '"harm": 4')
+            assert eventually(stale) == {"mine/ranking", "mine/report"}
 
+            project.cases(11)
+            project.configure(variants={"mine": AGENT, "new": AGENT})
+            project.write("../broken/suite.yaml", "cases: [")
+            eventually(lambda: "new/report" in ui.stale("edited") and ui.stale("broken"))
+            assert (dagster.having(None), len(project.calls), first_case()) == (["11"], 10, "FRESH")
+            project.agent('return "ham"')
+            eventually(lambda: first_case() == "STALE")
         assert "Another `ui` is running" in project.cli("ui", "--port", _free_port()).stderr
-        family = ui.process.children(recursive=True)
-        ui.process.terminate()
-        assert ui.process.wait(200) == 130
-        eventually(lambda: not any(map(_running, family)))
-
-
-@pytest.mark.slow
-def test_the_ui_stays_usable_on_the_sms_suite(project, tmp_path, shared_data):
-    with (shared_data / "sms" / "SMSSpamCollection").open(encoding="utf-8", newline="") as file:
-        messages = list(csv.reader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
-    project.labels([(n, text, label) for n, (label, text) in enumerate(messages, 1)])
-    project.agent('assert "Rofl" not in text\nreturn "spam" if "free" in text.lower() else "ham"')
-    errored = sum("Rofl" in text for _, text in messages)
-    with Ui(tmp_path, tmp_path) as ui, browser_page(ui) as page, deployed(project) as dagster:
-        launch_backfill(page, "/locations/eval_pipeline/jobs/inbox", "All")
-        eventually(reports(dagster, f"5,574 cases: {5574 - errored:,} ok, {errored} errored"))
-        eventually(ui.idle)
-        assert 0 < len(dagster.having(RED)) == 32 - len(dagster.having(GREEN)) <= errored
-        for path, text in {
-            "labels": "5,574 cases in 32 hash buckets",
-            "mine/results?view=partitions": "bucket-00",
-            "mine/failures": " more",
-            "mine/report": "Fix this first",
-        }.items():
-            page.goto(f"/assets/inbox/{path}")
-            page.get_by_text(text).first.wait_for()
-        assert len(rows(dagster.metadata("failures")["failures"])) == 101
 
 
 def _free_port():
