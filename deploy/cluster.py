@@ -54,7 +54,8 @@ class Cluster:
             "EVAL_PIPELINE_DB": self.database("eval_pipeline"),
             "EVAL_PIPELINE_DAGSTER_URL": f"http://127.0.0.1:{self._port('ui')}",
             "DAGSTER_HOME": str(self.folder / "dagster"),
-            "DAGSTER_POSTGRES_URL": self.database("dagster"),
+            # SQLAlchemy's default driver is not the one that dagster-postgres installs.
+            "DAGSTER_POSTGRES_URL": self.database("dagster").replace("://", "+psycopg2://"),
             "CELERY_BROKER_URL": f"{redis}/0",
             "CELERY_RESULT_BACKEND": f"{redis}/1",
         }

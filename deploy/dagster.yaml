@@ -1,6 +1,7 @@
 # The instance of every process in a cluster: the UI, the daemon, the workers and `run --workers`.
 storage:
   postgres:
+    # postgresql+psycopg2://user:password@host/name
     postgres_url: {env: DAGSTER_POSTGRES_URL}
 
 # Each Dagster run is one Celery task, and executes its steps in the worker that takes it.

@@ -29,6 +29,7 @@ from eval_pipeline.workflow.options import RunOptions
 @click.option("--limit", type=int, help="Only a stable sample of this many cases.")
 @click.option("--repeats", type=int, help="Run each case this often, topping the run up.")
 @click.option("--concurrency", type=int, help="Calls in flight at once.")
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Spread the calls over N workers.")
 @click.option("--name", help="Continue the run of this name, or start one.")
 @click.option("--fresh", is_flag=True, help="Start a new run even if nothing has changed.")
 @click.option("--redo", is_flag=True, help="Call the selected cases again.")
@@ -47,6 +48,7 @@ def command(
     variant: str | None,
     dry_run: bool,
     probe: bool,
+    workers: int | None,
     gate: bool,
     as_json: bool,
     **flags: Any,
@@ -70,7 +72,12 @@ def command(
     reports = []
     for suite in loaded:
         with closing(TerminalListener()) as listener, stopping_at_a_full_disk():
-            reports.append(launch(suite, variant, options, listener))
+            if workers:
+                from eval_pipeline.defs.spread import spread
+
+                reports.append(spread(suite, variant, options, listener, workers))
+            else:
+                reports.append(launch(suite, variant, options, listener))
             for note in suite.notes:
                 listener.say(note)
         if not as_json:
