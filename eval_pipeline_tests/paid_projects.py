@@ -1,7 +1,10 @@
 """Suites that call the loopback model server, and what that server billed."""
 
+import multiprocessing
+import os
 from collections import Counter
 
+from eval_pipeline.cli import main
 from eval_pipeline_tests.model_server import Say
 
 MODEL = "claude-haiku-4-5"
@@ -18,6 +21,21 @@ def use_claude(project, cases, **keys):
     project.write("tools.py", TOOLS)
     variant = {"type": "anthropic", "model": MODEL, "prompt": "{{ text }}", "max_tokens": 200, **keys}
     project.configure(variants={"claude": variant}, checks={"verdict": VERDICT}, run={"partitions": 2})
+
+
+def start_warm(project, *arguments):
+    """The real `run` in a process of its own, forked from one that has paid for the slow imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["anthropic", "pandera.pandas", "eval_pipeline.defs.launch", __name__])
+    process = context.Process(target=_run, args=(dict(os.environ), [str(project.folder), *arguments]))
+    process.start()
+    return process
+
+
+def _run(environment, arguments):
+    os.environ.clear()
+    os.environ.update(environment)
+    main(["run", *arguments])
 
 
 def at_length(request, text="spam", **more):

@@ -12,7 +12,7 @@ from eval_pipeline.store.home import home
 from eval_pipeline.store.results import attempts
 from eval_pipeline.store.runs import list_runs
 from eval_pipeline_tests.model_server import KEY, Say
-from eval_pipeline_tests.paid_projects import MODEL, at_length, billed, times_answered, use_claude
+from eval_pipeline_tests.paid_projects import MODEL, at_length, billed, start_warm, times_answered, use_claude
 from eval_pipeline_tests.projects import Project, wait_until
 
 METERED = """
@@ -143,15 +143,19 @@ def test_with_a_fifth_refused_all_500_finish_and_none_is_answered_twice(project,
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.skipif(sys.platform == "win32", reason="forks")
 def test_over_20_kills_no_stored_result_is_lost_or_bought_again(project, model_server):
     chance, stored = random.Random(0), set()
     model_server.script = lambda request: Say("spam", delay=chance.uniform(0.02, 0.1))
     use_claude(project, 700)
     for _ in range(20):
         before = len(model_server.requests)
-        process, enough = project.start("run"), before + chance.randint(1, 20)
+        process, enough = start_warm(project), before + chance.randint(1, 20)
         wait_until(lambda enough=enough: len(model_server.requests) >= enough)
-        kill(process)
+        process.kill()
+        process.join()
+        assert process.exitcode == -9
         assert stored.isdisjoint(request.prompt for request in model_server.requests[before:])
         assert stored <= (stored := stored_prompts(project))
     report = project.json("run", "--concurrency", 32)
