@@ -1,7 +1,7 @@
 """Grades results: the rules that hold for every kind of check."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -55,7 +55,7 @@ def items_for(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> Ite
 def _grade_with(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> list[Grade]:
     items = items_for(name, check, rows, bench)
     if not isinstance(check, CostlyCheck):
-        return [check.grade(item) if isinstance(item, Item) else item for item in items]
+        return _shared(check.grade(item) if isinstance(item, Item) else item for item in items)
     questions: dict[str, Any] = {}
     keyed: list[Grade | str] = []
     for item in items:
@@ -73,6 +73,12 @@ def _grade_with(name: str, check: Check, rows: Sequence[Row], bench: Bench) -> l
         return Grade(**{**reply.value, "outcome": Outcome(reply.value["outcome"])})
 
     return [verdict(entry) if isinstance(entry, str) else entry for entry in keyed]
+
+
+def _shared(grades: Iterable[Grade]) -> list[Grade]:
+    """Most of a large run's grades are equal to another, and are kept once."""
+    seen: dict[tuple[str, ...], Grade] = {}
+    return [seen.setdefault((g.outcome, g.reason, g.kind, repr(g.facts)), g) for g in grades]
 
 
 def _answerer(check: CostlyCheck) -> Answerer:

@@ -12,6 +12,7 @@ from eval_pipeline.records.result import Answer
 from eval_pipeline.variants.sources import import_roots, split_reference
 from eval_pipeline.variants.worker_process import Interpreter, Nursery, Serve, WorkerProcess
 
+_CORES = os.cpu_count() or 1
 _START_SECONDS = 300
 _WORTH_A_NURSERY = 3
 
@@ -99,7 +100,7 @@ class WorkerPool:
     def _grow(self) -> None:
         # Starting is CPU-bound, so more starts at once than cores would only delay each of them.
         unserved = self._waiting - self._idle.qsize()
-        room = min(self._size - len(self._workers), unserved, os.cpu_count() or 1)
+        room = min(self._size - len(self._workers), unserved, _CORES)
         while len(self._starting) < room:
             self._starting.add(task := asyncio.create_task(self._add()))
             task.add_done_callback(self._added)

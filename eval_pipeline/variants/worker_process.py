@@ -171,6 +171,8 @@ class Nursery:
 
     async def close(self) -> None:
         self._requests.close()
-        with contextlib.suppress(ProcessLookupError):
-            self._process.kill()
+        # Not `kill()`, which polls the process, and so races with asyncio to reap it.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if self.alive:
+                psutil.Process(self._process.pid).kill()
         await self._process.wait()
