@@ -44,6 +44,7 @@ def test_compare_does_not_write_over_the_labels(project):
     assert result.exit_code == 2 and "one of the suite's own files" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_plain_report_loads_no_other_renderer(project):
     project.run()
     command = [sys.executable, "-X", "importtime", "-m", "eval_pipeline", "report", project.folder]

@@ -167,6 +167,7 @@ def test_an_unreadable_annotation_stops_pruning(project):
     assert len(names(project)) == 2
 
 
+@pytest.mark.slow
 def test_verdicts_outlive_the_run_that_bought_them(project, model_server):
     model_server.script = lambda request: Say(value={"reason": "Fine.", "verdict": "pass"})
     project.configure(checks={"polite": {"type": "judge", "model": "claude-haiku-4-5", "rubric": "Polite."}})

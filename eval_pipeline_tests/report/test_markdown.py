@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -45,6 +46,7 @@ def test_the_report_has_the_ranking_gates_and_a_before_and_after_table(project):
     assert "| 2 | message 2 | verdict: ham taken for spam | got spam, expected ham |" in lines
 
 
+@pytest.mark.slow
 def test_a_report_of_many_classes_fits_in_a_pull_requests_comment(project):
     project.labels([(i, f"message {i} " + "long " * 500, f"class {i % 77}") for i in range(154)])
     project.run(name="before")
