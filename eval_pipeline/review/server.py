@@ -70,6 +70,7 @@ def _prepare(desk: Desk, run: str | None) -> None:
             side_by_side(desk, review.view.run)
     # Each full collection would otherwise walk the whole run, in the middle of some page.
     gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -74,7 +74,7 @@ class Similarity:
                 f.repeat,
                 self._names[mode],
                 BY_SIMILARITY,
-                f"similarity {score:.2f}, mostly from: {', '.join(filter(None, words))}",
+                f"a match of {score:.2f}, mostly on: {', '.join(filter(None, words))}",
             )
             if score >= WEAKEST_MATCH
             else unclassified(f)

@@ -1,9 +1,15 @@
 import base64
+import json
 import re
 import socket
 
 import pytest
 
+from eval_pipeline.suite.load import load_suite
+from eval_pipeline.workflow.desk import Desk
+from eval_pipeline.workflow.following import grade_days
+from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline_tests.projects import Heard, Project
 from eval_pipeline_tests.reviewing import (
     MODES,
     SETTINGS,
@@ -16,6 +22,7 @@ from eval_pipeline_tests.reviewing import (
     seen,
     served,
 )
+from eval_pipeline_tests.traces import chat
 
 NASTY = '<script>alert(1)</script><answer x="\'">&amp;</textarea>'
 TOKEN = "a-token-for-this-test"
@@ -174,6 +181,21 @@ def test_the_blind_pages_hold_no_label_and_no_verdict(project):
         assert re.search(r"The judge polite is audited.*kappa 1 ", site.get("/audit").text)
         blind = site.get("/relabel").body.decode()
         assert (blind.count("spam"), blind.count("ham"), "topic" in blind) == (2, 2, False)
+
+
+def test_a_production_failure_becomes_a_regression_case(tmp_path):
+    live = Project(tmp_path / "live")
+    live.configure(follow="traces", checks={"answered": {"type": "expect", "that": "output is not null"}})
+    live.write("traces/a.jsonl", json.dumps(chat(7, timestamp="2026-03-02T12:00:00Z", answer="")) + "\n")
+    grade_days(load_suite(live.folder), RunOptions(), Heard(), lambda suite: live.run())
+    with served(Desk(live.folder)) as site:
+        assert [site.get(path).status for path in ("/", "/cases", "/modes")] == [200] * 3
+        assert "Regression case" in site.get("/case", id="7").text
+        assert "expected" in site.get("/regression", id="7").text
+        assert site.post("decide", about(Desk(live.folder), 7) | {"typed": "said nothing"}).status == 200
+        assert site.post("regression", {"id": "7", "cell.expected": "an answer"}).status == 200
+    added = json.loads((live.folder / "regressions.jsonl").read_text(encoding="utf-8"))
+    assert (added["id"], added["expected"], added["mode"]) == ("7", "an answer", "said nothing")
 
 
 def test_a_sheet_goes_down_and_up(desk, site):

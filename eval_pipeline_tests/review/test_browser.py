@@ -127,6 +127,19 @@ def test_a_note_survives_leaving_closing_a_second_tab_and_a_stopped_server(proje
         wait_until(lambda: notes(desk, 2) == ["while it was down, and after"])
 
 
+def test_a_note_begun_while_the_next_case_loads_goes_to_that_case(project, browser):
+    desk = inbox(project)
+    with served(desk) as site:
+        tab, held = Keyboard(browser, f"{site.url}/case?id=1"), []
+        tab.page.route("**/api/decide", lambda route: held.append(route))
+        tab.type("ana tax")
+        wait_until(lambda: tab.page.evaluate("true") and held)[0].continue_()
+        tab.wait()
+        tab.type(" again")
+        tab.press("Control+Enter")
+    assert (tab.case, notes(desk, 2), len(desk.review().queue)) == ("3", ["a tax again"], 11)
+
+
 def test_several_modes_steps_groups_passed_cases_and_mode_edits_by_keyboard(project, browser):
     trace = [{"kind": "tool", "name": name, "input": {}, "output": "long " * 300} for name in "abc"]
     desk = inbox(project, answers={1: {"trace": trace}})
@@ -176,7 +189,7 @@ def test_several_modes_steps_groups_passed_cases_and_mode_edits_by_keyboard(proj
         tab.press("Control+Enter")
         added = json.loads((project.folder / "regressions.jsonl").read_text(encoding="utf-8"))
         assert (tab.case, added["id"], added["expected"]) == ("9", "9", "ham")
-        tab.press("l")
+        tab.press("c")
         tab.type("spam")
         tab.press("Tab")
         tab.type("it is forged")

@@ -109,8 +109,11 @@ async function leave(work) {
     const to = await work();
     if (to && new URL(to, location).href !== location.href) location.assign(to);
     else location.reload();
+    // The browser's stop button leaves us here.
+    setTimeout(() => (document.body.ariaBusy = null), 30000);
   } catch (error) {
     document.body.ariaBusy = null;
+    tab.drop("ahead");
     toast(error.message, true);
   }
 }
@@ -196,6 +199,12 @@ function move(selector, by) {
   stops[Math.max(0, Math.min(stops.length - 1, at + by))]?.focus();
 }
 
+// A note begun while the next case loads goes into that case's box, where its letters decide nothing.
+function typeAhead(key) {
+  const typed = tab.get("ahead", null);
+  if (typed === null ? key === "n" : key.length === 1) tab.set("ahead", typed === null ? "" : typed + key);
+}
+
 let chord = "";
 function act(key) {
   const focused = document.activeElement, by = { j: 1, k: -1 }[key];
@@ -233,7 +242,8 @@ document.addEventListener("keydown", (event) => {
   // AltGr, which many keyboards need for [ and ], arrives as Ctrl and Alt together.
   if (focused.matches(TYPING) || event.metaKey || (event.ctrlKey && !event.altKey)) return;
   if (event.altKey && !event.ctrlKey && /^\w$/.test(key)) return;
-  if (document.body.ariaBusy || (event.repeat && !"jk".includes(key))) return;
+  if (document.body.ariaBusy) return typeAhead(key);
+  if (event.repeat && !"jk".includes(key)) return;
   const keys = chord + key;
   chord = "";
   if (act(keys)) event.preventDefault();
@@ -245,5 +255,12 @@ tab.drop("arrival");
 if (arrival.say) toast(arrival.say);
 if (arrival.several && several) several.checked = true;
 if (arrival.search) one("[type=search]")?.focus();
+const ahead = tab.get("ahead", null);
+tab.drop("ahead");
+if (ahead !== null && one("#note")) {
+  press(one("#note"));
+  one("#note").value += ahead;
+  if (ahead) one("#note").dispatchEvent(new Event("input"));
+}
 one("input[autofocus]:not(dialog *)")?.select();
 document.body.dataset.ready = "";
