@@ -12,9 +12,11 @@ run_launcher:
     broker: {env: CELERY_BROKER_URL}
     backend: {env: CELERY_RESULT_BACKEND}
 
-# The workers are the limit, and a run may wait for one for any time.
+# The workers are the limit.
 run_queue: {max_concurrent_runs: -1, dequeue_interval_seconds: 2}
-run_monitoring: {enabled: true, start_timeout_seconds: 0, poll_interval_seconds: 60}
+# Each suite's sensor fails the runs of a lost worker. Dagster's own monitor cannot see that one is lost,
+# and would fail a run that is only waiting for a free one.
+run_monitoring: {enabled: false}
 
 python_logs: {python_log_level: INFO}
 telemetry: {enabled: false}

@@ -24,7 +24,7 @@ from eval_pipeline.report.report import Report
 from eval_pipeline.running.runner import Progress
 from eval_pipeline.running.supervision import Interrupted
 from eval_pipeline.store.database import Store, open_store
-from eval_pipeline.store.results import attempts
+from eval_pipeline.store.results import Slot, attempts
 from eval_pipeline.store.runs import get_run
 from eval_pipeline.store.shifts import shifts_of
 from eval_pipeline.suite.suite import Suite
@@ -60,7 +60,7 @@ def spread(
         listener.say(plan.announcement())
         options = replace(options, name=run.name, fresh=False)
         shares = Shares(instance, names, options, listener)
-        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        earlier = {n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGINT, signal.SIGTERM)}
         try:
             if count := shares.submit(sync_partitions(instance, suite), workers, _keys_to_call(suite, plan)):
                 idle = "" if any_worker(instance) else " No worker answers yet, so they wait for one."
@@ -72,7 +72,8 @@ def spread(
             shares.cancel()
             raise error if isinstance(error, BadInput) else Interrupted(at_once=False) from None
         finally:
-            signal.signal(signal.SIGTERM, earlier)
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
         report = _report(instance, suite, names, options, listener)
     return replace(report, cases=replace(report.cases, reused=plan.reused))
 
@@ -125,7 +126,8 @@ def _keys_to_call(suite: Suite, plan: Plan) -> set[str]:
 
 def _watch(shares: Shares, store: Store, run: str, plan: Plan, listener: Listener) -> bool:
     """Shows progress until every share has ended. Returns whether each call has a result, or an error."""
-    progress, seen, ok = Progress(len(plan.to_call)), plan.planned_at, {}
+    progress, seen = Progress(len(plan.to_call)), plan.planned_at
+    ok: dict[Slot, bool] = {}
     started, ended = time.time(), False
     while not ended:
         time.sleep(_POLL_SECONDS)

@@ -31,12 +31,16 @@ def fail_lost_runs(instance: dg.DagsterInstance) -> None:
         if _TASK_TAG in run.tags and _is_lost(instance, run, celery):
             now = instance.get_run_by_id(run.run_id)
             if now and not now.is_finished:
-                instance.report_run_failed(now, "Its worker is gone. The results that had arrived are kept.")
+                instance.report_run_failed(
+                    now, "No worker has it now. The results that had arrived are kept."
+                )
 
 
 def _is_lost(instance: dg.DagsterInstance, run: dg.DagsterRun, celery: Any) -> bool:
     task = celery.backend.get_task_meta(run.tags[_TASK_TAG], cache=False)
-    # A revoked task that had started is still finishing its calls in flight.
+    if task["status"] == "REVOKED":
+        # One that had started is still finishing its calls in flight, and will say when it has.
+        return run.status is dg.DagsterRunStatus.STARTING
     if task["status"] != "STARTED":
         return bool(task["status"] == "FAILURE")
     worker = task["result"]["hostname"]
