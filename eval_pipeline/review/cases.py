@@ -98,6 +98,7 @@ def group_page(visit: Visit) -> Page:
     review, wanted = visit.review, visit.filter
     rows = browsing.acceptable(review, browsing.select(review, wanted))
     entries = [(entry_at(review, index), case_link(visit, index, wanted)) for index in rows[:GROUP_SIZE]]
+    entries.sort(key=lambda shown: shown[0].proposed or "")
     return Page("group", {"wanted": wanted, "entries": entries, "total": len(rows)})
 
 
