@@ -45,7 +45,8 @@ def table(rows: Sequence[Mapping[str, Any]], most: int = MOST_ROWS) -> dg.Metada
 
     records = [{name: cell(value) for name, value in row.items()} for row in rows[:most]]
     if len(rows) > most:
-        records.append(dict.fromkeys(rows[0], "") | {next(iter(rows[0])): f"and {len(rows) - most:,} more"})
+        rest = f"and {len(rows) - most:,} more"
+        records.append({name: "" if index else rest for index, name in enumerate(rows[0])})
     columns = [dg.TableColumn(name, _TYPES.get(type(value), "string")) for name, value in records[0].items()]
     return dg.MetadataValue.table([dg.TableRecord(record) for record in records], dg.TableSchema(columns))
 
@@ -58,26 +59,30 @@ def code_tag(version: str) -> dict[str, str]:
 def ranking_chart(ranking: Ranking) -> dg.MetadataValue[Any]:
     """A bar of priority for each mode. As SVG, which costs `run` no plotting library's import."""
     rows = ranking.rows[:_MOST_BARS]
-    scale = 330 / max([1e-9, *(row.priority for row in rows)])
-    height = 30 * len(rows) + 44
-    parts = [f'<rect width="760" height="{height}" fill="#fff"/>']
+    scale, height = 300 / max([1e-9, *(row.priority for row in rows)]), 40 * len(rows) + 36
+    texts: list[tuple[float, int, str]] = []
+    whole, sure = [], []
     for index, row in enumerate(rows):
-        y, sure = 12 + 30 * index, row.confirmed * row.harm * scale
-        mode = html.escape(_NOT_XML.sub("", excerpt(plain(row.mode), 42)))
-        parts += [
-            f'<text x="290" y="{y + 15}" text-anchor="end">{mode}</text>',
-            f'<rect x="300" y="{y}" width="{row.priority * scale:.1f}" height="20" fill="#a9c4ee"/>',
-            f'<rect x="300" y="{y}" width="{sure:.1f}" height="20" fill="#2456a6"/>',
-            f'<text x="{306 + row.priority * scale:.1f}" y="{y + 15}">'
-            f"{row.priority:,g} = {row.count:,} × {row.harm:g}</text>",
-        ]
-    parts.append(f'<text x="290" y="{height - 12}" text-anchor="end">priority = cases × harm</text>')
-    for x, colour, word in ((300, "#2456a6", "confirmed"), (400, "#a9c4ee", "proposed")):
-        parts.append(f'<rect x="{x}" y="{height - 23}" width="12" height="12" fill="{colour}"/>')
-        parts.append(f'<text x="{x + 17}" y="{height - 12}">{word}</text>')
+        y, mode = 24 + 40 * index, html.escape(_NOT_XML.sub("", excerpt(plain(row.mode), 60)))
+        product = f"{row.priority:,g} = {row.count:,} × {row.harm:g}"
+        texts += [(8, y - 5, mode), (14 + row.priority * scale, y + 12, product)]
+        whole.append((8, y, row.priority * scale))
+        sure.append((8, y, row.confirmed * row.harm * scale))
+    y = height - 22
+    texts += [(26, y + 12, "confirmed"), (126, y + 12, "proposed"), (220, y + 12, "priority = cases × harm")]
+
+    def bars(boxes: list[tuple[int, int, float]], colour: str) -> str:
+        outline = "".join(f"M{x} {y}h{width:.0f}v14H{x}z" for x, y, width in boxes)
+        return f'<path fill="{colour}" d="{outline}"/>'
+
+    # Narrow enough for Dagster's metadata table, which does not scale an image down.
     svg = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" viewBox="0 0 760 {height}" '
-        f'font-family="sans-serif" font-size="13" fill="#222">{"".join(parts)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="450" height="{height}" font-family="sans-serif" '
+        f'font-size="13"><rect width="450" height="{height}" fill="#fff"/>'
+        + bars([*whole, (108, y, 14)], "#a9c4ee")
+        + bars([*sure, (8, y, 14)], "#2456a6")
+        + "".join(f'<text x="{x:.0f}" y="{y}">{text}</text>' for x, y, text in texts)
+        + "</svg>"
     )
     data = base64.b64encode(svg.encode()).decode()
     return dg.MetadataValue.md(f"![Priority of each mode](data:image/svg+xml;base64,{data})")

@@ -93,7 +93,7 @@ def stage_assets(names: Names, entry: Entry) -> list[dg.AssetsDefinition]:
                 events = list(compute(Step(asset, names, context, session, analysis)))
             yield from events
 
-        return dg.asset(
+        definition: dg.AssetsDefinition = dg.asset(
             key=names.key(asset),
             description=compute.__doc__,
             ins={name: dg.AssetIn(names.key(name)) for name in upstream},
@@ -105,6 +105,7 @@ def stage_assets(names: Names, entry: Entry) -> list[dg.AssetsDefinition]:
             io_manager_key=names.files,
             **options,
         )(take_up)
+        return definition
 
     sql, python = {"duckdb", "parquet"}, {"python", "parquet"}
     assets = [

@@ -95,4 +95,6 @@ def _stamp(entry: Entry) -> _Stamp:
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__", "node_modules")))
-        yield from (Path(parent, name) for name in sorted(files) if name != annotations.FILE)
+        # These grow while a run goes on, and change nothing that is loaded.
+        growing = (annotations.FILE, ".log")
+        yield from (Path(parent, name) for name in sorted(files) if not name.endswith(growing))

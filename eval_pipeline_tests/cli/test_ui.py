@@ -115,7 +115,6 @@ class TestOneUi:
             eventually(reports(dagster, "100 cases: 93 ok, 7 errored"))
             page.goto("/assets/inbox/mine/report")
             page.get_by_text("Fix this first").wait_for()
-            page.get_by_text("[Show Markdown]").click()
             chart = page.get_by_alt_text("Priority of each mode")
             eventually(lambda: chart.evaluate("image => image.naturalWidth"))
 
