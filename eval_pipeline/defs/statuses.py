@@ -82,9 +82,12 @@ class Board:
                 metadata[name] = float(sum(values))
         # A bucket of a mixed run is as old as its oldest result.
         code = Versions({}).step("results", min(results, key=lambda result: result.id).fingerprint)
+        labels = self.names.labels.to_user_string()
         tags = code_tag(code) | {
             "dagster/data_version": digest([self.run.id, [result.id for result in results]]),
-            f"dagster/input_data_version/{self.names.labels.to_user_string()}": LABELS_DATA_VERSION,
+            # Without both of these, Dagster calls the labels a new dependency, and the partition stale.
+            f"dagster/input_data_version/{labels}": LABELS_DATA_VERSION,
+            f"dagster/input_event_pointer/{labels}": "NULL",
         }
         return dg.AssetMaterialization(self.names.key("results"), partition=key, metadata=metadata, tags=tags)
 
