@@ -1,7 +1,7 @@
 """A label check's metrics, confusion matrix and reliability table."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -64,24 +64,13 @@ class LabelSheet:
 
     @cached_property
     def f1(self) -> list[tuple[list[Estimate], Estimate]]:
-        """The scores as seen, then as if every ungraded row had gone wrong, and as if it had gone right."""
+        """The scores as seen, then the least and the most that the ungraded rows could make of them."""
         sheet, n = self.sheet, len(self.sheet.classes)
+        rows = sheet.graded & (self.expected >= 0)
+        seen = f1_scores(self.expected[rows], self.got[rows], sheet.case_index[rows], n)
+        return [seen, *self._f1_bounds()] if sheet.ungraded.any() and n else [seen] * 3
 
-        def scores(rows: Flags, got: Indexes) -> tuple[list[Estimate], Estimate]:
-            rows = rows & (self.expected >= 0)
-            return f1_scores(self.expected[rows], got[rows], sheet.case_index[rows], n)
-
-        seen = scores(sheet.graded, self.got)
-        if not sheet.ungraded.any():
-            return [seen] * 3
-        return [
-            seen,
-            self._least_f1(),
-            scores(sheet.graded | sheet.ungraded, np.where(sheet.ungraded, self.expected, self.got)),
-        ]
-
-    def _least_f1(self) -> tuple[list[Estimate], Estimate]:
-        # An ungraded row could be a miss of its own class, or a false alarm of any other.
+    def _f1_bounds(self) -> Iterator[tuple[list[Estimate], Estimate]]:
         sheet, n = self.sheet, len(self.sheet.classes)
         weight = 1 / np.maximum(sheet.per_case(sheet.graded | sheet.ungraded), 1)[sheet.case_index]
 
@@ -89,13 +78,23 @@ class LabelSheet:
             rows = rows & (labels >= 0)
             return np.bincount(labels[rows], weight[rows], n).astype(float)
 
-        hits = total(sheet.passed, self.expected)
-        misses = (
-            total(sheet.failed, self.expected) + total(sheet.failed, self.got) + weight[sheet.ungraded].sum()
-        )
-        values = 2 * hits / (2 * hits + misses)
-        macro = float(values.mean()) if n else None
-        return [Estimate(float(v), None, None, "bound") for v in values], Estimate(macro, None, None, "bound")
+        def bound(
+            hits: Numbers, misses: Numbers, newcomers: Flags, score: float
+        ) -> tuple[list[Estimate], Estimate]:
+            """Each of the `newcomers` rows may bring a further class, with that score, into the average."""
+            values = 2 * hits / (2 * hits + misses).clip(1e-12)
+            further = min(int(newcomers.sum()), n - int(occurs.sum()))
+            macro = float(values[occurs].sum() + further * score) / max(int(occurs.sum()) + further, 1)
+            return [Estimate(float(v), None, None, "bound") for v in values], Estimate(
+                macro, None, None, "bound"
+            )
+
+        hits, awaited = total(sheet.passed, self.expected), total(sheet.ungraded, self.expected)
+        misses = total(sheet.failed, self.expected) + total(sheet.failed, self.got)
+        occurs, unlabelled = hits + misses + awaited > 0, sheet.ungraded & (self.expected < 0)
+        # At worst an ungraded row is a miss of its own class and a false alarm of another.
+        yield bound(hits, misses + weight[sheet.ungraded].sum(), np.append(sheet.ungraded, unlabelled), 0.0)
+        yield bound(hits + awaited + weight[unlabelled].sum(), misses, unlabelled, 1.0)
 
     def _indexes(self, labels: list[str | None]) -> Indexes:
         known = {label: self._index.get(self.check.key(label), -1) for label in set(labels)}

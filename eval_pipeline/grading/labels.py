@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")
 
+_NO_AND_YES = (("false", "true"), ("0", "1"), ("no", "yes"), ("n", "y"), ("f", "t"))
+
 
 def label_text(value: Any) -> str | None:
     """A label as text: `true`, `1` and `spam` read the same from JSON and from a table. None if empty."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = as_text(value).strip()
+    text = as_text(dict(sorted(value.items())) if isinstance(value, dict) else value).strip()
     # pandas and spreadsheets write the class 1 as 1.0.
     return (text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text) or None
 
@@ -86,8 +88,10 @@ class Label(Check):
         expected, got = label_text(item.values["expected"]), label_text(item.values["got"])
         if expected is None:
             return Grade.ungraded(f"the case has no label: {self.expected} is empty")
-        if got is not None and expected.lower() in ("true", "false"):
-            got = _as_yes_or_no(got)
+        if got is not None and (
+            expected.lower() in ("true", "false") or isinstance(item.values["got"], bool)
+        ):
+            got = _spelled_like(expected, got)
         facts: dict[str, Any] = {"expected": expected, "got": got}
         if self.confidence is not None:
             facts["confidence"] = _as_confidence(item.values["confidence"])
@@ -110,11 +114,13 @@ class Label(Check):
         return LabelSheet(self, sheet).measures()
 
 
-def _as_yes_or_no(answer: str) -> str:
+def _spelled_like(label: str, answer: str) -> str:
+    """A yes or a no, in the words that the label uses for them."""
     try:
-        return as_text(as_bool(answer))
+        said = as_bool(answer)
     except ValueError:
         return answer
+    return next((words[said] for words in _NO_AND_YES if label.lower() in words), answer)
 
 
 def _as_confidence(value: Any) -> float | None:

@@ -1,6 +1,8 @@
 """Finds the columns and fields that an expression names, with DuckDB's own parser."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,16 @@ Path = tuple[str | int, ...]
 """A column, then the fields and list positions (from 1) inside it."""
 
 _CLAUSES = ("where_clause", "group_expressions", "having", "qualify", "modifiers", "sample")
+_ARITHMETIC = {"+", "-", "*", "/", "abs", "round", "len", "length"}
 _SPECIAL_NAMES = {"current_date", "current_time", "current_timestamp"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    sides: list[int | type]
+    """Each is a path's index, `float` for a number, or `object` for anything else."""
+    orders: bool
+    """It asks which is greater, not whether they are equal."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,7 @@ class Parsed:
     sql: str
     """The expression with each path replaced by its `placeholder`."""
     paths: list[Path]
+    comparisons: list[Comparison]
 
 
 def placeholder(index: int) -> str:
@@ -64,7 +76,7 @@ def parse(text: str) -> Parsed:
         paths: list[Path] = []
         node["select_list"] = _replace_paths(selected, paths, _SPECIAL_NAMES)
         [(sql,)] = connection.execute(f"SELECT json_deserialize_sql({literal(json.dumps(tree))})").fetchall()
-    return Parsed(sql.removeprefix("SELECT "), paths)
+    return Parsed(sql.removeprefix("SELECT "), paths, list(_comparisons(node["select_list"])))
 
 
 @cache
@@ -117,3 +129,20 @@ def _path(node: dict[str, Any]) -> Path | None:
     if (path := _path(whole)) is None or literal.get("kind") not in ("STRING", "INTEGER"):
         return None
     return (*path, int(literal["text"]) if literal["kind"] == "INTEGER" else literal["text"])
+
+
+def _comparisons(node: Any) -> Iterator[Comparison]:
+    if isinstance(node, dict) and str(node.get("type")).startswith("COMPARE_"):
+        sides = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
+        orders = "THAN" in node["type"] or "BETWEEN" in node["type"]
+        yield Comparison([_side(side) for side in sides or node.get("children", ())], orders)
+    if isinstance(node, dict | list):
+        for inner in node.values() if isinstance(node, dict) else node:
+            yield from _comparisons(inner)
+
+
+def _side(node: dict[str, Any]) -> int | type:
+    if match := re.fullmatch(r"__path_(\d+)__", "".join(node.get("column_names", ()))):
+        return int(match[1])
+    is_number = node.get("literal", {}).get("kind") in ("INTEGER", "NUMERIC")
+    return float if is_number or node.get("function_name") in _ARITHMETIC else object

@@ -1,25 +1,16 @@
 """DuckDB expressions over columns of JSON values whose shape differs from row to row."""
 
 import json
-import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.recording import plain
 from eval_pipeline.tables.cells import as_bool
-from eval_pipeline.tables.expression_syntax import Path, connect, literal, parse, placeholder
+from eval_pipeline.tables.expression_queries import Unevaluable, evaluate
+from eval_pipeline.tables.expression_syntax import Path, parse, placeholder
 
-_NUMBER = re.compile(r"\s*-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?\s*")
-
-
-@dataclass(frozen=True, slots=True)
-class Unevaluable:
-    """The value of an expression that raised on this row, such as `'high' > 0.5`."""
-
-    reason: str
+__all__ = ["Frame", "Unevaluable", "truth"]
 
 
 class Frame:
@@ -47,7 +38,7 @@ class Frame:
         if text not in self._values:
             columns = [self.at(path) for path in self.paths(text)]
             whole = text.strip().casefold() in self._folded or parse(text).sql == placeholder(0)
-            self._values[text] = columns[0] if whole else _evaluate(parse(text).sql, columns, self._length)
+            self._values[text] = columns[0] if whole else evaluate(parse(text), columns, self._length)
         return self._values[text]
 
     def at(self, path: Path) -> list[Any]:
@@ -88,88 +79,4 @@ def _field(value: Any, key: str | int) -> Any:
         return None
     return (
         value[key] if key in value else next((v for k, v in value.items() if k.lower() == key.lower()), None)
-    )
-
-
-def _shape(value: Any) -> Hashable:
-    if isinstance(value, str):
-        return "numeral" if _NUMBER.fullmatch(value) else str
-    return frozenset(map(type, value)) if isinstance(value, list) else type(value)
-
-
-def _evaluate(sql: str, columns: list[list[Any]], length: int) -> list[Any]:
-    """Rows of one shape are evaluated together, so that no row's types bear on another's value."""
-    groups: dict[Hashable, list[int]] = defaultdict(list)
-    for index, shapes in enumerate(zip(*(map(_shape, c) for c in columns), range(length), strict=True)):
-        groups[shapes[:-1]].append(index)
-    values: list[Any] = [None] * length
-    with connect() as connection:
-        for rows in groups.values():
-            group = [[column[row] for row in rows] for column in columns]
-            for row, value in zip(rows, _evaluate_alike(connection, sql, group, len(rows)), strict=True):
-                values[row] = value
-    return values
-
-
-def _evaluate_alike(connection: Any, sql: str, columns: list[list[Any]], length: int) -> list[Any]:
-    import duckdb
-
-    try:
-        return _query(connection, sql, columns, length)
-    except (duckdb.BinderException, duckdb.CatalogException) as error:
-        # A table's cells are text, and `score > 0.5` should work on them all the same.
-        if any(_shape(column[0]) == "numeral" for column in columns):
-            numbers = [list(map(json.loads, c)) if _shape(c[0]) == "numeral" else c for c in columns]
-            return _evaluate_alike(connection, sql, numbers, length)
-        return [Unevaluable(_cause(error))] * length
-    except duckdb.Error as error:
-        if length == 1:
-            return [Unevaluable(_cause(error))]
-    half = length // 2
-    first = _evaluate_alike(connection, sql, [column[:half] for column in columns], half)
-    return first + _evaluate_alike(connection, sql, [column[half:] for column in columns], length - half)
-
-
-def _query(connection: Any, sql: str, columns: list[list[Any]], length: int) -> list[Any]:
-    # As JSON text, since handing DuckDB any Python object makes it import pandas.
-    sources = [f"unnest(range({length})) AS __row"]
-    for index, column in enumerate(columns):
-        if column[0] is None or column[0] == []:
-            # As literals these fit any type, which a column of them would not.
-            sql = sql.replace(placeholder(index), "NULL" if column[0] is None else "[]")
-        else:
-            structure = ["VARCHAR" if isinstance(column[0], dict) else _structure(column)]
-            values, types = (literal(json.dumps(value)) for value in (column, structure))
-            sources.append(f"unnest(from_json({values}, {types})) AS {placeholder(index)}")
-    rows = connection.execute(
-        f"SELECT {sql}, __row FROM (SELECT {', '.join(sources)}) ORDER BY __row"
-    ).fetchall()
-    if len(rows) != length:
-        return [Unevaluable("it gives several values for one row")] * length
-    return [_json(value) for value, _ in rows]
-
-
-def _structure(values: list[Any]) -> Any:
-    """Their type, as DuckDB's `from_json` takes it. Values of mixed types are text."""
-    present = [value for value in values if value is not None]
-    kinds = frozenset(map(type, present))
-    if kinds == {list}:
-        return [_structure([item for value in present for item in value])]
-    if kinds == {dict} and (keys := dict.fromkeys(key for value in present for key in value)):
-        return {key: _structure([value.get(key) for value in present]) for key in keys}
-    if kinds == {int}:
-        return "BIGINT" if max(map(abs, present)) < 2**63 else "DOUBLE"
-    return "BOOLEAN" if kinds == {bool} else "DOUBLE" if kinds and kinds <= {int, float} else "VARCHAR"
-
-
-def _json(value: Any) -> Any:
-    if value is None or type(value) in (bool, str, int):
-        return value
-    return plain(float(value) if type(value).__name__ == "Decimal" else value)
-
-
-def _cause(error: Exception) -> str:
-    line = str(error).strip().splitlines()[0]
-    return re.sub(
-        r" ?(when casting from source column )?\"?__path_\d+__\"?", "", line.split("Error: ", 1)[-1]
     )

@@ -49,9 +49,9 @@ class Fingerprint:
 
 
 def watched(variant: Variant, folder: Path) -> list[Path]:
-    """The files that the variant's `watch` globs match; a folder stands for all that is in it."""
+    """The files that the variant's `watch` globs match; a folder stands for all in it but hidden ones."""
     matches = [match for pattern in variant.watch for match in matching(folder, pattern)]
-    files = [file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])]
+    files = [file for match in matches for file in (matching(match, "**") if match.is_dir() else [match])]
     return [file for file in files if file.is_file() and "__pycache__" not in file.parts]
 
 

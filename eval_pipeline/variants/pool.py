@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from eval_pipeline.records.faults import CallError, Fatal
 from eval_pipeline.records.result import Answer
-from eval_pipeline.variants.sources import import_roots, split_reference
+from eval_pipeline.variants.sources import import_roots, source_files, split_reference
 from eval_pipeline.variants.worker_process import Interpreter, Nursery, Serve, WorkerProcess
 
 _CORES = os.cpu_count() or 1
@@ -36,10 +36,12 @@ class WorkerPool:
         self._interpreter = Interpreter(python or sys.executable, workdir or folder, env or {})
         self._nursery: Nursery | None = None
         self._libraries: list[str] = []
-        self._idle: asyncio.Queue[WorkerProcess | CallError] = asyncio.Queue()
+        self._idle: asyncio.Queue[WorkerProcess | CallError | Fatal] = asyncio.Queue()
         self._workers: set[WorkerProcess] = set()
         self._starting: set[asyncio.Task[None]] = set()
         self._waiting = 0
+        files = {path for function in functions for path in source_files(folder, function, workdir)}
+        self._sources = {path: _content(path) for path in sorted(files)}
 
     async def __aenter__(self) -> Self:
         try:
@@ -89,7 +91,7 @@ class WorkerPool:
             while True:
                 self._grow()
                 worker = await self._idle.get()
-                if isinstance(worker, CallError):
+                if isinstance(worker, Exception):
                     raise worker
                 if worker.alive:
                     return worker
@@ -107,8 +109,11 @@ class WorkerPool:
 
     async def _add(self) -> None:
         try:
+            # A worker imports the code as it is now, and its answers would go under the old fingerprint.
+            if edited := [path.name for path, text in self._sources.items() if _content(path) != text]:
+                raise Fatal(f"{', '.join(edited)} changed during the run. Undo that, or start a new run.")
             self._idle.put_nowait(await self._start())
-        except CallError as error:
+        except (CallError, Fatal) as error:
             self._idle.put_nowait(error)
 
     def _added(self, task: asyncio.Task[None]) -> None:
@@ -144,3 +149,7 @@ class WorkerPool:
         self._workers.add(worker)
         self.described, self._libraries = reply["described"], reply["libraries"]
         return worker
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None

@@ -38,7 +38,8 @@ class PythonVariant(Variant):
     env_file: str | None = None
     """A dotenv file to add to its environment."""
     setup: str | None = None
-    """A function that is called once before any case. If it raises, the run stops with its message."""
+    """A function that is called once before any case. If it raises, the run stops with its message.
+    It is a probe: what it sets up stays in one of the worker processes."""
     free: bool = False
     """The function calls nothing paid, so its cost is $0 and not unknown."""
     max_cost_per_call: float | None = Field(default=None, gt=0)

@@ -2,6 +2,8 @@
 
 import ast
 import importlib.util
+import os
+import re
 import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -50,6 +52,7 @@ def source_files(folder: Path, reference: str, workdir: Path | None = None) -> l
         path = waiting.pop()
         if path not in found and path.is_file():
             found.add(path)
+            roots += _added_to_path(path)
             waiting += _imported(path, roots)
     return sorted(found)
 
@@ -106,6 +109,20 @@ def _names(tree: ast.AST) -> Iterator[str]:
             yield node.asname or node.name.split(".")[0]
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
+
+
+def _added_to_path(path: Path) -> list[Path]:
+    """The folders near a file that it names, if it changes `sys.path`."""
+    nodes = list(ast.walk(_parse(path)))
+    if not any(isinstance(node, ast.Attribute) and ast.unparse(node) == "sys.path" for node in nodes):
+        return []
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    names = sorted(text for text in texts if re.fullmatch(r"[\w./-]{1,100}", text))
+    folders = list(path.parents[:3])
+    for _ in range(2):
+        candidates = [base / name for base in folders for name in names]
+        folders += [folder.resolve() for folder in filter(os.path.isdir, candidates)]
+    return list(dict.fromkeys(folders))
 
 
 def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:

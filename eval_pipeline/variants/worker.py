@@ -119,6 +119,10 @@ class Worker:
 
     def _invoke(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         value = function(**arguments)
+        if inspect.isgenerator(value):
+            return _joined(list(value))
+        if inspect.isasyncgen(value):
+            value = _drained(value)
         if not inspect.isawaitable(value):
             return value
         if self._loop is None:
@@ -135,6 +139,15 @@ class Worker:
         if where not in self._modules:
             self._modules[where] = _import_file(Path(where))
         return self._modules[where]
+
+
+def _joined(pieces: list[Any]) -> Any:
+    """What a streaming function gave: its text, or else the list of its pieces."""
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
+
+
+async def _drained(stream: Any) -> Any:
+    return _joined([piece async for piece in stream])
 
 
 def _import_file(path: Path, name: str | None = None) -> ModuleType:

@@ -80,7 +80,7 @@ def choose_run(
         variant=variant,
         fingerprint=fingerprint.hash,
         snapshot="",
-        repeats=options.repeats or suite.settings.run.repeats,
+        repeats=suite.settings.run.repeats,
         created=now,
         used=now,
         model=options.model,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from eval_pipeline.grading.labels import Label
 from eval_pipeline.grading.metric import Metric
 from eval_pipeline.grading.rows import Status, case_frame
+from eval_pipeline.models.secrets import MASK
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.result import Stop
 from eval_pipeline.records.run import Purpose, Spending
@@ -82,7 +83,12 @@ def cost_of(view: RunView, shifts: list[Shift]) -> Cost:
         if tokens != (replayed.input_tokens, replayed.output_tokens):
             unpriced, usd = sum(r.cost is None for r in used), sum(r.cost or 0.0 for r in used)
             spent[Purpose.RECORDED] = Spending(len(used), unpriced, usd, 0.0, *tokens)
-    unseen = sum(1 for row in view.rows if row.answered and row.answered.input_tokens is None)
+    silent = [row.result for row in view.rows if row.result and row.result.input_tokens is None]
+    unseen = sum(result.error is None for result in silent)
+    variant = view.suite.settings.variants.get(view.run.variant)
+    if not spent and not (variant and variant.models()):
+        # A system that has only ever failed may have paid first, and would not have said so.
+        unseen = len(silent)
     cap = view.suite.settings.run.max_cost if view.scope.max_cost is None else view.scope.max_cost
     return Cost(dict(spent), 0 if view.run.stub else unseen, cap)
 
@@ -150,6 +156,12 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
         yield "The suite has no checks, so nothing is graded. Add some under `checks` in suite.yaml."
     if 0 < (n := analysis.metrics["pass_rate"].n) < FEW_CASES:
         yield f"With {counted(n, 'graded case')} a rate means little. Read the cases."
+
+    if masked := list(dict.fromkeys(r.case_id for r in results if MASK in str(r.output))):
+        yield (
+            f"The output of {counted(len(masked), 'case')} ({some(masked)}) held what looks like a secret. "
+            f"It was stored and graded as {MASK}."
+        )
 
     repeated: dict[str, dict[str, int]] = defaultdict(dict)
     for result in results:

@@ -1,11 +1,11 @@
 """A run's cases beside their results, as they stood at one moment."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from eval_pipeline.grading.rows import Row, Status, case_statuses
+from eval_pipeline.grading.rows import Row, Status, case_statuses, result_frame
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Trace
@@ -52,6 +52,7 @@ class RunView:
         with store.reading() as connection:
             then = Suite.from_snapshot(today.folder, load_snapshot(connection, scope.snapshot))
         same = (then.settings.checks, then.settings.cases) == (today.settings.checks, today.settings.cases)
+        same = same and _can_evaluate(today.settings.failure_types.values(), then)
         kept = () if same else ("cases", "checks", "gates", "failure_types")
         settings = today.settings.model_copy(update={key: getattr(then.settings, key) for key in kept})
         return cls.on(store, replace(then, settings=settings), scope)
@@ -79,6 +80,15 @@ class RunView:
     def traces(self, result_ids: Sequence[int]) -> dict[int, Trace]:
         with self.store.reading() as connection:
             return load_traces(connection, result_ids)
+
+
+def _can_evaluate(expressions: Iterable[str], suite: Suite) -> bool:
+    try:
+        for text in expressions:
+            result_frame([], [], suite.columns).paths(text)
+    except ValueError:
+        return False
+    return True
 
 
 def repeats_of(cases: Sequence[Case], repeats: int, tried: Mapping[Slot, object]) -> list[tuple[Case, int]]:

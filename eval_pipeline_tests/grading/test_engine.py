@@ -118,3 +118,15 @@ def test_the_first_matching_failure_type_wins(project):
         "any spam",
         "verdict: ham taken for spam",
     ]
+
+
+def test_a_bool_answers_labels_written_as_1_and_0_or_yes_and_no(project):
+    pairs = [("1", True), ("0", False), ("Yes", True), ("0", True)]
+    assert outcomes(project, pairs, v={"type": "label", "expected": "label"}) == ["passed"] * 3 + ["failed"]
+    assert project.run().confusion["v"]["0"] == {"0": 1, "1": 1}
+
+
+def test_a_secret_in_an_output_is_masked_and_the_report_says_so(project):
+    leak = {"type": "expect", "that": "not contains(output, '[redacted]')"}
+    assert outcomes(project, [("a", "use sk-Abc123def456ghi789jkl012")], leak=leak) == ["failed"]
+    assert any("held what looks like a secret" in warning for warning in project.run().warnings)

@@ -151,3 +151,11 @@ def test_a_gate_that_no_case_exercises_exits_3_only_on_a_full_run(project):
     whole, selected = project.run(), project.run(cases=["1"])
     assert [report.gates[0].status for report in (whole, selected)] == ["n/a", "n/a"]
     assert [report.exit_code(gate=True) for report in (whole, selected)] == [3, 0]
+
+
+def test_f1_s_bounds_allow_for_unlabelled_cases_and_not_for_classes_that_cannot_all_occur(project):
+    found = metrics(project, [("a", "a"), ("a", "b"), *[("", "a")] * 8])
+    assert found["verdict.f1.a"]["best"] == approx(18 / 19)
+    pairs = [*[("a", "a")] * 99, ("a", ERROR), ("x", "x"), ("y", "y"), ("z", "z")]
+    found = metrics(project, pairs, checks={"v": LABEL | {"when": "label = 'a'"}})
+    assert found["v.macro_f1"]["worst"] == approx(198 / 199 / 2)

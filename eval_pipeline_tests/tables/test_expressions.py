@@ -40,6 +40,26 @@ def test_each_row_s_shape_is_its_own(text, outputs, values):
     assert evaluate(text, outputs) == values
 
 
+@pytest.mark.parametrize(
+    ("text", "output", "label", "value"),
+    [
+        ("output = label", 3, "2.5", False),
+        ("output = label", 3, " 3.0", True),
+        ("output = label", "1.10", "1.1", False),
+        ("output in (1, 2.5)", "0.6", "", False),
+        ("output + 1 = label", 2, "2.5", False),
+        ("output <= label", "9", "10", True),
+        ("output between 1 and label", "100", "20", False),
+        ("length(output) <= label", "42", "2", True),
+        ("output || '!'", "1.50", "", "1.50!"),
+        ("output = label", {"a": 1, "b": 2}, {"b": 2, "a": 1}, True),
+        ("year(label)", None, "2026-01-31", 2026),
+    ],
+)
+def test_text_is_read_as_a_number_or_a_date_only_where_one_is_meant(text, output, label, value):
+    assert evaluate(text, [output], label=[label]) == [value]
+
+
 def test_a_row_that_cannot_be_evaluated_spoils_no_other():
     first, broken, last = evaluate("output::date > date '2020-01-01'", ["2021-01-01", "soon", "2019-01-01"])
     assert (first, last) == (True, False)

@@ -140,3 +140,16 @@ def test_each_worker_imports_the_user_s_code_itself_and_its_crash_is_explained(p
     assert {row.result.error for row in rows[::2]} == {"the worker process died (signal 15)"}
     assert {row.result.output[0] for row in rows[1::2]} == {True}
     assert len({row.result.output[1] for row in rows[1::2]}) == 8
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_streaming_function_s_pieces_are_joined(project, kind):
+    variant(project)
+    project.write("agent.py", f"{kind} answer(text):\n    yield 'sp'\n    yield 'am'")
+    assert only_result(project)[0].output == "spam"
+
+
+def test_a_function_that_only_ever_failed_has_an_unknown_cost(project):
+    variant(project)
+    project.agent("raise ValueError")
+    assert project.run().cost.usd is None

@@ -177,3 +177,39 @@ def test_report_uses_the_snapshot_of_labels_and_checks(project):
     (project.folder / "labels.csv").unlink()
     project.configure(checks={"other": {"type": "expect", "that": "false"}})
     assert project.json("report")["metrics"]["verdict.accuracy"]["value"] == 0.5
+
+
+def test_a_trial_s_repeats_do_not_multiply_the_next_full_run(project):
+    project.run(limit=2, repeats=5)
+    project.run()
+    assert len(project.calls) == 18
+
+
+def test_the_fingerprint_follows_sys_path_and_ignores_hidden_files(project):
+    project.agent("import sys\nsys.path.insert(0, str(Path(__file__).parent / 'lib'))\nimport brain")
+    project.configure(variants={"mine": MINE | {"watch": ["kb"]}})
+    project.write("lib/brain.py", "x = 1")
+    project.write("kb/deep/a.txt", "a")
+    seen = {fingerprint(project)}
+    for name, is_new in [("kb/.DS_Store", False), ("lib/brain.py", True), ("kb/deep/a.txt", True)]:
+        project.write(name, "x = 2")
+        assert (fingerprint(project) not in seen) == is_new, name
+        seen.add(fingerprint(project))
+
+
+def test_code_edited_during_a_run_never_answers_under_the_old_fingerprint(project):
+    project.agent("""
+        if text == "message 3":
+            Path("agent.py").write_text("def answer(text): return 'new'")
+            os._exit(1)
+        return "old"
+    """)
+    analysis = project.analyse(concurrency=1)
+    assert [row.answered.output for row in analysis.view.rows if row.answered] == ["old", "old"]
+    assert "agent.py changed during the run" in project.cli("report").stdout
+
+
+def test_report_keeps_the_run_s_failure_types_when_today_s_need_another_column(project):
+    project.run()
+    project.configure(failure_types={"foreign": "lang = 'x'"})
+    assert project.json("report")["failure_types"] == {"verdict: ham taken for spam": 5}
