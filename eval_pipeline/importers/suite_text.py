@@ -1,11 +1,11 @@
 """The commented suite.yaml that `import` writes."""
 
-import json
 import re
 from typing import Any
 
 from eval_pipeline.importers.draft import Draft
 from eval_pipeline.suite.follow import Follow
+from eval_pipeline.suite.quoting import quoted
 
 LABELS = "labels.jsonl"
 _PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)$)[A-Za-z_][A-Za-z0-9_./-]*")
@@ -95,4 +95,4 @@ def _yaml(value: Any) -> str:
         return f"[{', '.join(map(_yaml, value))}]"
     if isinstance(value, str) and _PLAIN.fullmatch(value):
         return value
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
+    return quoted(value)

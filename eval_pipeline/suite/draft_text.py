@@ -1,6 +1,5 @@
 """The text of a drafted suite.yaml and of its starter function."""
 
-import json
 import keyword
 import re
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from eval_pipeline.grading.rows import RESULT_NAMES
 from eval_pipeline.suite.draft_guess import Guess
 from eval_pipeline.suite.json_schema import MODELINE
+from eval_pipeline.suite.quoting import quoted
 from eval_pipeline.tables.table import Table
 
 STARTER = "agent.py"
@@ -132,6 +132,4 @@ def _yaml(value: Any) -> str:
         return f"[{', '.join(map(_yaml, value))}]"
     if isinstance(value, str) and _PLAIN.fullmatch(value):
         return value
-    return json.dumps(
-        value, ensure_ascii=isinstance(value, str) and not value.replace("\n", "").isprintable()
-    )
+    return quoted(value)

@@ -5,7 +5,7 @@ import re
 
 import openpyxl
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from eval_pipeline.suite.draft_guess import guess_columns
@@ -137,6 +137,7 @@ ODD = (
 @given(
     st.lists(ODD | st.sampled_from(["null", "007", "1.50", "class"]), min_size=4, max_size=4, unique_by=fold)
 )
+@example(["11", "1\x85😀", "1", ":"])
 def test_any_names_and_labels_make_a_valid_suite(tmp_path_factory, words):
     folder, (text, label, *classes) = tmp_path_factory.mktemp("odd"), words
     text = f"in {text}"
