@@ -21,7 +21,7 @@ def sdk() -> ModuleType:
     try:
         import openai
     except ImportError:
-        raise Fatal("OpenAI's SDK is not installed. Run: pip install 'eval-pipeline[openai]'") from None
+        raise Fatal("OpenAI's SDK is not installed. Run: pip install openai") from None
     return openai
 
 

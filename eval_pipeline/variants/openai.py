@@ -21,7 +21,7 @@ class OpenAIVariant(PromptedVariant):
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
         if find_spec("openai") is None:
-            found.append(("type", "OpenAI's SDK is not installed. Run: pip install 'eval-pipeline[openai]'"))
+            found.append(("type", "OpenAI's SDK is not installed. Run: pip install openai"))
         return found
 
     def _ask(self, folder: Path) -> Ask:
