@@ -101,9 +101,7 @@ def _items(check: Check, rows: Sequence[Row], bench: Bench, pinned: Any) -> Iter
     cases, results = [row.case for row in rows], [row.answered for row in rows]
     narrows = check.turn is not None or check.step is not None
     loaded = bench.traces([r.id for r in results if r]) if check.reads_trace or narrows else {}
-    seen = [
-        _narrow(check, r, loaded.get(r.id)) if r and narrows else (r, r and loaded.get(r.id)) for r in results
-    ]
+    seen = [_narrow(check, r, loaded.get(r.id)) if r else (None, None) for r in results]
     frames = (
         case_frame(cases, bench.columns),
         result_frame(cases, [result for result, _ in seen], bench.columns),

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from eval_pipeline.records.grade import Grade, Outcome
 from eval_pipeline.grading.metric import Metric
+from eval_pipeline.records.grade import Grade, Outcome
 from eval_pipeline.stats import bootstrap, rates
 from eval_pipeline.stats.estimate import Estimate
 

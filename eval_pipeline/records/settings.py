@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-from functools import cache
 from itertools import pairwise
 
 from pydantic import BaseModel, ConfigDict
@@ -20,7 +19,6 @@ class Settings(BaseModel):
     )
 
 
-@cache
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
     """Each key's docstring. Pydantic could read them too, but would parse every class at every start."""
     found = {}

@@ -120,7 +120,8 @@ def ranking_notes(ranking: Ranking) -> list[str]:
     if ranking.by_type and ranking.rows:
         notes.append(
             "The suite has no modes yet, so this ranks failure types. To rank causes, read the failures with "
-            "`eval-pipeline review`, or add to suite.yaml:  modes: {a cause: {harm: 3, about: what it looks like}}"
+            "`eval-pipeline review`, or add to suite.yaml:  "
+            "modes: {a cause: {harm: 3, about: what it looks like}}"
         )
     elif ranking.provisional:
         notes.append(

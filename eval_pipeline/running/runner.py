@@ -158,7 +158,8 @@ class Runner:
         taken = {key for other in alive for key in other.claims}
         share = math.ceil(self.concurrency / (1 + sum(other.waiting for other in alive)))
         room = min(share, self.concurrency - len(taken)) - len(self._flying)
-        claimed, passed_over = [], []
+        claimed: list[str] = []
+        passed_over: list[str] = []
         while len(claimed) < room and self._queue:
             if (key := self._queue.popleft()) in self._pending:
                 (passed_over if key in taken else claimed).append(key)

@@ -1,11 +1,11 @@
 """The `follow` key of suite.yaml: a suite whose cases are the traces in a folder, a day at a time."""
 
 from typing import Any
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from eval_pipeline.records.settings import Settings
+from eval_pipeline.suite.value_types import TimeZone
 
 VARIANT = "production"
 COLUMNS = ["id", "input", "time", "file", "metadata"]
@@ -33,7 +33,7 @@ class Follow(FieldNames):
     """From the suite's folder. Its subfolders are followed too."""
     sample: float = Field(default=1, gt=0, le=1)
     """The share of traces to grade, chosen by a hash of the id."""
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     """Where a day begins, such as `Asia/Singapore`."""
     minutes: float = Field(default=10, gt=0)
     """How often the sensor looks."""
@@ -41,15 +41,6 @@ class Follow(FieldNames):
     """The sensor may pay for judges and the triage model, up to `run.max_cost` a day."""
     regressions: str | None = None
     """The folder of the labelled suite that regression cases are added to."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f'"{name}" is not a time zone. Use one such as Europe/Berlin') from None
-        return name
 
 
 def cases_or_follow(schema: dict[str, Any]) -> None:

@@ -34,8 +34,8 @@ class _AsWritten(GenerateJsonSchema):
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         full, model = super().model_schema(schema), schema["cls"]
-        for name, field in model.model_fields.items():
-            if text := descriptions(model).get(name):
+        for name, text in descriptions(model).items():
+            if field := model.model_fields.get(name):
                 full["properties"][field.alias or name]["description"] = text
         return full
 

@@ -78,9 +78,11 @@ def _about_inner(field: FieldInfo) -> str:
 def _table(model: type[BaseModel], base: type[BaseModel] | None = None) -> str:
     """The model's keys, but for those that it has unchanged from `base` or from ReadOptions."""
     reads = issubclass(model, ReadOptions) and model is not ReadOptions
+    parents = [parent for parent in (base, ReadOptions if reads else None) if parent]
+    about = {kind: descriptions(kind) for kind in (model, *parents)}
     shared = {
-        (name, descriptions(parent).get(name), repr(field.default))
-        for parent in (*([base] if base else []), *([ReadOptions] if reads else []))
+        (name, about[parent].get(name), repr(field.default))
+        for parent in parents
         for name, field in parent.model_fields.items()
     }
     rows = [
@@ -89,12 +91,12 @@ def _table(model: type[BaseModel], base: type[BaseModel] | None = None) -> str:
                 f"`{field.alias or name}`",
                 _kind(field.annotation),
                 _default(field),
-                descriptions(model).get(name) or _about_inner(field),
+                about[model].get(name) or _about_inner(field),
             ]
         )
         for name, field in model.model_fields.items()
         if not (name == "type" and issubclass(model, Check | Variant))
-        and (name, descriptions(model).get(name), repr(field.default)) not in shared
+        and (name, about[model].get(name), repr(field.default)) not in shared
     ]
     table = "\n".join(["| Key | Value | Default | Meaning |", "|---|---|---|---|", *rows, ""]) if rows else ""
     return table + ("\nIt also takes the keys for [reading a file](#reading-a-file).\n" if reads else "")

@@ -3,14 +3,14 @@
 import os
 import re
 from datetime import datetime
-from typing import Annotated
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
 from eval_pipeline.models import secrets
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.settings import Settings
+from eval_pipeline.suite.value_types import Names, TimeZone
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -39,11 +39,9 @@ class Schedule(Settings):
 
     cron: str
     """Minute, hour, day of the month, month and day of the week, such as `0 2 * * *`."""
-    timezone: str = "UTC"
+    timezone: TimeZone = "UTC"
     """Such as `Asia/Singapore`."""
-    variants: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = Field(
-        default_factory=list
-    )
+    variants: Names = Field(default_factory=list)
     """By default the first."""
     webhook: SecretStr | None = None
     """A Slack-compatible URL that is told how each run went. `${NAME}` reads an environment variable."""
@@ -58,15 +56,6 @@ class Schedule(Settings):
         if min(days) > max(_MONTH_DAYS[month - 1] for month in months):
             raise ValueError(f'"{text}" names a day that never comes. Pick another day or month')
         return " ".join(fields)
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f'"{name}" is not a time zone. Use one such as Europe/Berlin') from None
-        return name
 
     @field_validator("webhook")
     @classmethod

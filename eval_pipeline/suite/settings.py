@@ -13,6 +13,7 @@ from eval_pipeline.records.settings import Settings
 from eval_pipeline.records.values import as_text
 from eval_pipeline.suite.follow import Follow, cases_or_follow, with_implied_keys
 from eval_pipeline.suite.schedule import Schedule
+from eval_pipeline.suite.value_types import Names
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.variants.kinds import VARIANTS
@@ -25,7 +26,6 @@ else:
     AnyCheck = Annotated[Union[CHECKS], Field(discriminator="type")]  # noqa: UP007
     AnyVariant = Annotated[Union[VARIANTS], Field(discriminator="type")]  # noqa: UP007
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Expression = Annotated[
     str, BeforeValidator(lambda value: as_text(value) if isinstance(value, bool) else value)
 ]

@@ -100,8 +100,10 @@ def _locate(location: KeyPath, data: Any) -> tuple[KeyPath, type[BaseModel]]:
         if len(path) == 2 and (kind := _kinds(path[0]).get(str(key))) and model is SuiteSettings:
             model = kind
         elif (isinstance(data, dict) and key in data) or (isinstance(data, list) and isinstance(key, int)):
-            inner = list(models_in(model.model_fields[key].annotation)) if key in model.model_fields else []  # type: ignore[index]
-            data, model = data[key], inner[0] if len(inner) == 1 else model
+            known = model.model_fields.get(str(key))
+            inner = list(models_in(known.annotation)) if known else []
+            data = data[int(key)] if isinstance(data, list) else data[key]
+            model = inner[0] if len(inner) == 1 else model
             path.append(key)
     return tuple(path), model
 

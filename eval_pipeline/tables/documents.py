@@ -76,12 +76,6 @@ def json_text(text: str) -> JsonText:
     return JsonText(text if "\n" in text else text.replace("\r", "\n"))
 
 
-def read_json_documents(path: Path, name: str | None = None) -> list[tuple[int, Any]]:
-    """The line and value of a file's one JSON document, or of each of its JSON Lines. NaN becomes None."""
-    source = json_text(unfenced(read_text(path, name)))
-    return [(source.line(offset), value) for offset, value in source.documents(name or path.name)]
-
-
 def load_yaml(path: Path, name: str | None = None) -> tuple[Any, dict[KeyPath, int]]:
     """A YAML file's plain data (None if it is empty), and the line of every key path. Keys are text."""
     name = name or path.name

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 from typing import Any
@@ -29,7 +29,7 @@ class Unevaluable:
 
 def evaluate(parsed: Parsed, columns: list[list[Any]], length: int) -> list[Any]:
     """Rows of one shape are evaluated together, so that no row's types bear on another's value."""
-    groups: dict[tuple[Hashable, ...], list[int]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for index, shapes in enumerate(zip(*(map(_shape, c) for c in columns), range(length), strict=True)):
         groups[shapes[:-1]].append(index)
     values: list[Any] = [None] * length
@@ -43,19 +43,19 @@ def evaluate(parsed: Parsed, columns: list[list[Any]], length: int) -> list[Any]
     return values
 
 
-def _shape(value: Any) -> Hashable:
+def _shape(value: Any) -> object:
     if isinstance(value, str):
         return next((kind for kind, form in _TEXT_THAT_READS_AS.items() if form.fullmatch(value)), str)
     return frozenset(map(type, value)) if isinstance(value, list) else type(value)
 
 
-def _readings(parsed: Parsed, shapes: Sequence[Hashable]) -> Iterator[dict[int, Hashable]]:
+def _readings(parsed: Parsed, shapes: Sequence[object]) -> Iterator[dict[int, object]]:
     """Which text columns to read as the numbers or dates that they spell, likeliest first.
 
     Where numerals are compared as numbers they always are: DuckDB would round "2.5" to equal 3, and put "9"
     after "10". Any other is converted only if the expression cannot take it as text.
     """
-    numbers = {}
+    numbers: dict[int, object] = {}
     for comparison in parsed.comparisons:
         kinds = [shapes[side] if isinstance(side, int) else side for side in comparison.sides]
         numeric = all(kind in (int, float, type(None), *_NUMERALS) for kind in kinds)
@@ -71,7 +71,7 @@ def _readings(parsed: Parsed, shapes: Sequence[Hashable]) -> Iterator[dict[int, 
 
 
 def _evaluate_alike(
-    connection: Any, sql: str, columns: list[list[Any]], readings: list[dict[int, Hashable]], length: int
+    connection: Any, sql: str, columns: list[list[Any]], readings: list[dict[int, object]], length: int
 ) -> list[Any]:
     import duckdb
 
@@ -90,7 +90,7 @@ def _evaluate_alike(
 
 
 def _query(
-    connection: Any, sql: str, columns: list[list[Any]], reading: dict[int, Hashable], length: int
+    connection: Any, sql: str, columns: list[list[Any]], reading: dict[int, object], length: int
 ) -> list[Any]:
     # As JSON text, since handing DuckDB any Python object makes it import pandas.
     sources = [f"unnest(range({length})) AS __row"]

@@ -14,6 +14,7 @@ from eval_pipeline.triage.proposals import BY_SIMILARITY, Example, Proposal
 WEAKEST_MATCH = 0.08
 """A cosine below this is `unclassified`."""
 _WORDS_SHOWN = 3
+_AT_ONCE = 5000
 
 
 class Similarity:
@@ -49,11 +50,15 @@ class Similarity:
                 self._sums[index] += self._rows(shown).total(size)
 
     def __call__(self, failures: Sequence[Failure]) -> list[Proposal]:
+        blocks = (failures[start : start + _AT_ONCE] for start in range(0, len(failures), _AT_ONCE))
+        return [proposal for block in blocks for proposal in self._propose(block)]
+
+    def _propose(self, failures: Sequence[Failure]) -> list[Proposal]:
         def unclassified(failure: Failure) -> Proposal:
             reason = "no mode is a close match"
             return Proposal(failure.case_id, failure.repeat, UNCLASSIFIED, BY_SIMILARITY, reason)
 
-        if not (self._names and failures):
+        if not self._names:
             return list(map(unclassified, failures))
         rows = self._rows([self._words[failure.case_id, failure.repeat] for failure in failures])
         own = np.zeros((len(failures), len(self._names)))

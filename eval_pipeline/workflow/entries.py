@@ -38,7 +38,7 @@ class Entry:
         return self.file.name if self.file else self.folder.name
 
     def version(self, step: str, variant: str = "") -> str | None:
-        return self.versions and self.versions.step(step, self.fingerprints.get(variant, ""))
+        return self.versions.step(step, self.fingerprints.get(variant, "")) if self.versions else None
 
 
 def suite_folders(folder: Path | str) -> list[Path]:

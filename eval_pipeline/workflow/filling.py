@@ -23,7 +23,7 @@ def latest_run(store: Store, suite: str, variant: str) -> Run | None:
 def latest_results(store: Store, suite: str, variant: str) -> str | None:
     """Names the variant's latest run and its last result, so it changes whenever either does."""
     run = latest_run(store, suite, variant)
-    return run and f"{run.id}:{Scope.whole(store, run).last_result}"
+    return f"{run.id}:{Scope.whole(store, run).last_result}" if run else None
 
 
 def required_run(store: Store, suite: str, variant: str) -> Run:

@@ -139,7 +139,7 @@ def _every_case(analysis: Analysis) -> list[CaseLine]:
                 CaseLine(row.case.id, row.status, (row.result and row.result.error) or "")
             )
     rank = [Status.ERRORED, Status.MISSING, *Outcome].index
-    return [min(repeats, key=lambda line: rank(line.outcome)) for repeats in lines.values()]  # type: ignore[arg-type]
+    return [min(repeats, key=lambda line: rank(line.outcome)) for repeats in lines.values()]
 
 
 def _warnings(analysis: Analysis) -> Iterator[str]:

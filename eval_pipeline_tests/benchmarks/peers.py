@@ -3,6 +3,7 @@
 Name some of cpu, throughput, refusals, size and start to run only those.
 """
 
+import compileall
 import itertools
 import os
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import eval_pipeline
 from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, model_server, run_ours, timed
 from eval_pipeline_tests.projects import COMMAND
 
@@ -92,10 +94,9 @@ def size(bench):
     took = {}
     with model_server() as env:
         for cases in (10_000, 100_000):
-            took[cases], done = bench.run(OURS, cases, env)
-            print(
-                f"  {cases:7,} cases {took[cases].seconds:6.1f} s {took[cases].megabytes:5.0f} MB, {done} finished"
-            )
+            timing, done = bench.run(OURS, cases, env)
+            print(f"  {cases:7,} cases {timing.seconds:6.1f} s {timing.megabytes:5.0f} MB, {done} finished")
+            took[cases] = timing
     verdict("time", took[100_000].seconds / took[10_000].seconds, 12)
     verdict("memory against 1 GB", took[100_000].megabytes / 1000, 1)
 
@@ -124,15 +125,15 @@ def start(bench):
 
 def main():
     parts = {part.__name__: part for part in (cpu, throughput, refusals, size, start)}
+    # As an installed wheel has it, and as the peers do.
+    compileall.compile_dir(Path(eval_pipeline.__file__).parent, quiet=1)
     sys.stdout.reconfigure(line_buffering=True)
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}\n")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch))
         with model_server() as env:
             first, _ = bench.run(OURS, 1, env)
-        print(
-            f"The very first run, of one case, which creates the store and Dagster's instance: {first.seconds:.1f} s\n"
-        )
+        print(f"A first run of one case, which creates the store and the instance: {first.seconds:.1f} s\n")
         for name in sys.argv[1:] or parts:
             parts[name](bench)
 

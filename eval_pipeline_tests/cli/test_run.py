@@ -91,7 +91,8 @@ def banking77(shared_data):
     with path.open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))[1:]
     names = sorted({category for _, category in rows})
-    rule = f"max({names}, key=lambda name: sum(word in text for word in name.split('_')) / (name.count('_') + 2))"
+    share = "sum(word in text for word in name.split('_')) / (name.count('_') + 2)"
+    rule = f"max({names}, key=lambda name: {share})"
     return {"file": str(path)}, "category", rows, rule, (3080, 77)
 
 

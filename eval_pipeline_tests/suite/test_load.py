@@ -63,7 +63,8 @@ def test_every_problem_is_reported_at_once_before_any_call(scams):
         'labels.csv, line 5, kind: "jobs" is not one of its values. Did you mean "job"?',
         'labels.csv, line 6: the rule "only scams have a kind" is broken',
         "labels.csv, line 7, kind: the cell is empty.",
-        "labels.csv, line 7: the rule \"only scams have a kind\" is broken: is_scam = (kind <> 'none') is NULL.",
+        'labels.csv, line 7: the rule "only scams have a kind" is broken: '
+        "is_scam = (kind <> 'none') is NULL.",
     ]
     result = scams.cli("run")
     lines = result.stderr.splitlines()

@@ -1,7 +1,12 @@
 import pytest
 
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.tables.documents import load_yaml, read_json_documents
+from eval_pipeline.tables.documents import json_text, load_yaml, read_text
+
+
+def json_documents(path):
+    source = json_text(read_text(path))
+    return [(source.line(offset), value) for offset, value in source.documents(path.name)]
 
 
 @pytest.fixture
@@ -14,8 +19,8 @@ def file(tmp_path):
 
 
 def test_json_documents_come_with_their_lines(file):
-    assert read_json_documents(file("\n[1,\n2]")) == [(2, [1, 2])]
-    assert read_json_documents(file('{"a": "x\u2028y"}\n\n{"a": NaN}\n')) == [
+    assert json_documents(file("\n[1,\n2]")) == [(2, [1, 2])]
+    assert json_documents(file('{"a": "x\u2028y"}\n\n{"a": NaN}\n')) == [
         (1, {"a": "x\u2028y"}),
         (3, {"a": None}),
     ]
@@ -23,7 +28,7 @@ def test_json_documents_come_with_their_lines(file):
 
 def test_every_bad_json_line_is_reported(file):
     with pytest.raises(BadInput) as caught:
-        read_json_documents(file('{"a": 1\n{"a": 2}\n{\'a\': 3}\n{"a": 4, "a": 5}\n{"a": "cut'))
+        json_documents(file('{"a": 1\n{"a": 2}\n{\'a\': 3}\n{"a": 4, "a": 5}\n{"a": "cut'))
     assert [(problem.line, problem.message[:18]) for problem in caught.value.problems] == [
         (1, "the JSON is cut sh"),
         (3, "JSON needs straigh"),
@@ -47,7 +52,7 @@ def test_every_bad_json_line_is_reported(file):
 )
 def test_bad_json_is_explained(file, text, message):
     with pytest.raises(BadInput, match=message):
-        read_json_documents(file(text))
+        json_documents(file(text))
 
 
 def test_yaml_retypes_only_what_json_would(file):
