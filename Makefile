@@ -55,10 +55,12 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -c constraints.txt -e .
+	$(BIN)/python -m compileall -q eval_pipeline
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -c constraints.txt -e ".[dev,postgres,celery]"
+	$(BIN)/python -m compileall -q eval_pipeline
 	touch $@ .venv/installed
 
 constraints:

@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 from eval_pipeline.cli import main
 from eval_pipeline.triage.modes import Mode
-from eval_pipeline.workflow.desk import Desk
-from eval_pipeline.workflow.naming import add_modes
+from eval_pipeline.workflow.reviewing.desk import Desk
+from eval_pipeline.workflow.reviewing.naming import add_modes
 from eval_pipeline_tests.projects import Project
 
 

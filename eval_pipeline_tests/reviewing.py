@@ -13,9 +13,9 @@ import uvicorn
 
 from eval_pipeline.review.app import create_app
 from eval_pipeline.store.annotations import read_annotations
-from eval_pipeline.workflow.browsing import entry_at, place_of
-from eval_pipeline.workflow.deciding import Seen, decide
-from eval_pipeline.workflow.desk import Desk
+from eval_pipeline.workflow.reviewing.browsing import entry_at, place_of
+from eval_pipeline.workflow.reviewing.deciding import Seen, decide
+from eval_pipeline.workflow.reviewing.desk import Desk
 from eval_pipeline_tests.projects import wait_until
 
 SETTINGS = """\

@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from eval_pipeline.suite.follow import FieldNames
-from eval_pipeline.workflow.importing import import_suite
+from eval_pipeline.workflow.traces.importing import import_suite
 from eval_pipeline_tests.projects import Project
 
 SAMPLES = Path(__file__).parent / "importers" / "samples"

@@ -10,9 +10,9 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.files import write_files
 from eval_pipeline.store.annotations import default_author
-from eval_pipeline.workflow.desk import Desk
-from eval_pipeline.workflow.destinations import refuse_overwriting
-from eval_pipeline.workflow.spreadsheet import export_sheet, import_sheet
+from eval_pipeline.workflow.archive.destinations import refuse_overwriting
+from eval_pipeline.workflow.reviewing.desk import Desk
+from eval_pipeline.workflow.reviewing.spreadsheet import export_sheet, import_sheet
 
 _FILE = click.Path(path_type=Path)
 

@@ -11,9 +11,9 @@ from eval_pipeline.report.comparison import Comparison, Lineup
 from eval_pipeline.report.comparison_terminal import print_comparison, print_lineup
 from eval_pipeline.report.files import write_files
 from eval_pipeline.suite.load import load_suite
-from eval_pipeline.workflow.comparing import CompareOptions, compare
-from eval_pipeline.workflow.destinations import refuse_overwriting
-from eval_pipeline.workflow.lineup import chosen_runs, line_up
+from eval_pipeline.workflow.archive.destinations import refuse_overwriting
+from eval_pipeline.workflow.comparisons.comparing import CompareOptions, compare
+from eval_pipeline.workflow.comparisons.lineup import chosen_runs, line_up
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 

@@ -10,8 +10,8 @@ from eval_pipeline.report.files import write_files
 from eval_pipeline.report.table_files import format_of
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.destinations import refuse_overwriting
-from eval_pipeline.workflow.exporting import export_columns
+from eval_pipeline.workflow.archive.destinations import refuse_overwriting
+from eval_pipeline.workflow.archive.exporting import export_columns
 
 
 @click.command()

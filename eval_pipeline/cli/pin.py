@@ -7,8 +7,8 @@ import click
 from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
 from eval_pipeline.records.values import counted
 from eval_pipeline.suite.load import load_suite
-from eval_pipeline.workflow.comparing import regraded
-from eval_pipeline.workflow.packing import pinned, write_run_file
+from eval_pipeline.workflow.comparisons.comparing import regraded
+from eval_pipeline.workflow.comparisons.packing import pinned, write_run_file
 
 
 @click.command()

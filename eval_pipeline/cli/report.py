@@ -12,7 +12,7 @@ from eval_pipeline.report.report import Report
 from eval_pipeline.report.terminal import print_report
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.destinations import refuse_overwriting
+from eval_pipeline.workflow.archive.destinations import refuse_overwriting
 from eval_pipeline.workflow.reporting import build_report
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def command(
 
 def _compare(file: SuiteFile, against: str, analysis: Analysis) -> "Comparison":
     from eval_pipeline.suite.load import load_suite
-    from eval_pipeline.workflow.comparing import compare_runs
+    from eval_pipeline.workflow.comparisons.comparing import compare_runs
 
     return compare_runs(load_suite(file.folder), against, analysis.view.run)
 
@@ -82,7 +82,7 @@ def _write(
     comparison: "Comparison | None",
 ) -> None:
     from eval_pipeline.report.files import write_files
-    from eval_pipeline.workflow.sharing import full_report
+    from eval_pipeline.workflow.archive.sharing import full_report
 
     full = full_report(file, analysis, report, comparison)
     texts = {

@@ -17,8 +17,8 @@ from eval_pipeline.report.terminal import print_report
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.suite.load import load_suites
 from eval_pipeline.workflow.dry_run import forecast
-from eval_pipeline.workflow.following import suites_to_grade
 from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline.workflow.traces.following import suites_to_grade
 
 
 @click.command()

@@ -12,8 +12,8 @@ from eval_pipeline.report.terminal_parts import table
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
-from eval_pipeline.workflow.history import history_of
-from eval_pipeline.workflow.pruning import DEFAULT_KEEP, prune
+from eval_pipeline.workflow.archive.history import history_of
+from eval_pipeline.workflow.archive.pruning import DEFAULT_KEEP, prune
 
 
 @click.command()

@@ -14,10 +14,10 @@ from eval_pipeline.report.terminal_parts import table
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs
 from eval_pipeline.suite.suite_file import read_suite_file
+from eval_pipeline.workflow.archive.destinations import refuse_overwriting
+from eval_pipeline.workflow.archive.querying import answer
+from eval_pipeline.workflow.archive.sql_tables import SqlTables
 from eval_pipeline.workflow.choosing import find_run
-from eval_pipeline.workflow.destinations import refuse_overwriting
-from eval_pipeline.workflow.querying import answer
-from eval_pipeline.workflow.sql_tables import SqlTables
 
 _MOST_ROWS = 500
 

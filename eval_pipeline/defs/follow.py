@@ -16,8 +16,8 @@ from eval_pipeline.suite.follow import VARIANT
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.filling import latest_run
-from eval_pipeline.workflow.following import due_days
-from eval_pipeline.workflow.intake import take_in
+from eval_pipeline.workflow.traces.following import due_days
+from eval_pipeline.workflow.traces.intake import take_in
 
 DAY_TAG = "eval_pipeline/day"
 # Dagster ends a tick after a minute.

@@ -25,9 +25,9 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.calling import plan_start
 from eval_pipeline.workflow.entries import Entry
 from eval_pipeline.workflow.filling import latest_run
-from eval_pipeline.workflow.following import grade_days
 from eval_pipeline.workflow.options import RunOptions
 from eval_pipeline.workflow.spending import Listener
+from eval_pipeline.workflow.traces.following import grade_days
 
 
 def evaluate(suite: Path | str, variant: str | None = None, **options: Any) -> Report:

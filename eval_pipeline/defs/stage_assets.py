@@ -170,7 +170,7 @@ def comparison(step: Step) -> Iterator[Any]:
         why = "a stub's answers are not real" if baseline else f"the baseline, {first}, has no run yet"
         yield step.result({"headline": plain(f"Nothing to compare: {why}.")}, [], baseline=read)
         return
-    from eval_pipeline.workflow.comparing import compare, regraded
+    from eval_pipeline.workflow.comparisons.comparing import compare, regraded
 
     compared = compare(regraded(view.suite, baseline, view.scope.cases), step.analysis)
     rows = [ChangeRow(n, c.a, c.b, c.delta, c.low, c.high, c.verdict or "") for n, c in all_changes(compared)]

@@ -18,7 +18,7 @@ from eval_pipeline.review import cases, comparison, labels, modes, sheets
 from eval_pipeline.review.guard import Guard
 from eval_pipeline.review.rendering import render, suite_key
 from eval_pipeline.review.visit import Done, Page, Visit
-from eval_pipeline.workflow.desk import Desk
+from eval_pipeline.workflow.reviewing.desk import Desk
 
 Show = Callable[[Visit], Page | Response | str]
 """Text is an address to go to."""

@@ -7,10 +7,11 @@ from typing import Any
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review.visit import Done, Page, Visit, whole_number
-from eval_pipeline.workflow import browsing, deciding, regression_cases
-from eval_pipeline.workflow.browsing import Entry, Filter, entry_at, place_of
-from eval_pipeline.workflow.desk import Review
-from eval_pipeline.workflow.naming import mode_called
+from eval_pipeline.workflow.reviewing import browsing, deciding
+from eval_pipeline.workflow.reviewing.browsing import Entry, Filter, entry_at, place_of
+from eval_pipeline.workflow.reviewing.desk import Review
+from eval_pipeline.workflow.reviewing.naming import mode_called
+from eval_pipeline.workflow.traces import regression_cases
 
 PAGE_SIZE = 50
 GROUP_SIZE = 100

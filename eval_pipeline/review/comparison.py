@@ -2,8 +2,8 @@
 
 from eval_pipeline.review.cases import trace_of
 from eval_pipeline.review.visit import Page, Visit
-from eval_pipeline.workflow.browsing import entry_at, place_of
-from eval_pipeline.workflow.side_by_side import Sides, side_by_side
+from eval_pipeline.workflow.comparisons.side_by_side import Sides, side_by_side
+from eval_pipeline.workflow.reviewing.browsing import entry_at, place_of
 
 _MOST_LISTED = 50
 

@@ -5,10 +5,10 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Step, StepKind
 from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.review.visit import Done, Page, Visit
-from eval_pipeline.workflow import label_fixes
 from eval_pipeline.workflow.audit import audit_queue, audits, judges_of, record_audit
-from eval_pipeline.workflow.browsing import marked_steps
-from eval_pipeline.workflow.relabelling import Relabelling, label_choices, label_columns
+from eval_pipeline.workflow.reviewing import label_fixes
+from eval_pipeline.workflow.reviewing.browsing import marked_steps
+from eval_pipeline.workflow.reviewing.relabelling import Relabelling, label_choices, label_columns
 
 _MOST_SUSPECTS = 100
 _MOST_CHOICES = 200

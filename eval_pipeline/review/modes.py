@@ -4,9 +4,9 @@ from eval_pipeline.records.values import counted
 from eval_pipeline.review.cases import case_link, ticked_rows
 from eval_pipeline.review.visit import Done, Page, Visit
 from eval_pipeline.triage.modes import Mode
-from eval_pipeline.workflow import browsing, drafting, naming
-from eval_pipeline.workflow.browsing import Filter, entry_at, place_of
 from eval_pipeline.workflow.reporting import case_counts
+from eval_pipeline.workflow.reviewing import browsing, drafting, naming
+from eval_pipeline.workflow.reviewing.browsing import Filter, entry_at, place_of
 
 _MOST_DISPUTES = 50
 _MOST_TO_SPLIT = 200

@@ -11,8 +11,8 @@ from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.workflow.audit import judges_of
-from eval_pipeline.workflow.desk import Desk
-from eval_pipeline.workflow.naming import harm_text
+from eval_pipeline.workflow.reviewing.desk import Desk
+from eval_pipeline.workflow.reviewing.naming import harm_text
 
 _FOLD_CHARACTERS, _FOLD_LINES = 700, 10
 

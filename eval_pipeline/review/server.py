@@ -16,9 +16,9 @@ from eval_pipeline.review.app import create_app
 from eval_pipeline.review.guard import is_loopback
 from eval_pipeline.review.rendering import load_templates
 from eval_pipeline.workflow.audit import audit_queue
-from eval_pipeline.workflow.desk import Desk
-from eval_pipeline.workflow.label_fixes import suspects_at
-from eval_pipeline.workflow.side_by_side import side_by_side
+from eval_pipeline.workflow.comparisons.side_by_side import side_by_side
+from eval_pipeline.workflow.reviewing.desk import Desk
+from eval_pipeline.workflow.reviewing.label_fixes import suspects_at
 
 DEFAULT_PORT = 8765
 _SHORTEST_TOKEN = 16

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.visit import Done, Visit
-from eval_pipeline.workflow.spreadsheet import export_sheet, import_sheet
+from eval_pipeline.workflow.reviewing.spreadsheet import export_sheet, import_sheet
 
 
 def download(visit: Visit) -> Response:

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.workflow.browsing import Filter
-from eval_pipeline.workflow.deciding import Seen
-from eval_pipeline.workflow.desk import Desk, Review
+from eval_pipeline.workflow.reviewing.browsing import Filter
+from eval_pipeline.workflow.reviewing.deciding import Seen
+from eval_pipeline.workflow.reviewing.desk import Desk, Review
 
 
 @dataclass

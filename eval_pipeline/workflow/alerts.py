@@ -50,7 +50,7 @@ def night_summary(report: Report, since_last: Sequence[str] = ()) -> str:
 
 def since_last_night(tonight: Analysis) -> list[str]:
     """Lines on what broke since the variant's scheduled run before this one, if there is one."""
-    from eval_pipeline.workflow.comparing import compare, regraded
+    from eval_pipeline.workflow.comparisons.comparing import compare, regraded
 
     run = tonight.view.run
     with tonight.view.store.reading() as connection:

@@ -50,4 +50,6 @@ def test_a_plain_report_loads_no_other_renderer(project):
     command = [sys.executable, "-X", "importtime", "-m", "eval_pipeline", "report", project.folder]
     loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "eval_pipeline.report.terminal" in loaded
-    assert not [name for name in ("report.html", "workflow.sharing", "report.comparison") if name in loaded]
+    assert not [
+        name for name in ("report.html", "workflow.archive.sharing", "report.comparison") if name in loaded
+    ]

@@ -10,12 +10,12 @@ from eval_pipeline.store.batches import Batch, add_batch
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.results import Slot
 from eval_pipeline.suite.load import load_suite
-from eval_pipeline.workflow import history
 from eval_pipeline.workflow.analysis import Analysis
+from eval_pipeline.workflow.archive import history
 from eval_pipeline.workflow.calling import call_variant
-from eval_pipeline.workflow.following import grade_days
 from eval_pipeline.workflow.options import RunOptions
 from eval_pipeline.workflow.reporting import build_report
+from eval_pipeline.workflow.traces.following import grade_days
 from eval_pipeline.workflow.view import RunView
 from eval_pipeline_tests.model_server import Say
 from eval_pipeline_tests.projects import Heard, Project, wait_until

@@ -6,9 +6,9 @@ import socket
 import pytest
 
 from eval_pipeline.suite.load import load_suite
-from eval_pipeline.workflow.desk import Desk
-from eval_pipeline.workflow.following import grade_days
 from eval_pipeline.workflow.options import RunOptions
+from eval_pipeline.workflow.reviewing.desk import Desk
+from eval_pipeline.workflow.traces.following import grade_days
 from eval_pipeline_tests.projects import Heard, Project
 from eval_pipeline_tests.reviewing import (
     MODES,

@@ -16,10 +16,10 @@ from eval_pipeline.store.schema import FORMAT
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.workflow.annotating import annotate
 from eval_pipeline.workflow.audit import record_audit
-from eval_pipeline.workflow.deciding import undo
-from eval_pipeline.workflow.label_fixes import fix_label
-from eval_pipeline.workflow.naming import edit_mode
-from eval_pipeline.workflow.relabelling import Relabelling
+from eval_pipeline.workflow.reviewing.deciding import undo
+from eval_pipeline.workflow.reviewing.label_fixes import fix_label
+from eval_pipeline.workflow.reviewing.naming import edit_mode
+from eval_pipeline.workflow.reviewing.relabelling import Relabelling
 from eval_pipeline_tests.model_server import ModelServer, Say
 from eval_pipeline_tests.projects import Project
 

@@ -16,7 +16,7 @@ from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.history import history_of
+from eval_pipeline.workflow.archive.history import history_of
 from eval_pipeline.workflow.view import RunView, Scope
 
 TEXT, INT, NUMBER, FLAG, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")

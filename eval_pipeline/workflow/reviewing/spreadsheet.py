@@ -14,9 +14,9 @@ from eval_pipeline.store.annotations import append_annotations, editing, read_an
 from eval_pipeline.tables.cells import as_bool, as_id, as_int, fold
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.triage.decisions import Decision, Decisions
-from eval_pipeline.workflow.browsing import entry_at
-from eval_pipeline.workflow.deciding import Seen
-from eval_pipeline.workflow.desk import Review
+from eval_pipeline.workflow.reviewing.browsing import entry_at
+from eval_pipeline.workflow.reviewing.deciding import Seen
+from eval_pipeline.workflow.reviewing.desk import Review
 
 _DECIDED = ("modes", "label_wrong", "flagged", "step")
 _SHOWN = ("case", "run", "type", "input", "output", "proposed")

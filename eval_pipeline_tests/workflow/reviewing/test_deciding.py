@@ -1,10 +1,10 @@
 import pytest
 
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.workflow import browsing
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.browsing import Filter, place_of
-from eval_pipeline.workflow.deciding import accept_proposals, save_note, undo
+from eval_pipeline.workflow.reviewing import browsing
+from eval_pipeline.workflow.reviewing.browsing import Filter, place_of
+from eval_pipeline.workflow.reviewing.deciding import accept_proposals, save_note, undo
 from eval_pipeline_tests.reviewing import (
     MODES,
     SETTINGS,

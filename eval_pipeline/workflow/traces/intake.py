@@ -17,7 +17,7 @@ from eval_pipeline.store.intake import Intake, Taken, open_intake
 from eval_pipeline.suite.follow import FieldNames, Follow
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.tables.json_text import parse_value
-from eval_pipeline.workflow.regression_cases import OWN_FILE
+from eval_pipeline.workflow.traces.regression_cases import OWN_FILE
 
 ROOT_WAIT_SECONDS = 3600
 """How long after its last span a trace waits for its root, which ends last and so is written last."""

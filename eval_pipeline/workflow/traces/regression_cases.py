@@ -18,7 +18,7 @@ from eval_pipeline.suite.settings import Cases, Column, SuiteSettings
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table
-from eval_pipeline.workflow.appending import append_row
+from eval_pipeline.workflow.traces.appending import append_row
 
 OWN_FILE = "regressions.jsonl"
 _FILLED_IN = ("source", "mode", "note")

@@ -19,8 +19,8 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.choosing import latest, record_labels
-from eval_pipeline.workflow.desk import Desk
-from eval_pipeline.workflow.relabelling import label_columns
+from eval_pipeline.workflow.reviewing.desk import Desk
+from eval_pipeline.workflow.reviewing.relabelling import label_columns
 from eval_pipeline.workflow.view import RunView, Scope
 
 

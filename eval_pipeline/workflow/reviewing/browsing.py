@@ -15,7 +15,7 @@ from eval_pipeline.stats.rates import wilson
 from eval_pipeline.triage.decisions import Decision
 from eval_pipeline.triage.findings import Dispute, Finding, decision_on, disputes
 from eval_pipeline.triage.modes import UNCLASSIFIED
-from eval_pipeline.workflow.desk import Review
+from eval_pipeline.workflow.reviewing.desk import Review
 
 LISTS = {
     "failures": "Failures",

@@ -23,7 +23,7 @@ from eval_pipeline.store.run_file import (
 from eval_pipeline.store.runs import get_run, list_runs, load_snapshot, save_run, save_snapshot
 from eval_pipeline.store.shifts import Shift, add_shift, shifts_of
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.workflow.run_files import WithReplies, checks_on_traces, read_for
+from eval_pipeline.workflow.comparisons.run_files import WithReplies, checks_on_traces, read_for
 from eval_pipeline.workflow.view import RunView
 
 

@@ -1,6 +1,6 @@
 from eval_pipeline.suite.load import load_suite
-from eval_pipeline.workflow.comparing import compare_runs
-from eval_pipeline.workflow.side_by_side import side_by_side
+from eval_pipeline.workflow.comparisons.comparing import compare_runs
+from eval_pipeline.workflow.comparisons.side_by_side import side_by_side
 from eval_pipeline_tests.reviewing import give, inbox, record
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from eval_pipeline.report.comparison import Edit
 from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.variants.fingerprint import Fingerprint
-from eval_pipeline.workflow.run_files import FileView
+from eval_pipeline.workflow.comparisons.run_files import FileView
 from eval_pipeline.workflow.view import RunView
 
 

@@ -4,9 +4,9 @@ import openpyxl
 import pytest
 
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.workflow import label_fixes
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.relabelling import Relabelling
+from eval_pipeline.workflow.reviewing import label_fixes
+from eval_pipeline.workflow.reviewing.relabelling import Relabelling
 from eval_pipeline_tests.reviewing import MODES, SETTINGS, entry, give, inbox, lines, record
 
 

@@ -7,7 +7,7 @@ from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite_file import read_suite_file
-from eval_pipeline.workflow.regression_cases import Added, FormField, add_regression, regression_form
+from eval_pipeline.workflow.traces.regression_cases import Added, FormField, add_regression, regression_form
 from eval_pipeline_tests.projects import Project
 
 TEXT = 'Win a "café"; now,\nreally'

@@ -12,7 +12,7 @@ from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage.failures import Failure
 from eval_pipeline.triage.findings import decision_on
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.history import history_around
+from eval_pipeline.workflow.archive.history import history_around
 
 _ADVISORY = "failed an advisory check"
 

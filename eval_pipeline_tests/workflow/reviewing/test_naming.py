@@ -2,10 +2,10 @@ import pytest
 
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.triage.modes import Mode
-from eval_pipeline.workflow import drafting, naming
-from eval_pipeline.workflow.browsing import place_of
-from eval_pipeline.workflow.deciding import save_note
 from eval_pipeline.workflow.reporting import build_report
+from eval_pipeline.workflow.reviewing import drafting, naming
+from eval_pipeline.workflow.reviewing.browsing import place_of
+from eval_pipeline.workflow.reviewing.deciding import save_note
 from eval_pipeline_tests.model_server import Say
 from eval_pipeline_tests.reviewing import MODES, SETTINGS, counts, entry, give, inbox, seen
 

@@ -3,7 +3,7 @@ import csv
 import openpyxl
 import pytest
 
-from eval_pipeline.workflow.deciding import save_note
+from eval_pipeline.workflow.reviewing.deciding import save_note
 from eval_pipeline_tests.reviewing import entry, give, inbox, lines, notes, record, seen
 
 PARCEL, PRIZE = "parcel scam missed", "prize scam missed"

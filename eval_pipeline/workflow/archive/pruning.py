@@ -23,7 +23,7 @@ from eval_pipeline.store.shifts import shifts_of
 from eval_pipeline.store.summaries import forget_summary
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage.decisions import Decisions
-from eval_pipeline.workflow.history import history_of, newest_first
+from eval_pipeline.workflow.archive.history import history_of, newest_first
 
 DEFAULT_KEEP = 5
 _STARTING_SECONDS = 60

@@ -11,8 +11,8 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage.decisions import Decisions
-from eval_pipeline.workflow.browsing import acceptable, entry_at
-from eval_pipeline.workflow.desk import Review
+from eval_pipeline.workflow.reviewing.browsing import acceptable, entry_at
+from eval_pipeline.workflow.reviewing.desk import Review
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from eval_pipeline.suite.mode_edits import editing_modes
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.modes import NAMED_HARMS, Mode
-from eval_pipeline.workflow.browsing import entry_at
-from eval_pipeline.workflow.deciding import Seen
-from eval_pipeline.workflow.desk import Review
+from eval_pipeline.workflow.reviewing.browsing import entry_at
+from eval_pipeline.workflow.reviewing.deciding import Seen
+from eval_pipeline.workflow.reviewing.desk import Review
 
 
 def read_harm(text: str) -> float | str | None:

@@ -16,7 +16,7 @@ from eval_pipeline.stats.rates import wilson
 from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
-from eval_pipeline.workflow.catalogue import SAMPLE_SIZE
+from eval_pipeline.workflow.reviewing.catalogue import SAMPLE_SIZE
 
 
 def label_columns(suite: Suite, only_classes: bool = False) -> list[str]:

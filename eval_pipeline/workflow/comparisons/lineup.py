@@ -17,8 +17,14 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.choosing import latest
-from eval_pipeline.workflow.comparing import CompareOptions, compare, pass_shares, regraded, result_values
-from eval_pipeline.workflow.run_files import FileView
+from eval_pipeline.workflow.comparisons.comparing import (
+    CompareOptions,
+    compare,
+    pass_shares,
+    regraded,
+    result_values,
+)
+from eval_pipeline.workflow.comparisons.run_files import FileView
 
 
 def baseline_for(suite: SuiteFile, run: Run) -> Run | None:

@@ -24,9 +24,9 @@ from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.proposals import Example, Proposal, Proposer
 from eval_pipeline.triage.ranking import review_queue
 from eval_pipeline.workflow.analysis import Analysis
-from eval_pipeline.workflow.catalogue import Catalogue
 from eval_pipeline.workflow.choosing import find_run
-from eval_pipeline.workflow.drafting import Drafted
+from eval_pipeline.workflow.reviewing.catalogue import Catalogue
+from eval_pipeline.workflow.reviewing.drafting import Drafted
 from eval_pipeline.workflow.view import RunView, Scope
 
 T = TypeVar("T")

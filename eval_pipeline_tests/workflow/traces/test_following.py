@@ -13,10 +13,10 @@ from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.calling import call_variant
-from eval_pipeline.workflow.following import due_days, grade_days
-from eval_pipeline.workflow.intake import take_in
 from eval_pipeline.workflow.options import RunOptions
 from eval_pipeline.workflow.reporting import build_report
+from eval_pipeline.workflow.traces.following import due_days, grade_days
+from eval_pipeline.workflow.traces.intake import take_in
 from eval_pipeline.workflow.view import RunView
 from eval_pipeline_tests.projects import Heard, Project
 from eval_pipeline_tests.traces import SAMPLES, chat, export, lines, model_span, span

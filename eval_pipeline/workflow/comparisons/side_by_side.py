@@ -7,10 +7,10 @@ import numpy as np
 
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.comparison import Comparison
-from eval_pipeline.workflow.comparing import CompareOptions, compare
-from eval_pipeline.workflow.desk import Desk, Review
-from eval_pipeline.workflow.lineup import baseline_for
-from eval_pipeline.workflow.mode_changes import mode_changes
+from eval_pipeline.workflow.comparisons.comparing import CompareOptions, compare
+from eval_pipeline.workflow.comparisons.lineup import baseline_for
+from eval_pipeline.workflow.comparisons.mode_changes import mode_changes
+from eval_pipeline.workflow.reviewing.desk import Desk, Review
 
 
 @dataclass(frozen=True)

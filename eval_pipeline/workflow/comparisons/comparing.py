@@ -23,11 +23,11 @@ from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.workflow.analysis import Analysis
 from eval_pipeline.workflow.choosing import find_run
-from eval_pipeline.workflow.edits import edits_between
-from eval_pipeline.workflow.mode_changes import failure_type_changes, mode_changes
-from eval_pipeline.workflow.noise import noise_of
-from eval_pipeline.workflow.regression import gated_names, judge_regression
-from eval_pipeline.workflow.run_files import analysis_of_file
+from eval_pipeline.workflow.comparisons.edits import edits_between
+from eval_pipeline.workflow.comparisons.mode_changes import failure_type_changes, mode_changes
+from eval_pipeline.workflow.comparisons.noise import noise_of
+from eval_pipeline.workflow.comparisons.regression import gated_names, judge_regression
+from eval_pipeline.workflow.comparisons.run_files import analysis_of_file
 from eval_pipeline.workflow.view import RunView, Scope
 
 _MOST_SLICE_VALUES = 200

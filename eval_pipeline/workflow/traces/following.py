@@ -12,9 +12,9 @@ from eval_pipeline.store.runs import list_runs
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.workflow.intake import take_in
 from eval_pipeline.workflow.options import RunOptions
 from eval_pipeline.workflow.spending import Listener
+from eval_pipeline.workflow.traces.intake import take_in
 
 
 def due_days(suite: SuiteFile) -> dict[str, dict[str, str]]:

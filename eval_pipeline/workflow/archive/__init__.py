@@ -1,0 +1,1 @@
+"""What is stored, over time and in other shapes."""

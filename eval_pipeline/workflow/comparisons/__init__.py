@@ -1,0 +1,1 @@
+"""Comparing runs, and the files that carry a run."""

@@ -1,0 +1,1 @@
+"""Suites made of other tools' logs and of production traces."""
