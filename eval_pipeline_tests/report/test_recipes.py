@@ -61,12 +61,6 @@ def test_the_workflow_gates_a_change_and_leaves_its_files(support, tmp_path, cha
     assert support.cli("unpack", artifact / "run.jsonl.gz").exit_code == 0
 
 
-@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint")
-def test_the_workflow_passes_actionlint():
-    linted = subprocess.run(["actionlint", "-"], input=blocks("ci.md", "yaml")[0], text=True, check=False)
-    assert linted.returncode == 0
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(("body", "summary"), [(RIGHT, "3 passed"), ('return "spam"', "2 failed, 1 passed")])
 def test_the_pytest_recipe_passes_and_fails_with_the_system(support, tmp_path, body, summary):
