@@ -19,6 +19,7 @@ from eval_pipeline.defs.statuses import QUIET, Board, reconcile
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.store.home import home
 from eval_pipeline.suite.load import load_suite
 from eval_pipeline.suite.suite import Suite
@@ -36,7 +37,8 @@ def evaluate(suite: Path | str, variant: str | None = None, **options: Any) -> R
     The options are `run`'s flags: `model`, `cases`, `limit`, `repeats`, `concurrency`, `name`, `fresh`,
     `redo`, `mix`, `max_cost`, `batch` and `allow_stub`.
     """
-    return launch(load_suite(suite), variant, RunOptions(**options), Listener())
+    with stopping_at_a_full_disk():
+        return launch(load_suite(suite), variant, RunOptions(**options), Listener())
 
 
 def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:

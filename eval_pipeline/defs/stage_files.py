@@ -28,6 +28,7 @@ T = TypeVar("T")
 SOURCE = "computed from"
 """The metadata entry that names the run, the label snapshot and the last result behind an asset."""
 _DECIDED = ("proposed_modes", "confirmed_modes", "ranking", "comparison", "report")
+_ROWS_AT_ONCE = 5000
 _KEPT_FILES = 20
 _SCALARS = (str, int, float, bool)
 
@@ -121,18 +122,29 @@ def _write(path: Path, records: Sequence[Any]) -> None:
     import pyarrow.parquet as pq
 
     fields = dataclasses.fields(records[0]) if records else ()
-    columns = {field.name: [getattr(record, field.name) for record in records] for field in fields}
     nested = [f.name for f in fields if not (isinstance(f.type, type) and issubclass(f.type, _SCALARS))]
 
-    def table(as_json: Sequence[str]) -> Any:
-        texts = {name: [_json(value) for value in columns[name]] for name in as_json}
-        return pa.table(columns | texts, metadata={"format": "1", "json_columns": json.dumps(as_json)})
+    def write(as_json: Sequence[str]) -> None:
+        about = {"format": "1", "json_columns": json.dumps(as_json)}
+
+        def block(start: int) -> Any:
+            rows = records[start : start + _ROWS_AT_ONCE]
+            columns = {field.name: [getattr(row, field.name) for row in rows] for field in fields}
+            return pa.table(
+                columns | {name: list(map(_json, columns[name])) for name in as_json}, metadata=about
+            )
+
+        first = block(0)
+        with pq.ParquetWriter(path.with_suffix(".part"), first.schema) as writer:
+            writer.write_table(first)
+            for start in range(_ROWS_AT_ONCE, len(records), _ROWS_AT_ONCE):
+                writer.write_table(block(start).cast(first.schema))
 
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        pq.write_table(table(nested), path.with_suffix(".part"))
+        write(nested)
     except UnicodeEncodeError:
-        pq.write_table(table(list(columns)), path.with_suffix(".part"))
+        write([field.name for field in fields])
     path.with_suffix(".part").replace(path)
     # Another run may be clearing the same folder.
     with suppress(FileNotFoundError):

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-import shlex
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,6 +24,7 @@ from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.recording import plain
 from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.records.words import split_command
 from eval_pipeline.variants.pool import WorkerPool
 from eval_pipeline.variants.sources import source_files
 from eval_pipeline.variants.variant import Setting
@@ -82,7 +82,7 @@ class Executed(CostlyCheck):
 
     def _words(self) -> list[str]:
         try:
-            return shlex.split(self.command) if isinstance(self.command, str) else self.command or []
+            return split_command(self.command) if isinstance(self.command, str) else self.command or []
         except ValueError:
             raise ValueError("the command has a quote left open. Close it, or give a list of words") from None
 

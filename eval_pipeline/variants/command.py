@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import re
-import shlex
 import shutil
 import signal
 import sys
@@ -21,6 +20,7 @@ from eval_pipeline.models import secrets
 from eval_pipeline.records.faults import CallError, Fatal
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.values import excerpt
+from eval_pipeline.records.words import split_command
 from eval_pipeline.variants.external import ExternalVariant, Till, expanded
 from eval_pipeline.variants.sources import source_files
 from eval_pipeline.variants.variant import Call, Caller, Setting
@@ -117,7 +117,7 @@ class CommandVariant(ExternalVariant):
         if isinstance(self.command, list):
             words = self.command
         else:
-            words = shlex.split(_MODEL.sub("{{model}}", self.command), posix=sys.platform != "win32")
+            words = split_command(_MODEL.sub("{{model}}", self.command))
         return [_MODEL.sub(lambda _: self.model or "", word) if self.model else word for word in words]
 
     def _program(self, folder: Path) -> str | None:
