@@ -57,8 +57,8 @@ class Deployment:
     def tick(self):
         """One evaluation of the sensor. Returns the outcomes of the runs that it asked for."""
         defs = self.defs
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=defs)
-        tick = defs.resolve_sensor_def("inbox__watch").evaluate_tick(context)
+        with dg.build_sensor_context(self.instance, self.cursor, definitions=defs) as context:
+            tick = defs.resolve_sensor_def("inbox__watch").evaluate_tick(context)
         assert not (tick.skip_message or "").startswith("Failed"), tick.skip_message
         self.cursor = tick.cursor
         return [self.execute(assets=r.asset_selection, tags=r.tags) for r in tick.run_requests]
@@ -66,10 +66,11 @@ class Deployment:
     def night(self, when):
         """The run that the schedule asks for at this time, with no daemon to drop a second one."""
         defs = self.defs
-        context = dg.build_schedule_context(
+        # The context opens an instance of its own, which must not be left to the garbage collector.
+        with dg.build_schedule_context(
             self.instance, datetime.fromisoformat(when), repository_def=defs.get_repository_def()
-        )
-        (request,) = defs.resolve_schedule_def("inbox__nightly").evaluate_tick(context).run_requests
+        ) as context:
+            (request,) = defs.resolve_schedule_def("inbox__nightly").evaluate_tick(context).run_requests
         return self.execute("inbox", tags=request.tags, config=request.run_config)
 
     def having(self, status, variant="mine"):

@@ -34,8 +34,8 @@ def tick(project):
     """Evaluates the sensor and runs what it requests, as the daemon would. Returns the days."""
     definitions = standalone_definitions(project.folder)
     with open_instance() as instance:
-        context = dg.build_sensor_context(instance=instance, definitions=definitions)
-        requests = definitions.resolve_sensor_def("live__follow").evaluate_tick(context).run_requests
+        with dg.build_sensor_context(instance=instance, definitions=definitions) as context:
+            requests = definitions.resolve_sensor_def("live__follow").evaluate_tick(context).run_requests
         for request in requests:
             job = definitions.resolve_job_def("live")
             assert job.execute_in_process(instance=instance, tags=request.tags).success
