@@ -9,6 +9,7 @@ import dagster as dg
 
 from eval_pipeline.grading.metrics.gates import Gate
 from eval_pipeline.records.values import digest
+from eval_pipeline.suite.addresses import job_name
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, slug
 
 NIGHT_TAG = "eval_pipeline/night"
@@ -67,8 +68,8 @@ class VariantNames(SuiteNames):
 
     @property
     def group(self) -> str:
-        """The asset group and the job. The first variant's has the suite's name."""
-        return f"{self.prefix}__{slug(self.variant)}" if self.baseline else self.prefix
+        """The asset group and the job."""
+        return job_name(self.suite, self.variant)
 
     @property
     def retry_job(self) -> str:

@@ -60,6 +60,10 @@ class ExternalVariant(Variant):
             found.append((key, f'this sends "{name}", which is an input too. Rename the column.'))
         return found
 
+    @property
+    def is_free(self) -> bool:
+        return self.max_cost_per_call == 0
+
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         if self.max_cost_per_call is None:
             return None

@@ -75,6 +75,10 @@ class PythonVariant(Variant):
     def with_model(self, model: str) -> Self:
         return self.model_copy(update={"args": {**self.args, "model": model}})
 
+    @property
+    def is_free(self) -> bool:
+        return self.free
+
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         return 0.0 if self.free else self.max_cost_per_call
 

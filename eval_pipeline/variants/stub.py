@@ -19,6 +19,10 @@ class StubVariant(Variant):
     output: JsonValue = "stub"
     """What it answers to every case."""
 
+    @property
+    def is_free(self) -> bool:
+        return True
+
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         return 0.0
 

@@ -107,6 +107,11 @@ class Variant(Settings):
         """The models that these settings name."""
         return []
 
+    @property
+    def is_free(self) -> bool:
+        """Whether its settings rule out any cost."""
+        return self.replays
+
     def held_repeats(self, folder: Path, cases: Sequence[Case]) -> dict[str, int]:
         """By case id, how many repeats a variant that `replays` holds."""
         return {}

@@ -1,0 +1,57 @@
+"""The runs that a schedule started, and the ticks at which it started none."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
+from zoneinfo import ZoneInfo
+
+from eval_pipeline.records.run import Run
+from eval_pipeline.suite.schedule import Schedule
+
+_TIME_TO_START = timedelta(minutes=10)
+_TICKS_SEARCHED = 30
+
+
+def nights_of(runs: Sequence[Run], variant: str) -> list[Run]:
+    """The variant's scheduled runs, the latest tick first, whenever each was made."""
+    dated = re.compile(re.escape(variant) + r"-\d{4}-\d\d-\d\d(-\d{4}b?)?")
+    own = (run for run in runs if run.variant == variant and dated.fullmatch(run.name))
+    return sorted(own, key=lambda run: run.name, reverse=True)
+
+
+@dataclass(frozen=True)
+class RecentNights:
+    last: Run | None
+    missed: list[datetime]
+    """Of the last ticks, those that have no run, the latest first. None is from before the first night."""
+    ticks: int
+    """How many ticks were looked at."""
+    next_tick: datetime
+
+
+def recent_nights(schedule: Schedule, runs: Sequence[Run], variant: str, now: datetime) -> RecentNights:
+    """`runs` are the suite's. Until its first night, the latest tick is missed if any run is older."""
+    from croniter import croniter
+
+    nights, local = nights_of(runs, variant), now.astimezone(ZoneInfo(schedule.timezone))
+    oldest = datetime.fromtimestamp(
+        min((run.created for run in nights or runs), default=now.timestamp()), UTC
+    )
+    earlier = takewhile(lambda tick: tick > oldest, _ticks_before(schedule.cron, local - _TIME_TO_START))
+    ticks, names = list(islice(earlier, _TICKS_SEARCHED if nights else 1)), {run.name for run in nights}
+    return RecentNights(
+        last=next(iter(nights), None),
+        missed=[tick for tick in ticks if schedule.run_name(variant, tick) not in names],
+        ticks=len(ticks),
+        next_tick=croniter(schedule.cron, local).get_next(datetime),
+    )
+
+
+def _ticks_before(cron: str, moment: datetime) -> Iterator[datetime]:
+    from croniter import croniter
+
+    ticks = croniter(cron, moment)
+    while True:
+        yield ticks.get_prev(datetime)

@@ -1,0 +1,19 @@
+"""What can cost money when a variant is run, as far as suite.yaml tells."""
+
+from eval_pipeline.grading.check import CostlyCheck
+from eval_pipeline.suite.suite_file import SuiteFile
+
+
+def paid_parts(suite: SuiteFile, variant: str) -> list[str]:
+    """Names each part, for a sentence. Empty only if nothing can cost money."""
+    system = suite.settings.variants[variant]
+    own = ", ".join(system.models()) or "whatever it calls"
+    return [*([] if system.is_free else [f"the variant {variant} ({own})"]), *paid_graders(suite)]
+
+
+def paid_graders(suite: SuiteFile) -> list[str]:
+    """The judges and the triage model."""
+    checks, triage = suite.settings.checks, suite.settings.triage
+    judges = {name: check.models() for name, check in checks.items() if isinstance(check, CostlyCheck)}
+    named = [f"the judge {name} ({', '.join(models)})" for name, models in judges.items() if models]
+    return named + ([f"the triage model ({triage.model})"] if triage else [])

@@ -1,0 +1,33 @@
+"""The addresses by which Dagster and the review app link to each other."""
+
+import os
+from urllib.parse import quote, urlencode
+
+from eval_pipeline.suite.suite_file import SuiteFile, slug
+
+REVIEW_URL = "EVAL_PIPELINE_REVIEW_URL"
+"""The variable that tells Dagster's assets where the review app is."""
+REVIEW_PORT = 8765
+LOCATION = "eval_pipeline"
+"""The code location that `ui` loads."""
+
+
+def review_link(page: str, suite: str, run: str, **query: str | int) -> str:
+    """A page of the app, such as `ranking`, `report`, or `case` with an `id` and a `repeat` from 1."""
+    base = os.environ.get(REVIEW_URL, "").strip().rstrip("/") or f"http://127.0.0.1:{REVIEW_PORT}"
+    return f"{base}/{page}?{urlencode({'suite': suite, 'run': run, **query}, errors='replace')}"
+
+
+def job_name(suite: SuiteFile, variant: str) -> str:
+    """A variant's job and asset group in Dagster. The first variant's has the suite's name."""
+    is_first = variant == next(iter(suite.settings.variants))
+    return slug(suite.name) if is_first else f"{slug(suite.name)}__{slug(variant)}"
+
+
+def job_link(dagster: str, suite: SuiteFile, variant: str) -> str:
+    """Dagster finds the code location that holds the job."""
+    return f"{dagster}/guess/{job_name(suite, variant)}"
+
+
+def asset_link(dagster: str, suite: SuiteFile, variant: str, asset: str) -> str:
+    return f"{dagster}/assets/{quote(slug(suite.name))}/{quote(slug(variant))}/{asset}"
