@@ -5,15 +5,16 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.deciding import annotate
+from eval_pipeline.pipeline.deciding import annotate, overruled
+from eval_pipeline.report.phrases import some
 from eval_pipeline.suite.suite_file import read_suite_file
 
 
 @click.command()
 @suite_argument
-@click.argument("case")
+@click.argument("cases", metavar="CASE...", nargs=-1, required=True)
 @click.option("--run", help="The run whose output this is about. By default the suite's latest.")
 @click.option(
     "--mode", "modes", multiple=True, help="Why it failed. May be repeated. It flags a passed case."
@@ -25,7 +26,7 @@ from eval_pipeline.suite.suite_file import read_suite_file
 @json_option
 def command(
     suite: Path,
-    case: str,
+    cases: tuple[str, ...],
     run: str | None,
     modes: tuple[str, ...],
     note: str | None,
@@ -34,10 +35,13 @@ def command(
     author: str | None,
     as_json: bool,
 ) -> None:
-    """Record your decision about CASE in the suite's annotations.jsonl."""
+    """Record your decision about each CASE in the suite's annotations.jsonl."""
     analysis = Analysis.of_run(read_suite_file(suite), run)
-    saved = annotate(analysis, case, modes, note, label_wrong=label_wrong, step=step, author=author)
+    saved = annotate(analysis, cases, modes, note, label_wrong=label_wrong, step=step, author=author)
+    for sentence in overruled(analysis, saved):
+        say(sentence)
     if as_json:
         print_json([asdict(annotation) for annotation in saved])
     else:
-        show(f"Saved for case {saved[0].case_id} of run {saved[0].run}, in annotations.jsonl.")
+        ids = list(dict.fromkeys(said.case_id or "" for said in saved))
+        show(f"Saved for case{'s' * (len(ids) > 1)} {some(ids)} of run {saved[0].run}, in annotations.jsonl.")

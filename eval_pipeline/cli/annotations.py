@@ -11,7 +11,8 @@ from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review.open_suite import OpenSuite
-from eval_pipeline.review.spreadsheet import export_sheet, import_sheet
+from eval_pipeline.review.sheet_export import export_sheet
+from eval_pipeline.review.sheet_import import import_sheet
 from eval_pipeline.store.annotations import default_author
 
 _FILE = click.Path(path_type=Path)

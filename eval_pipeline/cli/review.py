@@ -5,8 +5,11 @@ from pathlib import Path
 import click
 
 from eval_pipeline.cli.output import show, suite_argument
-from eval_pipeline.review.server import DEFAULT_PORT, serve
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.review.server import serve
+from eval_pipeline.review.suites import Suites
 from eval_pipeline.store.annotations import default_author
+from eval_pipeline.suite.addresses import REVIEW_PORT
 
 
 @click.command()
@@ -14,7 +17,7 @@ from eval_pipeline.store.annotations import default_author
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=DEFAULT_PORT,
+    default=REVIEW_PORT,
     show_default=True,
     help="0 picks a free one.",
 )
@@ -27,8 +30,26 @@ from eval_pipeline.store.annotations import default_author
 )
 @click.option("--run", help="The run to open. By default the suite's latest.")
 @click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@click.option(
+    "--dagster",
+    metavar="URL",
+    envvar="EVAL_PIPELINE_DAGSTER_URL",
+    show_envvar=True,
+    help="The address of your Dagster UI, for links to it.",
+)
 def command(
-    suite: Path, port: int, host: str, token: str | None, run: str | None, author: str | None
+    suite: Path,
+    port: int,
+    host: str,
+    token: str | None,
+    run: str | None,
+    author: str | None,
+    dagster: str | None,
 ) -> None:
-    """Read the failures of SUITE, name their modes and confirm the ranking, in a browser."""
-    serve(suite, host, port, token, run, author or default_author(), show)
+    """Read the failures of SUITE, name their modes and confirm the ranking, in a browser.
+
+    SUITE may be a folder of suites.
+    """
+    if dagster and not dagster.startswith(("http://", "https://")):
+        raise BadInput(f'--dagster takes an address that starts with http:// or https://, not "{dagster}".')
+    serve(Suites(suite, dagster), host, port, token, run, author or default_author(), show)

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from eval_pipeline.defs.suite_states import read_state, suite_folders
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.home import home
+from eval_pipeline.suite.addresses import REVIEW_URL
 
 _MODULE = "eval_pipeline.definitions"
 _WORKSPACE = f"load_from:\n  - python_module: {{module_name: {_MODULE}, location_name: eval_pipeline}}\n"
@@ -29,23 +30,31 @@ _POLL_SECONDS = 2
 _GRACE_SECONDS = 10
 
 
-def serve(folder: Path, host: str, port: int, say: Callable[[str], None]) -> int:
-    """Runs until Ctrl-C or SIGTERM, and returns Dagster's exit code. Raises `BadInput`."""
-    suite_folders(folder)
+@contextlib.contextmanager
+def reserved(host: str, port: int) -> Iterator[None]:
+    """Keeps out a second `ui`. Raises `BadInput` if there is one already, or the port is taken."""
     _require_free(host, port)
     lock = FileLock(home() / "locks" / "ui", timeout=0)
     try:
         lock.acquire()
     except Timeout:
         raise BadInput(f"Another `ui` is running on {home()}. Use that one, or stop it first.") from None
+    try:
+        open_store()
+        yield
+    finally:
+        lock.release()
+
+
+def serve(folder: Path, host: str, port: int, review_url: str, say: Callable[[str], None]) -> int:
+    """Runs until Ctrl-C or SIGTERM, and returns Dagster's exit code."""
     with contextlib.ExitStack() as stack:
-        stack.callback(lock.release)
         loaded = _outline(folder)
         _prepare(folder)
         # A background job inherits an ignored SIGINT, and with that Dagster ignores SIGTERM too.
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        dagster = _start(folder, host, port)
+        dagster = _start(folder, host, port, review_url)
         stack.callback(_stop, dagster)
         own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         up = False
@@ -71,7 +80,6 @@ def _outline(folder: Path) -> list[Any]:
 
 def _prepare(folder: Path) -> None:
     """Launch is disabled until there are partitions, so the first click must not wait for the sensor."""
-    open_store()
     with contextlib.suppress(BadInput), open_instance() as instance:
         fail_dead_runs(instance)
         states = [read_state(found) for found in suite_folders(folder)]
@@ -81,7 +89,7 @@ def _prepare(folder: Path) -> None:
                 sync_partitions(instance, state.suite)
 
 
-def _start(folder: Path, host: str, port: int) -> "subprocess.Popen[bytes]":
+def _start(folder: Path, host: str, port: int, review_url: str) -> "subprocess.Popen[bytes]":
     workspace = Path("workspace.yaml")
     if not (workspace.is_file() and _MODULE.encode() in workspace.read_bytes()):
         workspace = home() / "workspace.yaml"
@@ -93,6 +101,7 @@ def _start(folder: Path, host: str, port: int) -> "subprocess.Popen[bytes]":
         "DAGSTER_HOME": str(dagster_home()),
         "EVAL_PIPELINE_HOME": str(home()),
         "EVAL_PIPELINE_SUITES": str(folder.expanduser().resolve()),
+        REVIEW_URL: review_url,
         "PYTHONWARNINGS": ",".join(filters),
     }
     options = ["--workspace", str(workspace), "--host", host, "--port", str(port), "--log-level", "warning"]

@@ -34,7 +34,7 @@ _RESULTS = {
     **{"variant": TEXT, "stub": FLAG, "status": TEXT, "outcome": TEXT, "output": None, "output_text": TEXT},
     **{"error": TEXT, "stop": TEXT, "fallback": FLAG, "tools": TEXTS, "events": TEXTS, "steps": INT},
     **{"seconds": NUMBER, "cost": NUMBER, "input_tokens": INT, "output_tokens": INT, "time": TIME},
-    **{"input_hash": TEXT, "output_hash": TEXT},
+    **{"input_hash": TEXT, "output_hash": TEXT, "trace_hash": TEXT},
 }
 _GRADES = {**_SLOT, "check_name": TEXT, "outcome": TEXT, "reason": TEXT, "advisory": FLAG, "facts": TEXT}
 _FAILURES = {
@@ -45,7 +45,7 @@ _FAILURES = {
 _ANNOTATIONS = {
     **{"id": TEXT, "time": TIME, "author": TEXT, "act": TEXT, "run": TEXT, "case_id": TEXT, "mode": TEXT},
     **{"modes": TEXTS, "note": TEXT, "step": INT, "flagged": FLAG, "label_wrong": FLAG, "standing": FLAG},
-    **{"replaces": TEXT, "details": TEXT, "input_hash": TEXT, "output_hash": TEXT},
+    **{"replaces": TEXT, "details": TEXT, "input_hash": TEXT, "output_hash": TEXT, "trace_hash": TEXT},
 }
 
 

@@ -53,6 +53,11 @@ def offers_regression(suite: SuiteFile) -> bool:
     return all(variant.replays for variant in suite.settings.variants.values())
 
 
+def regression_file(suite: SuiteFile, case: Case) -> Path:
+    target = _target(suite, case)
+    return target.folder / target.settings.cases.file
+
+
 def regression_form(suite: SuiteFile, case: Case) -> Form:
     """Raises `BadInput` if the labelled file cannot be read."""
     target = _target(suite, case)
@@ -78,7 +83,7 @@ def add_regression(
 ) -> Added:
     """Appends the case, with the form's values, once. If it raises `BadInput`, the file is as it was."""
     target = _target(suite, case)
-    settings, path = target.settings.cases, target.folder / target.settings.cases.file
+    settings, path = target.settings.cases, regression_file(suite, case)
     with FileLock(home() / f"labels-{digest(str(path.resolve()))}.lock"):
         table = _table(target)
         asked, id_column = _asked(settings, table), id_column_of(settings)

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from eval_pipeline.expressions.frame import Frame
+from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.result import Result, Trace, failed_tools
 
@@ -44,9 +45,11 @@ class Row:
         return self.case.id, self.repeat
 
     @property
-    def output_key(self) -> tuple[str, str, str | None]:
-        """What a person's decision is about."""
-        return self.case.id, self.case.input_hash, self.answered.output_hash if self.answered else None
+    def output_key(self) -> OutputKey:
+        case, result = self.case, self.answered
+        if result is None:
+            return case.id, case.input_hash, None, None
+        return case.id, case.input_hash, result.output_hash, result.trace_hash
 
     @property
     def status(self) -> Status:

@@ -129,13 +129,16 @@ def _keep_annotated(
     named = {annotation.run for annotation in annotations}
     for run in runs:
         reasons[run.id] += ["an annotation was made on it"] * (run.name in named)
-    unseen = {(a.case_id, a.input_hash, a.output_hash) for a in annotations if a.output_hash}
+    unseen = {a.output_key for a in annotations if a.output_hash}
     cases = {annotation.case_id for annotation in annotations}
     for run in sorted(runs, key=lambda run: not reasons[run.id]):
         if not unseen:
             return
         results = load_results(connection, run.id, last_result_id(connection, run.id)).latest.values()
-        held = unseen & {(r.case_id, r.input_hash, r.output_hash) for r in results if r.case_id in cases}
+        annotated = (r for r in results if r.case_id in cases)
+        held = unseen & {
+            (r.case_id, r.input_hash, r.output_hash, t) for r in annotated for t in (r.trace_hash, None)
+        }
         if held and not reasons[run.id]:
             reasons[run.id].append("an annotation is about one of its outputs")
         unseen -= held

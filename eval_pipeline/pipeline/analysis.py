@@ -9,7 +9,7 @@ from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.graded_run import GradedRun
 from eval_pipeline.pipeline.other_runs import decided_elsewhere
 from eval_pipeline.pipeline.view import RunView
-from eval_pipeline.records.annotation import Annotation
+from eval_pipeline.records.annotation import Annotation, OutputKey
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.problems import Problem
 from eval_pipeline.running.questions import Ask
@@ -19,9 +19,10 @@ from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage import proposals
 from eval_pipeline.triage.coded_modes import CodedModes, find_coded_modes
 from eval_pipeline.triage.correctness import correctness_warning
-from eval_pipeline.triage.decisions import Decision, Decisions, OutputKey, Shown
+from eval_pipeline.triage.decision import Decision, Shown
+from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
-from eval_pipeline.triage.findings import Finding, confirm, flagged_failures, judge_records
+from eval_pipeline.triage.findings import Finding, confirm, decision_on, flagged_failures, judge_records
 from eval_pipeline.triage.headline import Headline, headline_of
 from eval_pipeline.triage.lexicon import Lexicon, Words
 from eval_pipeline.triage.model_proposer import ModelProposer
@@ -54,6 +55,18 @@ class Analysis(GradedRun):
     def decisions(self) -> Decisions:
         return Decisions(self.annotations[0], self.settings.modes)
 
+    def decision_at(self, index: int) -> Decision:
+        """What stands for that row."""
+        failed = self.grades[index].outcome is Outcome.FAILED
+        return decision_on(self.view.rows[index], self.decisions, failed) or _UNDECIDED
+
+    @cached_property
+    def clashing(self) -> list[int]:
+        """One row for each decision on which people disagree."""
+        cases = {key[0] for key, decision in self.decisions.by_output.items() if decision.clashes}
+        rows = sorted(index for case_id in cases for index in self.places.get(case_id or "", {}).values())
+        return list({id(d): i for i in reversed(rows) if (d := self.decision_at(i)).clashes}.values())[::-1]
+
     @cached_property
     def flagged(self) -> list[Failure]:
         return flagged_failures(self.view.rows, self.grades, self.decisions)
@@ -72,7 +85,7 @@ class Analysis(GradedRun):
         view, decisions = self.view, self.decisions
         decided = {key: d for key, d in decisions.by_output.items() if d.modes and not d.label_wrong}
         own: dict[OutputKey, Failure] = {
-            f.output_key: f for f in self.failures + self.flagged if f.output_key in decided
+            key: f for f in self.failures + self.flagged if (key := decisions.key_of(f.output_key)) in decided
         }
         keys = frozenset(decided.keys() - own.keys())
         others = (
@@ -149,13 +162,17 @@ class Analysis(GradedRun):
     def correctness_warning(self) -> str:
         return correctness_warning(self.settings.checks, self.grades)
 
-    def shown(self, finding: Finding | None, skipped: Collection[str] = ()) -> Shown:
-        """What a person who decides the finding now has before them, after skipping these cases of the
-        queue."""
+    def shown(
+        self, finding: Finding | None, skipped: Collection[str] = (), taken: Collection[str] = ()
+    ) -> Shown:
+        """What a person who decides the finding now has before them.
+
+        They have `skipped` some cases of the queue, and other people have `taken` some.
+        """
         if finding is None or not finding.undecided or not finding.proposal:
             return Shown()
         proposal = finding.proposal
-        before = self.queue.skipped_before(finding, skipped)
+        before = self.queue.skipped_before(finding, skipped, taken)
         shown = Shown(drawn=before is not None, skipped=before or ())
         if proposal.proposer == proposals.BY_TYPE:
             return shown
@@ -197,7 +214,7 @@ class Analysis(GradedRun):
                 decided=bool(said.modes or said.label_wrong),
             )
             for failure in failures
-            for said in [self.decisions.by_output.get(failure.output_key, _UNDECIDED)]
+            for said in [self.decisions.on(failure.output_key) or _UNDECIDED]
         ]
 
     def by_model(self, model: ModelProposer, failures: Sequence[Failure], ask: Ask) -> list[Proposal | None]:
@@ -235,7 +252,7 @@ class Analysis(GradedRun):
 
     def _pointed_at(self, failure: Failure, is_own: bool) -> str:
         """The text of the step at which a person found that it went wrong."""
-        if (step := self.decisions.by_output.get(failure.output_key, _UNDECIDED).step) is None:
+        if (step := (self.decisions.on(failure.output_key) or _UNDECIDED).step) is None:
             return ""
 
         def text() -> str:

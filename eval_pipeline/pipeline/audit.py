@@ -45,6 +45,13 @@ def audit_queue(analysis: Analysis, check: str | None = None) -> list[AuditItem]
     return [item for name in names for item in _AuditedVerdicts(analysis, name).queue()]
 
 
+def audit_disagreements(analysis: Analysis, check: str) -> list[int]:
+    """The rows to which a person gave another verdict than that judge."""
+    audited = _AuditedVerdicts(analysis, check)
+    differing = (entry for entry in audited.order if audited.people.get(entry.key) == (not entry.passed))
+    return [analysis.places[entry.case_id][entry.repeat] for entry in differing]
+
+
 def record_audit(
     analysis: Analysis,
     check: str | None,

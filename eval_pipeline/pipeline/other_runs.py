@@ -7,13 +7,14 @@ from dataclasses import replace
 from eval_pipeline.grading.engine import GradingContext, grade_rows
 from eval_pipeline.grading.rows import Row, with_traces
 from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.result import Trace
 from eval_pipeline.records.run import Run
 from eval_pipeline.store.results import results_of_cases
 from eval_pipeline.store.runs import runs_of
-from eval_pipeline.triage.decisions import Decisions, OutputKey
+from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import FLAGGED, Failure, find_failures
 
 _RUNS_SEARCHED = 10
@@ -56,25 +57,40 @@ def decided_elsewhere(
     cases = {case.id: case for case in suite.cases if (case.id, case.input_hash) in wanted}
     by_run: dict[str | None, dict[str, Case]] = defaultdict(dict)
     for said in decisions.standing:
-        if (said.case_id, said.input_hash, said.output_hash) in keys and said.case_id in cases:
+        if said.output_key in keys and said.case_id in cases:
             by_run[said.run][said.case_id] = cases[said.case_id]
     found = (
         row
         for run in runs_of(view.store, view.suite.name)
         for row in _rows(view, run, list(by_run[run.name].values()))
     )
-    rows = list({row.output_key: row for row in found if row.output_key in keys}.values())
+    rows = list({key: row for row in found if (key := decisions.key_of(row.output_key)) in keys}.values())
     graded = grade_rows(rows, settings.checks, context)
     failures = [Failure.of(row, grades, FLAGGED) for row, grades in zip(rows, graded, strict=True)]
     failures += find_failures(
         rows, graded, settings.checks, settings.failure_types, suite.columns, context.traces
     )
     bare = {
-        key: Failure(case.id, 0, "", {}, case.inputs, {}, None, None, "", 0, case.input_hash, key[2] or "")
+        key: Failure(
+            case.id,
+            0,
+            "",
+            {},
+            case.inputs,
+            {},
+            None,
+            None,
+            "",
+            0,
+            case.input_hash,
+            key[2] or "",
+            None,
+            key[3],
+        )
         for key in keys
         if (case := cases.get(key[0] or "")) and case.input_hash == key[1]
     }
-    return bare | {failure.output_key: failure for failure in failures}
+    return bare | {decisions.key_of(failure.output_key): failure for failure in failures}
 
 
 def _rows(view: RunView, run: Run, cases: Sequence[Case]) -> list[Row]:

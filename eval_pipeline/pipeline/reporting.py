@@ -186,6 +186,11 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
     for name, check in settings.checks.items():
         if check.graded_by == "model" and name not in judges_of(analysis):
             yield f"{name} was graded by a model elsewhere, and is unaudited."
+    if clashing := list(dict.fromkeys(view.rows[index].case.id for index in analysis.clashing)):
+        yield (
+            f"People disagree on {counted(len(clashing), 'case')} ({some(clashing)}). The earlier decision "
+            "counts until somebody settles it, in the review app or with `annotate`."
+        )
     yield from analysis.coded_modes.problems
     if triage := settings.triage:
         if analysis.lacks_model_proposals:

@@ -6,12 +6,16 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
+OutputKey = tuple[str | None, str | None, str | None, str | None]
+"""What a decision is about: a case's id, and the hashes of its input, of one output and of its trace."""
+
 
 class Act(StrEnum):
     DECISION = "decision"
     """About one output of one case. A field that is None leaves what was said before.
 
-    `details["shown"]` has the proposal that was on the screen, and whether the case was drawn at random."""
+    `details["shown"]` has the proposal that was on the screen, and whether the case was drawn at random.
+    `details["failed_on"]` is a hash of the labels on which the result had failed."""
     UNDO = "undo"
     """Takes back the annotation named by `replaces`."""
     RENAME = "rename"
@@ -47,3 +51,11 @@ class Annotation:
     details: dict[str, Any] | None = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
+    trace_hash: str | None = None
+    """Without it, what is said holds for that output whatever trace led to it."""
+    saw: list[str] | None = None
+    """The ids of the decisions on that output which its author knew of. None stands for all before it."""
+
+    @property
+    def output_key(self) -> OutputKey:
+        return self.case_id, self.input_hash, self.output_hash, self.trace_hash

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from eval_pipeline.records.values import amount, as_text, digest
+from eval_pipeline.runtime import reasoning
 
 _TOKENS = (
     "input_tokens",
@@ -98,6 +99,25 @@ def failed_tools(trace: Trace) -> list[str]:
     return [step.name for step in trace if step.kind is StepKind.TOOL and step.error is not None]
 
 
+def trace_hash(trace: Trace) -> str | None:
+    """Tells apart two conversations that end in the same output. None if nothing was traced.
+
+    What an edit of the prompt alone changes is left out: the system's and the user's first message, and
+    the model's name, tokens and reasoning. Annotations hold this hash, so it must never change.
+    """
+    steps = [step for step in trace if (step.kind, step.name) != (StepKind.MESSAGE, reasoning.STEP)]
+    messages = [step for step in steps if step.kind is StepKind.MESSAGE]
+    opening = next((step for step in messages if step.name == "user"), None)
+
+    def content(step: Step) -> list[Any]:
+        is_prompt = step is opening or (step.kind, step.name) == (StepKind.MESSAGE, "system")
+        if is_prompt or step.kind is StepKind.MODEL:
+            return [step.kind]
+        return [step.kind, step.name, step.input, step.output, step.error]
+
+    return digest(list(map(content, steps))) if steps else None
+
+
 class Stop(StrEnum):
     """Why the system stopped. Each of these is a result, and is graded."""
 
@@ -177,6 +197,7 @@ class Result:
     output_tokens: int | None = None
     tool_errors: list[str] | None = None
     """The tools whose calls ended in an error. Format 1 has them only in the trace."""
+    trace_hash: str | None = None
     with_reasoning: Any = None
     """The output as format 1 stored it, if that held a model's reasoning. People's decisions name its
     hash.

@@ -4,6 +4,8 @@ import base64
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib.resources import files
@@ -32,13 +34,22 @@ MOST_BYTES = 9_000_000
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
 
 
-def report_html(full: FullReport) -> str:
+@dataclass(frozen=True)
+class ReportLinks:
+    """Where a report leads when the review app serves it."""
+
+    pages: dict[str, str]
+    case: Callable[[str, int], str]
+
+
+def report_html(full: FullReport, links: ReportLinks | None = None) -> str:
     report, history = full.report, full.history()
     entry = _environment().get_template("failure.html").module.entry  # type: ignore[attr-defined]
     page = partial(
         _page,
         "report.html",
         full=full,
+        links=links,
         report=report,
         comparison=full.comparison,
         tags=Counter(tag for ranked in full.ranked_results for tag in tags_of(ranked)),
@@ -52,7 +63,9 @@ def report_html(full: FullReport) -> str:
         confusions={name: class_charts.Confusion(rows) for name, rows in report.confusion.items() if rows},
     )
     room = MOST_BYTES - len(page(failures=FailureList([], [], 0, False)).encode(errors="replace"))
-    return page(failures=list_failures(full, lambda *shown: entry(*shown, tags_of(shown[0]), report), room))
+    return page(
+        failures=list_failures(full, lambda *shown: entry(*shown, tags_of(shown[0]), report, links), room)
+    )
 
 
 def comparison_html(comparison: Comparison) -> str:

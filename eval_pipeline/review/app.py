@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from urllib.parse import unquote
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -15,9 +14,20 @@ from starlette.staticfiles import StaticFiles
 from eval_pipeline.records.faults import Fatal
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.guard import Guard
-from eval_pipeline.review.open_suite import OpenSuite
-from eval_pipeline.review.pages import cases, comparison, evidence, labels, modes, sheets
-from eval_pipeline.review.rendering import render, suite_key
+from eval_pipeline.review.pages import (
+    cases,
+    comparison,
+    deciding,
+    evidence,
+    front,
+    labels,
+    modes,
+    sheets,
+    team,
+)
+from eval_pipeline.review.people import BROWSER_COOKIE, person_of
+from eval_pipeline.review.rendering import render
+from eval_pipeline.review.suites import Suites
 from eval_pipeline.review.visit import ActionResult, Page, Visit
 
 Show = Callable[[Visit], Page | Response | str]
@@ -25,6 +35,8 @@ Show = Callable[[Visit], Page | Response | str]
 
 PAGES: dict[str, Show] = {
     "/": modes.ranking_page,
+    "/suites": front.front_page,
+    "/report": front.report_page,
     "/ranking": modes.ranking_page,
     "/next": cases.next_case,
     "/case": cases.case_page,
@@ -34,6 +46,8 @@ PAGES: dict[str, Show] = {
     "/modes": modes.modes_page,
     "/drafts": modes.drafts_page,
     "/split": modes.split_page,
+    "/team": team.team_page,
+    "/second": team.second_opinion_page,
     "/labels": labels.labels_page,
     "/fix": labels.fix_page,
     "/relabel": labels.relabel_page,
@@ -43,10 +57,12 @@ PAGES: dict[str, Show] = {
     "/annotations.csv": sheets.download,
 }
 ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
-    "note": cases.note,
-    "decide": cases.decide,
-    "accept": cases.accept_group,
-    "undo": cases.undo,
+    "run": front.start_run,
+    "note": deciding.note,
+    "decide": deciding.decide,
+    "settle": deciding.settle,
+    "accept": deciding.accept_group,
+    "undo": deciding.undo,
     "regression": cases.add_regression,
     "draft": modes.draft,
     "propose": modes.propose,
@@ -63,31 +79,27 @@ ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
     "import": sheets.upload,
 }
 _LARGEST_FORM = 64 << 20
+_COOKIE_SECONDS = 400 * 24 * 3600
 _FRESH = {"cache-control": "no-store"}
 
 
-def create_app(opened: OpenSuite, author: str, token: str | None = None) -> Starlette:
-    """`author` signs what is said in a browser that has given no name."""
-
-    def author_of(request: Request) -> str:
-        return " ".join(unquote(request.cookies.get("review_author", "")).split())[:100] or author
+def create_app(suites: Suites, author: str, token: str | None = None) -> Starlette:
+    """`author` is the name of whoever started it."""
 
     def page(request: Request) -> Response:
-        query, path = request.query_params, request.scope["path"]
-        visit = Visit(opened, author_of(request), {name: query.getlist(name) for name in query})
-        try:
-            if path not in PAGES:
-                raise BadInput("There is no such page.")
-            if visit["suite"] not in ("", name := opened.file.name):
-                raise BadInput(f"This app serves {name}. Start `eval-pipeline review` on {visit['suite']}.")
-            shown = PAGES[path](visit)
-            if isinstance(shown, Page):
-                return HTMLResponse(render(shown, visit, path), headers=_FRESH)
-            return RedirectResponse(shown, 303, _FRESH) if isinstance(shown, str) else shown
-        except (BadInput, Fatal) as error:
-            problem = Page("problem", {"problems": str(error).splitlines()})
-            status = 503 if isinstance(error, Fatal) else 400 if path in PAGES else 404
-            return HTMLResponse(render(problem, visit, path), status, _FRESH)
+        query, path, person = request.query_params, request.scope["path"], person_of(request, author)
+        visit = Visit(suites, person, {name: query.getlist(name) for name in query})
+        response = _answer(
+            visit,
+            "/suites"
+            if path == "/" and suites.opens_on_front_page and not (visit["suite"] or visit["run"])
+            else path,
+        )
+        if person.browser and BROWSER_COOKIE not in request.cookies:
+            response.set_cookie(
+                BROWSER_COOKIE, person.browser, _COOKIE_SECONDS, httponly=True, samesite="lax"
+            )
+        return response
 
     async def action(request: Request) -> Response:
         # Another site's page cannot send this type without asking first, and nothing here says yes.
@@ -96,13 +108,11 @@ def create_app(opened: OpenSuite, author: str, token: str | None = None) -> Star
         if (act := ACTIONS.get(request.path_params["name"])) is None:
             return _json({"problems": ["There is no such action."]}, 404)
         try:
-            visit = Visit(opened, author_of(request), await _form(request))
-            if visit["suite_key"] not in ("", suite_key(opened)):
-                raise BadInput("The app now serves another suite than this page shows. Reload the page.")
+            visit = Visit(suites, person_of(request, author), await _form(request))
             done = await run_in_threadpool(act, visit)
         except (BadInput, Fatal) as error:
             return _json({"problems": str(error).splitlines()}, 503 if isinstance(error, Fatal) else 400)
-        return _json({"say": done.say, "go": done.go, "undo": [said.id for said in done.undo]})
+        return _json({"say": done.say, "go": done.go, "undo": list(done.undo)})
 
     routes = [
         Mount("/static", StaticFiles(packages=[("eval_pipeline.review", "static")])),
@@ -110,6 +120,20 @@ def create_app(opened: OpenSuite, author: str, token: str | None = None) -> Star
         Route("/{path:path}", page),
     ]
     return Starlette(routes=routes, middleware=[Middleware(Guard, token=token)])
+
+
+def _answer(visit: Visit, path: str) -> Response:
+    try:
+        if path not in PAGES:
+            raise BadInput("There is no such page.")
+        shown = PAGES[path](visit)
+        if isinstance(shown, Page):
+            return HTMLResponse(render(shown, visit, path), headers=_FRESH)
+        return RedirectResponse(shown, 303, _FRESH) if isinstance(shown, str) else shown
+    except (BadInput, Fatal) as error:
+        problem = Page("problem", {"problems": str(error).splitlines()})
+        status = 503 if isinstance(error, Fatal) else 400 if path in PAGES else 404
+        return HTMLResponse(render(problem, visit, path), status, _FRESH)
 
 
 async def _form(request: Request) -> dict[str, list[str]]:

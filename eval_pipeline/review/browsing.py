@@ -9,18 +9,19 @@ from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.result import Step, StepKind, Trace
-from eval_pipeline.records.values import canonical
+from eval_pipeline.records.values import canonical, digest
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
-from eval_pipeline.triage.decisions import Decision
-from eval_pipeline.triage.findings import Dispute, Finding, decision_on, disputes
+from eval_pipeline.triage.decision import Decision, topics_of
+from eval_pipeline.triage.findings import Dispute, Finding, disputes
 from eval_pipeline.triage.modes import UNCLASSIFIED
 
 LISTS = {
     "failures": "Failures",
     "undecided": "Undecided, in the queue's order",
     "decided": "Decided",
+    "clashing": "People disagree",
     "sample": "Random passed cases",
     "passed": "Passed",
     "ungraded": "Ungraded",
@@ -71,7 +72,7 @@ class ReviewedResult:
 
 def reviewed_at(review: Review, index: int) -> ReviewedResult:
     row = review.view.rows[index]
-    decision = decision_on(row, review.decisions) or Decision()
+    decision = review.decision_at(index)
     outcome = review.row_index.outcomes[index]
     return ReviewedResult(row, review.grades[index], outcome, review.findings.get(index), decision)
 
@@ -96,12 +97,24 @@ def select(review: Review, wanted: Filter) -> list[int]:
     return list(rows)
 
 
-def next_to_decide(review: Review, wanted: Filter, skipped: Collection[str] = ()) -> int | None:
-    """The head of the queue or of the sample, where cases that were skipped come last."""
-    rows = select(review, wanted)
+def next_to_decide(
+    review: Review, wanted: Filter, skipped: Collection[str] = (), taken: Collection[str] = ()
+) -> int | None:
+    """The head of the queue or of the sample. Cases that were skipped come last, then those of others."""
+    rows, cases = select(review, wanted), review.view.rows
     if wanted.show == "sample":
         rows = [index for index in rows if not reviewed_at(review, index).looked_at]
-    return min(rows, key=lambda index: review.view.rows[index].case.id in skipped, default=None)
+    return min(rows, key=lambda i: (cases[i].case.id in taken, cases[i].case.id in skipped), default=None)
+
+
+def for_a_second_opinion(review: Review, author: str) -> list[int]:
+    """One failure of each case that only other people have decided, in an order that is random and fixed."""
+    rows: dict[str, int] = {}
+    for index, finding in review.findings.items():
+        if finding.type and (finding.decided or finding.label_wrong):
+            rows.setdefault(finding.case_id, index)
+    own = {said.case_id for said in review.decisions.standing if said.author == author and topics_of(said)}
+    return [rows[case_id] for case_id in sorted(rows.keys() - own, key=lambda one: digest(["second", one]))]
 
 
 def acceptable(review: Review, rows: Sequence[int]) -> list[int]:
@@ -141,9 +154,8 @@ def sample_standing(review: Review) -> SampleStanding:
 
 def check_disputes(review: Review) -> list[Dispute]:
     def found_right(finding: Finding) -> bool:
-        row = review.view.rows[review.places[finding.case_id][finding.repeat]]
-        decision = decision_on(row, review.decisions)
-        return decision is not None and decision.flagged is False and not decision.modes
+        decision = review.decision_at(review.places[finding.case_id][finding.repeat])
+        return decision.flagged is False and not decision.modes
 
     return disputes(review.confirmed_modes, review.settings.modes, review.coded_modes, found_right)
 
@@ -168,6 +180,8 @@ def _listed(review: Review, show: str) -> Sequence[int]:
             return review.waiting
         case "decided":
             return [index for index, finding in findings.items() if finding.decided or finding.label_wrong]
+        case "clashing":
+            return review.clashing
         case "sample":
             return review.row_index.passed_sample
         case "passed" | "ungraded" | "errored":
@@ -204,7 +218,7 @@ def _tests(review: Review, wanted: Filter) -> Iterator[Callable[[int], object]]:
 
 def _notes(review: Review) -> dict[str | None, str]:
     texts: dict[str | None, str] = defaultdict(str)
-    for (case_id, _, _), decision in review.decisions.by_output.items():
+    for (case_id, *_), decision in review.decisions.by_output.items():
         for note in decision.notes:
             texts[case_id] += f"{note.note}\n".casefold()
     return texts

@@ -1,16 +1,21 @@
-"""The app's ways of deciding: one output, a group of proposals, undoing, and notes as they are typed."""
+"""The app's ways of deciding: one output, a group of proposals, a disagreement, and notes as they are
+typed.
+"""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from eval_pipeline.pipeline.deciding import Seen
 from eval_pipeline.records.annotation import Act, Annotation
-from eval_pipeline.review.browsing import acceptable, reviewed_at
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.review.browsing import acceptable
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.triage.decisions import Decisions, Shown
+from eval_pipeline.triage.decision import Decision, Shown, topics_of
+from eval_pipeline.triage.decisions import Decisions
 
 
 def decide(suite: SuiteFile, seen: Seen, author: str, **said: Any) -> Annotation:
@@ -21,11 +26,9 @@ def decide(suite: SuiteFile, seen: Seen, author: str, **said: Any) -> Annotation
 def accept_proposals(review: Review, shown: Sequence[tuple[int, str]], author: str) -> list[Annotation]:
     """Confirms each row as the mode that it was shown with, unless somebody has decided it meanwhile."""
     still = set(acceptable(review, [index for index, _ in shown]))
-    run, modes = review.view.run.name, review.settings.modes
+    modes = review.settings.modes
     chosen = {
-        Seen.of(reviewed_at(review, i).row, run): Shown(
-            mode, review.shown(review.findings[i]).proposer, fair=False
-        )
+        Seen.of(review, i): Shown(mode, review.shown(review.findings[i]).proposer, fair=False)
         for i, mode in shown
         if i in still and mode in modes
     }
@@ -34,20 +37,22 @@ def accept_proposals(review: Review, shown: Sequence[tuple[int, str]], author: s
     return said
 
 
-def undo(folder: Path, ids: Collection[str], author: str) -> list[Annotation]:
-    """Takes back those that still stand, and returns them. What changed a file cannot be undone so."""
-    wanted, final = set(ids), (Act.RENAME, Act.LABEL_FIX)
-    with editing(folder):
-        standing = Decisions(read_annotations(folder)[0]).standing
-        undone = [said for said in standing if said.id in wanted and said.act not in final]
-        append_annotations(folder, *(Annotation(author, Act.UNDO, a.case_id, replaces=a.id) for a in undone))
-    return undone
+def settle(suite: SuiteFile, seen: Seen, author: str, keep: str) -> Annotation:
+    """Ends a disagreement. `keep` is the id of the decision that is to count, of those that `seen` saw."""
+    with editing(suite.folder):
+        decision = (
+            Decisions(read_annotations(suite.folder)[0], suite.settings.modes).on(seen.key) or Decision()
+        )
+        if not decision.clashes or {said.id for said in decision.history} != set(seen.saw):
+            raise BadInput("Somebody has just decided this case again. Reload the page.")
+        kept = next((decision.after(said) for said in decision.clashes if said.id == keep), decision)
+        said = {"modes": kept.modes, "flagged": kept.flagged, "label_wrong": kept.label_wrong}
+        return decide(suite, seen, author, step=kept.step or 0, **said)
 
 
 def is_only_a_note(said: Annotation) -> bool:
     """Whether a new wording can replace it without taking a decision along."""
-    decided = (said.modes, said.flagged, said.label_wrong, said.step)
-    return said.act is Act.DECISION and all(part is None for part in decided)
+    return said.act is Act.DECISION and not topics_of(said)
 
 
 def save_note(
@@ -65,13 +70,18 @@ def save_note(
         if own and max(own) >= version:
             return False
         opened = (
-            a for a in everything if a.id == rewords and a.case_id == seen.case_id and is_only_a_note(a)
+            a
+            for a in everything
+            if (a.id, a.case_id, a.author) == (rewords, seen.case_id, author) and is_only_a_note(a)
         )
         earlier = own[max(own)] if own else next(opened, None)
         if text.strip() == ((earlier and earlier.note) or ""):
             return False
-        said = seen.annotation(
-            author, note=text.strip(), replaces=earlier and earlier.id, id=f"{prefix}{version}"
+        # A note that names no trace goes on holding for every trace with that output.
+        about = replace(seen, trace_hash=earlier.trace_hash) if earlier else seen
+        replaces, details = (earlier.id, earlier.details) if earlier else (None, None)
+        said = about.annotation(
+            author, note=text.strip(), replaces=replaces, details=details, id=f"{prefix}{version}"
         )
         append_annotations(folder, said)
     return True

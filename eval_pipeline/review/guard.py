@@ -37,7 +37,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                headers = MutableHeaders(scope=message)
+                headers.update({name: value for name, value in _HEADERS.items() if name not in headers})
             await send(message)
 
         answer = self._intercept(Request(scope)) if scope["type"] == "http" else None
@@ -68,7 +69,7 @@ class Guard:
         ):
             return None
         return PlainTextResponse(
-            "This needs its token. Open the address that `eval-pipeline review` printed.", 401
+            "This needs its token. Open the address that `eval-pipeline ui` or `review` printed.", 401
         )
 
 

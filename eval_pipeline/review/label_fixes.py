@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.labels.edits import NotEditable, change_labels
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.choosing import latest, record_labels
+from eval_pipeline.pipeline.choosing import latest
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.case import Case
@@ -19,7 +20,7 @@ from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.review.relabelling import label_columns
 from eval_pipeline.store.annotations import append_annotations, editing
 from eval_pipeline.store.database import open_store
-from eval_pipeline.store.runs import get_run, load_snapshot
+from eval_pipeline.store.runs import list_runs, load_snapshot, save_run, save_snapshot
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
 
@@ -99,15 +100,28 @@ def fixable_columns(suite: Suite) -> list[str]:
 
 
 def fix_label(
-    suite: Suite, run: Run, case_id: str, cells: Mapping[str, str], reason: str, author: str
+    suite: Suite,
+    run: Run,
+    case_id: str,
+    cells: Mapping[str, str],
+    reason: str,
+    author: str,
+    shown: Mapping[str, str] | None = None,
 ) -> list[Annotation]:
-    """Changes the labelled file, records why, and grades `run` on the new label. No variant is called.
+    """Changes the labelled file, records why, and grades every run on the new label. No variant is called.
+
+    `shown` has the cells as the person saw them, and the fix is refused if one has changed since.
 
     Where the file cannot be edited in place, the fix is recorded all the same, and stays `pending`.
     """
     case, known = case_named(suite, case_id), fixable_columns(suite)
     if unknown := [name for name in cells if name not in known]:
         raise BadInput(*(f'"{name}" is not a column of labels. {suggest(name, known)}' for name in unknown))
+    for name, text in (shown or {}).items():
+        if name in known and text.split() != (now := as_text(case.row[name])).split():
+            raise BadInput(
+                f'Somebody has just made its {name} "{now}". Nothing was changed: reload the page.'
+            )
     changed = {n: text.strip() for n, text in cells.items() if text.split() != as_text(case.row[n]).split()}
     problems = [] if changed else ["The label is as it was. Change it, or close the form."]
     if problems := problems + (
@@ -134,7 +148,7 @@ def fix_label(
         ]
         append_annotations(suite.folder, *said)
     if fixed:
-        _regrade(suite, run, fixed, list(changed))
+        regrade(suite, fixed, list(changed))
     return said
 
 
@@ -146,15 +160,21 @@ def is_pending(fix: Annotation, cases: Mapping[str, Case]) -> bool:
     return fold(as_text(case.row.get(str(details.get("column"))))) == fold(as_text(details.get("from")))
 
 
-def _regrade(suite: Suite, run: Run, fixed: Case, columns: Sequence[str]) -> None:
-    """Changes only these cells in the run's snapshot, so that it keeps its other labels and checks."""
+def regrade(suite: Suite, case: Case, columns: Sequence[str]) -> None:
+    """Gives these cells of the case to each run's snapshot, which keeps its other labels and its checks."""
+
+    @cache
+    def changed(snapshot: str) -> str:
+        then = Suite.from_snapshot(suite.folder, load_snapshot(connection, snapshot))
+        cells = {name: case.row[name] for name in columns if name in then.columns}
+        own = (case.id, case.input_hash)
+        cases = [replace(c, row=c.row | cells) if (c.id, c.input_hash) == own else c for c in then.cases]
+        if cases == then.cases:
+            return snapshot
+        return save_snapshot(connection, suite.name, replace(then, cases=cases).snapshot())
+
     with open_store().writing(suite.name) as connection:
-        if (stored := get_run(connection, run.id)) is None:
-            return
-        then = Suite.from_snapshot(suite.folder, load_snapshot(connection, stored.snapshot))
-        cells = {name: fixed.row[name] for name in columns if name in then.columns}
-        cases = [
-            replace(c, row=c.row | cells) if (c.id, c.input_hash) == (fixed.id, fixed.input_hash) else c
-            for c in then.cases
-        ]
-        record_labels(connection, replace(then, cases=cases), stored)
+        for run in list_runs(connection, suite.name):
+            if (snapshot := changed(run.snapshot)) != run.snapshot:
+                snapshots = list(dict.fromkeys([*run.snapshots, snapshot]))
+                save_run(connection, replace(run, snapshot=snapshot, snapshots=snapshots))

@@ -8,7 +8,6 @@ from eval_pipeline.pipeline.deciding import Seen
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
-from eval_pipeline.review.browsing import reviewed_at
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
 from eval_pipeline.suite.mode_edits import editing_modes
@@ -93,7 +92,7 @@ def merge_modes(folder: Path, name: str, into: str, author: str) -> None:
             edits.change(
                 into, harm=joined.harm, examples=joined.examples, check=joined.check, when=joined.when
             )
-            edits.remove(name)
+            edits.remove(name, merged_into=into)
         append_annotations(folder, Annotation(author, Act.RENAME, details={"from": name, "to": into}))
 
 
@@ -101,24 +100,38 @@ def split_mode(review: Review, name: str, new: str, mode: Mode, rows: Sequence[i
     """Adds the mode `new`, and moves those rows to it from `name`."""
     if not rows:
         raise BadInput("No case is ticked. Tick those that belong to the new mode.")
-    folder, run = review.suite.folder, review.view.run.name
+    folder = review.suite.folder
+    decided = {i: d for i in rows if (d := review.decision_at(i)).modes or d.label_wrong}
+    if moved := [index for index, decision in decided.items() if name not in decision.modes]:
+        case_id = review.view.rows[moved[0]].case.id
+        raise BadInput(
+            f'Case {case_id} is no longer "{name}": somebody has just decided it. Reload the page.'
+        )
     with editing(folder):
         with editing_modes(folder) as edits:
-            edits.mode(name)
+            refuse_splitting_coded(name, edits.mode(name))
             new = edits.add(new, mode)
-        reviewed_results = {Seen.of(e.row, run): e for e in (reviewed_at(review, index) for index in rows)}
+        had = {Seen.of(review, index): review.decision_at(index).modes for index in rows}
         said = [
-            seen.annotation(author, modes=[*(m for m in reviewed.decision.modes if m != name), new])
-            for seen, reviewed in reviewed_results.items()
+            seen.decision(author, [*modes, new], modes=[*(m for m in modes if m != name), new])
+            for seen, modes in had.items()
         ]
         append_annotations(folder, *said)
+
+
+def refuse_splitting_coded(name: str, mode: Mode) -> None:
+    if mode.is_coded:
+        by = f"the check {mode.check}" if mode.check else "its condition"
+        raise BadInput(
+            f'"{name}" is counted by {by}, which would go on counting a case that you moved. To part it, '
+            "edit it under Modes and narrow its condition; then add a mode for the rest."
+        )
 
 
 def remove_mode(folder: Path, name: str) -> None:
     """Refuses one that people have given to a case."""
     with editing_modes(folder) as edits:
-        decisions = Decisions(read_annotations(folder)[0], edits.modes).by_output
-        if given := {key[0] for key, decision in decisions.items() if name in decision.modes}:
+        if given := Decisions(read_annotations(folder)[0], edits.modes).cases_by_mode().get(name):
             raise BadInput(
                 f'"{name}" was given to {counted(len(given), "case")}. Merge it into another mode.'
             )

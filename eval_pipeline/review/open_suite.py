@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,16 +13,20 @@ from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.graded_run import shared_step
+from eval_pipeline.pipeline.ownership import own_runs
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.files import stamp
+from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
+from eval_pipeline.records.values import digest
 from eval_pipeline.review.drafting import Drafted
+from eval_pipeline.review.people import OpenCases
 from eval_pipeline.review.row_index import RowIndex
+from eval_pipeline.review.undoing import Undoer
 from eval_pipeline.running.questions import Ask
 from eval_pipeline.store import annotations
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.replies import last_reply_id
-from eval_pipeline.store.runs import runs_of
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
 from eval_pipeline.triage.failures import Failure
@@ -67,11 +72,22 @@ class OpenSuite:
     """Safe to share between threads. Nothing here calls a model."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = read_suite_file(folder).folder
+        self.folder = folder.resolve() if (folder / FILE).is_file() else read_suite_file(folder).folder
+        self.key = digest(str(self.folder))
+        """Tells a browser's unsent notes on this suite from those on another that had the same address."""
+        self.open_cases, self.undoer = OpenCases(), Undoer(self.folder)
+        self._name = self.folder.name
         self.drafted: dict[str, Drafted] = {}
         """By run, the modes that were last drafted and wait to be accepted."""
         self._kept: dict[Hashable, tuple[Any, Any]] = {}
         self._lock = threading.RLock()
+
+    @property
+    def name(self) -> str:
+        """While suite.yaml cannot be read, the name that it last had."""
+        with suppress(BadInput):
+            self._name = self.file.name
+        return self._name
 
     @property
     def file(self) -> SuiteFile:
@@ -88,7 +104,7 @@ class OpenSuite:
         return self.kept("suite", state, lambda: load_suite(self.folder))
 
     def runs(self) -> list[Run]:
-        return runs_of(open_store(), self.file.name)
+        return own_runs(open_store(), self.file)
 
     def stored_state(self, run: Run) -> tuple[Scope, Run, int | None]:
         """Differs once the run has a new result or snapshot, or a model has said something new."""

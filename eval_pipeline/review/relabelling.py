@@ -11,7 +11,7 @@ from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
 from eval_pipeline.review.row_index import SAMPLE_SIZE
-from eval_pipeline.stats.agreement import kappa
+from eval_pipeline.stats.agreement import kappa_of_pairs
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
 from eval_pipeline.store.annotations import append_annotations
@@ -111,9 +111,6 @@ class Relabelling:
             for case in self.sample
             if case.id in first.keys() & second
         ]
-        pairs = Counter((fold(a), fold(b)) for _, a, b in both)
-        classes = sorted({label for pair in pairs for label in pair}) or [""]
         differences = [(case, a, b) for case, a, b in both if fold(a) != fold(b)]
-        return LabelAgreement(
-            one, other, len(both), differences, kappa([[pairs[a, b] for b in classes] for a in classes])
-        )
+        beyond_chance = kappa_of_pairs((fold(a), fold(b)) for _, a, b in both)
+        return LabelAgreement(one, other, len(both), differences, beyond_chance)

@@ -7,34 +7,33 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from eval_pipeline.pipeline.audit import judges_of
-from eval_pipeline.records.values import as_text, counted, digest, excerpt
+from eval_pipeline.records.values import as_text, counted, excerpt
 from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.review.naming import harm_text
-from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
+from eval_pipeline.suite.addresses import asset_link
+from eval_pipeline.triage.decision import in_words
 
 _FOLD_CHARACTERS, _FOLD_LINES = 700, 10
+_OF_NO_RUN = ("problem", "front")
 
 
 def render(page: Page, visit: Visit, path: str) -> bytes:
-    """A page that tells of a problem has no run to frame it."""
-    frame: dict[str, Any] = {"review": None}
-    if page.template != "problem":
-        review = visit.review
-        frame = {"review": review, "runs": visit.opened.runs(), "judges": judges_of(review)}
-    frame |= {"visit": visit, "link": visit.link, "path": path, "suite_key": suite_key(visit.opened)}
-    return (
-        _environment()
-        .get_template(f"{page.template}.html")
-        .render(frame | page.facts)
-        .encode(errors="replace")
-    )
-
-
-def suite_key(opened: OpenSuite) -> str:
-    """Tells a browser's unsent notes on one suite from those on another that was served on the same port."""
-    return digest(str(opened.folder))
+    frame: dict[str, Any] = {"review": None, "suite_key": ""}
+    if page.template not in _OF_NO_RUN:
+        review, opened, dagster = visit.review, visit.opened, visit.suites.dagster
+        known = dagster and review.view.run.variant in opened.file.settings.variants
+        frame = {
+            "review": review,
+            "suite_key": opened.key,
+            "runs": opened.runs(),
+            "judges": judges_of(review),
+            "in_dagster": known and asset_link(dagster or "", opened.file, review.view.run.variant, "report"),
+        }
+    frame |= {"visit": visit, "link": visit.link, "path": path}
+    template = _environment().get_template(f"{page.template}.html")
+    return template.render(frame | page.facts).encode(errors="replace")
 
 
 def load_templates() -> None:
@@ -59,6 +58,8 @@ def _environment() -> Environment:
         counted=counted,
         estimate=_estimate,
         harm=harm_text,
+        in_words=in_words,
+        opposing=lambda clash, decision: decision.opposing(clash),
         chance=phrases.chance,
         number=phrases.number,
     )

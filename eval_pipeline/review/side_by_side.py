@@ -45,11 +45,16 @@ class Sides:
 def side_by_side(
     opened: OpenSuite, run: Run, against: str | None = None, target: str | None = None
 ) -> Sides | None:
-    """`run` against the run so named; by default its baseline, or else any other. None if there is none."""
+    """`run` against the run so named. None if there is no other.
+
+    By default the other is its baseline, or else the newest, and the older of the two is the first.
+    """
     others = (other for other in opened.runs() if other.id != run.id and not other.stub)
     first = opened.run_named(against) if against else baseline_for(opened.file, run) or next(others, None)
     if first is None:
         return None
+    if not against and first.created > run.created:
+        first, run = run, first
     a, b = opened.regraded(first), opened.regraded(run)
     state = (a.origin, b.origin, target, target in b.settings.modes, a.decisions.audited)
     comparison = opened.kept("comparison", state, lambda: compare(a, b, CompareOptions(target)))

@@ -1,5 +1,8 @@
 """Agreement between two labellers, beyond chance."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -24,3 +27,10 @@ def kappa(table: ArrayLike, level: float = 0.95) -> Estimate:
         for share in (agreed, *wilson_bounds(agreed, n, level))
     )
     return Estimate(value, low, high, "wilson_kappa")
+
+
+def kappa_of_pairs(pairs: Iterable[tuple[str, str]]) -> Estimate:
+    """`kappa`, from the class that each labeller gave to each case."""
+    counts = Counter(pairs)
+    classes = sorted({label for pair in counts for label in pair}) or [""]
+    return kappa([[counts[a, b] for b in classes] for a in classes])

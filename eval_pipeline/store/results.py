@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from eval_pipeline.records.faults import CallError
-from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace, failed_tools
+from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace, failed_tools, trace_hash
 from eval_pipeline.records.values import canonical
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.store.schema import results
@@ -80,6 +80,7 @@ def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
     return {
         "tools": [step.name for step in calls],
         "tool_errors": failed_tools(calls),
+        "trace_hash": trace_hash(trace),
         "events": [step.name for step in trace if step.kind is StepKind.EVENT],
         "steps": len(calls) if steps is None else steps,
         "repeated": {name: n for (name, _), n in reversed(times.most_common()) if n > 1} or None,

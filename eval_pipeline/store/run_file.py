@@ -3,14 +3,14 @@
 import gzip
 import json
 import zlib
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
 from eval_pipeline.records.problems import BadInput, Problem
-from eval_pipeline.records.result import Result, Trace
+from eval_pipeline.records.result import Result, Trace, trace_hash
 from eval_pipeline.records.run import Purpose, Run, Spending, Stopped
 from eval_pipeline.store.storable import format_1_fields, storable
 
@@ -141,6 +141,7 @@ class _Reader:
             )
             if "trace" in record:
                 file.traces[number] = self._trace.validate_python(storable(record["trace"], redacted=False))
+                file.results[-1] = replace(file.results[-1], trace_hash=trace_hash(file.traces[number]))
         elif "snapshot" in record:
             file.snapshots[record["snapshot"]] = record["value"]
         elif "reply" in record:

@@ -8,8 +8,6 @@ from eval_pipeline.suite.suite_file import SuiteFile, slug
 REVIEW_URL = "EVAL_PIPELINE_REVIEW_URL"
 """The variable that tells Dagster's assets where the review app is."""
 REVIEW_PORT = 8765
-LOCATION = "eval_pipeline"
-"""The code location that `ui` loads."""
 
 
 def review_link(page: str, suite: str, run: str, **query: str | int) -> str:

@@ -14,7 +14,7 @@ from eval_pipeline.suite import yaml_edit
 from eval_pipeline.suite.suite_file import FILE, read_suite_file
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.documents import read_document
-from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
+from eval_pipeline.triage.modes import NAMED_HARMS, UNCLASSIFIED, Mode
 
 _BY_HAND = "this change cannot be made safely, as when modes share an anchor. Make it by hand."
 
@@ -59,10 +59,19 @@ class ModeEdits:
         self.modes = {new if name == old else name: mode for name, mode in self.modes.items()}
         return new
 
-    def remove(self, name: str) -> None:
+    def remove(self, name: str, merged_into: str | None = None) -> None:
         self.mode(name)
-        self.text = yaml_edit.remove_key(self.text, ["modes", name])
+        remark = f'(of "{name}", ' + (f'now part of "{merged_into}")' if merged_into else "a removed mode)")
+        heir = ["modes", merged_into] if merged_into else None
+        self.text = yaml_edit.remove_key(self.text, ["modes", name], " ".join(remark.split()), heir)
         del self.modes[name]
+
+    def use_one_scale(self) -> None:
+        """Where some harms are numbers, gives the others as numbers too. No mode's weight changes."""
+        if any(isinstance(mode.harm, int | float) for mode in self.modes.values()):
+            for name, mode in list(self.modes.items()):
+                if isinstance(mode.harm, str):
+                    self.change(name, harm=float(NAMED_HARMS[mode.harm]))
 
     def _free(self, name: str, besides: str | None = None) -> str:
         name = " ".join(name.split())
@@ -84,10 +93,9 @@ def editing_modes(folder: Path) -> Iterator[ModeEdits]:
         edits = ModeEdits(text.replace("\r\n", "\n"), settings.modes, settings.cases.slices)
         try:
             yield edits
+            edits.use_one_scale()
         except YAMLError:
             raise BadInput(Problem(_BY_HAND, FILE)) from None
-        if len({isinstance(m.harm, str) for m in edits.modes.values() if m.harm is not None}) > 1:
-            raise BadInput("Harms must be all numbers, or all low, medium and high. Nothing was changed.")
         for name, mode in edits.modes.items():
             if mode.check not in (None, *settings.checks) and mode != settings.modes.get(name):
                 raise BadInput(

@@ -41,20 +41,31 @@ def rename_key(text: str, path: list[str], name: str) -> str:
     )
 
 
-def remove_key(text: str, path: list[str]) -> str:
-    """The comments inside it stay where it was."""
+def remove_key(text: str, path: list[str], remark: str = "", heir: list[str] | None = None) -> str:
+    """Its comments stay where it was, or go above the key `heir`.
+
+    A `remark` ends each of them, and those on the lines above it too, so that none reads as another key's.
+    """
     holder, key, value, rest = _walk(text, path)
     if key is None or value is None or rest:
         return text
-    start, end = key.start_mark.index, _end(text, key, value)
+    start, end, ending = key.start_mark.index, _end(text, key, value), f" {remark}".rstrip()
     if holder.flow_style:
-        kept = "".join(f" {c}\n{_indent(key)}" for c in _comments(text, key.end_mark.index, end, value))
+        kept = "".join(
+            f" {c}{ending}\n{_indent(key)}" for c in _comments(text, key.end_mark.index, end, value)
+        )
         if comma := re.compile(r"\s*,\s*").match(text, end):
             return text[:start] + kept + text[comma.end() :]
         return re.sub(r",\s*\Z", "", text[:start]) + kept + text[end:]
-    end = _line_end(text, end)
-    kept = "".join(f"{_indent(key)}{c}\n" for c in _comments(text, key.end_mark.index, end, value))
-    return text[: start - key.start_mark.column] + kept + text[end + 1 :]
+    start, end = start - key.start_mark.column, _line_end(text, end)
+    comments, before = _comments(text, key.end_mark.index, end, value), text[:start].splitlines(True)
+    while remark and before[-1].startswith(f"{_indent(key)}#"):
+        comments.insert(0, before.pop().strip())
+    start = len("".join(before))
+    text = text[:start] + text[end + 1 :]
+    if heir and (other := _walk(text, heir)[1]):
+        start = other.start_mark.index - other.start_mark.column
+    return text[:start] + "".join(f"{_indent(key)}{c}{ending}\n" for c in comments) + text[start:]
 
 
 def _walk(text: str, path: list[str]) -> tuple[MappingNode, Node | None, Node | None, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any
 from eval_pipeline.expressions.frame import truth
 from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.rows import Row, Traces, result_frame
+from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.records.result import Result, Stop
 
@@ -36,14 +37,15 @@ class Failure:
     output_hash: str
     check: str | None = None
     """The check that its type is named after, if any."""
+    trace_hash: str | None = None
 
     @property
     def key(self) -> Key:
         return self.case_id, self.repeat
 
     @property
-    def output_key(self) -> tuple[str, str, str]:
-        return self.case_id, self.input_hash, self.output_hash
+    def output_key(self) -> OutputKey:
+        return self.case_id, self.input_hash, self.output_hash, self.trace_hash
 
     @classmethod
     def of(cls, row: Row, graded: Graded, failure_type: str, check: str | None = None) -> "Failure":
@@ -63,6 +65,7 @@ class Failure:
             input_hash=case.input_hash,
             output_hash=result.output_hash,
             check=check,
+            trace_hash=result.trace_hash,
         )
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.triage.coded_modes import CodedModes
-from eval_pipeline.triage.decisions import Decision, Decisions
+from eval_pipeline.triage.decision import Decision
+from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
 from eval_pipeline.triage.proposals import BY_CHECK, Proposal, by_judge
@@ -81,15 +82,16 @@ def flagged_failures(rows: Sequence[Row], graded: Sequence[Graded], decisions: D
         for row, grades in zip(rows, graded, strict=True)
         if row.case.id in decisions.by_case
         and grades.outcome is not Outcome.FAILED
-        and (decision := decision_on(row, decisions))
+        and (decision := decision_on(row, decisions, failed=False))
         and decision.flags
     ]
 
 
-def decision_on(row: Row, decisions: Decisions) -> Decision | None:
+def decision_on(row: Row, decisions: Decisions, failed: bool = True) -> Decision | None:
     if row.case.id not in decisions.by_case or not row.answered:
         return None
-    return decisions.on(row.case.id, row.case.input_hash, row.answered.output_hash)
+    decision = decisions.on(row.output_key)
+    return decision if failed or decision is None else decision.on_a_pass(row.case)
 
 
 def judge_records(
@@ -104,7 +106,8 @@ def judge_records(
             if said.modes or said.flagged is False:
                 upheld.setdefault(check, Counter())[mode in said.modes] += 1
             elif (
-                decisions.audited and (passed := decisions.audited.get((check, *row.output_key))) is not None
+                decisions.audited
+                and (passed := decisions.audited.get((check, *row.output_key[:3]))) is not None
             ):
                 upheld.setdefault(check, Counter())[not passed] += 1
     return [judge_record(by_judge(check), n[True], n[False]) for check, n in upheld.items()]
@@ -127,7 +130,7 @@ def confirm(
         judged = [m for m in coded.judged.get(key, ()) if counts(by_judge(modes[m].check or ""), records)]
         if key not in types and key not in coded.counted and not judged:
             continue
-        said, proposal = decision_on(row, decisions) or nothing, suggested.get(key)
+        said, proposal = decision_on(row, decisions, key in types) or nothing, suggested.get(key)
         if proposal is None and judged:
             proposal = Proposal(
                 *key, judged[0], by_judge(modes[judged[0]].check or ""), "the judge failed it"

@@ -91,7 +91,7 @@ def by_earlier_decision(modes: Mapping[str, Mode], decisions: Decisions) -> Prop
 
     def one(failure: Failure) -> Proposal | None:
         earlier = [mode for mode in decisions.last_modes(failure) if mode in modes]
-        now = decisions.by_output.get(failure.output_key)
+        now = decisions.on(failure.output_key)
         if not earlier or (now and now.modes):
             return None
         reason = "a person chose this for another output of the case"

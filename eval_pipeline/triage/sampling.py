@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from eval_pipeline.records.values import digest
 from eval_pipeline.stats.ranks import drawing_order
@@ -66,13 +66,23 @@ class Queue:
     drawn: int
     """The size of the random sample so far."""
 
-    def skipped_before(self, finding: Finding, skipped: Collection[str]) -> tuple[str, ...] | None:
-        """None unless it is the next of the random sample. Skipping more than a few cases is picking by
-        hand.
+    def skipped_before(
+        self, finding: Finding, skipped: Collection[str], taken: Collection[str] = ()
+    ) -> tuple[str, ...] | None:
+        """None unless it is the next of the random sample.
+
+        Skipping more than a few cases is picking by hand. Passing those that others have `taken` is not.
         """
-        first = self.waiting[: min(self.open, _FREE_SKIPS + self.drawn // _DRAWS_A_SKIP + 1)]
-        before = tuple(one.case_id for one in takewhile(lambda one: one.key != finding.key, first))
-        return before if len(before) < len(first) and set(before) <= set(skipped) else None
+        before: list[str] = []
+        allowed = _FREE_SKIPS + self.drawn // _DRAWS_A_SKIP
+        for one in islice(self.waiting, self.open):
+            if one.key == finding.key:
+                return tuple(before)
+            allowed -= one.case_id not in taken
+            if allowed < 0 or not (one.case_id in taken or one.case_id in skipped):
+                break
+            before.append(one.case_id)
+        return None
 
 
 def review_queue(findings: Sequence[Finding], evidence: Evidence) -> Queue:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import comb
 
-from eval_pipeline.triage.decisions import Decisions, OutputKey
+from eval_pipeline.records.annotation import OutputKey
+from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import Failure
 from eval_pipeline.triage.proposals import BY_CHECK, BY_EARLIER_DECISION, BY_SIMILARITY, BY_TYPE, Proposal
 
@@ -28,10 +29,10 @@ def track_records(decisions: Decisions, proposed: Iterable[tuple[Failure, Propos
     """`proposed` has this run's proposals. A model's was bought before any decision on its failure."""
     trials: dict[str, dict[OutputKey, tuple[str, list[str]]]] = defaultdict(dict)
     for failure, proposal in proposed:
-        said = decisions.by_output.get(failure.output_key)
+        said = decisions.on(failure.output_key)
         is_model = proposal.proposer not in (BY_CHECK, BY_EARLIER_DECISION, BY_SIMILARITY, BY_TYPE)
         if is_model and said and said.modes and not said.shown:
-            trials[proposal.proposer][failure.output_key] = proposal.mode, said.modes
+            trials[proposal.proposer][decisions.key_of(failure.output_key)] = proposal.mode, said.modes
     for key, said in decisions.by_output.items():
         if said.modes and said.shown and said.shown.proposed and said.shown.fair:
             trials[said.shown.proposer][key] = said.shown.proposed, said.modes

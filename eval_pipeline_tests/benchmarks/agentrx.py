@@ -104,7 +104,7 @@ def miscounted(project, truth, draws, after=(10, 20)):
             for decided in range(1, max(after) + 1):
                 review = opened.review()
                 row, finding = review.view.rows[review.waiting[0]], review.queue.waiting[0]
-                seen = Seen.of(row, review.view.run.name)
+                seen = Seen.of(review, review.waiting[0])
                 decide(opened.file, seen, "ann", modes=[truth[row.case.id].mode], shown=review.shown(finding))
                 if decided in after:
                     rows = (row for row in opened.review().ranking.rows if row.mode != UNCLASSIFIED)

@@ -65,17 +65,18 @@ def test_every_page_shows_users_text_as_typed_and_loads_nothing_from_elsewhere(o
     showing = ["/", "/case?id=13", "/case?id=5", "/case?id=1&run=mine-1", "/cases", "/modes", "/compare"]
     showing += ["/pair?id=1", "/regression?id=13", "/drafts?run=mine-1"]
     replies = {
-        path: site.get(path) for path in [*showing, "/labels", "/relabel", "/fix?id=1", "/group", "/audit"]
+        path: site.get(path)
+        for path in [*showing, "/suites", "/team", "/labels", "/relabel", "/fix?id=1", "/group", "/audit"]
     }
     replies |= {path: site.get(path, mode=NASTY, q=NASTY) for path in ("/split", "/cases")}
     for path, reply in replies.items():
         assert reply.status == 200, path
         assert path not in showing or "<script>alert(1)</script><answer" in reply.text, path
         assert [a for tag, a in reply.tags if tag in ("script", "answer")] == [
-            {"src": "/static/review.js", "defer": None}
+            {"src": "/static/review.js", "type": "module"}
         ]
         addresses = [a[key] for _, a in reply.tags for key in ("href", "src", "action") if key in a]
-        assert all(re.match(r"/(?!/)", address) for address in addresses), path
+        assert all(re.match(r"#|/(?!/)", address) for address in addresses), path
         assert "default-src 'none'" in reply.headers["content-security-policy"]
 
 

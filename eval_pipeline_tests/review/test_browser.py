@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -20,24 +19,6 @@ from eval_pipeline_tests.support.reviewing import (
 
 pytestmark = pytest.mark.slow
 PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=path, args=[offline])
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def browser(chromium):
-    with chromium.new_context() as context:
-        yield context
 
 
 def ranking_shown(tab):
@@ -205,11 +186,11 @@ def test_several_modes_steps_groups_passed_cases_and_mode_edits_by_keyboard(proj
         tab.press("Tab")
         tab.type("it is forged")
         tab.press("Enter")
-        assert "label: ham → spam it is forged" in tab.text("#fixes")
 
         tab.press("b")
         for _ in range(20):
             tab.press("1" if any(word in tab.text(".reading section") for word in ("lunch", "Mum")) else "2")
+        assert "label: ham → spam it is forged" in tab.text("#fixes")
         assert "tester and the file" in tab.text(".agreement")
 
 

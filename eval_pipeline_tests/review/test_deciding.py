@@ -4,7 +4,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review import browsing
 from eval_pipeline.review.browsing import Filter, place_of
-from eval_pipeline.review.deciding import accept_proposals, save_note, undo
+from eval_pipeline.review.deciding import accept_proposals, save_note
 from eval_pipeline_tests.support.reviewing import (
     MODES,
     SETTINGS,
@@ -39,8 +39,8 @@ def test_decisions_overrule_proposals_and_can_be_undone(opened):
     assert [row[:2] for row in counts(opened)[:2]] in ([(PARCEL, 1), (PRIZE, 1)], [(PRIZE, 1), (PARCEL, 1)])
     assert opened.review().ranking.label_wrong == ["2"]
     assert opened.review().ranking == Analysis.of_run(opened.file).ranking
-    assert undo(opened.folder, [second.id], "ann") == [second]
-    assert undo(opened.folder, [second.id], "ann") == []
+    assert opened.undoer.undo([second.id], "ann") == [second]
+    assert opened.undoer.undo([second.id], "ann") == []
     assert reviewed(opened, 1).decision.modes == first.modes
     with pytest.raises(BadInput, match=f'Did you mean "{PRIZE}"'):
         give(opened, 1, "prize scam")
@@ -66,7 +66,7 @@ def test_confirmed_cases_and_notes_teach_the_proposer_but_never_about_themselves
     assert reviewed(opened, 10).proposed == PRIZE
     assert reviewed(opened, 9).finding.proposal.mode == "unclassified"
     assert (opened.review().ranking.agreed, opened.review().ranking.disagreed) == (0, 1)
-    undo(opened.folder, [lines(opened)[0].id], "ann")
+    opened.undoer.undo([lines(opened)[0].id], "ann")
     save_note(opened.folder, seen(opened, 11), "ann", "a courier wants a customs fee", "box", 1)
     assert reviewed(opened, 11).proposed == PARCEL
 

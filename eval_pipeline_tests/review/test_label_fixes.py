@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import openpyxl
 import pytest
@@ -7,8 +8,18 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review import label_fixes
 from eval_pipeline.review.relabelling import Relabelling
+from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline_tests.benchmarks import mmlu_redux
-from eval_pipeline_tests.support.reviewing import MODES, SETTINGS, give, inbox, lines, record, reviewed
+from eval_pipeline_tests.support.reviewing import (
+    MODES,
+    SETTINGS,
+    give,
+    inbox,
+    lines,
+    record,
+    reviewed,
+    served,
+)
 
 
 def fix(opened, case_id, label, reason="the sender is real"):
@@ -93,3 +104,42 @@ def test_the_more_models_agree_against_a_label_of_mmlu_redux_the_more_often_it_i
     found = mmlu_redux.precision(shared_data / "mmlu-redux" / "all.csv", tmp_path / "mmlu", (5,))
     # docs/review.md states these.
     assert list(found.items()) == [((5, 5), (89, 218)), ((4, 5), (25, 151)), ((3, 5), (35, 270))]
+
+
+@pytest.mark.parametrize("how", ["in the app", "by hand", "in the app, after release 1's decision"])
+def test_a_mode_lapses_once_a_fixed_label_lets_its_case_pass(project, how):
+    opened = inbox(project)
+    for case in (1, 2, 13):
+        said = give(opened, case, "parcel scam missed")
+        if "release 1" in how:
+            append_annotations(opened.folder, replace(said, saw=None, details=None))
+    if how == "by hand":
+        project.edit("labels.csv", "refby,spam", "refby,ham")
+        project.run()
+    else:
+        fix(opened, "1", "ham")
+    fix(opened, "2", "junk")
+    assert opened.review().ranking.rows[0].cases == ["2", "13"]
+
+
+def test_a_fix_regrades_every_run_and_an_edit_by_hand_is_noticed_in_compare(project):
+    opened = inbox(project)
+    project.run(fresh=True)
+    fix(opened, "1", "ham")
+    assert [Analysis.of_run(opened.file, run).metrics["pass_rate"].hits for run in ("mine-1", "mine-2")] == [
+        26,
+        26,
+    ]
+    with served(opened) as site:
+        assert "graded on today's" not in site.get("/compare").text
+        project.edit("labels.csv", "refcx,spam", "refcx,ham")
+        assert "changed since mine-1 and mine-2 ran" in site.get("/compare").text
+
+
+def test_a_stale_form_overwrites_no_other_fix(project):
+    opened = inbox(project)
+    with served(opened) as site:
+        form = site.get("/fix", id="1").form("fix") | {"cell.label": "junk", "reason": "mine"}
+        fix(opened, "1", "ham")
+        assert 'just made its label "ham"' in site.post("fix", form).json["problems"][0]
+    assert opened.suite.cases[0].row["label"] == "ham"

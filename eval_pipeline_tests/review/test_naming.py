@@ -115,3 +115,21 @@ def test_free_drafts_stand_in_when_the_model_gives_nothing(
     drafted = drafting.draft_modes(opened.review())
     assert (drafted.by, len(drafted.drafts), len(model_server.requests)) == (drafting.BY_GROUPING, 2, calls)
     assert why in drafted.remark
+
+
+@pytest.mark.parametrize("found_by", ["check: verdict", "when: topic = 'bank'"])
+def test_a_mode_that_code_counts_is_not_split(project, found_by):
+    opened = inbox(project, SETTINGS + MODES + f"  coded: {{{found_by}}}\n")
+    before = counts(opened)
+    with pytest.raises(BadInput, match="would go on counting"):
+        naming.split_mode(opened.review(), "coded", "part", Mode(), [place_of(opened.review(), "9")], "ann")
+    assert (counts(opened), "part" in opened.file.settings.modes) == (before, False)
+
+
+def test_a_merged_modes_comments_go_with_it_and_say_whose_they_were(project):
+    opened = inbox(project, SETTINGS + MODES + "  last: {}\n")
+    naming.merge_modes(opened.folder, PARCEL, "last", "ann")
+    whose = f'(of "{PARCEL}", now part of "last")'
+    text = (opened.folder / "suite.yaml").read_text(encoding="utf-8")
+    assert f"modes:\n  {PRIZE}:" in text
+    assert f"  # The costly one. {whose}\n  # seen in May {whose}\n  last:" in text

@@ -3,7 +3,9 @@ import csv
 import openpyxl
 import pytest
 
+from eval_pipeline.review import naming
 from eval_pipeline.review.deciding import save_note
+from eval_pipeline.triage.modes import Mode
 from eval_pipeline_tests.support.reviewing import give, inbox, lines, notes, record, reviewed, seen
 
 PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
@@ -12,7 +14,8 @@ FORMULA = '=HYPERLINK("http://example.com","x")'
 
 @pytest.fixture
 def opened(project):
-    opened = inbox(project, answers={2: {"output": "@SUM(1)"}})
+    steps = [{"kind": "tool", "name": name} for name in "ab"]
+    opened = inbox(project, answers={1: {"trace": steps}, 2: {"output": "@SUM(1)"}})
     give(opened, 1, PARCEL, PRIZE, step=2)
     give(opened, 3, label_wrong=True)
     give(opened, 20, flagged=False)
@@ -97,3 +100,93 @@ def test_the_export_never_replaces_the_labels(opened, project):
         in project.cli("annotations", "--export", opened.folder / "labels.csv").stderr
     )
     assert project.cli("annotations").exit_code == 2
+
+
+def edit(sheet, case, **cells):
+    rows = rows_of(sheet)
+    rows[case] |= cells
+    with sheet.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[case]))
+        writer.writeheader()
+        writer.writerows(rows.values())
+
+
+@pytest.mark.parametrize("who", ["bob", "tester"])
+@pytest.mark.parametrize("parts_of_key", [9, 7], ids=["today's key", "release 1's key"])
+def test_an_older_sheet_clashes_with_a_newer_decision_once(opened, project, sheet, who, parts_of_key):
+    give(opened, 6, PRIZE, author=who)
+    edit(sheet, "6", modes=PARCEL, key="/".join(rows_of(sheet)["6"]["key"].split("/")[:parts_of_key]))
+
+    told = f"Case 6: the sheet says {PARCEL}; {who} decided {PRIZE}."
+    assert told in project.cli("annotations", "--import", sheet).stdout
+    before = lines(opened)
+    again = project.cli("annotations", "--import", sheet).stdout
+    assert told in again and "nothing new" in again
+    assert (reviewed(opened, 6).decision.modes, lines(opened)) == ([PRIZE], before)
+
+    give(opened, 6, PRIZE)
+    assert "Case 6" not in project.cli("annotations", "--import", sheet).stdout
+    assert (reviewed(opened, 6).decision.modes, reviewed(opened, 6).decision.clashes) == ([PRIZE], [])
+
+
+def test_a_sheet_of_ones_own_replaces_no_decision(opened, project):
+    own = project.write("own.csv", f"case,modes\n3,{PRIZE}\n")
+    assert "ann decided the label is wrong" in project.cli("annotations", "--import", own).stdout
+    assert reviewed(opened, 3).decision.label_wrong
+
+
+def test_an_import_that_was_undone_can_be_made_again(opened, project, sheet):
+    edit(sheet, "6", modes=PRIZE, notes="trusts winners")
+    saved = project.json("annotations", "--import", sheet)["saved"]
+    opened.undoer.undo([said["id"] for said in saved], "ann")
+    assert (notes(opened, 6), reviewed(opened, 6).decision.modes) == ([], [])
+    project.cli("annotations", "--import", sheet)
+    assert (notes(opened, 6), reviewed(opened, 6).decision.modes) == (["trusts winners"], [PRIZE])
+
+
+def test_a_corrected_note_replaces_only_the_wording_that_the_sheet_showed(opened, project, tmp_path):
+    project.cli("annotate", "6", "--mode", PRIZE, "--note", "It trusts teh winner")
+    save_note(opened.folder, seen(opened, 7), "ann", "It misses the code", "left", 1)
+    save_note(opened.folder, seen(opened, 8), "ann", "It misses the code", "right", 1)
+    project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
+    save_note(opened.folder, seen(opened, 7), "ann", "It misses the code, twice", "left", 2)
+    edit(sheet, "6", notes="It trusts the winner")
+    edit(sheet, "7", notes="It misses the prize code")
+    edit(sheet, "8", notes="Something else altogether")
+
+    for _ in range(2):
+        project.cli("annotations", "--import", sheet)
+        assert (notes(opened, 6), reviewed(opened, 6).decision.modes) == (["It trusts the winner"], [PRIZE])
+        assert notes(opened, 7) == ["It misses the code, twice", "It misses the prize code"]
+        assert notes(opened, 8) == ["It misses the code", "Something else altogether"]
+
+
+def test_a_mode_may_have_a_semicolon_in_its_name(opened, project, tmp_path):
+    odd = "rude; or curt"
+    naming.add_modes(opened.folder, [(odd, Mode())])
+    give(opened, 6, odd, PRIZE)
+    project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
+    edit(sheet, "7", modes=f"{PRIZE}; {odd}")
+    assert "1 decision and 0 notes" in project.cli("annotations", "--import", sheet).stdout
+    assert reviewed(opened, 7).decision.modes == [PRIZE, odd]
+
+    project.cli("annotations", "--export", sheet)
+    naming.edit_mode(opened.folder, odd, {"name": odd}, {"name": "curt"}, "ann")
+    assert "nothing new" in project.cli("annotations", "--import", sheet).stdout
+
+
+def test_a_step_must_be_in_the_trace(opened, project, sheet):
+    edit(sheet, "1", step="500")
+    edit(sheet, "2", step="1")
+    refused = project.cli("annotations", "--import", sheet).stderr
+    assert "no step 500: case 1 has a trace of 2 steps" in refused and "case 2 has no trace" in refused
+    assert "no step 3" in project.cli("annotate", "1", "--step", "3").stderr
+
+
+def test_the_export_has_the_expected_label_and_the_reason(sheet):
+    row = rows_of(sheet)["6"]
+    assert (row["expected"], row["output"], row["reason"]) == (
+        "spam",
+        "ham",
+        "verdict: got ham, expected spam",
+    )

@@ -98,7 +98,6 @@ def test_any_text_is_written_as_text(file, text, layout):
     [
         (lambda edits: edits.add(" A ", Mode()), 'There is a mode "A" already'),
         (lambda edits: edits.rename("a", "Unclassified"), "needs a name"),
-        (lambda edits: edits.add("c", Mode(harm="low")), "all numbers, or all low"),
         (lambda edits: edits.add("c", Mode(check="gone")), 'no check "gone"'),
         (lambda edits: edits.change("a", harm=2.0), "Make it by hand"),
         (lambda edits: edits.remove("z"), 'no mode "z"'),

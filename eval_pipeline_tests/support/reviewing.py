@@ -16,6 +16,7 @@ from eval_pipeline.review.app import create_app
 from eval_pipeline.review.browsing import place_of, reviewed_at
 from eval_pipeline.review.deciding import decide
 from eval_pipeline.review.open_suite import OpenSuite
+from eval_pipeline.review.suites import Suites
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline_tests.support.projects import wait_until
 
@@ -76,7 +77,8 @@ def reviewed(opened, case_id):
 
 
 def seen(opened, case_id):
-    return Seen.of(reviewed(opened, case_id).row, opened.review().view.run.name)
+    review = opened.review()
+    return Seen.of(review, place_of(review, str(case_id)))
 
 
 def give(opened, case_id, *modes, author="ann", **said):
@@ -115,6 +117,15 @@ class Reply(HTMLParser):
     def text(self):
         return " ".join(" ".join(self._texts).split())
 
+    def form(self, name):
+        """The hidden fields of the form with that id or action, as a browser would send them."""
+        fields, inside = {}, False
+        for tag, a in self.tags:
+            inside = name in (a.get("id"), a.get("data-post")) and not fields if tag == "form" else inside
+            if inside and a.get("type") == "hidden":
+                fields.setdefault(a["name"], []).append(a["value"])
+        return fields
+
     @property
     def json(self):
         return json.loads(self.body)
@@ -140,10 +151,28 @@ class Site:
         return self.request("POST", f"/api/{action}", json.dumps(fields), headers)
 
 
+class Visitor:
+    """Somebody with a name and a browser of their own, who runs no script."""
+
+    def __init__(self, site, name):
+        self._site, self._headers = site, {"cookie": f"review_browser={name}; review_author={name}"}
+
+    def get(self, path, **query):
+        reply = self._site.get(path, self._headers, **query)
+        return self.get(reply.headers["location"]) if reply.status == 303 else reply
+
+    def post(self, action, fields):
+        reply = self._site.post(action, fields, self._headers).json
+        assert "problems" not in reply, reply
+        return reply
+
+
 @contextmanager
-def served(opened, token=None, port=0):
+def served(opened, token=None, port=0, **options):
+    """`opened` is a suite, or a folder of them."""
+    suites = Suites(getattr(opened, "folder", opened), **options)
     config = uvicorn.Config(
-        create_app(opened, "tester", token), log_level="warning", lifespan="off", ws="none"
+        create_app(suites, "tester", token), log_level="warning", lifespan="off", ws="none"
     )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
@@ -154,12 +183,13 @@ def served(opened, token=None, port=0):
             wait_until(lambda: server.started)
             yield site
         finally:
+            suites.stop()
             server.should_exit = True
             thread.join()
 
 
 class Keyboard:
-    """A tab that is only ever given an address and keys."""
+    """A tab that is only ever given an address and keys, or with `click` what is on the screen."""
 
     def __init__(self, context, url):
         self.page, self.errors = context.new_page(), []
@@ -176,6 +206,12 @@ class Keyboard:
         for key in keys:
             self.page.keyboard.press(key)
             self.wait()
+
+    def click(self, text, within="body"):
+        """Presses the first button or link with those words."""
+        scope = self.page.locator(within)
+        scope.locator("a:visible, button:visible").filter(has_text=text).first.click()
+        self.wait()
 
     def type(self, text):
         self.page.keyboard.type(text)

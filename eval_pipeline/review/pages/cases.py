@@ -1,28 +1,23 @@
-"""Reading cases, and saying what is wrong with them."""
+"""Reading cases: lists, the queue, and one case."""
 
 import json
-import re
-from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
 from eval_pipeline.follow import regression_cases
-from eval_pipeline.pipeline.deciding import Seen, shown_with
+from eval_pipeline.pipeline.deciding import Seen
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review import browsing, deciding
 from eval_pipeline.review.browsing import Filter, ReviewedResult, place_of, reviewed_at
-from eval_pipeline.review.naming import mode_called
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.review.pages.evidence import argument_rows
 from eval_pipeline.review.visit import ActionResult, Page, Visit, whole_number
-from eval_pipeline.triage.decisions import Shown
 
 PAGE_SIZE = 50
 GROUP_SIZE = 100
 _SKIPS_KEPT = 60
 _TO_DECIDE = ("undecided", "sample")
-_DRAFT = re.compile(r"[0-9a-f]{16,32}")
 
 
 def case_link(visit: Visit, index: int, within: Filter | None = None, **query: Any) -> str:
@@ -54,7 +49,11 @@ def list_page(visit: Visit) -> Page:
 
 def next_case(visit: Visit) -> str:
     wanted = visit.filter if visit["show"] in _TO_DECIDE else replace(visit.filter, show="undecided")
-    index = browsing.next_to_decide(visit.review, wanted, set(visit.all("skip")))
+    review, skipped = visit.review, set(visit.all("skip"))
+    index = visit.take(
+        lambda: browsing.next_to_decide(review, wanted, skipped, visit.taken),
+        lambda i: review.view.rows[i].case.id,
+    )
     return (
         visit.link("/ranking") if index is None else case_link(visit, index, wanted, skip=visit.all("skip"))
     )
@@ -67,18 +66,21 @@ def case_page(visit: Visit) -> Page:
         wanted = replace(wanted, show="all")
         rows = browsing.select(review, wanted)
     case_id, skipped = reviewed.row.case.id, visit.all("skip")
+    visit.opened.open_cases.take(visit.person, case_id)
+    queued, total = wanted.show in _TO_DECIDE, len(rows)
+    if queued:
+        rows = [i for i in rows if i == index or review.view.rows[i].case.id not in visit.taken]
     at = rows.index(index) if index in rows else None
-    queued = wanted.show in _TO_DECIDE
     in_queue = visit.link("/next", wanted, skip=skipped) if queued else None
     skipping = [*skipped, case_id][-_SKIPS_KEPT:] if queued and review.settings.modes else None
     following = (
         case_link(visit, rows[at + 1], wanted, skip=skipping) if at is not None and rows[at + 1 :] else None
     )
-    notes, seen = browsing.notes_on(review, case_id), Seen.of(reviewed.row, review.view.run.name)
-    here = [n for n in notes if (n.input_hash, n.output_hash) == (seen.input_hash, seen.output_hash)]
+    notes, seen = browsing.notes_on(review, case_id), Seen.of(review, index)
+    here = (review.decisions.on(seen.key) or reviewed.decision).notes
     mine = next((n for n in here[::-1] if n.author == visit.author and deciding.is_only_a_note(n)), None)
     differences = review.differences.by_failure.get(reviewed.row.key, [])
-    shown = review.shown(reviewed.finding, skipped if wanted == Filter("undecided") else ())
+    shown = review.shown(reviewed.finding, skipped if wanted == Filter("undecided") else (), visit.taken)
     facts = {
         "reviewed": reviewed,
         "differences": [(difference, argument_rows(difference)) for difference in differences],
@@ -89,15 +91,27 @@ def case_page(visit: Visit) -> Page:
         "repeats": [
             (reviewed_at(review, i), case_link(visit, i, wanted)) for i in review.places[case_id].values()
         ],
-        "list": (browsing.LISTS[wanted.show], visit.link("/cases", wanted), at, len(rows)),
+        "list": (browsing.LISTS[wanted.show], visit.link("/cases", wanted), at, total),
+        "left": _left(review, wanted) if wanted.show == "undecided" else None,
         "previous": case_link(visit, rows[at - 1], wanted, skip=skipped) if at else None,
         "following": following or (in_queue if at is None else None),
         "then": in_queue or following,
         "mine": mine,
-        "notes": [(note, note in here) for note in notes if note is not mine],
+        "notes": [(note, note in here) for note in notes if note != mine],
+        "reworded": {said.id: said for said in review.decisions.standing if said.case_id == case_id},
         "offers_regression": regression_cases.offers_regression(visit.opened.file),
     }
     return Page("case", facts)
+
+
+def _left(review: Review, wanted: Filter) -> str:
+    """What the queue still holds. It offers one result of a case at a time, so it counts them all here."""
+    undecided = (
+        i for i in browsing.select(review, replace(wanted, show="failures")) if review.findings[i].undecided
+    )
+    keys = {review.view.rows[index].output_key for index in undecided}
+    cases = len({key[0] for key in keys})
+    return f"{counted(len(keys), 'result')} of " * (len(keys) > cases) + f"{counted(cases, 'case')} left"
 
 
 def trace_of(review: Review, reviewed: ReviewedResult) -> list[Any] | None:
@@ -122,57 +136,13 @@ def ticked_rows(visit: Visit) -> dict[str, int]:
     for n in visit.all("ticked"):
         rows[n] = place_of(visit.review, visit[f"id.{n}"], whole_number(visit[f"repeat.{n}"]))
         result = visit.review.view.rows[rows[n]].answered
-        if not result or result.output_hash != visit[f"output_hash.{n}"]:
+        if (
+            not result
+            or result.output_hash != visit[f"output_hash.{n}"]
+            or visit[f"trace_hash.{n}"] not in ("", result.trace_hash)
+        ):
             raise BadInput(f"Case {visit[f'id.{n}']} has been run again. Reload the page.")
     return rows
-
-
-def accept_group(visit: Visit) -> ActionResult:
-    shown = [(index, visit[f"mode.{n}"]) for n, index in ticked_rows(visit).items()]
-    said = deciding.accept_proposals(visit.review, shown, visit.author)
-    return ActionResult(f"Accepted {counted(len(said), 'proposal')}.", undo=said)
-
-
-def note(visit: Visit) -> ActionResult:
-    if not _DRAFT.fullmatch(visit["draft"]):
-        raise BadInput("The note names no draft. Reload the page.")
-    version, rewords = whole_number(visit["version"]), visit["rewords"] or None
-    new = deciding.save_note(
-        visit.opened.folder, visit.seen, visit.author, visit["text"], visit["draft"], version, rewords
-    )
-    return ActionResult("saved" if new else "unchanged")
-
-
-def decide(visit: Visit) -> ActionResult:
-    seen, had, mode = visit.seen, list(visit.all("had")), visit["mode"]
-    shown = _shown(visit)
-    if typed := visit["typed"].strip():
-        mode = mode_called(
-            visit.opened.folder, typed, visit.opened.file.settings.modes, visit["about"].strip()
-        )
-    choices: dict[str, tuple[str, dict[str, Any]]] = {
-        "right": ("looks right", {"flagged": False, "modes": []}),
-        "flag": ("flagged, so it joins the ranking", {"flagged": True}),
-        "label_wrong": ("the label is wrong", {"label_wrong": True}),
-        "clear": ("undecided again", {"modes": [], "label_wrong": False}),
-    }
-    if mode:
-        toggled = [m for m in had if m != mode] if mode in had else [*had, mode]
-        modes = toggled if visit["several"] else [mode]
-        say, said = ", ".join(modes) or "no mode", dict[str, Any](modes=modes)
-    elif (step := visit.number("step")) is not None:
-        say, said = f"went wrong at step {step}" if step else "no step", {"step": step}
-    elif visit["act"] in choices:
-        say, said = choices[visit["act"]]
-    else:
-        raise BadInput("Nothing was chosen. Pick a mode, or type one.")
-    saved = deciding.decide(visit.opened.file, seen, visit.author, shown=shown, **said)
-    return ActionResult(f"Case {seen.case_id}: {say}.", undo=[saved])
-
-
-def undo(visit: Visit) -> ActionResult:
-    undone = deciding.undo(visit.opened.folder, visit.all("ids"), visit.author)
-    return ActionResult(f"Undid {counted(len(undone), 'decision')}.")
 
 
 def regression_page(visit: Visit) -> Page:
@@ -184,26 +154,18 @@ def regression_page(visit: Visit) -> Page:
 
 def add_regression(visit: Visit) -> ActionResult:
     reviewed = reviewed_at(visit.review, _place(visit))
-    added = regression_cases.add_regression(
-        visit.opened.file,
-        reviewed.row.case,
-        visit.prefixed("cell."),
-        run=visit.review.view.run.name,
-        modes=reviewed.finding.confirmed if reviewed.finding else (),
-        note="\n".join(said.note or "" for said in reviewed.decision.notes),
-    )
-    return ActionResult(
-        f"{'Added to' if added.new else 'It was already in'} {added.file}, as case {added.case_id}."
-    )
-
-
-def _shown(visit: Visit) -> Shown | None:
-    """What the person was shown: as the form says, or else as a page would show it now."""
-    with suppress(ValueError, BadInput):
-        if visit["shown"]:
-            return Shown.read(json.loads(visit["shown"]))
-        return shown_with(visit.review, visit.seen)
-    return None
+    file, case = visit.opened.file, reviewed.row.case
+    with visit.opened.undoer.recording(regression_cases.regression_file(file, case)) as undo:
+        added = regression_cases.add_regression(
+            file,
+            case,
+            visit.prefixed("cell."),
+            run=visit.review.view.run.name,
+            modes=reviewed.finding.confirmed if reviewed.finding else (),
+            note="\n".join(said.note or "" for said in reviewed.decision.notes),
+        )
+    where = f"{'Added to' if added.new else 'It was already in'} {added.file}"
+    return ActionResult(f"{where}, as case {added.case_id}.", undo=undo)
 
 
 def _place(visit: Visit) -> int:

@@ -24,7 +24,13 @@ def comparison_page(visit: Visit) -> Page:
     }
     comparison = sides.with_todays_modes
     modes = [(name, mode.change) for name, mode in comparison.modes.items()]
-    return Page("compare", {"comparison": comparison, "listed": listed, "mode_changes": modes})
+    regraded = [
+        side.view.run.name
+        for side in (sides.a, sides.b)
+        if side.row_index.outcomes != visit.opened.review(side.view.run.name).row_index.outcomes
+    ]
+    facts = {"comparison": comparison, "listed": listed, "mode_changes": modes, "regraded": regraded}
+    return Page("compare", facts)
 
 
 def pair_page(visit: Visit) -> Page | str:

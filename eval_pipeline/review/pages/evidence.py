@@ -6,7 +6,7 @@ from typing import Any
 
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.naming import add_modes
-from eval_pipeline.review.visit import ActionResult, Visit
+from eval_pipeline.review.visit import ActionResult, Visit, edits_suite_file
 from eval_pipeline.suite.mode_edits import editing_modes
 from eval_pipeline.triage.differences import Difference
 from eval_pipeline.triage.modes import Mode
@@ -39,6 +39,7 @@ def argument_rows(difference: Difference) -> list[ArgumentRow]:
     return rows
 
 
+@edits_suite_file
 def add_slice(visit: Visit) -> ActionResult:
     pattern = _pattern(visit)
     with editing_modes(visit.opened.folder) as edits:
@@ -46,6 +47,7 @@ def add_slice(visit: Visit) -> ActionResult:
     return ActionResult(f"Added the slice {pattern.when} to suite.yaml.")
 
 
+@edits_suite_file
 def add_mode(visit: Visit) -> ActionResult:
     pattern = _pattern(visit)
     [name] = add_modes(visit.opened.folder, [(pattern.name, Mode(when=pattern.when))])

@@ -1,14 +1,19 @@
 """Whether the ruler can be trusted: blind relabelling, suspect labels, and the judge's audit."""
 
-from eval_pipeline.pipeline.audit import audit_queue, audits, judges_of, record_audit
+from functools import partial
+
+from eval_pipeline.pipeline.audit import AuditItem, audit_disagreements, audit_queue, audits, record_audit
+from eval_pipeline.pipeline.deciding import annotate
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Step, StepKind
 from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.review import label_fixes
-from eval_pipeline.review.browsing import marked_steps
+from eval_pipeline.review.browsing import marked_steps, reviewed_at
+from eval_pipeline.review.pages.cases import case_link
 from eval_pipeline.review.relabelling import Relabelling, label_choices, label_columns
 from eval_pipeline.review.visit import ActionResult, Page, Visit
+from eval_pipeline.store.annotations import editing
 
 _MOST_SUSPECTS = 100
 _MOST_CHOICES = 200
@@ -19,20 +24,27 @@ def labels_page(visit: Visit) -> Page:
     suite, (runs, suspects) = opened.suite, label_fixes.suspects_at(opened)
     cases = {case.id: case for case in suite.cases}
     relabellings = [_relabelling(visit, column) for column in label_columns(suite, only_classes=True)]
+    left = [relabelling.left_for(visit.author, standing) for relabelling in relabellings]
+    blind = set() if visit["unblind"] else {case.id for waiting in left for case in waiting}
+    marked = [cases[case_id] for case_id in visit.review.ranking.label_wrong if case_id in cases]
+    fixes = [said for said in standing[::-1] if said.act is Act.LABEL_FIX and said.details]
+    listed = {
+        *(s.case.id for s in suspects),
+        *(case.id for case in marked),
+        *(said.case_id for said in fixes),
+    }
+    shown = [suspect for suspect in suspects if suspect.case.id not in blind]
     facts = {
         "file": suite.settings.cases.file,
         "relabellings": [
-            (r, len(r.left_for(visit.author, standing)), r.agreements(standing)) for r in relabellings
+            (r, len(n), r.agreements(standing)) for r, n in zip(relabellings, left, strict=True)
         ],
         "witnesses": runs,
-        "suspects": suspects[:_MOST_SUSPECTS],
-        "suspected": len(suspects),
-        "marked": [cases[case_id] for case_id in visit.review.ranking.label_wrong if case_id in cases],
-        "fixes": [
-            (a, label_fixes.is_pending(a, cases))
-            for a in standing[::-1]
-            if a.act is Act.LABEL_FIX and a.details
-        ],
+        "suspects": shown[:_MOST_SUSPECTS],
+        "suspected": len(shown),
+        "hidden": len(listed & blind),
+        "marked": [case for case in marked if case.id not in blind],
+        "fixes": [(said, label_fixes.is_pending(said, cases)) for said in fixes if said.case_id not in blind],
     }
     return Page("labels", facts)
 
@@ -48,7 +60,7 @@ def relabel_page(visit: Visit) -> Page | str:
 
 def relabel(visit: Visit) -> ActionResult:
     said = _relabelling(visit, visit["column"]).record(visit["id"], visit["value"], visit.author)
-    return ActionResult(f"Labelled {visit['value']}.", undo=[said])
+    return ActionResult(f"Labelled {visit['value']}.", undo=[said.id])
 
 
 def fix_page(visit: Visit) -> Page:
@@ -61,40 +73,65 @@ def fix_page(visit: Visit) -> Page:
 
 
 def fix(visit: Visit) -> ActionResult:
-    suite, run = visit.opened.suite, visit.review.view.run
-    was = visit.prefixed("was.")
+    opened, run, was = visit.opened, visit.review.view.run, visit.prefixed("was.")
     cells = {name: text for name, text in visit.prefixed("cell.").items() if text != was.get(name)}
-    said = label_fixes.fix_label(suite, run, visit["id"], cells, visit["reason"], visit.author)
-    file = suite.settings.cases.file
+    with editing(opened.folder):
+        suite = opened.suite
+        file, case = suite.settings.cases.file, label_fixes.case_named(suite, visit["id"])
+        with opened.undoer.recording(
+            opened.folder / file, partial(label_fixes.regrade, suite, case, list(cells))
+        ) as undo:
+            said = label_fixes.fix_label(suite, run, case.id, cells, visit["reason"], visit.author, was)
     if (said[0].details or {}).get("pending"):
-        return ActionResult(
-            f"The fix is recorded, but {file} cannot be edited in place. Change the cell there."
-        )
-    return ActionResult(f"Changed {file}, and graded {run.name} on the new label.")
+        say = f"The fix is recorded, but {file} cannot be edited in place. Change the cell there."
+    else:
+        say = f"Changed case {case.id} in {file}, and graded every run on the new label."
+    return ActionResult(say, undo=undo)
 
 
 def audit_page(visit: Visit) -> Page:
     review = visit.review
     queue = audit_queue(review, visit["check"] or None)
     left = [item for item in queue if item.passed is None]
-    if left and not visit["results"]:
-        trace = left[0].material.get("trace")
+
+    def free() -> AuditItem | None:
+        return min(left, key=lambda item: item.case_id in visit.taken, default=None)
+
+    if not visit["results"] and (item := visit.take(free, lambda item: item.case_id)):
+        trace = item.material.get("trace")
         # An imported trace ends with the source's own scores.
         steps = [
             Step.from_json(s) for s in trace or () if (s["kind"], s["name"]) != (StepKind.EVENT, "score")
         ]
-        facts = {"item": left[0], "steps": marked_steps(steps) if trace else None}
+        facts = {"item": item, "steps": marked_steps(steps) if trace else None}
         return Page("audit", facts | {"left": len(left), "size": len(queue)})
-    lines = {audit_title(name, audit): audit_lines(audit) for name, audit in audits(review).items()}
-    return Page("audited", {"lines": lines, "left": len(left), "judges": judges_of(review)})
+    judged = [
+        (
+            audit_title(name, audit),
+            audit_lines(audit),
+            [
+                (reviewed_at(review, index), review.grades[index].grades[name], case_link(visit, index))
+                for index in audit_disagreements(review, name)
+            ],
+        )
+        for name, audit in audits(review).items()
+    ]
+    return Page("audited", {"judged": judged, "left": len(left)})
 
 
 def audit(visit: Visit) -> ActionResult:
     if visit["verdict"] not in ("pass", "fail"):
         raise BadInput("The verdict is pass or fail.")
     passed = visit["verdict"] == "pass"
-    said = record_audit(visit.review, visit["check"], visit["id"], passed, author=visit.author)
-    return ActionResult(f"Your verdict: {visit['verdict']}.", undo=[said])
+    with editing(visit.opened.folder):
+        queue = audit_queue(visit.review, visit["check"] or None) if visit["first"] else []
+        if any(item.case_id == visit["id"] and item.passed == (not passed) for item in queue):
+            note = f"In the audit of {visit['check']}, I said {visit['verdict']}. The other verdict counts."
+            notes = annotate(visit.review, visit["id"], note=note, author=visit.author)
+            say = "Somebody had just given it the other verdict. Theirs counts, and yours is kept as a note."
+            return ActionResult(say, undo=[one.id for one in notes])
+        said = record_audit(visit.review, visit["check"], visit["id"], passed, author=visit.author)
+    return ActionResult(f"Your verdict: {visit['verdict']}.", undo=[said.id])
 
 
 def _relabelling(visit: Visit, column: str) -> Relabelling:

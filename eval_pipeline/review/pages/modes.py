@@ -8,7 +8,7 @@ from eval_pipeline.report.report_tables import details
 from eval_pipeline.review import browsing, drafting, naming
 from eval_pipeline.review.browsing import Filter, place_of, reviewed_at
 from eval_pipeline.review.pages.cases import case_link, ticked_rows
-from eval_pipeline.review.visit import ActionResult, Page, Visit
+from eval_pipeline.review.visit import ActionResult, Page, Visit, edits_suite_file
 from eval_pipeline.triage.modes import Mode
 
 _MOST_DISPUTES = 50
@@ -37,7 +37,10 @@ def ranking_page(visit: Visit) -> Page:
 
 
 def modes_page(visit: Visit) -> Page:
-    return Page("modes", {"ranked": {row.mode: row for row in visit.review.ranking.rows}})
+    review = visit.review
+    drafted = visit.opened.drafted.get(review.view.run.id)
+    waiting = drafted and any(draft.name not in review.settings.modes for draft in drafted.drafts)
+    return Page("modes", {"ranked": {row.mode: row for row in review.ranking.rows}, "has_drafts": waiting})
 
 
 def draft(visit: Visit) -> ActionResult:
@@ -62,6 +65,7 @@ def propose(visit: Visit) -> ActionResult:
     )
 
 
+@edits_suite_file
 def add(visit: Visit) -> ActionResult:
     modes = [(visit[f"name.{n}"], _mode(visit, f".{n}")) for n in visit.all("ticked")]
     return ActionResult(
@@ -69,6 +73,7 @@ def add(visit: Visit) -> ActionResult:
     )
 
 
+@edits_suite_file
 def edit(visit: Visit) -> ActionResult:
     was, now = visit.prefixed("was."), visit.prefixed("now.")
     if (when := now.get("when", "").strip()) and when != was.get("when"):
@@ -77,14 +82,16 @@ def edit(visit: Visit) -> ActionResult:
         except ValueError as error:
             raise BadInput(f"In the condition, {error}") from None
     naming.edit_mode(visit.opened.folder, visit["was.name"], was, now, visit.author)
-    return ActionResult("Saved in suite.yaml.")
+    return ActionResult(f"Saved {now.get('name') or visit['was.name']} in suite.yaml.")
 
 
+@edits_suite_file
 def merge(visit: Visit) -> ActionResult:
     naming.merge_modes(visit.opened.folder, visit["mode"], visit["into"], visit.author)
     return ActionResult(f"Merged {visit['mode']} into {visit['into']}, with its decisions.")
 
 
+@edits_suite_file
 def remove(visit: Visit) -> ActionResult:
     naming.remove_mode(visit.opened.folder, visit["mode"])
     return ActionResult(f"Removed {visit['mode']}.")
@@ -92,6 +99,7 @@ def remove(visit: Visit) -> ActionResult:
 
 def split_page(visit: Visit) -> Page:
     review, wanted = visit.review, Filter(mode=visit["mode"])
+    naming.refuse_splitting_coded(wanted.mode, review.settings.modes.get(wanted.mode, Mode()))
     rows = sorted(browsing.select(review, wanted), key=lambda index: not review.findings[index].decided)
     reviewed_results = [
         (reviewed_at(review, index), case_link(visit, index, wanted)) for index in rows[:_MOST_TO_SPLIT]
@@ -102,10 +110,12 @@ def split_page(visit: Visit) -> Page:
     )
 
 
+@edits_suite_file
 def split(visit: Visit) -> ActionResult:
     rows = list(ticked_rows(visit).values())
     naming.split_mode(visit.review, visit["mode"], visit["name"], _mode(visit), rows, visit.author)
-    return ActionResult(f"Moved {counted(len(rows), 'case')} to {visit['name']}.")
+    cases = {visit.review.view.rows[index].case.id for index in rows}
+    return ActionResult(f"Moved {counted(len(cases), 'case')} to {visit['name']}.")
 
 
 def _mode(visit: Visit, suffix: str = "") -> Mode:

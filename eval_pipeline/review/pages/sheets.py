@@ -7,7 +7,8 @@ from pathlib import Path
 from starlette.responses import Response
 
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.review.spreadsheet import export_sheet, import_sheet
+from eval_pipeline.review.sheet_export import export_sheet
+from eval_pipeline.review.sheet_import import import_sheet
 from eval_pipeline.review.visit import ActionResult, Visit
 
 
@@ -25,4 +26,8 @@ def upload(visit: Visit) -> ActionResult:
         path = Path(folder) / "sheet"
         path.write_bytes(content)
         imported = import_sheet(visit.review, path, visit.author, visit["file.name"] or "the file")
-    return ActionResult(str(imported), undo=imported.saved)
+    return ActionResult(
+        str(imported),
+        go=visit.link("/team") if imported.clashes else None,
+        undo=[said.id for said in imported.saved],
+    )

@@ -1,0 +1,232 @@
+"""Records what people typed into a spreadsheet, and replaces nothing that they had not seen."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.pipeline.deciding import Seen, check_step, outputs_of, row_of, shown_with, spelled
+from eval_pipeline.records.annotation import Act, Annotation
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.values import as_text, counted, digest
+from eval_pipeline.review.open_suite import Review
+from eval_pipeline.review.sheet_export import COLUMNS, DECIDED, RowKey, case_mark, cells_of, mark
+from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
+from eval_pipeline.tables.cells import as_bool, as_id, as_int, fold
+from eval_pipeline.tables.read import read_table
+from eval_pipeline.tables.write import inert
+from eval_pipeline.triage.decision import Decision, Shown, in_words
+from eval_pipeline.triage.decisions import Decisions
+
+_ALSO_CALLED = {"case_id": "case", "id": "case", "mode": "modes", "note": "notes"}
+_PARAGRAPHS = re.compile(r"\n\s*\n")
+_MOST_TOLD = 10
+
+
+@dataclass(frozen=True)
+class ImportedSheet:
+    rows: int
+    saved: list[Annotation]
+    remarks: list[str]
+    clashes: list[str]
+    """A sentence for each row that differs from a decision that the sheet did not show."""
+
+    def __str__(self) -> str:
+        notes = sum(1 for said in self.saved if said.note)
+        found = f"{counted(len(self.saved) - notes, 'decision')} and {counted(notes, 'note')}"
+        read = f"Read {counted(self.rows, 'row')}, and saved {found if self.saved else 'nothing new'}."
+        lines = [" ".join([read, *self.remarks]), *self.clashes[:_MOST_TOLD]]
+        if self.clashes:
+            lines.append(
+                f"In {counted(len(self.clashes), 'row')} the sheet clashes with a decision that it did not "
+                "show. That decision counts until you settle it, under Team in the app or with `annotate`."
+            )
+        return "\n".join(lines)
+
+
+def import_sheet(review: Review, path: Path, author: str, name: str | None = None) -> ImportedSheet:
+    """Records what is new in the sheet; or raises `BadInput` with all its problems, and records nothing."""
+    if not path.is_file():
+        raise BadInput(f"There is no file {path}.")
+    table = read_table(path, name=name, expect=[*COLUMNS, *_ALSO_CALLED])
+    names = {c: _ALSO_CALLED[c] if _ALSO_CALLED.get(c, c) not in table.columns else c for c in table.columns}
+    if not {"case", "key"} & {*names.values()} or not {*DECIDED, "notes"} & {*names.values()}:
+        message = (
+            f"it needs a column `case`, and one of: {', '.join(DECIDED)}, notes. Export one to start from."
+        )
+        raise BadInput(Problem(message, table.name, 1))
+    folder, problems, saved = review.suite.folder, list[Problem](), list[Annotation]()
+    with editing(folder):
+        reader = _SheetReader(review, author)
+        for row, line in zip(table.rows, table.lines, strict=True):
+            try:
+                saved += reader.read({names[column]: cell for column, cell in row.items()})
+            except BadInput as bad:
+                problems += [Problem(p.message, table.name, line, p.column) for p in bad.problems]
+        if problems:
+            raise BadInput(*problems, "Nothing was saved.")
+        append_annotations(folder, *saved)
+        after = Decisions(read_annotations(folder)[0], review.settings.modes).by_output.values()
+    clashes = [
+        f"Case {said.case_id}: the sheet says {in_words(said)}; {first.author} decided {in_words(first)}."
+        for decision in after
+        for said in decision.clashes
+        if _origin(said) in reader.edits
+        for first in [decision.opposing(said)]
+    ]
+    return ImportedSheet(len(table.rows), saved, [f"{table.name}: {note}" for note in table.notes], clashes)
+
+
+class _SheetReader:
+    def __init__(self, review: Review, author: str) -> None:
+        self._review, self._author = review, author
+        self.edits: set[str] = set()
+        """A hash of each row's edited cells, which its annotation keeps so that it is saved only once."""
+        everything = read_annotations(review.suite.folder)[0]
+        self._decisions = Decisions(everything, review.settings.modes)
+        # An import that was undone may be made again. What was undone in the app stays undone.
+        undone = {said.replaces for said in everything if said.act is Act.UNDO}
+        known = [said for said in everything if not (said.id in undone and _origin(said))]
+        self._imported = set(map(_origin, known))
+        self._annotated = {said.output_key[:3] for said in known}
+        self._noted: dict[str | None, set[str]] = {}
+        for said in known:
+            self._noted.setdefault(said.case_id, set()).update(map(fold, _paragraphs(said.note or "")))
+        ids = [*review.places, *filter(None, self._decisions.by_case)]
+        self._ids = {case_mark(case_id): case_id for case_id in ids}
+        self._given: dict[tuple[Seen, str], Any] = {}
+
+    def read(self, row: Mapping[str, Any]) -> Iterator[Annotation]:
+        outputs, key = self._outputs(row)
+        author = (not key and as_text(row.get("author")).strip()) or self._author
+        for seen in outputs:
+            decision = self._decisions.on(seen.key) or Decision()
+            edited, now = self._edited(seen, row, key), cells_of(decision)
+            self.edits.add(origin := digest([seen.key, str(key), edited]))
+            changes = {name: value for name, value in edited.items() if value != now[name]}
+            if changes and origin not in self._imported:
+                self._imported.add(origin)
+                said: dict[str, Any] = {
+                    n: {"step": 0}.get(n, False) if value is None else value for n, value in changes.items()
+                }
+                as_exported = key is not None and key.cells == {
+                    name: mark(value) for name, value in now.items()
+                }
+                saw = tuple(
+                    a.id for a in decision.history if key and (as_exported or mark(a.id) in key.annotations)
+                )
+                modes, shown = self._review.settings.modes, self._shown(seen, row)
+                yield replace(seen, saw=saw).decision(author, modes, shown, details={"sheet": origin}, **said)
+        yield from self._notes(outputs[0], _paragraphs(_text(row.get("notes"))), key, author)
+
+    def _edited(self, seen: Seen, row: Mapping[str, Any], key: RowKey | None) -> dict[str, Any]:
+        """The cells that are not as they were exported; in a sheet of one's own, those that are filled in."""
+        edited, problems = {}, []
+        for name in (name for name in DECIDED if name in row):
+            try:
+                value = self._value(name, text := _text(row[name]))
+                # A mode may have been renamed since, so its cell is also read without today's names.
+                readings = [value, text.split("\n"), text.split("; ")] if name == "modes" else [value]
+                as_exported = key is not None and key.cells[name] in map(mark, readings)
+                is_lost = seen.key[:3] not in self._annotated
+                if (value not in (None, []) and is_lost) if as_exported else (key or value not in (None, [])):
+                    self._check(seen, name, value, as_exported)
+                    edited[name] = value
+            except (ValueError, BadInput) as error:
+                problems.append(Problem(str(error), column=name))
+        if problems:
+            raise BadInput(*problems)
+        return edited
+
+    def _notes(self, seen: Seen, cell: list[str], key: RowKey | None, author: str) -> Iterator[Annotation]:
+        """A new paragraph that is much like one that was taken out of the cell is its correction."""
+        noted, kept = self._noted.setdefault(seen.case_id, set()), set(map(fold, cell))
+        new = [text for text in cell if fold(text) not in noted]
+        noted.update(kept)
+        for note in (self._decisions.on(seen.key) or Decision()).notes if key and new else ():
+            if key and mark(note.id) in key.annotations:
+                before = _paragraphs(note.note or "")
+                after = [text if fold(text) in kept else _take_closest(text, new) for text in before]
+                if after != before:
+                    details = {"sheet": digest(after), "rewords": note.id}
+                    about = replace(seen, trace_hash=note.trace_hash)
+                    yield about.annotation(author, note="\n\n".join(after), details=details)
+        if new:
+            yield seen.annotation(author, note="\n\n".join(new), details={"sheet": digest(new)})
+
+    def _shown(self, seen: Seen, row: Mapping[str, Any]) -> Shown | None:
+        """The proposal, unless the sheet showed another. A sheet's rows are picked by hand."""
+        shown = replace(shown_with(self._review, seen), drawn=False, skipped=())
+        return shown if "proposed" not in row or _text(row["proposed"]) == shown.proposed else None
+
+    def _outputs(self, row: Mapping[str, Any]) -> tuple[list[Seen], RowKey | None]:
+        review, named = self._review, _text(row.get("case"))
+        if not (text := as_text(row.get("key")).strip()):
+            try:
+                return outputs_of(
+                    review, named if named in review.places or not named else as_id(named)
+                ), None
+            except BadInput as bad:
+                raise BadInput(replace(bad.problems[0], column="case")) from None
+        key = RowKey.read(text)
+        case_id = (named if case_mark(named) == key.case else self._ids.get(key.case)) if key else None
+        if key is None or case_id is None:
+            raise BadInput(Problem("this is not the key of a case. Restore it, or empty it.", column="key"))
+        seen = Seen(case_id, *key.hashes, _text(row.get("run")) or review.view.run.name)
+        index = row_of(review, seen)
+        return [seen if index is None else replace(seen, failed_on=Seen.of(review, index).failed_on)], key
+
+    def _value(self, name: str, text: str) -> Any:
+        if name == "modes":
+            known = self._review.settings.modes
+            return spelled(
+                [mode for line in text.split("\n") for mode in _modes_in(line.split(";"), known)], known
+            )
+        if not text:
+            return None
+        if name != "step":
+            return as_bool(text) or (False if name == "flagged" else None)
+        if (step := as_int(text)) < 1:
+            raise ValueError("steps are numbered from 1.")
+        return step
+
+    def _check(self, seen: Seen, name: str, value: Any, as_exported: bool) -> None:
+        seen.decision(self._author, self._review.settings.modes, modes=value if name == "modes" else None)
+        if name == "step" and value and not as_exported:
+            check_step(self._review, seen, value)
+        if self._given.setdefault((seen, name), value) != value:
+            raise ValueError(
+                f"an earlier row says otherwise of case {seen.case_id}. Part several modes by ;."
+            )
+
+
+def _origin(said: Annotation) -> Any:
+    return (said.details or {}).get("sheet")
+
+
+def _modes_in(parts: Sequence[str], known: Collection[str]) -> Iterator[str]:
+    """Joins again the parts of a name that has a semicolon in it."""
+    while parts:
+        joined = ((n, spelled([";".join(parts[:n]).strip()], known)[0]) for n in range(len(parts), 1, -1))
+        n, name = next((pair for pair in joined if pair[1] in known), (1, parts[0].strip()))
+        parts = parts[n:]
+        if name:
+            yield name
+
+
+def _take_closest(text: str, candidates: list[str]) -> str:
+    """Removes and returns the one that is much like the text. Without one, it returns the text."""
+    found = get_close_matches(text, candidates, 1, 0.6)
+    return candidates.pop(candidates.index(found[0])) if found else text
+
+
+def _text(cell: Any) -> str:
+    """A cell's text, without the apostrophe that kept it from being a formula."""
+    text = "; ".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell).replace("\r\n", "\n")
+    return (text[1:] if text and inert(text[1:]) == text else text).strip()
+
+
+def _paragraphs(text: str) -> list[str]:
+    return [part.strip() for part in _PARAGRAPHS.split(text) if part.strip()]

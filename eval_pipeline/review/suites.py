@@ -1,0 +1,100 @@
+"""The suites that one app serves, and the free runs that it has started."""
+
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from eval_pipeline.defs.suite_states import suite_folders
+from eval_pipeline.pipeline.paid import paid_parts
+from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.review.open_suite import OpenSuite
+
+_LINES_SHOWN = 8
+
+
+@dataclass
+class StartedRun:
+    variant: str
+    process: "subprocess.Popen[str]"
+    problem: str = ""
+    """What it said last, if it ended with no report."""
+    ended: bool = False
+
+    def wait(self) -> None:
+        report, said = self.process.communicate()
+        if self.process.returncode and not report.strip():
+            self.problem = "\n".join(said.strip().splitlines()[-_LINES_SHOWN:]) or "It was stopped."
+        self.ended = True
+
+
+class Suites:
+    """One suite, or those in a folder, where a new one appears without a restart."""
+
+    def __init__(self, folder: Path, dagster: str | None = None, starts_runs: bool = False) -> None:
+        """Raises `BadInput` if there is no suite. `dagster` is the address of its UI."""
+        self.dagster, self.starts_runs = dagster and dagster.rstrip("/"), starts_runs
+        self.started: dict[Path, StartedRun] = {}
+        self._folder = (folder.parent if folder.is_file() else folder).expanduser().resolve()
+        self._opened: dict[Path, OpenSuite] = {}
+        self._lock = threading.Lock()
+        self.is_one = suite_folders(self._folder) == [self._folder]
+
+    @property
+    def opens_on_front_page(self) -> bool:
+        return self.starts_runs or not self.is_one
+
+    def all(self) -> list[OpenSuite]:
+        folders = [self._folder] if self.is_one else suite_folders(self._folder)
+        return [self._opened.get(one) or self._opened.setdefault(one, OpenSuite(one)) for one in folders]
+
+    def named(self, name: str) -> OpenSuite:
+        """With no name, the only one."""
+        names = [opened.name for opened in self.all()]
+        found = [opened for opened in self.all() if name in ("", opened.name)]
+        if len(found) == 1:
+            return found[0]
+        if not name:
+            raise BadInput("The address names no suite. Pick one on the front page.")
+        if found:
+            raise BadInput(f'Two suites are called "{name}". Give one of them another `name:`.')
+        if self.is_one:
+            raise BadInput(f"This app serves {names[0]}. Start `eval-pipeline review` on {name}.")
+        raise BadInput(f'There is no suite "{name}" here. {suggest(name, names)}')
+
+    def with_key(self, key: str) -> OpenSuite:
+        """It is found even while its suite.yaml cannot be read, so that no note is lost."""
+        if opened := next((opened for opened in self.all() if opened.key == key), None):
+            return opened
+        raise BadInput("The app now serves another suite than this page shows. Reload the page.")
+
+    def start(self, opened: OpenSuite, variant: str) -> None:
+        """Runs a variant as `eval-pipeline run` does, in the background, if nothing in that can cost
+        money.
+        """
+        variants = opened.file.settings.variants
+        if not self.starts_runs:
+            raise BadInput("This app starts no run. Use `eval-pipeline run`, or `eval-pipeline ui`.")
+        if variant not in variants:
+            raise BadInput(f'{opened.name} has no variant "{variant}". {suggest(variant, variants)}')
+        if paid := paid_parts(opened.file, variant):
+            raise BadInput(f"That would pay for {' and '.join(paid)}. Start it in Dagster.")
+        with self._lock:
+            if (last := self.started.get(opened.folder)) and not last.ended:
+                raise BadInput(f"{last.variant} is still running. Wait for it to end.")
+            process = subprocess.Popen(
+                [sys.executable, "-m", "eval_pipeline", "run", str(opened.folder), f"--variant={variant}"],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            )
+            self.started[opened.folder] = StartedRun(variant, process)
+            threading.Thread(target=self.started[opened.folder].wait, daemon=True).start()
+
+    def stop(self) -> None:
+        """Interrupts the runs that it started. Their finished results are kept."""
+        for started in self.started.values():
+            started.process.terminate()
