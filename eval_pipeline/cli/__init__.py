@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from eval_pipeline.cli.repeated_flags import warn_of_repeats
 from eval_pipeline.records.problems import BadInput, suggest
 
 # Listed here so that `--help` loads none of them.
@@ -50,6 +51,14 @@ class Verbs(click.Group):
         module = import_module(f"eval_pipeline.cli.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            warn_of_repeats(command, arguments)
+        return name, command, arguments
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

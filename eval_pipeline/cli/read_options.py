@@ -1,5 +1,6 @@
 """`--set`, by which a verb that takes a bare file is told how to read it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
+from eval_pipeline.cli.repeated_flags import warn_of_repeat
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.tables.options import ReadOptions
 
@@ -20,6 +22,9 @@ def _parse(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[
         if key not in ReadOptions.model_fields:
             raise click.BadParameter(f'there is no option "{key}". {suggest(key, ReadOptions.model_fields)}')
         given[key] = [name.strip() for name in value.strip("[]").split(",")] if key == "header" else value
+    for key, times in Counter(pair.partition("=")[0] for pair in pairs).items():
+        if times > 1:
+            warn_of_repeat(f"--set {key}", times)
     try:
         return ReadOptions(**given).model_dump(exclude_unset=True)
     except ValidationError as invalid:

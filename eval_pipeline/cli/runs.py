@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from eval_pipeline.cli.output import console, json_option, print_json, show, suite_argument
+from eval_pipeline.cli.repeated_flags import warn_of_repeat
 from eval_pipeline.history.pruning import DEFAULT_KEEP, prune
 from eval_pipeline.history.summaries import history_of
 from eval_pipeline.pipeline.ownership import own_runs
@@ -19,7 +20,7 @@ from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 @click.command()
 @suite_argument
 @click.option("--metric", "metrics", multiple=True, help="Show this, not pass_rate. May be repeated.")
-@click.option("--variant", help="Only this variant's runs.")
+@click.option("--variant", "only", multiple=True, help="Only this variant's runs. May be repeated.")
 @click.option("--prune", "pruning", is_flag=True, help="Remove old runs that nothing needs.")
 @click.option(
     "--keep",
@@ -35,25 +36,28 @@ from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 def command(
     suite: Path,
     metrics: tuple[str, ...],
-    variant: str | None,
+    only: tuple[str, ...],
     pruning: bool,
     keep: int | None,
     older_than: float | None,
     dry_run: bool,
     as_json: bool,
 ) -> None:
-    """List SUITE's runs, newest first, with their metrics, modes, cost and what changed."""
+    """List SUITE's runs, newest first, with their model, prompt, metrics, modes, cost and what changed."""
     file, store = read_suite_file(suite), open_store()
     runs = own_runs(store, file)
     variants = dict.fromkeys([*file.settings.variants, *(run.variant for run in runs)])
-    if variant is not None and variant not in variants:
-        raise BadInput(f'{file.name} has no variant "{variant}". {suggest(variant, variants)}')
+    if wrong := [name for name in only if name not in variants]:
+        raise BadInput(*(f'{file.name} has no variant "{name}". {suggest(name, variants)}' for name in wrong))
     if pruning:
-        _prune(file, variant, keep or DEFAULT_KEEP, older_than or 0, dry_run, as_json)
+        # A script that repeats the flag must not come to remove more than it always has.
+        if len(only) > 1:
+            warn_of_repeat("with --prune, --variant", len(only))
+        _prune(file, only[-1] if only else None, keep or DEFAULT_KEEP, older_than or 0, dry_run, as_json)
         return
     if keep or dry_run or older_than is not None:
         raise BadInput("--keep, --older-than and --dry-run say how to prune. Add --prune.")
-    runs = [run for run in runs if variant in (None, run.variant)]
+    runs = [run for run in runs if not only or run.variant in only]
     history = history_of(store, file, runs, with_modes=None if as_json else RUNS_WITH_MODES)
     known = dict.fromkeys(name for point in history.points for name in point.metrics)
     if unknown := [name for name in metrics if known and name not in known]:
@@ -63,7 +67,7 @@ def command(
     elif history.points:
         print_history(history, metrics or ["pass_rate"], console())
     else:
-        show(f"{variant or file.name} has no runs yet. Make one with `eval-pipeline run`.")
+        show(f"{' or '.join(only) or file.name} has no runs yet. Make one with `eval-pipeline run`.")
 
 
 def _prune(
