@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, say, suite_argument
+from eval_pipeline.cli.output import console, json_option, max_broken_option, print_json, say, suite_argument
 from eval_pipeline.comparison.comparing import CompareOptions, compare
-from eval_pipeline.comparison.lineup import chosen_runs, line_up
+from eval_pipeline.comparison.lineup import chosen_runs, line_up, side_by_side
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.labels.load import load_suite
+from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.comparison import Comparison, Lineup
@@ -35,6 +36,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @click.option(
     "--margin", type=float, default=0.0, help="The loss that the gate tolerates: 0.02 is 2 points of a rate."
 )
+@max_broken_option
 @click.option("--all", "everything", is_flag=True, help="List every number, case and changed line.")
 @click.option("--markdown", type=_FILE, help="Also write the comparison to this file, as Markdown.")
 @click.option("--html", type=_FILE, help="Also write it as one HTML page.")
@@ -46,6 +48,7 @@ def command(
     gate: bool,
     metrics: tuple[str, ...],
     margin: float,
+    max_broken: int | None,
     everything: bool,
     markdown: Path | None,
     html: Path | None,
@@ -55,31 +58,31 @@ def command(
 
     Each is a run's name, a variant's name for its latest run, or a file from `pin` or `pack`. Three or
     more give one table. One alone is compared with the first variant's latest run, or with its own
-    variant's run before it. With none, the variants' latest runs are compared.
+    variant's run before it. With none, the latest run of each variant and model is compared.
     """
     if not 0 <= margin < math.inf:
         raise BadInput("--margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
     loaded = load_suite(suite)
     refuse_overwriting(loaded, [path for path in (markdown, html) if path])
-    sides, options = chosen_runs(loaded, runs), CompareOptions(target, metrics, margin)
+    gate = gate or max_broken is not None
+    sides, options = chosen_runs(loaded, runs), CompareOptions(target, metrics, margin, max_broken=max_broken)
     outcome = compare(sides[0], sides[1], options) if len(sides) == 2 else line_up(sides, options)
-    _write(outcome, markdown, html)
+    _write(outcome, sides, markdown, html)
     show_gate = gate or bool(metrics or margin)
     if as_json:
         print_json(outcome.to_json())
     elif isinstance(outcome, Comparison):
         print_comparison(outcome, console(), show_gate, everything)
     else:
-        print_lineup(outcome, console(), show_gate)
-        for comparison in outcome.comparisons if everything else ():
-            console().print()
-            print_comparison(comparison, console(), False, True)
+        print_lineup(outcome, console(), show_gate, everything)
     if show_gate and not gate:
         say("Without --gate, the gate does not set the exit code.")
     raise SystemExit(outcome.exit_code(gate))
 
 
-def _write(outcome: Comparison | Lineup, markdown: Path | None, html: Path | None) -> None:
+def _write(
+    outcome: Comparison | Lineup, sides: list[Analysis], markdown: Path | None, html: Path | None
+) -> None:
     files = {}
     if markdown:
         from eval_pipeline.report.markdown_comparison import comparison_markdown, standings_markdown
@@ -90,7 +93,11 @@ def _write(outcome: Comparison | Lineup, markdown: Path | None, html: Path | Non
     if html:
         from eval_pipeline.report.html import comparison_html, standings_html
 
-        files[html] = comparison_html(outcome) if isinstance(outcome, Comparison) else standings_html(outcome)
+        files[html] = (
+            comparison_html(outcome, side_by_side(sides, [outcome]))
+            if isinstance(outcome, Comparison)
+            else standings_html(outcome)
+        )
     write_files(files)
     for path in files:
         say(f"Wrote {path}")

@@ -20,6 +20,12 @@ suite_argument = click.argument("suite", type=click.Path(path_type=Path))
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_remember_json, help="Print only JSON."
 )
+max_broken_option = click.option(
+    "--max-broken",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Exit 1 if more than N cases that passed now fail, besides known flaky ones. Implies --gate.",
+)
 
 
 class _Console(Console):

@@ -6,12 +6,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, say, show, suite_argument
+from eval_pipeline.cli.output import (
+    console,
+    json_option,
+    max_broken_option,
+    print_json,
+    say,
+    show,
+    suite_argument,
+)
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.report.report import Report
+from eval_pipeline.report.report import Report, worst_exit_code
 from eval_pipeline.report.terminal import print_report
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 
@@ -31,9 +39,18 @@ _STDOUT = Path("-")
 @click.option(
     "--gate", is_flag=True, help="Exit as `run --gate` would; with --against, also 1 if it is worse."
 )
+@max_broken_option
+@click.option("--all", "everything", is_flag=True, help="With --against: print the whole comparison.")
 @json_option
 def command(
-    suite: Path, run: str | None, against: str | None, gate: bool, as_json: bool, **formats: Path | None
+    suite: Path,
+    run: str | None,
+    against: str | None,
+    gate: bool,
+    max_broken: int | None,
+    everything: bool,
+    as_json: bool,
+    **formats: Path | None,
 ) -> None:
     """Show the report of RUN, with today's decisions, or write it to files. Nothing is called.
 
@@ -43,35 +60,41 @@ def command(
     file, wanted = read_suite_file(suite), {name: path for name, path in formats.items() if path}
     if as_json and _STDOUT in wanted.values():
         raise BadInput("Under --json, standard output holds only JSON. Name a file in place of -.")
+    if max_broken is not None and against is None:
+        raise BadInput("--max-broken counts the cases that broke since another run. Name it with --against.")
+    gate = gate or max_broken is not None
     refuse_overwriting(file, list(wanted.values()))
     analysis = Analysis.of_run(file, run)
     report = build_report(analysis)
-    comparison = None if against is None else _compare(file, against, analysis)
+    comparison = None if against is None else _compare(file, against, analysis, max_broken)
     if wanted:
         _write(wanted, file, analysis, report, comparison)
     if as_json:
         print_json(report.to_json() | ({"comparison": comparison.to_json()} if comparison else {}))
     elif not wanted:
-        _print(report, comparison, gate)
+        _print(report, comparison, gate, everything)
     if gate:
-        codes = {report.exit_code(gate), comparison.exit_code(gate) if comparison else 0}
-        raise SystemExit(1 if 1 in codes else max(codes))
+        raise SystemExit(
+            worst_exit_code([report.exit_code(gate), comparison.exit_code(gate) if comparison else 0])
+        )
 
 
-def _compare(file: SuiteFile, against: str, analysis: Analysis) -> "Comparison":
-    from eval_pipeline.comparison.comparing import compare_runs
+def _compare(file: SuiteFile, against: str, analysis: Analysis, max_broken: int | None) -> "Comparison":
+    from eval_pipeline.comparison.comparing import CompareOptions, compare_runs
     from eval_pipeline.labels.load import load_suite
 
-    return compare_runs(load_suite(file.folder), against, analysis.view.run)
+    return compare_runs(
+        load_suite(file.folder), against, analysis.view.run, CompareOptions(max_broken=max_broken)
+    )
 
 
-def _print(report: Report, comparison: "Comparison | None", gate: bool) -> None:
+def _print(report: Report, comparison: "Comparison | None", gate: bool, everything: bool) -> None:
     print_report(report, console())
     if comparison:
         from eval_pipeline.report.comparison_terminal import print_comparison
 
         show("")
-        print_comparison(comparison, console(), gate)
+        print_comparison(comparison, console(), gate, everything)
 
 
 def _write(

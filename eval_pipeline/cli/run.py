@@ -1,31 +1,41 @@
 """`eval-pipeline run`."""
 
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, show
+from eval_pipeline.cli.output import console, json_option, print_json, say, show
 from eval_pipeline.cli.progress import TerminalListener
+from eval_pipeline.cli.sweep import forecast_sweep, run_sweep, show_sweep
 from eval_pipeline.follow.following import suites_to_grade
 from eval_pipeline.labels.load import load_suites
 from eval_pipeline.pipeline.dry_run import forecast
 from eval_pipeline.pipeline.options import RunOptions
+from eval_pipeline.pipeline.sweep import Sweep
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.cost import Cost
-from eval_pipeline.report.forecast import Forecast, at_most
+from eval_pipeline.report.forecast import Forecast, at_most, joint_bound
 from eval_pipeline.report.phrases import cost_line
-from eval_pipeline.report.report import Report
+from eval_pipeline.report.report import Report, worst_exit_code
 from eval_pipeline.report.report_json import FORMAT
+from eval_pipeline.report.short_terminal import print_short_report
 from eval_pipeline.report.terminal import print_report
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
+from eval_pipeline.suite.suite import Suite
 
 
 @click.command()
 @click.argument("suites", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="SUITE...")
-@click.option("--variant", help="The variant to run. By default the first.")
-@click.option("--model", help="Run the variant on this model, as a run of its own.")
+@click.option(
+    "--variant", "variants", multiple=True, help="The variant to run; by default the first. May be repeated."
+)
+@click.option(
+    "--model", "models", multiple=True, help="Run it on this model, as a run of its own. May be repeated."
+)
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. May be repeated.")
 @click.option("--limit", type=int, help="Only a stable sample of this many cases.")
 @click.option("--repeats", type=int, help="Run each case this often, topping the run up.")
@@ -39,59 +49,110 @@ from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 @click.option(
     "--probe", is_flag=True, help="In a dry run, run your function up to its first metered request."
 )
-@click.option("--max-cost", type=float, metavar="USD", help="The cap on each run, over all its resumes.")
+@click.option(
+    "--max-cost",
+    type=float,
+    metavar="USD",
+    help="The cap on each run, or on a whole sweep, over all resumes.",
+)
 @click.option("--batch", is_flag=True, help="Use Message Batches, at half price.")
 @click.option("--allow-stub", is_flag=True, help="Run a stub variant.")
 @click.option("--gate", is_flag=True, help="Exit 1 if a gate fails, and 3 if one cannot be decided.")
+@click.option("--all", "everything", is_flag=True, help="Print the whole report.")
 @json_option
 def command(
     suites: tuple[Path, ...],
-    variant: str | None,
+    variants: tuple[str, ...],
+    models: tuple[str, ...],
     dry_run: bool,
     probe: bool,
     workers: int | None,
     gate: bool,
+    everything: bool,
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Run each SUITE through to its report. Finished cases are never called again."""
+    """Run each SUITE through to its report. Finished cases are never called again.
+
+    Several --variant or --model flags make a sweep: every combination is a run, and they share one cap.
+    """
+    variants, models = tuple(dict.fromkeys(variants)), tuple(dict.fromkeys(models))
     options = RunOptions(**flags)
     if probe and not dry_run:
         raise BadInput("--probe is part of a dry run. Add --dry-run.")
     loaded = load_suites(suites)
+    start = partial(_start, workers=workers)
+    if len(variants) > 1 or len(models) > 1:
+        sweep = Sweep(loaded, variants, models, options)
+        for one in sweep.combinations:
+            _refuse_bad_start(one.suite, one.variant, one.options, gate)
+        if dry_run:
+            forecast_sweep(sweep, probe, as_json)
+            return
+        _refuse_bad_names(loaded)
+        outcome = run_sweep(sweep, start)
+        for suite in loaded:
+            _say_notes(suite, everything)
+        if as_json:
+            print_json(outcome.to_json())
+        else:
+            given = {path.resolve(): path for path in suites}
+            show_sweep(outcome, {s.name: given.get(s.folder, s.folder) for s in loaded}, everything)
+        raise SystemExit(outcome.exit_code(gate))
+
+    variant, options = next(iter(variants), None), replace(options, model=next(iter(models), None))
     for suite in loaded:
-        options.select(suite)
-        if options.variant(suite, variant)[1].type == "stub" and gate:
-            raise BadInput("A stub's run enters no gate. Leave out --gate, or run a real variant.")
+        _refuse_bad_start(suite, variant, options, gate)
     if dry_run:
         days = [day for suite in loaded for day in suites_to_grade(suite, options)]
         _show_forecasts([forecast(day, variant, options, probe) for day in days], as_json)
         return
-
-    from eval_pipeline.defs.launch import launch
-
+    if options.max_cost and len(loaded) > 1:
+        say(f"--max-cost caps each suite's run, which makes ${options.max_cost * len(loaded):g} in all.")
     reports = []
     for suite in loaded:
-        with closing(TerminalListener()) as listener, stopping_at_a_full_disk():
-            if workers:
-                from eval_pipeline.defs.cluster.spread import spread
-
-                reports.append(spread(suite, variant, options, listener, workers))
-            else:
-                reports.append(launch(suite, variant, options, listener))
-            for note in suite.notes:
-                listener.say(note)
+        reports.append(start(suite, variant, options))
+        _say_notes(suite, everything)
         if not as_json:
-            print_report(reports[-1], console())
+            (print_report if everything else print_short_report)(reports[-1], console())
             show("")
     _conclude(reports, as_json)
-    codes = {report.exit_code(gate) for report in reports}
-    raise SystemExit(1 if 1 in codes else max(codes))
+    raise SystemExit(worst_exit_code([report.exit_code(gate) for report in reports]))
+
+
+def _refuse_bad_start(suite: Suite, variant: str | None, options: RunOptions, gate: bool) -> None:
+    options.select(suite)
+    if options.variant(suite, variant)[1].type == "stub" and gate:
+        raise BadInput("A stub's run enters no gate. Leave out --gate, or run a real variant.")
+
+
+def _refuse_bad_names(suites: list[Suite]) -> None:
+    from eval_pipeline.defs.names import naming_problems
+
+    if problems := naming_problems(suites):
+        raise BadInput(*problems.values())
+
+
+def _start(suite: Suite, variant: str | None, options: RunOptions, workers: int | None) -> Report:
+    from eval_pipeline.defs.launch import launch
+
+    with closing(TerminalListener()) as listener, stopping_at_a_full_disk():
+        if workers:
+            from eval_pipeline.defs.cluster.spread import spread
+
+            return spread(suite, variant, options, listener, workers)
+        return launch(suite, variant, options, listener)
+
+
+def _say_notes(suite: Suite, everything: bool) -> None:
+    from eval_pipeline.defs.launch import bucket_notice
+
+    for note in filter(None, [bucket_notice(suite) if everything else None, *suite.notes]):
+        say(note)
 
 
 def _show_forecasts(forecasts: list[Forecast], as_json: bool) -> None:
-    bounds = [one.max_usd for one in forecasts if one.max_usd is not None]
-    total = sum(bounds) if len(bounds) == len(forecasts) else None
+    total = joint_bound(forecasts)
     if as_json and len(forecasts) == 1:
         print_json(forecasts[0].to_json())
     elif as_json:

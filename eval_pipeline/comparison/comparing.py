@@ -12,10 +12,11 @@ import numpy as np
 from eval_pipeline.comparison.audited_changes import AuditedChanges
 from eval_pipeline.comparison.case_shares import CaseShares
 from eval_pipeline.comparison.common_checks import CommonGround, common_ground
-from eval_pipeline.comparison.edits import edits_between
+from eval_pipeline.comparison.edits import edits_between, system_of
+from eval_pipeline.comparison.flaky import flaky_reasons
 from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
 from eval_pipeline.comparison.noise import noise_of
-from eval_pipeline.comparison.regression import gated_names, judge_regression
+from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
 from eval_pipeline.export.run_files import analysis_of_file
 from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.metrics.changes import Change, rate_change
@@ -31,6 +32,7 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.metric_choice import PER_CLASS
+from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite import Suite
@@ -47,6 +49,8 @@ class CompareOptions:
     margin: float = 0.0
     """A gated metric may get worse by this much, in its own unit."""
     level: float = 0.95
+    max_broken: int | None = None
+    """How many cases may break, besides the flaky ones. None sets no such gate."""
 
 
 def regraded(suite: Suite, run: Run | str | None, cases: Sequence[str] | None = None) -> Analysis:
@@ -143,10 +147,18 @@ def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> 
 
     up, down = passes[1] > passes[0], passes[1] < passes[0]
     broken = ids(down & (passes[0] == 1))
+    no_longer_graded = ids((pass_shares(a) == 1) & np.isnan(passes[1]))
+    broken_gate = None
+    if (limit := options.max_broken) is not None:
+        excused = flaky_reasons(a, b, broken, ground.dropped)
+        broken_gate = judge_broken(
+            limit, broken, excused, no_longer_graded, ground.dropped, int(paired.sum())
+        )
     failures = {failure.case_id: failure for failure in b.failures}
     return Comparison(
         a=a.view.run,
         b=b.view.run,
+        systems=(SystemName.of(system_of(a.view)), SystemName.of(system_of(b.view))),
         total=len(paired),
         paired=int(paired.sum()),
         unpaired=unpaired,
@@ -157,6 +169,7 @@ def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> 
         slices=_slices(a, b, cases, options.level),
         fixed=ids(up & (passes[1] == 1)),
         broken=broken,
+        no_longer_graded=no_longer_graded,
         improved=ids(up & (passes[1] < 1)),
         worsened=ids(down & (passes[0] < 1)),
         reasons={case: failures[case].type for case in broken},
@@ -166,6 +179,7 @@ def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> 
             judge_regression(name, judged[name], options.margin, lacking(name), audited.remarks.get(name, ""))
             for name in gated
         ],
+        broken_gate=broken_gate,
         target=options.target,
         warnings=[
             *_warnings(ground, cases),

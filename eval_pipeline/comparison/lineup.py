@@ -13,6 +13,7 @@ from eval_pipeline.comparison.comparing import (
     regraded,
     result_values,
 )
+from eval_pipeline.comparison.edits import system_of
 from eval_pipeline.export.run_files import FileView
 from eval_pipeline.grading.metrics.measures import Flags
 from eval_pipeline.grading.metrics.metric import Metric
@@ -23,11 +24,13 @@ from eval_pipeline.pipeline.choosing import latest
 from eval_pipeline.pipeline.ownership import own_runs
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
-from eval_pipeline.report.comparison import Contender, Lineup
+from eval_pipeline.report.comparison import Comparison, Contender, Lineup
+from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.variants.fingerprint import Fingerprint
 
 
 def baseline_for(suite: SuiteFile, run: Run) -> Run | None:
@@ -61,10 +64,12 @@ def chosen_runs(suite: Suite, names: Sequence[str]) -> list[Analysis]:
 
 
 def _default_runs(suite: SuiteFile) -> list[Run]:
-    """Each variant's latest run; or, if only one has runs, its last two. Raises `BadInput` without two."""
+    """Each variant and model's latest run; of only one, its last two. Raises `BadInput` without two."""
     runs = _real_runs(suite)
     each = [
-        latest(own) for name in suite.settings.variants if (own := [r for r in runs if r.variant == name])
+        run
+        for name in suite.settings.variants
+        for run in _latest_by_model([run for run in runs if run.variant == name])
     ]
     if len(each) == 1:
         others = [run for run in runs if run.variant == each[0].variant and run.id != each[0].id]
@@ -77,10 +82,27 @@ def _default_runs(suite: SuiteFile) -> list[Run]:
     return each
 
 
+def _latest_by_model(runs: Sequence[Run]) -> list[Run]:
+    """Of one variant: its latest run on its own model, and on each that `--model` gave it. Oldest first."""
+    by_model: dict[str | None, list[Run]] = {}
+    for run in runs:
+        by_model.setdefault(run.model, []).append(run)
+    if len(by_model) > 1 and (plain := by_model.pop(None, None)):
+        # `--model` may have named the variant's own model.
+        with open_store().reading() as connection:
+            own = SystemName.of(Fingerprint.of_run(connection, latest(plain))).model
+        by_model.setdefault(own, []).extend(plain)
+    return sorted(map(latest, by_model.values()), key=lambda run: run.created)
+
+
 def line_up(sides: Sequence[Analysis], options: CompareOptions) -> Lineup:
     """Each later run against the first, and all of them on the cases that every one was run on."""
     options = replace(options, level=corrected_level(len(sides) - 1, options.level))
-    comparisons = [compare(sides[0], side, options) for side in sides[1:]]
+    return side_by_side(sides, [compare(sides[0], side, options) for side in sides[1:]])
+
+
+def side_by_side(sides: Sequence[Analysis], comparisons: list[Comparison]) -> Lineup:
+    """Adds each run's quality and cost to the comparisons of the later runs with the first."""
     ground = common_ground(sides)
     sheets = [side.scorecard.overall for side in ground.sides]
     due = [
@@ -113,6 +135,7 @@ def _rated(side: Analysis, cases: Flags, doubtful: Flags) -> tuple[Contender, Me
     seconds = seconds[~np.isnan(seconds)]
     contender = Contender(
         run=side.view.run,
+        system=SystemName.of(system_of(side.view)),
         pass_rate=rate.widest,
         cost=float(cost.mean()) if len(cost) and not np.isnan(cost).any() else None,
         seconds=float(np.median(seconds)) if len(seconds) else None,

@@ -1,13 +1,14 @@
-"""The regression gate: whether a metric got worse than is tolerated."""
+"""The regression gates: whether a metric got worse, or more cases broke, than is tolerated."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted
-from eval_pipeline.report.comparison import RegressionGate
+from eval_pipeline.report.comparison import BrokenGate, RegressionGate
+from eval_pipeline.report.phrases import some
 
 
 def gated_names(patterns: Sequence[str], known: Sequence[str]) -> list[str]:
@@ -41,6 +42,29 @@ def judge_regression(
     if lacking and status is not GateStatus.FAIL:
         status, reason = GateStatus.INCOMPLETE, "; ".join(lacking)
     return RegressionGate(name, status, margin, f"{reason}; {judges}" if judges else reason)
+
+
+def judge_broken(
+    limit: int,
+    broken: Sequence[str],
+    excused: dict[str, str],
+    no_longer_graded: list[str],
+    dropped: Mapping[str, str],
+    paired: int,
+) -> BrokenGate:
+    """Fails if more than `limit` broken cases are not excused. What could hide more keeps it from passing."""
+    left = [case for case in broken if case not in excused]
+    reason = f"{counted(len(left), 'case')} broken" + f", and {len(excused):,} excused as flaky" * bool(
+        excused
+    )
+    doubts = [f"{check} could not grade {run}" for check, run in dropped.items()]
+    if no_longer_graded:
+        cases = counted(len(no_longer_graded), "case")
+        doubts.append(f"no grade now for {cases} that passed ({some(no_longer_graded)})")
+    elif not paired:
+        doubts.append("no case is graded in both runs")
+    status = GateStatus.FAIL if len(left) > limit else GateStatus.INCOMPLETE if doubts else GateStatus.PASS
+    return BrokenGate(limit, status, "; ".join([reason, *doubts]), left, excused)
 
 
 def _outcome(change: Change, margin: float) -> tuple[GateStatus, str]:

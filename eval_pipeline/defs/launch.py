@@ -110,6 +110,9 @@ def _launch(suite: Suite, variant: str | None, options: RunOptions, listener: Li
         finally:
             if not whole and (statuses := PartitionStatuses.latest(store, names, suite)):
                 reconcile(instance, statuses)
-    if buckets(suite) and source_of(suite).labelled:
-        listener.say(f"Dagster shows these {layout(suite)}.")
     return report
+
+
+def bucket_notice(suite: Suite) -> str | None:
+    """For a suite whose cases share partitions."""
+    return f"Dagster shows these {layout(suite)}." if buckets(suite) and source_of(suite).labelled else None

@@ -16,6 +16,7 @@ from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.report.history import History, ModeCount, Point, RunSummary, line_of
+from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease, leases_of
@@ -81,7 +82,10 @@ def history_of(
             for what in ("labels", "checks")
             if getattr(before, what) != getattr(summary, what) and not (what == "labels" and by_day)
         ]
-        points.append(Point(**vars(summary), run=run, system_changes=system, grading_changes=grading))
+        name = _system_name(store, run)
+        points.append(
+            Point(**vars(summary), run=run, system=name, system_changes=system, grading_changes=grading)
+        )
     return History(points)
 
 
@@ -144,6 +148,13 @@ def _summarize(analysis: Analysis, leases: list[Lease]) -> RunSummary:
         labels=digest({case.id: [case.input_hash, case.row] for case in suite.cases}),
         checks=digest([checks, suite.pins]),
     )
+
+
+def _system_name(store: Store, run: Run) -> SystemName:
+    if run.fingerprint not in run.systems:
+        return SystemName(run.model)
+    with store.reading() as connection:
+        return SystemName.of(Fingerprint.of_run(connection, run))
 
 
 def _system_changes(store: Store, before: Run, after: Run) -> list[str]:

@@ -74,7 +74,7 @@ def choose_run(
     run = Run(
         id=uuid.uuid4().hex,
         suite=suite.name,
-        name=options.name or _next_name(variant, runs),
+        name=options.name or next_name(variant, runs),
         variant=variant,
         fingerprint=system.label(own),
         snapshot="",
@@ -141,7 +141,7 @@ def latest(runs: Sequence[Run]) -> Run:
     return max(runs, key=lambda run: run.used)
 
 
-def _next_name(variant: str, runs: Sequence[Run]) -> str:
+def next_name(variant: str, runs: Sequence[Run]) -> str:
     """Counts on from the highest number in use, so that a pruned run's name is not used again."""
     numbered = (re.fullmatch(rf"{re.escape(variant)}-([0-9]+)", run.name) for run in runs)
     return f"{variant}-{max((int(match[1]) for match in numbered if match), default=0) + 1}"

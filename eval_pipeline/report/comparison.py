@@ -7,7 +7,9 @@ from typing import Any
 from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.run import Run
+from eval_pipeline.report.report import worst_exit_code
 from eval_pipeline.report.report_json import FORMAT, run_json
+from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.estimate import Estimate
 
 
@@ -58,11 +60,29 @@ class RegressionGate:
 
 
 @dataclass(frozen=True)
+class BrokenGate:
+    """The gate of `--max-broken`."""
+
+    limit: int
+    status: GateStatus
+    reason: str
+    counted: list[str]
+    """The broken cases that are not excused."""
+    excused: dict[str, str]
+    """For each broken case that is known to be flaky, how that is known."""
+
+    @property
+    def name(self) -> str:
+        return f"broken <= {self.limit}"
+
+
+@dataclass(frozen=True)
 class Comparison:
     """b against a, on the same labels and checks. Every number is over the cases that both runs have."""
 
     a: Run
     b: Run
+    systems: tuple[SystemName, SystemName]
     total: int
     paired: int
     unpaired: dict[str, list[str]]
@@ -79,6 +99,8 @@ class Comparison:
     fixed: list[str]
     """Failed in a, at least once, and always passed in b; `broken` is the reverse."""
     broken: list[str]
+    no_longer_graded: list[str]
+    """Always passed in a, and errored, missing or ungraded in b."""
     improved: list[str]
     """With repeats: failed in both runs, but less often in b; `worsened` is the reverse."""
     worsened: list[str]
@@ -87,6 +109,7 @@ class Comparison:
     edits: list[Edit]
     noise: list[Noise]
     gates: list[RegressionGate]
+    broken_gate: BrokenGate | None
     target: str | None
     """The mode that the fix aimed at."""
     warnings: list[str]
@@ -95,9 +118,16 @@ class Comparison:
     def flaky(self) -> list[str]:
         return list(dict.fromkeys(case for noise in self.noise for case in noise.flaky))
 
+    @property
+    def all_gates(self) -> list[RegressionGate]:
+        """Those on metrics, and then the one on broken cases."""
+        if not (gate := self.broken_gate):
+            return self.gates
+        return [*self.gates, RegressionGate(gate.name, gate.status, gate.limit, gate.reason)]
+
     def exit_code(self, gate: bool = False) -> int:
-        """0, or if `gate`: 1 when a gated metric is worse, and 3 when one cannot be judged."""
-        statuses = {result.status for result in self.gates} if gate else set()
+        """0, or if `gate`: 1 when a gate fails, and 3 when one cannot be judged."""
+        statuses = {result.status for result in self.all_gates} if gate else set()
         return 1 if GateStatus.FAIL in statuses else 3 if statuses - {GateStatus.PASS} else 0
 
     def to_json(self) -> dict[str, Any]:
@@ -105,8 +135,8 @@ class Comparison:
         return {
             "format": FORMAT,
             "suite": self.b.suite,
-            "a": run_json(self.a),
-            "b": run_json(self.b),
+            "a": run_json(self.a) | {"system": asdict(self.systems[0])},
+            "b": run_json(self.b) | {"system": asdict(self.systems[1])},
             "total": self.total,
             "paired": self.paired,
             "unpaired": self.unpaired,
@@ -126,13 +156,15 @@ class Comparison:
             "slices": {name: _changes(values) for name, values in self.slices.items()},
             "fixed": self.fixed,
             "broken": self.broken,
+            "no_longer_graded": self.no_longer_graded,
             "improved": self.improved,
             "worsened": self.worsened,
             "reasons": self.reasons,
             "flaky": self.flaky,
             "noise": [asdict(noise) for noise in self.noise],
             "edits": [asdict(edit) for edit in self.edits],
-            "gates": [asdict(gate) for gate in self.gates],
+            "gates": [asdict(gate) for gate in self.all_gates],
+            "max_broken": self.broken_gate and asdict(self.broken_gate),
             "warnings": self.warnings,
         }
 
@@ -140,6 +172,7 @@ class Comparison:
 @dataclass(frozen=True)
 class Contender:
     run: Run
+    system: SystemName
     pass_rate: Estimate
     cost: float | None
     """Mean dollars a result; None unless all of it is known."""
@@ -152,7 +185,7 @@ class Contender:
 
 @dataclass(frozen=True)
 class Lineup:
-    """Three runs or more."""
+    """Runs side by side, for their quality and their cost."""
 
     cases: int
     """Those that every run was run on, which the contenders' numbers are over."""
@@ -161,8 +194,7 @@ class Lineup:
     """Each later run against the first, corrected for their number."""
 
     def exit_code(self, gate: bool = False) -> int:
-        codes = {comparison.exit_code(gate) for comparison in self.comparisons}
-        return 1 if 1 in codes else max(codes)
+        return worst_exit_code([comparison.exit_code(gate) for comparison in self.comparisons])
 
     def to_json(self) -> dict[str, Any]:
         return {

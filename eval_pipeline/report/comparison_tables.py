@@ -6,21 +6,12 @@ from dataclasses import dataclass
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.records.values import counted
 from eval_pipeline.report import comparison_phrases as say
-from eval_pipeline.report.comparison import Comparison, Lineup
-from eval_pipeline.report.metric_choice import is_main
-from eval_pipeline.report.phrases import dollars, duration, number, some
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.metric_choice import is_main, lesser_repeat_metrics
+from eval_pipeline.report.phrases import some
 
-LINEUP_HEADERS = (
-    "Run",
-    "Pass rate",
-    "95% interval",
-    "Change",
-    "Interval",
-    "Verdict",
-    "Cost per 1,000",
-    "Latency",
-)
 _UNBACKED = "A mode gets a verdict once a check counts it, or both runs are reviewed alike."
+_NO_NUMBER = "No number is worse beyond chance"
 CORRECTED = "* Intervals are wider here, since among many rows one would otherwise stand out by chance."
 
 
@@ -75,10 +66,26 @@ def change_tables(c: Comparison, everything: bool = False) -> list[ChangeTable]:
     return [table for table in tables if table.main or table.others]
 
 
+def deciding_rows(c: Comparison) -> list[tuple[str, Change]]:
+    """The rows that are worse, those that are better, and the modes that moved with no verdict."""
+    lesser, rows = lesser_repeat_metrics(c.metrics), {}
+    for table in change_tables(c):
+        for name, change in table.main:
+            moved = change.verdict in (Verdict.BETTER, Verdict.WORSE) or (
+                change.verdict is None and change.delta
+            )
+            if moved and name not in lesser and name not in rows:
+                rows[name] = name + "*" * table.title.endswith("*"), change
+    return sorted(
+        rows.values(), key=lambda row: (row[1].verdict is not Verdict.WORSE, row[1].verdict is None)
+    )
+
+
 def findings(c: Comparison) -> list[str]:
     """What follows the headline: what these cases can detect, and all that is better or worse."""
     lines = [note for note in [say.power_note(*say.leading(c))] if note]
-    listed = [row for table in change_tables(c) for row in table.main]
+    lesser = lesser_repeat_metrics(c.metrics)
+    listed = [row for table in change_tables(c) for row in table.main if row[0] not in lesser]
     better, worse = (
         list(dict.fromkeys(name for name, change in rows if change.verdict is verdict))
         for rows, verdict in ((listed, Verdict.BETTER), (say.all_changes(c), Verdict.WORSE))
@@ -86,13 +93,50 @@ def findings(c: Comparison) -> list[str]:
     if better:
         lines.append(f"Better: {some(better, 8)}.")
     if c.paired:
-        lines.append(f"Worse: {some(worse, 8)}." if worse else "Nothing is shown to be worse.")
+        lines.append(f"Worse: {some(worse, 8)}." if worse else _short_of_worse(c))
     return lines
+
+
+def is_bad_news(finding: str) -> bool:
+    return finding.startswith(("Worse", _NO_NUMBER))
+
+
+def _short_of_worse(c: Comparison) -> str:
+    """No rate need move beyond chance for cases to break."""
+    lost = [
+        f"{counted(len(cases), 'case')} {one if len(cases) == 1 else many}"
+        for cases, one, many in (
+            (c.broken, "that passed now fails", "that passed now fail"),
+            (c.worsened, "fails more often", "fail more often"),
+            (c.no_longer_graded, "that passed has no grade now", "that passed have no grade now"),
+        )
+        if cases
+    ]
+    return f"{_NO_NUMBER}, but {' and '.join(lost)}." if lost else "Nothing is shown to be worse."
+
+
+def systems_note(c: Comparison) -> str:
+    """Each run's model and prompt; empty if neither's settings name any."""
+    before, after = map(str, c.systems)
+    if before == after:
+        return before and f"Both runs: {before}."
+    named = ((c.a.name, before), (c.b.name, after))
+    return " ".join(f"{run}: {system}." for run, system in named if system)
+
+
+def excuses(c: Comparison, most: int) -> list[str]:
+    """The broken cases that `--max-broken` excused, a line for each reason."""
+    by_reason: dict[str, list[str]] = {}
+    for case, why in c.broken_gate.excused.items() if c.broken_gate else ():
+        by_reason.setdefault(why, []).append(case)
+    return [f"Excused as flaky: {some(cases, most)} ({why})." for why, cases in by_reason.items()]
 
 
 def case_lists(c: Comparison) -> dict[str, list[str]]:
     """The fixed and the broken cases, each list under its title."""
     flaky = set(c.flaky)
+    if c.broken_gate:
+        flaky = flaky.difference(c.broken).union(c.broken_gate.excused)
 
     def described(case: str) -> str:
         marks = [mark for mark in (c.reasons.get(case), "flaky" if case in flaky else None) if mark]
@@ -112,36 +156,3 @@ def caveats(c: Comparison) -> list[str]:
         f"Not paired, {counted(len(ids), 'case')} {why}: {some(ids)}." for why, ids in c.unpaired.items()
     ]
     return [*map(say.noise_note, c.noise), *unpaired, *c.warnings]
-
-
-def lineup_rows(lineup: Lineup) -> list[list[str]]:
-    """A row for each run, with the columns of `LINEUP_HEADERS`."""
-    rows = []
-    for one, comparison in zip(lineup.contenders, [None, *lineup.comparisons], strict=True):
-        value, low, high = (
-            number(n, "rate") for n in (one.pass_rate.value, one.pass_rate.low, one.pass_rate.high)
-        )
-        value += f" ({one.ungraded:,} ungraded)" * bool(one.ungraded)
-        change = say.cells(*say.leading(comparison))[2:] if comparison else ["", "", ""]
-        cost = "unknown" if one.cost is None else dollars(one.cost * 1000)
-        seconds = "–" if one.seconds is None else duration(one.seconds)
-        rows.append([one.run.name, value, f"{low} to {high}", *change, cost, seconds])
-    return rows
-
-
-def lineup_notes(lineup: Lineup) -> list[str]:
-    first, name = lineup.contenders[0].run.name, say.leading(lineup.comparisons[0])[0]
-    notes = [
-        f"On the {counted(lineup.cases, 'case')} that all were run on. Changes are in {name}, "
-        f"against {first}, and corrected for {len(lineup.comparisons)} comparisons."
-    ]
-    notes += [
-        f"{one.beaten_by} costs no more than {one.run.name} and passed no less."
-        for one in lineup.contenders
-        if one.beaten_by
-    ]
-    for comparison in lineup.comparisons:
-        moved = f"{len(comparison.fixed):,} fixed, {len(comparison.broken):,} broken."
-        notes.append(" ".join([f"{comparison.b.name}: {moved}", *findings(comparison)[-1:]]))
-        notes += caveats(comparison)
-    return list(dict.fromkeys(notes))

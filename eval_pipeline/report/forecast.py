@@ -1,6 +1,7 @@
 """What a dry run says."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -44,6 +45,10 @@ class Forecast:
     def max_usd(self) -> float | None:
         return None if any(part.max_usd is None for part in self.parts) else self.known_usd
 
+    @property
+    def may_reach_cap(self) -> bool:
+        return self.spent_usd + self.known_usd > self.max_cost
+
     def to_json(self) -> dict[str, Any]:
         unbounded = [f"{part.name}: {part.note}" for part in self.parts if part.max_usd is None]
         bounds = {"max_usd": self.max_usd, "known_usd": self.known_usd, "unbounded": unbounded}
@@ -58,16 +63,25 @@ class Forecast:
         for part in self.parts:
             bound = f"{counted(part.calls, 'call')}, {at_most(part.max_usd)}"
             lines.append(f"  {part.name}: {bound}. {part.note}".rstrip())
-        total = f"In all: {at_most(self.max_usd)}"
-        if self.max_usd is None and self.known_usd:
-            total += f"; the parts with a bound come to {at_most(self.known_usd)}"
         spent = f", of which {dollars(self.spent_usd)} is spent" if self.spent_usd else ""
-        lines.append(f"{total}. The cap is ${self.max_cost:g}{spent}.")
-        if self.spent_usd + self.known_usd > self.max_cost:
+        lines.append(f"{total_phrase(self.max_usd, self.known_usd)}. The cap is ${self.max_cost:g}{spent}.")
+        if self.may_reach_cap:
             lines.append(
                 "The run may stop at its cap. Real cost is usually far below the bound; --limit shows it."
             )
         return lines
+
+
+def joint_bound(forecasts: Sequence[Forecast]) -> float | None:
+    """None unless each has a bound."""
+    return None if any(one.max_usd is None for one in forecasts) else sum(one.known_usd for one in forecasts)
+
+
+def total_phrase(max_usd: float | None, known_usd: float) -> str:
+    bounded = (
+        f"; the parts with a bound come to {at_most(known_usd)}" if max_usd is None and known_usd else ""
+    )
+    return f"In all: {at_most(max_usd)}{bounded}"
 
 
 def at_most(usd: float | None) -> str:

@@ -8,6 +8,7 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.report import CaseCounts
 from eval_pipeline.report.report_json import run_json
+from eval_pipeline.report.system_names import SystemName
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class RunSummary:
 @dataclass(frozen=True)
 class Point(RunSummary):
     run: Run
+    system: SystemName
     system_changes: list[str]
     """In the prompt, model or source, since the previous run of its line."""
     grading_changes: list[str]
@@ -49,6 +51,7 @@ class Point(RunSummary):
     def to_json(self) -> dict[str, Any]:
         return {
             **run_json(self.run),
+            "system": asdict(self.system),
             "cases": asdict(self.cases),
             "in_trend": not self.run.stub,
             "metrics": {name: metric.to_json() for name, metric in self.metrics.items()},

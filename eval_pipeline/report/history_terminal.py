@@ -6,8 +6,10 @@ from datetime import datetime
 
 from rich.console import Console
 
+from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.report import phrases
-from eval_pipeline.report.history import History, Point
+from eval_pipeline.report.history import History
+from eval_pipeline.report.report import CaseCounts
 from eval_pipeline.report.terminal_parts import heading, table, text
 
 RUNS_WITH_MODES = 8
@@ -15,20 +17,22 @@ _MOST_MODES = 15
 
 
 def print_history(history: History, metrics: Sequence[str], console: Console) -> None:
+    headers = ["Model, prompt"] * any(str(point.system) for point in history.points)
     rows = [
         [
             point.run.name + " (stub)" * point.run.stub + " (mixed)" * point.run.mixed,
             point.run.variant,
+            *[str(point.system) or "–"] * len(headers),
             f"{datetime.fromtimestamp(point.run.created):%Y-%m-%d %H:%M}",
-            f"{point.cases.ok}/{point.cases.total}"
-            + f", {point.cases.errored} errored" * bool(point.cases.errored),
-            *(_with_band(point, name) for name in metrics),
+            done_cell(point.cases),
+            *(metric_cell(point.metrics.get(name)) for name in metrics),
             "unknown" if point.cost.usd is None else phrases.dollars(point.cost.usd),
             phrases.some(point.changes, 4),
         ]
         for point in reversed(history.points)
     ]
-    console.print(table(["Run", "Variant", "Started", "Done", *metrics, "Cost", "Changes"], rows, [3]))
+    columns = ["Run", "Variant", *headers, "Started", "Done", *metrics, "Cost", "Changes"]
+    console.print(table(columns, rows, [3 + len(headers)]))
     latest = History(history.trend[-RUNS_WITH_MODES:])
     if not latest.modes:
         return
@@ -45,8 +49,12 @@ def print_history(history: History, metrics: Sequence[str], console: Console) ->
         console.print(text("--json has every mode of every run.", "dim"))
 
 
-def _with_band(point: Point, name: str) -> str:
-    if not (metric := point.metrics.get(name)):
+def done_cell(cases: CaseCounts) -> str:
+    return f"{cases.ok}/{cases.total}" + f", {cases.errored} errored" * bool(cases.errored)
+
+
+def metric_cell(metric: Metric | None) -> str:
+    if not metric:
         return "–"
     value, band = (
         phrases.number(metric.value, metric.unit),

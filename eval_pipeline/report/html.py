@@ -21,11 +21,13 @@ from eval_pipeline.report import (
     comparison_phrases,
     comparison_tables,
     judges,
+    lineup_tables,
     metric_choice,
     phrases,
     trend_charts,
 )
 from eval_pipeline.report.comparison import Comparison, Lineup
+from eval_pipeline.report.cost_chart import cost_chart
 from eval_pipeline.report.full_report import FullReport
 from eval_pipeline.report.html_failures import PAGE, FailureList, list_failures, tags_of
 from eval_pipeline.report.report_tables import details, evidence_tables
@@ -68,8 +70,10 @@ def report_html(full: FullReport, links: ReportLinks | None = None) -> str:
     )
 
 
-def comparison_html(comparison: Comparison) -> str:
-    return _page("comparison_page.html", comparison=comparison)
+def comparison_html(comparison: Comparison, lineup: Lineup | None = None) -> str:
+    """With the two runs' `lineup`, it shows quality against cost, if either is known to cost anything."""
+    paid = lineup and any(one.cost for one in lineup.contenders)
+    return _page("comparison_page.html", comparison=comparison, lineup=lineup if paid else None)
 
 
 def standings_html(lineup: Lineup) -> str:
@@ -101,6 +105,8 @@ def _environment() -> jinja2.Environment:
         judges=judges,
         compared=comparison_phrases,
         tables=comparison_tables,
+        lineups=lineup_tables,
+        cost_chart=cost_chart,
         choice=metric_choice,
         bars=bar_charts,
         classes=class_charts,

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.comparison_tables import excuses
 from eval_pipeline.report.full_report import FullReport, RankedResult
 from eval_pipeline.triage.correctness import NOT_GRADED
 
@@ -70,6 +71,13 @@ def _regressions(comparison: Comparison, group: str) -> Iterator[Element]:
     broke = comparison_phrases.what_broke(comparison)
     for gate in comparison.gates:
         yield _test(group, f"{gate.metric} is not worse", _OF_A_GATE.get(gate.status), gate.reason, "", broke)
+    if limit := comparison.broken_gate:
+        excused = excuses(comparison, 200)
+        cases = [f"{case}: {comparison.reasons[case]}" for case in limit.counted[:200]]
+        test = _test(group, limit.name, _OF_A_GATE.get(limit.status), limit.reason, "", "\n".join(cases))
+        if excused:
+            ElementTree.SubElement(test, "system-out").text = _NOT_XML.sub("\ufffd", "\n".join(excused))
+        yield test
 
 
 def _details(ranked: RankedResult) -> str:

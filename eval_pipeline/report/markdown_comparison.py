@@ -7,6 +7,7 @@ from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import comparison_phrases as say
 from eval_pipeline.report import comparison_tables as tables
 from eval_pipeline.report.comparison import Comparison, Lineup
+from eval_pipeline.report.lineup_tables import lineup_notes, lineup_table
 from eval_pipeline.report.markdown_parts import bold, bullets, document, fenced, fold, table, text
 from eval_pipeline.report.phrases import some
 
@@ -21,19 +22,22 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 def standings_markdown(lineup: Lineup) -> str:
     title = f"### {text(lineup.contenders[0].run.suite)}: {len(lineup.contenders)} runs"
-    rows = table(tables.LINEUP_HEADERS, tables.lineup_rows(lineup), right=(1, 3, 6, 7))
-    return document([title, rows, bullets(tables.lineup_notes(lineup))])
+    found = lineup_table(lineup)
+    rows = table(found.headers, found.rows, found.numeric)
+    gates = (block for c in lineup.comparisons for block in _gates(c, f"Gate for {c.b.name}"))
+    return document([title, rows, bullets(lineup_notes(lineup)), *gates])
 
 
 def comparison_blocks(c: Comparison) -> Iterator[str]:
     yield f"### {text(c.b.name)} against {text(c.a.name)}"
     yield f"{bold(say.headline(c) + '.')} {' '.join(map(text, tables.findings(c)))}"
+    yield from _gates(c, "Gate")
     every = [shown for shown in tables.change_tables(c) if shown.main]
     for shown in every[:2]:
         yield from _table(c, shown.title, shown.main, shown.note)
     lists = [f"{title}, {len(cases):,}: {some(cases, 12)}" for title, cases in tables.case_lists(c).items()]
     paired = f"Over {counted(c.paired, 'paired case')} of {c.total:,}. Intervals are 95%, and paired by case."
-    yield bullets([*lists, paired, *tables.caveats(c)])
+    yield bullets([*lists, paired, *filter(None, [tables.systems_note(c)]), *tables.caveats(c)])
     if rest := every[2:]:
         blocks = (block for shown in rest for block in _table(c, shown.title, shown.main, shown.note))
         titles = [shown.title.split(",")[0].rstrip("*").lower() for shown in rest]
@@ -41,6 +45,13 @@ def comparison_blocks(c: Comparison) -> Iterator[str]:
         yield fold(", ".join(titles).capitalize(), *blocks, corrected)
     if c.edits:
         yield fold("What changed", *_edits(c))
+
+
+def _gates(c: Comparison, title: str) -> Iterator[str]:
+    if c.broken_gate:
+        rows = [[g.metric, g.status if g.status == "pass" else bold(g.status), g.reason] for g in c.all_gates]
+        yield table([title, "Status", "Why"], rows)
+        yield bullets(tables.excuses(c, 12))
 
 
 def _table(c: Comparison, title: str, changes: Sequence[tuple[str, Change]], note: str) -> Iterator[str]:

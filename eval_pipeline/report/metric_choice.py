@@ -7,6 +7,7 @@ from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.report.report import Report
 
 PER_CLASS = ("precision", "recall", "f1")
+_REPEATS = re.compile(r"pass([\^@])(\d+)")
 _MEANINGS = {
     "pass_rate": "cases that passed all the checks that count",
     "error_rate": "first attempts that ended in an error",
@@ -60,9 +61,24 @@ def main_metrics(report: Report) -> dict[str, Metric]:
     }
 
 
+def deciding_metrics(report: Report) -> dict[str, Metric]:
+    """`pass_rate`, how reliable the passes are, the costly directions, and `error_rate` unless it is 0."""
+    main = main_metrics(report)
+    named = {"pass_rate", "must_pass", *report.titles}
+    named |= {name for name in main if _REPEATS.fullmatch(name)} - lesser_repeat_metrics(main)
+    return {name: m for name, m in main.items() if name in named or (name == "error_rate" and m.value)}
+
+
+def lesser_repeat_metrics(names: Iterable[str]) -> set[str]:
+    """Every pass@k and pass^k, but for the pass^k of the most tries."""
+    found = [match for name in names if (match := _REPEATS.fullmatch(name))]
+    most = max((int(match[2]) for match in found), default=0)
+    return {match[0] for match in found} - {f"pass^{most}"}
+
+
 def meaning(name: str, titles: Mapping[str, str]) -> str:
     """Empty for a metric that only its check's manual explains."""
-    if repeats := re.fullmatch(r"pass([\^@])(\d+)", name):
+    if repeats := _REPEATS.fullmatch(name):
         return f"chance of passing {'each' if repeats[1] == '^' else 'at least one'} of {repeats[2]} tries"
     return titles.get(name) or _MEANINGS.get(name) or _MEANINGS_OF_A_CHECK.get(_kind(name), "")
 

@@ -1,5 +1,6 @@
 """The report: computed once, and only formatted by its renderers."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -136,6 +137,11 @@ class Report:
     def __getitem__(self, key: str) -> Any:
         """A key of the JSON report."""
         return self.to_json()[key]
+
+
+def worst_exit_code(codes: Collection[int]) -> int:
+    """A failed gate outranks what is incomplete."""
+    return 1 if 1 in codes else max(codes)
 
 
 def _metrics(metrics: dict[str, Metric]) -> dict[str, Any]:

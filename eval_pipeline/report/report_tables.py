@@ -29,8 +29,8 @@ class TextTable:
     """Rows that were left out."""
 
 
-def ranking_table(ranking: Ranking, evidence: Evidence) -> TextTable:
-    shown = [row for n, row in enumerate(ranking.rows) if n < MOST_ROWS or row.mode == UNCLASSIFIED]
+def ranking_table(ranking: Ranking, evidence: Evidence, most: int = MOST_ROWS) -> TextTable:
+    shown = [row for n, row in enumerate(ranking.rows) if n < most or row.mode == UNCLASSIFIED]
     more, known = len(ranking.rows) - len(shown), details(evidence)
     if not ranking.by_type:
         headers = ["Mode", "Cases", "Confirmed", "Harm", "Priority", "Such as"]
@@ -97,10 +97,11 @@ def errors_table(report: Report) -> TextTable:
     return TextTable(title, ["Cases", "Cause", "Such as"], rows[:MOST_ROWS], [0], len(rows[MOST_ROWS:]))
 
 
-def metrics_table(report: Report) -> TextTable:
+def metrics_table(report: Report, metrics: dict[str, Metric] | None = None) -> TextTable:
+    """By default of the main metrics."""
     rows = [
         [f"{name} ({report.titles[name]})" if name in report.titles else name, *cells(m), m.graded_by]
-        for name, m in main_metrics(report).items()
+        for name, m in (metrics or main_metrics(report)).items()
     ]
     return TextTable("Metrics", ["Metric", "Value", "95% interval", "Over", "By"], rows, [1])
 

@@ -1,10 +1,11 @@
 """The report in a terminal: what to fix first, then gates, then metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from eval_pipeline.grading.metrics.gates import GateResult
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.values import excerpt, unwrapped
 from eval_pipeline.report import phrases
@@ -30,7 +31,7 @@ def print_report(report: Report, console: Console) -> None:
     sections = (
         _ranking,
         _evidence,
-        _errors,
+        errors,
         _gates,
         _metrics,
         _judges,
@@ -39,6 +40,12 @@ def print_report(report: Report, console: Console) -> None:
         _every_case,
         _warnings,
     )
+    print_sections(report, console, sections)
+
+
+def print_sections(
+    report: Report, console: Console, sections: Iterable[Callable[[Report], Iterator[RenderableType]]]
+) -> None:
     console.print(text(phrases.run_title(report), "bold"), text(phrases.case_counts(report)), sep="\n")
     if report.headline.warning:
         console.print(text(f"\n{report.headline.warning}", "bold yellow"), soft_wrap=True)
@@ -47,17 +54,21 @@ def print_report(report: Report, console: Console) -> None:
             console.print(part, soft_wrap=isinstance(part, Text))
 
 
-def _ranking(report: Report) -> Iterator[RenderableType]:
-    ranking = report.ranking
+def headline(report: Report) -> Iterator[RenderableType]:
     yield heading(report.headline.title, "bold magenta")
-    if top := phrases.top_mode(ranking, report.headline):
+    if top := phrases.top_mode(report.ranking, report.headline):
         if top.about:
             yield text(top.about)
         yield from _example(report, top)
     if report.headline.advice:
         yield text(report.headline.advice)
+
+
+def _ranking(report: Report) -> Iterator[RenderableType]:
+    ranking = report.ranking
+    yield from headline(report)
     if ranking.rows:
-        yield from _table(ranking_table(ranking, report.evidence))
+        yield from table_parts(ranking_table(ranking, report.evidence))
     for note in phrases.ranking_notes(ranking, report.headline):
         yield text(note, "dim")
     if report.failure_types and not ranking.by_type:
@@ -78,11 +89,11 @@ def _example(report: Report, top: RankedMode) -> Iterator[Text]:
 
 def _evidence(report: Report) -> Iterator[RenderableType]:
     for found in evidence_tables(report.ranking, report.evidence):
-        yield from _table(found)
+        yield from table_parts(found)
     yield from (text(note, "dim") for note in report.evidence.notes)
 
 
-def _table(found: TextTable, style: str = "bold") -> Iterator[RenderableType]:
+def table_parts(found: TextTable, style: str = "bold") -> Iterator[RenderableType]:
     if found.title:
         yield heading(found.title, style)
     yield table(found.headers, found.rows, found.numeric)
@@ -90,9 +101,9 @@ def _table(found: TextTable, style: str = "bold") -> Iterator[RenderableType]:
         yield text(f"and {found.more:,} more, in --json", "dim")
 
 
-def _errors(report: Report) -> Iterator[RenderableType]:
+def errors(report: Report) -> Iterator[RenderableType]:
     if report.errors:
-        yield from _table(errors_table(report), "bold red")
+        yield from table_parts(errors_table(report), "bold red")
     for purpose, stop in report.stopped.items():
         yield heading(f"Calls for the {purpose} stopped. {stop.message}", "bold red")
 
@@ -100,13 +111,15 @@ def _errors(report: Report) -> Iterator[RenderableType]:
 def _gates(report: Report) -> Iterator[RenderableType]:
     if report.gates:
         yield heading("Gates")
-        yield table(
-            ["", "", ""], [[_state(g.status), g.gate, phrases.gate_value(g, report)] for g in report.gates]
-        )
+        yield gates_table(report, report.gates)
+
+
+def gates_table(report: Report, gates: Iterable[GateResult]) -> RenderableType:
+    return table(["", "", ""], [[state(g.status), g.gate, phrases.gate_value(g, report)] for g in gates])
 
 
 def _metrics(report: Report) -> Iterator[RenderableType]:
-    yield from _table(metrics_table(report))
+    yield from table_parts(metrics_table(report))
     yield text(f"{phrases.cost_line(report.cost)}; {phrases.latency_line(report)}")
 
 
@@ -154,14 +167,14 @@ def _with_interval(metric: Metric) -> str:
 
 
 def _slices(report: Report) -> Iterator[RenderableType]:
-    return (part for found in slice_tables(report) for part in _table(found))
+    return (part for found in slice_tables(report) for part in table_parts(found))
 
 
 def _every_case(report: Report) -> Iterator[RenderableType]:
     if report.every_case:
         yield heading("Every case")
         yield table(
-            [""] * 3, [[c.case_id, _state(c.outcome), excerpt(c.reason, 200)] for c in report.every_case]
+            [""] * 3, [[c.case_id, state(c.outcome), excerpt(c.reason, 200)] for c in report.every_case]
         )
 
 
@@ -170,5 +183,5 @@ def _warnings(report: Report) -> Iterator[RenderableType]:
         yield text("".join(f"\nWarning: {warning}" for warning in report.warnings), "yellow")
 
 
-def _state(word: str) -> Text:
+def state(word: str) -> Text:
     return text(word, _COLOURS.get(word, "yellow"))

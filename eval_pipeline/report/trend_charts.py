@@ -44,7 +44,7 @@ class Trend:
         return self._chart(mode, [_exact(n) for n in counts], lambda value: f"{value:,.0f}", "count")
 
     def of_cost(self) -> Markup:
-        return self._chart("cost", [_exact(point.cost.usd) for point in self.points], _dollars, "usd")
+        return self._chart("cost", [_exact(point.cost.usd) for point in self.points], short_dollars, "usd")
 
     def _x(self, index: int) -> float:
         return _LEFT + (_RIGHT - _LEFT) * (index + 0.5) / len(self.points)
@@ -54,7 +54,7 @@ class Trend:
     ) -> Markup:
         known = {index: e for index, e in enumerate(values) if e and e.value is not None}
         ends = [end for e in known.values() for end in (e.value, e.low, e.high) if end is not None]
-        bottom, top = _scale(ends, unit)
+        bottom, top = axis_ends(ends, unit)
 
         def y(value: float | None) -> float:
             return _BOTTOM - (_BOTTOM - _TOP) * ((value or 0) - bottom) / (top - bottom)
@@ -114,7 +114,7 @@ class Trend:
         return [tag("text", name, x=x, y=139, text_anchor=anchor) for name, x, anchor in places]
 
 
-def _dollars(usd: float) -> str:
+def short_dollars(usd: float) -> str:
     return re.sub(r"(\.\d\d\d*?)0+$", r"\1", phrases.dollars(usd))
 
 
@@ -122,7 +122,7 @@ def _exact(value: float | None) -> Estimate:
     return Estimate(value, None, None, "exact")
 
 
-def _scale(values: Sequence[float], unit: str) -> tuple[float, float]:
+def axis_ends(values: Sequence[float], unit: str) -> tuple[float, float]:
     """Round ends, with a round middle. A rate's scale closes in on the values; any other includes 0."""
     least, most = min(values, default=0), max(values, default=1)
     if unit == "rate":

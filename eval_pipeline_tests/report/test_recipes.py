@@ -43,6 +43,7 @@ def support(project, tmp_path):
     [
         (RIGHT + " # tidied", [0, 0], "Nothing is shown to be worse"),
         ('return "spam"', [0, 1], "pass_rate: worse"),
+        ('if text == "message 3": return "ham"\n' + RIGHT, [0, 1], "1 case broken"),
         ('if text == "message 3": raise TimeoutError\n' + RIGHT, [3, 3], "1 case errored"),
     ],
 )
