@@ -25,7 +25,7 @@ def suites(project):
 
 
 def links(reply):
-    return [a["href"] for tag, a in reply.tags if tag == "a"]
+    return [a["href"] for tag, a in reply.tags if tag == "a" and "href" in a]
 
 
 def test_the_front_page_lists_each_suite_and_every_link_keeps_to_its_suite(suites):

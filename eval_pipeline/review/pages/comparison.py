@@ -23,7 +23,11 @@ def comparison_page(visit: Visit) -> Page:
         if ids
     }
     comparison = sides.with_todays_modes
-    modes = [(name, mode.change) for name, mode in comparison.modes.items()]
+    modes = [
+        (name, mode.change)
+        for name, mode in comparison.modes.items()
+        if mode.change.a or mode.change.b or name == comparison.target
+    ]
     regraded = [
         side.view.run.name
         for side in (sides.a, sides.b)
