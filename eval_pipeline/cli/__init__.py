@@ -24,7 +24,8 @@ VERBS = {
     "runs": "List a suite's runs, or prune them.",
     "report": "Show a stored run's report.",
     "failures": "Show a stored run's failures.",
-    "annotate": "Record a mode or a note for a case.",
+    "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
+    "annotate": "Record a mode or a note for some cases.",
     "audit": "Grade what a judge read, to measure and correct it.",
     "annotations": "Move notes and decisions to a spreadsheet, or back.",
     "review": "Open the review app.",
@@ -36,7 +37,7 @@ VERBS = {
     "export": "Write a run's results to a file.",
     "scrub": "Copy the labels without personal data and secrets.",
     "schema": "Print the JSON Schema of suite.yaml.",
-    "ui": "Start Dagster's UI and daemon over a folder of suites.",
+    "ui": "Serve a folder of suites: a front page, the review app and Dagster.",
 }
 _MOST_PROBLEMS = 200
 

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.cli.output import holdout_option, json_option, print_json, say, show, suite_argument
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.export.exporting import export_columns
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.values import counted
 from eval_pipeline.suite.suite_file import read_suite_file
@@ -18,16 +19,19 @@ from eval_pipeline.tables.write import table_bytes
 @suite_argument
 @click.argument("run", required=False)
 @click.option("--out", required=True, type=Path, metavar="FILE", help="A .csv, .jsonl or .parquet file.")
+@holdout_option
 @json_option
-def command(suite: Path, run: str | None, out: Path, as_json: bool) -> None:
+def command(suite: Path, run: str | None, out: Path, with_holdout: bool, as_json: bool) -> None:
     """Write a row for each result of RUN, with its case, output, grades and mode. Nothing is called."""
     file = read_suite_file(suite)
     refuse_overwriting(file, [out])
-    analysis = Analysis.of_run(file, run)
+    analysis = Analysis.of_run(file, run).of_part(CasePart.exported(with_holdout))
     columns = export_columns(analysis)
     write_files({out: table_bytes(columns, out)})
     name, rows = analysis.view.run.name, len(columns["case_id"])
     missing = len(analysis.view.rows) - rows
+    if hidden := len(analysis.view.hidden):
+        say(f"The holdout, {counted(hidden, 'case')}, is left out. --with-holdout exports it.")
     if as_json:
         print_json({"run": name, "out": str(out), "rows": rows, "missing": missing, "columns": list(columns)})
     else:

@@ -20,6 +20,9 @@ suite_argument = click.argument("suite", type=click.Path(path_type=Path))
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_remember_json, help="Print only JSON."
 )
+holdout_option = click.option(
+    "--with-holdout", is_flag=True, help="Include the holdout's cases. Once read, they no longer test a fix."
+)
 max_broken_option = click.option(
     "--max-broken",
     type=click.IntRange(0),

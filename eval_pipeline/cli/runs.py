@@ -12,6 +12,7 @@ from eval_pipeline.pipeline.ownership import own_runs
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.history_terminal import RUNS_WITH_MODES, print_history
+from eval_pipeline.report.holdout import HOLDOUT_RATE
 from eval_pipeline.report.terminal_parts import table
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
@@ -65,7 +66,7 @@ def command(
     if as_json:
         print_json([point.to_json() for point in reversed(history.points)])
     elif history.points:
-        print_history(history, metrics or ["pass_rate"], console())
+        print_history(history, metrics or ["pass_rate", *known.keys() & {HOLDOUT_RATE}], console())
     else:
         show(f"{' or '.join(only) or file.name} has no runs yet. Make one with `eval-pipeline run`.")
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, show, suite_argument
+from eval_pipeline.cli.output import console, holdout_option, json_option, print_json, show, suite_argument
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.export.querying import answer
 from eval_pipeline.export.sql_tables import SqlTables
 from eval_pipeline.history.summaries import history_of
 from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.ownership import own_runs
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report.terminal_parts import table
@@ -28,8 +29,11 @@ _MOST_ROWS = 500
 @click.argument("query")
 @click.option("--run", "names", multiple=True, metavar="RUN", help="Only this run. May be repeated.")
 @click.option("--out", type=Path, metavar="FILE", help="Write the rows to a .csv, .jsonl or .parquet file.")
+@holdout_option
 @json_option
-def command(suite: Path, query: str, names: tuple[str, ...], out: Path | None, as_json: bool) -> None:
+def command(
+    suite: Path, query: str, names: tuple[str, ...], out: Path | None, with_holdout: bool, as_json: bool
+) -> None:
     """Answer QUERY, in DuckDB's SQL, from the tables cases, runs, results, grades, failures and annotations.
 
     They hold every run, and join on `run`, `case_id` and `repeat`. `describe TABLE` lists its columns.
@@ -40,7 +44,10 @@ def command(suite: Path, query: str, names: tuple[str, ...], out: Path | None, a
     runs = own_runs(store, file)
     if wanted := {find_run(store, file, name).id for name in names}:
         runs = [run for run in runs if run.id in wanted]
-    columns = answer(query, SqlTables(store, file, runs, lambda: history_of(store, file, runs)).builders)
+    tables = SqlTables(
+        store, file, runs, lambda: history_of(store, file, runs), CasePart.exported(with_holdout)
+    )
+    columns = answer(query, tables.builders)
     rows = len(next(iter(columns.values())))
     if out:
         write_files({out: table_bytes(columns, out)})

@@ -14,6 +14,7 @@ from eval_pipeline.comparison.case_shares import CaseShares
 from eval_pipeline.comparison.common_checks import CommonGround, common_ground
 from eval_pipeline.comparison.edits import edits_between, system_of
 from eval_pipeline.comparison.flaky import flaky_reasons
+from eval_pipeline.comparison.holdout_changes import anonymous, with_holdout
 from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
 from eval_pipeline.comparison.noise import noise_of
 from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
@@ -26,7 +27,7 @@ from eval_pipeline.grading.rows import Status, case_frame
 from eval_pipeline.grading.scorecard import EMPTY_SLICE, MOST_SLICE_VALUES
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
-from eval_pipeline.pipeline.view import RunView, Scope
+from eval_pipeline.pipeline.view import CasePart, RunView, Scope
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import counted
@@ -85,6 +86,16 @@ def compare_runs(
 def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> Comparison:
     """Compares b with a. Both must cover the same cases."""
     options = options or CompareOptions()
+    if not b.suite.holdout:
+        return _compare(a, b, options)
+    shown, held = (
+        _compare(a.of_part(part), b.of_part(part), replace(options, metrics=(), max_broken=None))
+        for part in (CasePart.SHOWN, CasePart.HOLDOUT)
+    )
+    return with_holdout(shown, held, _compare(a.of_part(CasePart.ALL), b.of_part(CasePart.ALL), options))
+
+
+def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
     if stubs := [side.view.run.name for side in (a, b) if side.view.run.stub]:
         raise BadInput(
             f"{stubs[0]} is a stub's run, so its answers are not real. Compare runs of real variants."
@@ -150,10 +161,10 @@ def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> 
     no_longer_graded = ids((pass_shares(a) == 1) & np.isnan(passes[1]))
     broken_gate = None
     if (limit := options.max_broken) is not None:
-        excused = flaky_reasons(a, b, broken, ground.dropped)
-        broken_gate = judge_broken(
-            limit, broken, excused, no_longer_graded, ground.dropped, int(paired.sum())
-        )
+        called = anonymous([*broken, *no_longer_graded], b.suite.holdout)
+        excused = {called[case]: why for case, why in flaky_reasons(a, b, broken, ground.dropped).items()}
+        lost, ungraded = ([called[case] for case in cases] for cases in (broken, no_longer_graded))
+        broken_gate = judge_broken(limit, lost, excused, ungraded, ground.dropped, int(paired.sum()))
     failures = {failure.case_id: failure for failure in b.failures}
     return Comparison(
         a=a.view.run,

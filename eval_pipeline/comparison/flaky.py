@@ -60,7 +60,7 @@ def _other_runs(a: Analysis, b: Analysis, cases: Sequence[str]) -> list[Analysis
     return [
         Analysis(
             RunView.on(view.store, view.suite, replace(Scope.whole(view.store, run), cases=tuple(cases)))
-        )
+        ).of_part(view.part)
         for system in dict.fromkeys(side.fingerprint for side in sides if not side.mixed)
         for run in [run for run in runs if run.fingerprint == system][:_MOST_OTHER_RUNS]
     ]

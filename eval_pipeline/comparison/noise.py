@@ -33,7 +33,7 @@ def _twin(side: Analysis) -> list[Analysis]:
     for run in runs:
         if run.fingerprint == view.run.fingerprint and run.id != view.run.id and not run.mixed:
             scope = replace(Scope.whole(view.store, run), cases=view.scope.cases)
-            return [Analysis(RunView.on(view.store, view.suite, scope))]
+            return [Analysis(RunView.on(view.store, view.suite, scope)).of_part(view.part)]
     return []
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from eval_pipeline.export.run_files import checks_on_traces, read_for, with_replies
 from eval_pipeline.pipeline.ownership import refuse_if_taken
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.result import Result, Trace
@@ -55,7 +55,7 @@ def pinned(view: RunView) -> RunFile:
         snapshots={"system": system},
         results=results,
         traces=view.traces([result.id for result in results]) if traced else {},
-        replies=_replies_behind(view, "grades"),
+        replies=_verdicts(view),
     )
 
 
@@ -70,9 +70,9 @@ def packed(view: RunView) -> RunFile:
         reads = {topic: found for topic in topics if (found := load_replies(connection, run.suite, topic))}
         spent = [Spent(s.id, s.purpose, s.started, s.spent, s.stopped) for s in leases_of(connection, run.id)]
     traces = view.traces([result.id for result in results])
-    return RunFile(
-        "pack", run, True, snapshots, results, traces, _replies_behind(view, "proposed_modes") | reads, spent
-    )
+    replies = _verdicts(view)
+    _ = with_replies(replace(view, part=CasePart.SHOWN), replies).proposed_modes
+    return RunFile("pack", run, True, snapshots, results, traces, replies | reads, spent)
 
 
 def write_run_file(file: RunFile, path: Path) -> int:
@@ -125,9 +125,9 @@ def unpack(suite: SuiteFile, path: Path, name: str | None = None) -> tuple[Run, 
     return run, len(new)
 
 
-def _replies_behind(view: RunView, step: str) -> dict[str, dict[str, Any]]:
+def _verdicts(view: RunView) -> dict[str, dict[str, Any]]:
     replies: dict[str, dict[str, Any]] = {}
-    getattr(with_replies(view, replies), step)
+    _ = with_replies(view, replies).grades
     return replies
 
 

@@ -17,8 +17,8 @@ def full_report(
     analysis: Analysis, report: Report, history: Callable[[], History], comparison: Comparison | None = None
 ) -> FullReport:
     place = {row.mode: index for index, row in enumerate(report.ranking.rows)}
-    ranked_results = sorted(
-        _ranked_results(analysis, report),
+    ordered = sorted(
+        ranked_results(analysis),
         key=lambda e: (
             e.finding.type is None,
             min((place[mode] for mode in e.finding.modes), default=len(place)),
@@ -27,7 +27,7 @@ def full_report(
     verdicts = case_verdicts(analysis.view.rows, analysis.grades, analysis.settings.run.must_pass)
     return FullReport(
         report,
-        ranked_results,
+        ordered,
         verdicts,
         analysis.view.traces,
         history,
@@ -35,10 +35,10 @@ def full_report(
     )
 
 
-def _ranked_results(analysis: Analysis, report: Report) -> Iterator[RankedResult]:
-    failures = {failure.key: failure for failure in report.failures}
+def ranked_results(analysis: Analysis) -> Iterator[RankedResult]:
+    failures = {failure.key: failure for failure in analysis.failures + analysis.flagged}
     for n, finding in analysis.findings.items():
         failure = failures.get(finding.key) or Failure.of(
             analysis.view.rows[n], analysis.grades[n], _ADVISORY
         )
-        yield RankedResult(failure, finding, report.differences.by_failure.get(finding.key, []))
+        yield RankedResult(failure, finding, analysis.differences.by_failure.get(finding.key, []))

@@ -1,7 +1,7 @@
 """The tables that `sql` offers. Each is built only when a query names it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.history import History
 from eval_pipeline.store.annotations import read_annotations
@@ -53,9 +53,10 @@ class SqlTables:
     """Today's labels and annotations, and each of `runs` as its report shows it."""
 
     def __init__(
-        self, store: Store, suite: SuiteFile, runs: list[Run], history: Callable[[], History]
+        self, store: Store, suite: SuiteFile, runs: list[Run], history: Callable[[], History], part: CasePart
     ) -> None:
         self._store, self._suite, self._runs, self._history = store, suite, runs, history
+        self._part = part
         self.builders: dict[str, Callable[[], pa.Table]] = {
             "cases": self._cases,
             "runs": lambda: _table(_RUNS, self._run_rows()),
@@ -67,14 +68,22 @@ class SqlTables:
 
     @cached_property
     def _analyses(self) -> list[Analysis]:
-        return [Analysis(RunView.stored(self._store, self._suite, run)) for run in self._runs]
+        return [
+            Analysis(replace(RunView.stored(self._store, self._suite, run), part=self._part))
+            for run in self._runs
+        ]
+
+    @cached_property
+    def _hidden(self) -> frozenset[str]:
+        held = self._suite.settings.cases.holdout is not None and self._part is CasePart.SHOWN
+        return load_suite(self._suite.folder).holdout if held else frozenset()
 
     def _cases(self) -> pa.Table:
         if not source_of(self._suite).labelled:
             suites = [analysis.suite for analysis in reversed(self._analyses)]
         else:
             suites = [load_suite(self._suite.folder)]
-        cases = {case.id: case for suite in suites for case in suite.cases}
+        cases = {case.id: case for suite in suites for case in suite.cases if case.id not in self._hidden}
         names = dict.fromkeys(name for suite in suites for name in suite.columns)
         columns = {name: [case.row.get(name) for case in cases.values()] for name in names}
         if columns.get("case_id") == list(cases):
@@ -137,7 +146,7 @@ class SqlTables:
     def _annotation_rows(self) -> Iterator[dict[str, Any]]:
         annotations, _ = read_annotations(self._suite.folder)
         standing = {said.id for said in Decisions(annotations).standing}
-        for said in annotations:
+        for said in (said for said in annotations if said.case_id not in self._hidden):
             try:
                 time = _time(datetime.fromisoformat(said.time).timestamp())
             except ValueError:

@@ -12,10 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import case_counts, cost_of
-from eval_pipeline.pipeline.view import RunView, Scope
+from eval_pipeline.pipeline.view import CasePart, RunView, Scope
+from eval_pipeline.records.files import stamp
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.report.history import History, ModeCount, Point, RunSummary, line_of
+from eval_pipeline.report.holdout import HOLDOUT_RATE
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import Store
@@ -47,11 +49,13 @@ class _Today:
         settings = suite.settings.model_dump(
             mode="json", exclude={"variants", "schedule"}, exclude_unset=True
         )
+        cases = suite.settings.cases
+        labels = stamp(suite.folder / cases.file) if isinstance(cases.holdout, str) else ()
         said = Decisions(read_annotations(suite.folder)[0], suite.settings.modes)
         bare = {key: replace(decision, notes=[], step=None) for key, decision in said.by_output.items()}
         decided = [pair for pair in bare.items() if pair[1] != Decision()]
         return cls(
-            digest([version("eval-pipeline"), FORMAT, settings]),
+            digest([version("eval-pipeline"), FORMAT, settings, labels]),
             digest(repr([decided, said.audited])),
             digest(repr(said.by_output)),
         )
@@ -140,9 +144,10 @@ def _summarize(analysis: Analysis, leases: list[Lease]) -> RunSummary:
     checks = {
         name: c.model_dump(mode="json", exclude_defaults=True) for name, c in suite.settings.checks.items()
     }
+    held = {HOLDOUT_RATE: analysis.of_part(CasePart.HOLDOUT).metrics["pass_rate"]} if suite.holdout else {}
     return RunSummary(
         cases=case_counts(view),
-        metrics={} if view.run.stub else analysis.metrics,
+        metrics={} if view.run.stub else analysis.metrics | held,
         modes={},
         cost=cost_of(view, leases),
         labels=digest({case.id: [case.input_hash, case.row] for case in suite.cases}),

@@ -12,6 +12,7 @@ from eval_pipeline.grading.checks.tool_calls import ExpectedCalls
 from eval_pipeline.grading.metrics.gates import Gate
 from eval_pipeline.grading.rows import result_frame
 from eval_pipeline.grading.scorecard import Scorecard
+from eval_pipeline.labels.holdout import holdout_problems
 from eval_pipeline.labels.recordings import with_recordings
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.records.problems import BadInput, Problem, suggest
@@ -57,6 +58,7 @@ def load_suite(folder: Path | str, day: str | None = None) -> Suite:
     problems += [] if labels.problems else of_recordings
     in_expressions = list(_expression_problems(suite))
     problems += in_expressions or ([] if labels.problems else list(_metric_problems(suite)))
+    problems += [] if labels.problems else holdout_problems(suite)
     if problems or labels.problems:
         raise BadInput(*sorted(problems, key=lambda problem: problem.line or 0), *labels.problems)
     return replace(suite, notes=[*suite.notes, *_unreadable_calls(suite)])

@@ -8,7 +8,7 @@ from typing import Self
 from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.graded_run import GradedRun
 from eval_pipeline.pipeline.other_runs import decided_elsewhere
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.annotation import Annotation, OutputKey
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.problems import Problem
@@ -53,7 +53,17 @@ class Analysis(GradedRun):
 
     @cached_property
     def decisions(self) -> Decisions:
-        return Decisions(self.annotations[0], self.settings.modes)
+        hidden = self.view.hidden
+        return Decisions(
+            [said for said in self.annotations[0] if said.case_id not in hidden], self.settings.modes
+        )
+
+    def of_part(self, part: CasePart) -> "Analysis":
+        """The same run on its holdout, or on all its cases. Only numbers may be shown of either."""
+        if not self.suite.holdout or part is self.view.part:
+            return self
+        view = replace(self.view, part=part)
+        return Analysis(view, self.replies, self.cached(part, lambda: Analysis(view, self.replies)))
 
     def decision_at(self, index: int) -> Decision:
         """What stands for that row."""

@@ -8,6 +8,7 @@ from eval_pipeline.grading.checks.judge import Audited, read_verdict
 from eval_pipeline.grading.engine import items_for
 from eval_pipeline.grading.metrics.audit import Audit, Judged, Pair, assess, in_audit_order, queue_size
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.problems import BadInput, suggest
@@ -35,7 +36,8 @@ def judges_of(analysis: Analysis) -> dict[str, Audited]:
 
 
 def audits(analysis: Analysis) -> dict[str, Audit]:
-    """Each judge's audit, by the name of its check."""
+    """Each judge's audit, by the name of its check. Nobody reads the holdout, so all rest on the others."""
+    analysis = analysis.of_part(CasePart.SHOWN) if analysis.view.part is CasePart.ALL else analysis
     return {name: _AuditedVerdicts(analysis, name).assess() for name in judges_of(analysis)}
 
 

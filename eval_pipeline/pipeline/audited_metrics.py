@@ -9,6 +9,7 @@ from eval_pipeline.grading.metrics.gates import Gate, GateResult, GateStatus
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audits
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.grade import Outcome
 
 _NO_OBJECTION = (Outcome.PASSED, Outcome.NOT_APPLICABLE)
@@ -57,7 +58,8 @@ def reliances(analysis: Analysis, metric: str, audited: dict[str, Audit]) -> lis
 
 
 def judge_gates(analysis: Analysis, gates: Iterable[str] | None = None) -> list[GateResult]:
-    """By default the suite's own gates. A stub's run enters none."""
+    """By default the suite's own gates, on all the cases, the holdout too. A stub's run enters none."""
+    analysis = analysis.of_part(CasePart.ALL)
     parsed = [Gate.parse(text) for text in (analysis.settings.gates if gates is None else gates)]
     audited, results = audits(analysis) if parsed else {}, []
     for gate in parsed:

@@ -17,7 +17,7 @@ def buy_verdicts(view: RunView, limits: SpendingLimits) -> Analysis:
     analysis, checks = Analysis(view), view.suite.settings.checks
     if costly := {name: check for name, check in checks.items() if isinstance(check, CostlyCheck)}:
         ask = bought_answers(view, Purpose.JUDGES, limits)
-        grade_rows(view.rows, costly, replace(analysis.context, ask=ask))
+        grade_rows(view.all_rows, costly, replace(analysis.context, ask=ask))
     return analysis
 
 

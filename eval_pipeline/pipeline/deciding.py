@@ -82,6 +82,7 @@ def outputs_of(analysis: Analysis, case_id: str) -> list[Seen]:
     gave.
     """
     view = analysis.view
+    view.suite.refuse_held_out(case_id.strip())
     if not (places := analysis.places.get(case_id.strip())):
         raise BadInput(
             f'The run {view.run.name} has no case "{case_id}". {suggest(case_id, analysis.places)}'

@@ -14,7 +14,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import Plan, plan_start
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
-from eval_pipeline.pipeline.view import RunView, Scope, repeats_of
+from eval_pipeline.pipeline.view import CasePart, RunView, Scope, repeats_of
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade, Outcome
@@ -149,7 +149,7 @@ class _Bounds:
 
     def _to_judge(self, name: str, check: CostlyCheck) -> Iterator[tuple[Case, int | None]]:
         """Each result that may need a verdict, and the most tokens of it that the judge reads."""
-        analysis, with_trace = self._analysis, getattr(check, "show_trace", False)
+        analysis, with_trace = self._analysis.of_part(CasePart.ALL), getattr(check, "show_trace", False)
         items = items_for(name, check, analysis.view.rows, analysis.context)
         for row, graded, item in zip(analysis.view.rows, analysis.grades, items, strict=True):
             if graded.grades[name].outcome is not Outcome.UNGRADED:

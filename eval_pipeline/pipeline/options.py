@@ -48,11 +48,13 @@ class RunOptions:
         """A limit takes the cases whose ids hash lowest, so a larger one only adds to a smaller one."""
         cases = suite.cases
         if wanted := {case_id.strip() for case_id in self.cases}:
-            ids = [case.id for case in cases]
-            if unknown := sorted(wanted.difference(ids)):
+            ids = [case.id for case in suite.shown_cases]
+            if unknown := sorted(wanted.difference(ids, suite.holdout)):
                 raise BadInput(
                     *(f'{suite.name} has no case "{name}". {suggest(name, ids)}' for name in unknown)
                 )
+            for case_id in sorted(wanted):
+                suite.refuse_held_out(case_id)
             cases = [case for case in cases if case.id in wanted]
         if self.limit is not None and self.limit < len(cases):
             sample = set(sorted((case.id for case in cases), key=digest)[: self.limit])

@@ -13,6 +13,7 @@ from eval_pipeline.grading.verdicts import case_verdicts
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audits, judges_of
 from eval_pipeline.pipeline.audited_metrics import judge_gates
+from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, without_held_errors
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.result import Stop
@@ -58,10 +59,14 @@ def build_report(analysis: Analysis) -> Report:
             for n, c in settings.checks.items()
             if isinstance(c, Label) and c.costly
         },
-        warnings=[*_warnings(analysis), *too_fine],
-        stopped={s.purpose: s.stopped for s in leases if s.stopped and s.started >= view.run.used},
+        warnings=[*_warnings(analysis), *holdout_warnings(analysis), *too_fine],
+        stopped={
+            s.purpose: without_held_errors(s.stopped, view)
+            for s in leases
+            if s.stopped and s.started >= view.run.used
+        },
         every_case=case_verdicts(view.rows, analysis.grades, settings.run.must_pass)
-        if len(view.statuses) < FEW_CASES
+        if len(analysis.places) < FEW_CASES
         else [],
         full=view.scope.cases is None,
         repeats=view.scope.repeats,
@@ -69,6 +74,7 @@ def build_report(analysis: Analysis) -> Report:
         last_result=view.scope.last_result,
         fingerprints=_by_fingerprint(view) if view.run.mixed else {},
         judges=audits(analysis),
+        holdout=holdout_summary(analysis),
     )
 
 
@@ -86,12 +92,12 @@ def cost_of(view: RunView, leases: list[Lease]) -> Cost:
             spent[lease.purpose] += replace(lease.spent, unconfirmed_usd=lease.spent.unconfirmed_usd + lost)
     if replayed := spent.get(Purpose.RECORDED):
         # A result that was replayed twice was still paid for once.
-        used = [r for row in view.rows if (r := row.result) and r.input_tokens is not None]
+        used = [r for row in view.all_rows if (r := row.result) and r.input_tokens is not None]
         tokens = sum(r.input_tokens or 0 for r in used), sum(r.output_tokens or 0 for r in used)
         if tokens != (replayed.input_tokens, replayed.output_tokens):
             unpriced, usd = sum(r.cost is None for r in used), sum(r.cost or 0.0 for r in used)
             spent[Purpose.RECORDED] = Spending(len(used), unpriced, usd, 0.0, *tokens)
-    silent = [row.result for row in view.rows if row.result and row.result.input_tokens is None]
+    silent = [row.result for row in view.all_rows if row.result and row.result.input_tokens is None]
     unseen = sum(result.error is None for result in silent)
     variant = view.suite.settings.variants.get(view.run.variant)
     if not spent and not (variant and variant.models()):

@@ -43,7 +43,7 @@ class Versions:
             cases = []
         parts = {
             "inputs": [(case.id, case.input_hash) for case in cases],
-            "labels": [case.row for case in cases],
+            "labels": [*(case.row for case in cases), *sorted(suite.holdout)],
             "schema": section("cases"),
             "checks": [section("checks"), suite.pins],
             "failure_types": list(suite.settings.failure_types.items()),

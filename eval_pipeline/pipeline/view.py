@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 from eval_pipeline.grading.rows import Row, Status, case_statuses, result_frame
+from eval_pipeline.labels.load import load_suite
 from eval_pipeline.records.case import Case
+from eval_pipeline.records.files import stamp
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Trace
 from eval_pipeline.records.run import Run
@@ -38,20 +42,51 @@ class Scope:
             return cls(run.id, run.snapshot, last_result_id(connection, run.id), run.repeats)
 
 
+class CasePart(StrEnum):
+    """Of a suite's cases. Without a holdout, all are shown."""
+
+    SHOWN = "shown"
+    HOLDOUT = "holdout"
+    ALL = "all"
+
+    @classmethod
+    def exported(cls, with_holdout: bool) -> "CasePart":
+        return cls.ALL if with_holdout else cls.SHOWN
+
+
 @dataclass(frozen=True)
 class RunView:
     store: Store
     suite: Suite
     run: Run
     scope: Scope
-    rows: list[Row]
+    all_rows: list[Row]
+    """With those of the holdout. They are for calling, paying and counting, and never for showing."""
+    part: CasePart = field(default=CasePart.SHOWN, kw_only=True)
+
+    @cached_property
+    def hidden(self) -> frozenset[str]:
+        """The ids of the cases that are not in its part."""
+        if self.part is CasePart.HOLDOUT:
+            return frozenset(case.id for case in self.suite.shown_cases)
+        return self.suite.holdout if self.part is CasePart.SHOWN else frozenset()
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """Those of its part, on which every analysis works."""
+        return (
+            [row for row in self.all_rows if row.case.id not in self.hidden] if self.hidden else self.all_rows
+        )
 
     @classmethod
     def stored(cls, store: Store, today: SuiteFile, scope: Scope | Run) -> "RunView":
-        """Loads a scope or a run with the labels and checks that it had, and today's modes and slices."""
+        """Loads a scope or a run with the labels and checks that it had, and today's modes, slices and
+        holdout.
+        """
         with store.reading() as connection:
             then = Suite.from_snapshot(today.folder, load_snapshot(connection, scope.snapshot))
-        now, cases = today.settings, then.settings.cases
+        now = today.settings
+        cases = then.settings.cases.model_copy(update={"holdout": now.cases.holdout})
         sliced = cases.model_copy(update={"slices": now.cases.slices})
         cases = sliced if _can_evaluate(sliced.slices, then) else cases
         same = (then.settings.checks, cases) == (now.checks, now.cases)
@@ -60,7 +95,8 @@ class RunView:
         settings = now.model_copy(
             update={"cases": cases, **{key: getattr(then.settings, key) for key in kept}}
         )
-        return cls.on(store, replace(then, settings=settings), scope)
+        then = replace(then, settings=settings)
+        return cls.on(store, replace(then, held_today=_held_today(then, today)), scope)
 
     @classmethod
     def on(cls, store: Store, suite: Suite, scope: Scope | Run) -> "RunView":
@@ -81,7 +117,7 @@ class RunView:
 
     @cached_property
     def statuses(self) -> dict[str, Status]:
-        return case_statuses(self.rows)
+        return case_statuses(self.all_rows)
 
     def traces(self, result_ids: Sequence[int]) -> dict[int, Trace]:
         return self.stored_traces(result_ids)
@@ -90,6 +126,21 @@ class RunView:
         """Reads the store, even if this run is in a file."""
         with self.store.reading() as connection:
             return load_traces(connection, result_ids)
+
+
+def _held_today(then: Suite, today: SuiteFile) -> frozenset[str] | None:
+    """An expression is read on today's labels, since a case may have been moved. None for a share."""
+    if not isinstance(rule := today.settings.cases.holdout, str):
+        return None
+    labels = today.folder / today.settings.cases.file
+    now = today if isinstance(today, Suite) else _loaded(today.folder, rule, stamp(labels))
+    deleted = {case.id for case in then.cases}.difference(case.id for case in now.cases)
+    return now.holdout | (then.holdout & deleted if _can_evaluate([rule], then) else deleted)
+
+
+@lru_cache(maxsize=8)
+def _loaded(folder: Path, *version: object) -> Suite:
+    return load_suite(folder)
 
 
 def _can_evaluate(expressions: Iterable[str], suite: Suite) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.run import Run
+from eval_pipeline.report.holdout import HoldoutChange
 from eval_pipeline.report.report import worst_exit_code
 from eval_pipeline.report.report_json import FORMAT, run_json
 from eval_pipeline.report.system_names import SystemName
@@ -113,6 +114,8 @@ class Comparison:
     target: str | None
     """The mode that the fix aimed at."""
     warnings: list[str]
+    holdout: HoldoutChange | None = None
+    """With one, the gates are on all the cases, and all else is of those that are shown."""
 
     @property
     def flaky(self) -> list[str]:
@@ -166,6 +169,7 @@ class Comparison:
             "gates": [asdict(gate) for gate in self.all_gates],
             "max_broken": self.broken_gate and asdict(self.broken_gate),
             "warnings": self.warnings,
+            "holdout": self.holdout and self.holdout.to_json(),
         }
 
 

@@ -109,11 +109,19 @@ def all_changes(comparison: Comparison) -> list[tuple[str, Change]]:
     ]
 
 
+def worse_on_holdout(comparison: Comparison) -> list[str]:
+    """A class is not named, since its few held-out cases would be told apart."""
+    changes = comparison.holdout.metrics | comparison.holdout.modes if comparison.holdout else {}
+    return [n for n, c in changes.items() if c.verdict is Verdict.WORSE and n not in comparison.of_classes]
+
+
 def what_broke(comparison: Comparison) -> str:
     """For an alert: what is worse, and the broken cases. Empty if there is neither."""
     worse = [name for name, change in all_changes(comparison) if change.verdict is Verdict.WORSE]
+    worse += [f"{name} on the holdout" for name in worse_on_holdout(comparison)]
     broken = [f"{case} ({comparison.reasons[case]})" for case in comparison.broken]
     parts = [f"Worse: {some(worse, 8)}."] if worse else []
-    return " ".join(
-        [*parts, *([f"Broken, {counted(len(broken), 'case')}: {some(broken, 8)}."] if broken else [])]
-    )
+    parts += [f"Broken, {counted(len(broken), 'case')}: {some(broken, 8)}."] if broken else []
+    if held := comparison.holdout and comparison.holdout.broken:
+        parts.append(f"Broken in the holdout: {counted(held, 'case')}.")
+    return " ".join(parts)

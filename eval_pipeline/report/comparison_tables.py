@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.records.values import counted
 from eval_pipeline.report import comparison_phrases as say
+from eval_pipeline.report import holdout_phrases
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.metric_choice import is_main, lesser_repeat_metrics
 from eval_pipeline.report.phrases import some
@@ -92,25 +93,28 @@ def findings(c: Comparison) -> list[str]:
     )
     if better:
         lines.append(f"Better: {some(better, 8)}.")
+    if c.holdout:
+        lines = [*holdout_phrases.comparison_lines(c), *lines]
+        worse += [f"{name} on the holdout" for name in say.worse_on_holdout(c)]
     if c.paired:
         lines.append(f"Worse: {some(worse, 8)}." if worse else _short_of_worse(c))
     return lines
 
 
 def is_bad_news(finding: str) -> bool:
-    return finding.startswith(("Worse", _NO_NUMBER))
+    return finding.startswith(("Worse", _NO_NUMBER, holdout_phrases.LOST))
 
 
 def _short_of_worse(c: Comparison) -> str:
     """No rate need move beyond chance for cases to break."""
     lost = [
-        f"{counted(len(cases), 'case')} {one if len(cases) == 1 else many}"
-        for cases, one, many in (
-            (c.broken, "that passed now fails", "that passed now fail"),
-            (c.worsened, "fails more often", "fail more often"),
-            (c.no_longer_graded, "that passed has no grade now", "that passed have no grade now"),
+        f"{counted(n, 'case')} {one if n == 1 else many}"
+        for how, one, many in (
+            ("broken", "that passed now fails", "that passed now fail"),
+            ("worsened", "fails more often", "fail more often"),
+            ("no_longer_graded", "that passed has no grade now", "that passed have no grade now"),
         )
-        if cases
+        if (n := len(getattr(c, how)) + getattr(c.holdout, how, 0))
     ]
     return f"{_NO_NUMBER}, but {' and '.join(lost)}." if lost else "Nothing is shown to be worse."
 

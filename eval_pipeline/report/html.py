@@ -20,6 +20,7 @@ from eval_pipeline.report import (
     class_charts,
     comparison_phrases,
     comparison_tables,
+    holdout_phrases,
     judges,
     lineup_tables,
     metric_choice,
@@ -103,6 +104,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         phrases=phrases,
         judges=judges,
+        holdout=holdout_phrases,
         compared=comparison_phrases,
         tables=comparison_tables,
         lineups=lineup_tables,

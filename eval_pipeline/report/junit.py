@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from eval_pipeline.records.values import excerpt
-from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.comparison_tables import excuses
 from eval_pipeline.report.full_report import FullReport, RankedResult
@@ -31,6 +31,7 @@ def report_junit(full: FullReport) -> str:
     run = report.run
     name = f"{run.suite}.{run.variant}" + " (stub)" * run.stub
     about = {"run": run.name, "fingerprint": run.fingerprint, "stub": str(run.stub).lower()}
+    about |= {"holdout": " ".join(holdout_phrases.report_lines(report))} if report.holdout else {}
     suites = [_suite(name, _cases(full, name), about | {"fix_first": report.headline.text})]
     if report.headline.warning:
         skipped = _test(f"{name}.correctness", NOT_GRADED, "skipped", report.headline.warning)
@@ -73,7 +74,7 @@ def _regressions(comparison: Comparison, group: str) -> Iterator[Element]:
         yield _test(group, f"{gate.metric} is not worse", _OF_A_GATE.get(gate.status), gate.reason, "", broke)
     if limit := comparison.broken_gate:
         excused = excuses(comparison, 200)
-        cases = [f"{case}: {comparison.reasons[case]}" for case in limit.counted[:200]]
+        cases = [f"{case}: {comparison.reasons.get(case, 'broken')}" for case in limit.counted[:200]]
         test = _test(group, limit.name, _OF_A_GATE.get(limit.status), limit.reason, "", "\n".join(cases))
         if excused:
             ElementTree.SubElement(test, "system-out").text = _NOT_XML.sub("\ufffd", "\n".join(excused))

@@ -6,6 +6,7 @@ from eval_pipeline.records.values import counted
 from eval_pipeline.report import comparison_phrases as say
 from eval_pipeline.report.comparison import Lineup
 from eval_pipeline.report.comparison_tables import caveats, findings
+from eval_pipeline.report.holdout_phrases import comparison_lines
 from eval_pipeline.report.phrases import dollars, duration, number
 from eval_pipeline.report.report_tables import TextTable
 from eval_pipeline.report.system_names import system_columns
@@ -50,9 +51,9 @@ def lineup_table(lineup: Lineup, without: Collection[str] = ()) -> TextTable:
 
 def lineup_notes(lineup: Lineup) -> list[str]:
     first, name = lineup.contenders[0].run.name, say.leading(lineup.comparisons[0])[0]
-    n = len(lineup.comparisons)
+    n, held = len(lineup.comparisons), ", besides the holdout" * bool(lineup.comparisons[0].holdout)
     notes = [
-        f"On the {counted(lineup.cases, 'case')} that all were run on. Changes are in {name}, "
+        f"On the {counted(lineup.cases, 'case')} that all were run on{held}. Changes are in {name}, "
         f"against {first}{f', and corrected for {n} comparisons' if n > 1 else ''}."
     ]
     notes += [
@@ -62,6 +63,10 @@ def lineup_notes(lineup: Lineup) -> list[str]:
     ]
     for comparison in lineup.comparisons if n > 1 else ():
         moved = f"{len(comparison.fixed):,} fixed, {len(comparison.broken):,} broken."
-        notes.append(" ".join([f"{comparison.b.name}: {moved}", *findings(comparison)[-1:]]))
+        notes.append(
+            " ".join(
+                [f"{comparison.b.name}: {moved}", *comparison_lines(comparison), *findings(comparison)[-1:]]
+            )
+        )
         notes += caveats(comparison)
     return list(dict.fromkeys(notes))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report import phrases
+from eval_pipeline.report import holdout_phrases, phrases
 from eval_pipeline.report.full_report import FullReport
 from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.report.markdown_comparison import comparison_blocks
@@ -13,6 +13,7 @@ from eval_pipeline.report.report_tables import (
     TextTable,
     errors_table,
     evidence_tables,
+    holdout_table,
     metrics_table,
     ranking_table,
     slice_tables,
@@ -81,6 +82,9 @@ def _gates(report: Report) -> Iterator[str]:
 
 def _metrics(report: Report) -> Iterator[str]:
     yield from _table(metrics_table(report))
+    if report.holdout:
+        yield from _table(holdout_table(report))
+        yield bullets(holdout_phrases.report_lines(report))
     for check, audit in report.judges.items():
         yield f"{bold(audit_title(check, audit) + '.')} {sentence(' '.join(audit_lines(audit)))}"
     if slices := [table(one.headers, one.rows, one.numeric) for one in slice_tables(report)]:

@@ -47,7 +47,7 @@ def basis(metric: Metric) -> str:
 
 
 def gate_value(gate: GateResult, report: Report) -> str:
-    metric = report.metrics.get(gate.metric)
+    metric = report.gated_metrics.get(gate.metric)
     if metric is None or not (metric.n or metric.ungraded):
         return "no selected case exercises it"
     if report.run.stub:

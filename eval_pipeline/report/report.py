@@ -10,6 +10,7 @@ from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.verdicts import CaseVerdict
 from eval_pipeline.records.run import Halt, Purpose, Run, Stopped
 from eval_pipeline.report.cost import Cost
+from eval_pipeline.report.holdout import HoldoutSummary
 from eval_pipeline.report.report_json import FORMAT, run_json
 from eval_pipeline.stats.calibration import Bin
 from eval_pipeline.triage.evidence import Evidence
@@ -74,6 +75,12 @@ class Report:
     """For a mixed run, the cases that each fingerprint answered."""
     judges: dict[str, Audit] = field(default_factory=dict)
     """The audit of each check that a model decides."""
+    holdout: HoldoutSummary | None = None
+    """With one, `cases`, `gates` and `cost` are of all the cases, and all else is of those that are shown."""
+
+    @property
+    def gated_metrics(self) -> dict[str, Metric]:
+        return self.holdout.together if self.holdout else self.metrics
 
     def exit_code(self, gate: bool = False) -> int:
         """0 done; 1 a gate failed, if `gate`; 3 incomplete."""
@@ -97,6 +104,7 @@ class Report:
             "mixed": run.mixed,
             "cases": asdict(self.cases),
             "metrics": _metrics(self.metrics),
+            "holdout": self.holdout and self.holdout.to_json(),
             "failure_types": self.failure_types,
             "headline": {"mode": self.headline.mode, "text": self.headline.text},
             "unexplained": ranking.unexplained,

@@ -1,7 +1,7 @@
 """The tables of a report, the same in every renderer. All of it is plain text."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.values import counted, excerpt
@@ -95,6 +95,13 @@ def errors_table(report: Report) -> TextTable:
     rows = [[f"{len(e.cases):,}", excerpt(e.cause, 200), some(e.cases, 3)] for e in report.errors]
     title = f"{counted(report.cases.errored, 'case')} errored, which is no wrong answer. Run again to retry."
     return TextTable(title, ["Cases", "Cause", "Such as"], rows[:MOST_ROWS], [0], len(rows[MOST_ROWS:]))
+
+
+def holdout_table(report: Report) -> TextTable:
+    """The main metrics of a report that has a holdout, on that."""
+    held = report.holdout.metrics if report.holdout else {}
+    found = metrics_table(report, {name: held[name] for name in main_metrics(report) if name in held})
+    return replace(found, title="Metrics on the holdout")
 
 
 def metrics_table(report: Report, metrics: dict[str, Metric] | None = None) -> TextTable:

@@ -8,7 +8,7 @@ from rich.console import Console, RenderableType
 
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report import phrases, terminal
+from eval_pipeline.report import holdout_phrases, phrases, terminal
 from eval_pipeline.report.judges import audit_title
 from eval_pipeline.report.metric_choice import deciding_metrics
 from eval_pipeline.report.report import Report
@@ -64,6 +64,7 @@ def _metrics(report: Report) -> Iterator[RenderableType]:
     found = metrics_table(report, deciding_metrics(report))
     yield heading(found.title + ", with 95% intervals")
     yield table([""] * len(found.headers), found.rows, found.numeric)
+    yield from map(text, holdout_phrases.report_lines(report))
     yield text(f"{phrases.cost_line(report.cost)}; {phrases.latency_line(report)}")
     for check, audit in report.judges.items():
         yield text(audit_title(check, audit), "" if audit.status == "audited" else "yellow")

@@ -8,7 +8,7 @@ from rich.text import Text
 from eval_pipeline.grading.metrics.gates import GateResult
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.values import excerpt, unwrapped
-from eval_pipeline.report import phrases
+from eval_pipeline.report import holdout_phrases, phrases
 from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.report.metric_choice import by_class, weakest_first
 from eval_pipeline.report.report import Report
@@ -17,6 +17,7 @@ from eval_pipeline.report.report_tables import (
     TextTable,
     errors_table,
     evidence_tables,
+    holdout_table,
     metrics_table,
     ranking_table,
     slice_tables,
@@ -34,6 +35,7 @@ def print_report(report: Report, console: Console) -> None:
         errors,
         _gates,
         _metrics,
+        _holdout,
         _judges,
         _classes,
         _slices,
@@ -121,6 +123,12 @@ def gates_table(report: Report, gates: Iterable[GateResult]) -> RenderableType:
 def _metrics(report: Report) -> Iterator[RenderableType]:
     yield from table_parts(metrics_table(report))
     yield text(f"{phrases.cost_line(report.cost)}; {phrases.latency_line(report)}")
+
+
+def _holdout(report: Report) -> Iterator[RenderableType]:
+    if report.holdout:
+        yield from table_parts(holdout_table(report))
+        yield from map(text, holdout_phrases.report_lines(report))
 
 
 def _judges(report: Report) -> Iterator[RenderableType]:

@@ -38,6 +38,7 @@ PAGES: dict[str, Show] = {
     "/suites": front.front_page,
     "/report": front.report_page,
     "/ranking": modes.ranking_page,
+    "/brief.md": modes.brief_page,
     "/next": cases.next_case,
     "/case": cases.case_page,
     "/cases": cases.list_page,

@@ -80,6 +80,7 @@ def reviewed_at(review: Review, index: int) -> ReviewedResult:
 def place_of(review: Review, case_id: str, repeat: int | None = None) -> int:
     """The row of that repeat; by default the case's first failure, or else its first repeat."""
     places, run = review.places, review.view.run.name
+    review.suite.refuse_held_out(case_id)
     if case_id not in places:
         raise BadInput(f'The run {run} has no case "{case_id}". {suggest(case_id, places)}')
     rows = places[case_id]

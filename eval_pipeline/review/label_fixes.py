@@ -17,7 +17,6 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import as_text
 from eval_pipeline.review.open_suite import OpenSuite
-from eval_pipeline.review.relabelling import label_columns
 from eval_pipeline.store.annotations import append_annotations, editing
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs, load_snapshot, save_run, save_snapshot
@@ -87,6 +86,7 @@ def suspects_at(opened: OpenSuite) -> tuple[list[Run], list[Suspect]]:
 
 
 def case_named(suite: Suite, case_id: str) -> Case:
+    suite.refuse_held_out(case_id)
     if case := next((case for case in suite.cases if case.id == case_id), None):
         return case
     raise BadInput(f'{suite.settings.cases.file} has no case "{case_id}" any more.')
@@ -96,7 +96,7 @@ def fixable_columns(suite: Suite) -> list[str]:
     """The columns of labels, and the other declared ones, which a rule may tie to them."""
     cases = suite.settings.cases
     declared = [name for name in cases.columns if name not in (*cases.input, cases.id or "id")]
-    return list(dict.fromkeys(label_columns(suite) + declared))
+    return list(dict.fromkeys(suite.label_columns() + declared))
 
 
 def fix_label(

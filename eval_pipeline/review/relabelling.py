@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from eval_pipeline.grading.checks.labels import Label, label_text
+from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
@@ -19,25 +19,12 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
 
 
-def label_columns(suite: Suite, only_classes: bool = False) -> list[str]:
-    """The columns that checks take the right answer from; or of them, those that hold classes."""
-    checks = [c for c in suite.settings.checks.values() if isinstance(c, Label) or not only_classes]
-    expressions = [text for check in checks if (text := check.expressions().get("expected"))]
-    paths = (path for text in expressions for path in suite.frame.paths(text))
-    named = [str(path[0]) for path in paths if len(path) == 1]
-    named += [name for name, column in suite.settings.cases.columns.items() if column.values]
-    cases = suite.settings.cases
-    return [
-        n for n in dict.fromkeys(named) if n in suite.columns and n not in (*cases.input, cases.id or "id")
-    ]
-
-
 def label_choices(suite: Suite, column: str) -> list[str]:
     """The column's vocabulary, or else the values that occur. Their order gives no case's label away."""
     declared = suite.settings.cases.columns.get(column)
     if declared and (declared.values or declared.type == "bool"):
         return [label_text(value) or "" for value in declared.values or (True, False)]
-    texts = Counter(text for case in suite.cases if (text := label_text(case.row[column])))
+    texts = Counter(text for case in suite.shown_cases if (text := label_text(case.row[column])))
     return sorted({fold(text): text for text, _ in reversed(texts.most_common())}.values(), key=fold)
 
 
@@ -63,10 +50,10 @@ class Relabelling:
     """People label one column again, blind, on a random sample that is the same for everyone."""
 
     def __init__(self, suite: Suite, column: str) -> None:
-        if column not in (known := label_columns(suite, only_classes=True)):
+        if column not in (known := suite.label_columns(only_classes=True)):
             raise BadInput(f'There is no column of classes "{column}". {suggest(column, known)}')
         self._folder, self.column, self.choices = suite.folder, column, label_choices(suite, column)
-        labelled = [case for case in suite.cases if label_text(case.row[column])]
+        labelled = [case for case in suite.shown_cases if label_text(case.row[column])]
         self.sample = sorted(labelled, key=lambda case: digest(["relabel", case.id]))[:SAMPLE_SIZE]
 
     def given(self, standing: Sequence[Annotation]) -> dict[str, dict[str, str]]:

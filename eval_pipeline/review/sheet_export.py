@@ -8,7 +8,6 @@ from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.values import as_text, digest, excerpt, unwrapped
 from eval_pipeline.review.browsing import ReviewedResult, reviewed_at
 from eval_pipeline.review.open_suite import Review
-from eval_pipeline.review.relabelling import label_columns
 from eval_pipeline.tables.write import table_bytes
 from eval_pipeline.triage.decision import Decision
 
@@ -45,7 +44,7 @@ class RowKey:
 
 def export_sheet(review: Review) -> tuple[bytes, int]:
     """A CSV file and its number of rows: the run's failures, its passed sample, and all that is annotated."""
-    places, decisions, labels = review.places, review.decisions, label_columns(review.suite)
+    places, decisions, labels = review.places, review.decisions, review.suite.label_columns()
     annotated = {i for case_id in decisions.by_case for i in places.get(case_id or "", {}).values()}
     listed, rows = dict.fromkeys([*review.findings, *review.row_index.passed_sample]), {}
     for index in [*listed, *sorted(annotated.difference(listed))]:

@@ -98,6 +98,14 @@ def last_result_id(connection: sa.Connection, run: str) -> int:
     return connection.scalar(sa.select(sa.func.max(results.c.id)).where(results.c.run == run)) or 0
 
 
+def has_answered(connection: sa.Connection, run: str, fingerprint: str, cases: Sequence[str]) -> bool:
+    """Whether that system of the run gave an answer for any of these cases."""
+    c = results.c
+    own = sa.select(c.id).where(c.run == run, c.fingerprint == fingerprint, c.ok).limit(1)
+    parts = (cases[start : start + 500] for start in range(0, len(cases), 500))
+    return any(connection.scalar(own.where(c.case_id.in_(part))) for part in parts)
+
+
 def load_results(connection: sa.Connection, run: str, upto: int) -> Stored:
     """The run's results as they stood when `upto` was its last."""
     stored = Stored({}, set())

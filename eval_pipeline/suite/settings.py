@@ -66,6 +66,18 @@ class Cases(ReadOptions):
     slices: Names = Field(default_factory=list)
     """Columns or expressions. The report gives the pass rates for each of their values. One that names a
     result's `tools` or the like is left out of comparisons."""
+    holdout: float | str | None = None
+    """Cases that are run and graded but never shown, so that no fix can be fitted to them: a share such as
+    0.3, picked by id, or an expression such as `split = 'test'`."""
+
+    @field_validator("holdout", mode="before")
+    @classmethod
+    def _share_or_expression(cls, value: Any) -> Any:
+        if isinstance(value, int | float) and not 0 < value < 1:
+            raise ValueError(
+                "give a share above 0 and below 1, such as 0.3, or an expression such as split = 'test'"
+            )
+        return value
 
 
 class RunSettings(Settings):

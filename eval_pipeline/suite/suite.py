@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from eval_pipeline.expressions.frame import Frame, Unevaluable
+from eval_pipeline.expressions.frame import Frame, Unevaluable, truth
 from eval_pipeline.grading.checks.labels import Label, label_text
 from eval_pipeline.grading.rows import case_frame, is_about_cases
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import digest
 from eval_pipeline.suite.settings import SuiteSettings
 from eval_pipeline.suite.suite_file import SuiteFile
 
@@ -22,6 +24,29 @@ class Suite(SuiteFile):
     pins: dict[str, Any]
     """What each check needs from the folder."""
     notes: list[str] = field(default_factory=list)
+    held_today: frozenset[str] | None = None
+    """For a stored run's cases, those that are held out now."""
+
+    @cached_property
+    def holdout(self) -> frozenset[str]:
+        """The ids of the cases that are never shown. Raises `ValueError` for an expression that is wrong."""
+        if self.held_today is not None:
+            return self.held_today
+        if isinstance(rule := self.settings.cases.holdout, str):
+            pairs = zip(self.cases, self.frame.evaluate(rule), strict=True)
+            return frozenset(case.id for case, value in pairs if truth(value))
+        ids = (case.id for case in self.cases) if rule else ()
+        return frozenset(one for one in ids if int(digest(["holdout", one])[:12], 16) < (rule or 0) * 16**12)
+
+    @property
+    def shown_cases(self) -> list[Case]:
+        return [case for case in self.cases if case.id not in self.holdout]
+
+    def refuse_held_out(self, case_id: str) -> None:
+        if case_id in self.holdout:
+            raise BadInput(
+                f"Case {case_id} is in the holdout, so it is neither shown nor run alone. Pick another."
+            )
 
     @cached_property
     def frame(self) -> Frame:
@@ -46,6 +71,17 @@ class Suite(SuiteFile):
     def case_slices(self) -> list[str]:
         """The slices that are about the cases alone, and so are the same in every run."""
         return [text for text in self.settings.cases.slices if is_about_cases(text, self.columns)]
+
+    def label_columns(self, only_classes: bool = False) -> list[str]:
+        """The columns that checks take the right answer from; or of them, those that hold classes."""
+        cases = self.settings.cases
+        checks = [c for c in self.settings.checks.values() if isinstance(c, Label) or not only_classes]
+        expressions = [text for check in checks if (text := check.expressions().get("expected"))]
+        named = [str(path[0]) for text in expressions for path in self.frame.paths(text) if len(path) == 1]
+        named += [name for name, column in cases.columns.items() if column.values]
+        return [
+            n for n in dict.fromkeys(named) if n in self.columns and n not in (*cases.input, cases.id or "id")
+        ]
 
     def class_counts(self) -> dict[str, dict[str, int]]:
         """For each column that holds classes, how many cases have each."""

@@ -215,6 +215,18 @@ def test_the_page_that_starts_blind_relabelling_shows_no_sampled_case(project, b
         assert set(listed.all_inner_texts()) == suspects
 
 
+def test_one_click_copies_the_brief(project, browser):
+    opened = inbox(project)
+    give(opened, 1, PARCEL)
+    browser.grant_permissions(["clipboard-read", "clipboard-write"])
+    with served(opened) as site:
+        tab = Keyboard(browser, site.url)
+        tab.click("Copy its brief")
+        expect(tab.page.locator("#toast")).to_contain_text("Copied")
+        copied = tab.page.evaluate("navigator.clipboard.readText()")
+    assert copied == project.cli("brief", "--mode", PARCEL).stdout
+
+
 PAGES = [
     *(
         "/suites",

@@ -11,7 +11,7 @@ from eval_pipeline.report.judges import audit_lines, audit_title
 from eval_pipeline.review import label_fixes
 from eval_pipeline.review.browsing import marked_steps, reviewed_at
 from eval_pipeline.review.pages.cases import case_link
-from eval_pipeline.review.relabelling import Relabelling, label_choices, label_columns
+from eval_pipeline.review.relabelling import Relabelling, label_choices
 from eval_pipeline.review.visit import ActionResult, Page, Visit
 from eval_pipeline.store.annotations import editing
 
@@ -23,7 +23,7 @@ def labels_page(visit: Visit) -> Page:
     opened, standing = visit.opened, visit.review.decisions.standing
     suite, (runs, suspects) = opened.suite, label_fixes.suspects_at(opened)
     cases = {case.id: case for case in suite.cases}
-    relabellings = [_relabelling(visit, column) for column in label_columns(suite, only_classes=True)]
+    relabellings = [_relabelling(visit, column) for column in suite.label_columns(only_classes=True)]
     left = [relabelling.left_for(visit.author, standing) for relabelling in relabellings]
     blind = set() if visit["unblind"] else {case.id for waiting in left for case in waiting}
     marked = [cases[case_id] for case_id in visit.review.ranking.label_wrong if case_id in cases]
@@ -136,5 +136,5 @@ def audit(visit: Visit) -> ActionResult:
 
 def _relabelling(visit: Visit, column: str) -> Relabelling:
     suite = visit.opened.suite
-    name = column or next(iter(label_columns(suite, only_classes=True)), "")
+    name = column or next(iter(suite.label_columns(only_classes=True)), "")
     return visit.opened.kept(("relabelling", name), suite, lambda: Relabelling(suite, name))

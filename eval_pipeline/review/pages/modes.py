@@ -1,9 +1,13 @@
 """The ranking, and the vocabulary of modes."""
 
+from starlette.responses import PlainTextResponse, Response
+
+from eval_pipeline.export.briefing import brief_of
 from eval_pipeline.grading.rows import result_frame
 from eval_pipeline.pipeline.reporting import case_counts
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
+from eval_pipeline.report.brief_markdown import brief_markdown
 from eval_pipeline.report.report_tables import details
 from eval_pipeline.review import browsing, drafting, naming
 from eval_pipeline.review.browsing import Filter, place_of, reviewed_at
@@ -34,6 +38,11 @@ def ranking_page(visit: Visit) -> Page:
         ],
     }
     return Page("ranking", facts)
+
+
+def brief_page(visit: Visit) -> Response:
+    brief = brief_of(visit.review, visit["mode"] or None, visit.opened.folder)
+    return PlainTextResponse(brief_markdown(brief), headers={"cache-control": "no-store"})
 
 
 def modes_page(visit: Visit) -> Page:

@@ -79,6 +79,18 @@ function undo() {
   });
 }
 
+// Where the browser allows no copying, as over plain HTTP from another machine, the link opens the text.
+function copy(address) {
+  const text = fetch(address).then(async (response) => {
+    if (!response.ok) throw new Error();
+    return new Blob([await response.text()], { type: "text/plain" });
+  });
+  navigator.clipboard.write([new ClipboardItem({ "text/plain": text })]).then(
+    () => toast("Copied. Give it to whoever will fix it, or to a coding agent."),
+    () => location.assign(address),
+  );
+}
+
 export function point(on) {
   document.body.classList.toggle("pointing", on);
   if (one("#pointing")) one("#pointing").hidden = !on;
@@ -108,7 +120,10 @@ document.addEventListener("click", (event) => {
   else if ("undo" in data) undo();
   else if ("point" in data) point(data.point !== "stop");
   else if ("unfoldAll" in data) unfoldAll();
-  else if (target.matches("li")) one("[data-step]", target).click();
+  else if ("copy" in data && navigator.clipboard) {
+    event.preventDefault();
+    copy(target.href);
+  } else if (target.matches("li")) one("[data-step]", target).click();
   else if (target.matches(".unfold")) target.previousElementSibling.classList.toggle("open");
   else if (target.matches("a:not([download], [target], [data-jump])") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();

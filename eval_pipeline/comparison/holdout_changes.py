@@ -1,0 +1,65 @@
+"""Whether a gain on the cases that were shown carried over to the holdout."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from eval_pipeline.grading.metrics.changes import Change, Verdict
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.holdout import CarryOver, HoldoutChange
+from eval_pipeline.stats.estimate import Estimate
+from eval_pipeline.stats.gaps import clearly_exceeds
+
+
+def with_holdout(shown: Comparison, held: Comparison, together: Comparison) -> Comparison:
+    """The first, with the numbers of the holdout's comparison and the gates of that of all the cases."""
+    modes = {name: mode.change for name, mode in held.modes.items() if mode.basis == "check"}
+    pairs = {
+        name: (shown.modes[name].change, modes[name]) for name in [shown.target] if name and name in modes
+    }
+    pairs["pass_rate"] = shown.metrics["pass_rate"], held.metrics["pass_rate"]
+    summary = HoldoutChange(
+        cases=held.total,
+        paired=held.paired,
+        fixed=len(held.fixed),
+        broken=len(held.broken),
+        worsened=len(held.worsened),
+        no_longer_graded=len(held.no_longer_graded),
+        metrics=held.metrics,
+        modes=modes,
+        gains={name: _carry_over(*pair) for name, pair in pairs.items() if pair[0].verdict is Verdict.BETTER},
+    )
+    return replace(shown, holdout=summary, gates=together.gates, broken_gate=together.broken_gate)
+
+
+def anonymous(case_ids: list[str], holdout: Collection[str]) -> dict[str, str]:
+    """What to call each of these cases. A held-out one gets a number that means nothing elsewhere."""
+    held = [case_id for case_id in case_ids if case_id in holdout]
+    return {case_id: case_id for case_id in case_ids} | {
+        one: f"held out {n}" for n, one in enumerate(held, 1)
+    }
+
+
+def _carry_over(shown: Change, held: Change) -> CarryOver:
+    if held.delta is None:
+        return CarryOver.UNCLEAR
+    smaller = clearly_exceeds(_gain(shown), _gain(held))
+    if held.verdict is Verdict.BETTER:
+        return CarryOver.IN_PART if smaller else CarryOver.HOLDS
+    if held.a == held.b == (1 if held.higher_is_better else 0):
+        # There was nothing to fix in it.
+        return CarryOver.UNCLEAR
+    return (
+        CarryOver.LOST
+        if smaller
+        else CarryOver.UNSEEN
+        if (_gain(held).value or 0) <= 0
+        else CarryOver.UNCLEAR
+    )
+
+
+def _gain(change: Change) -> Estimate:
+    """For each case, and positive where it is better."""
+    scale = (1 if change.higher_is_better else -1) / (change.n if change.unit == "count" else 1)
+    value, *ends = (None if n is None else n * scale for n in (change.delta, change.low, change.high))
+    low, high = ends if change.higher_is_better else ends[::-1]
+    return Estimate(value, low, high, change.method)

@@ -1,0 +1,168 @@
+"""Gathers what somebody needs to fix one mode."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, cycle, islice, zip_longest
+from pathlib import Path
+
+from eval_pipeline.export.sharing import ranked_results
+from eval_pipeline.grading.rows import Row
+from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.records.grade import Outcome
+from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.records.result import StepKind, Trace
+from eval_pipeline.records.values import as_text, counted
+from eval_pipeline.report.brief import Brief, BriefCase, BriefFailure
+from eval_pipeline.report.full_report import RankedResult
+from eval_pipeline.store.reads import load_files, reads_topic
+from eval_pipeline.tables.cells import fold
+from eval_pipeline.triage.ranking import RankedMode
+from eval_pipeline.variants.fingerprint import Fingerprint
+
+_MOST_CASES = 5
+_LAST_STEPS = 4
+_READ_FOR_LIKENESS = 2000
+
+
+def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
+    """`mode` is a row of the ranking, by default the first. Raises `BadInput` if it has no case."""
+    view, evidence, row = analysis.view, analysis.evidence, _row(analysis, mode)
+    own = [ranked for ranked in ranked_results(analysis) if row.mode in ranked.finding.modes]
+    own.sort(
+        key=lambda one: (
+            row.mode not in one.finding.confirmed,
+            not (one.finding.notes or one.finding.step),
+            len(one.finding.modes),
+        )
+    )
+    by_group: dict[str, dict[str, RankedResult]] = defaultdict(dict)
+    for ranked in own:
+        by_group[evidence.groups.get(ranked.failure.key, ranked.failure.type)].setdefault(
+            ranked.failure.case_id, ranked
+        )
+    groups = sorted(by_group.items(), key=lambda group: -len(group[1]))
+    chosen = _varied([list(cases.values()) for _, cases in groups], row.mode)
+    traces = view.traces([ranked.failure.result_id for ranked in chosen])
+    shown = [view.rows[analysis.places[one.failure.case_id][one.failure.repeat]] for one in chosen]
+    keys, passed = {ranked.failure.key for ranked in own}, _passed(analysis)
+    meeting = [
+        (p, len({key[0] for key in keys.intersection(evidence.in_pattern[p.name])}))
+        for p in evidence.patterns
+    ]
+    with view.store.reading() as connection:
+        system = Fingerprint.of_run(connection, view.run)
+        reads = load_files(connection, view.run.suite, reads_topic(view.run.id, view.run.fingerprint))
+    variant, labels = analysis.settings.variants.get(view.run.variant), analysis.suite.label_columns()
+    return Brief(
+        run=view.run,
+        folder=str(folder),
+        row=row,
+        mode=analysis.settings.modes.get(row.mode),
+        headline=analysis.headline,
+        groups=[(name, len(cases)) for name, cases in groups],
+        patterns=sorted((pair for pair in meeting if 3 * pair[1] >= row.count), key=lambda pair: -pair[1]),
+        notes=list(
+            {fold(note): (one.failure.case_id, note) for one in own for note in one.finding.notes}.values()
+        ),
+        failures=[
+            _failure(_case(at, labels), ranked, traces.get(ranked.failure.result_id, []))
+            for at, ranked in zip(shown, chosen, strict=True)
+        ],
+        passes=[_case(one, labels) for one in _most_alike(shown, passed)],
+        passed=len(passed),
+        settings=system.settings,
+        files=list(dict.fromkeys([*system.files, *(name for name, read in reads.items() if read)])),
+        replays=bool(variant and variant.replays),
+        holdout=len(analysis.suite.holdout),
+        labels_file=analysis.settings.cases.file,
+        warnings=list(_warnings(analysis)),
+    )
+
+
+def _row(analysis: Analysis, mode: str | None) -> RankedMode:
+    rows, run = {fold(row.mode): row for row in analysis.ranking.rows}, analysis.view.run.name
+    if row := rows.get(fold(mode or analysis.headline.mode or next(iter(rows), ""))):
+        return row
+    if mode is None:
+        raise BadInput(f"The run {run} has no failure to write a brief on. {analysis.headline.text}")
+    if fold(mode) in map(fold, analysis.settings.modes):
+        raise BadInput(
+            f'No case of the run {run} has the mode "{mode}". Decide some in `eval-pipeline review`.'
+        )
+    raise BadInput(f'The ranking has no row "{mode}". {suggest(mode, [row.mode for row in rows.values()])}')
+
+
+def _varied(groups: Sequence[Sequence[RankedResult]], mode: str) -> list[RankedResult]:
+    """One from each group in turn, a case once, and the confirmed before the proposed."""
+    in_turn = (ranked for ranked in chain.from_iterable(zip_longest(*groups)) if ranked)
+    cases: dict[str, RankedResult] = {}
+    for ranked in sorted(in_turn, key=lambda ranked: mode not in ranked.finding.confirmed):
+        cases.setdefault(ranked.failure.case_id, ranked)
+    return list(islice(cases.values(), _MOST_CASES))
+
+
+def _case(row: Row, labels: Sequence[str]) -> BriefCase:
+    case = row.case
+    expected = {name: case.row[name] for name in labels if case.row[name] is not None}
+    return BriefCase(case.id, case.inputs, expected, row.result and row.result.output)
+
+
+def _failure(case: BriefCase, ranked: RankedResult, trace: Trace) -> BriefFailure:
+    """Keeps the marked steps and what led up to each; where nothing is marked, how the trace ends."""
+    proposal = ranked.finding.proposal
+    marks = [
+        (ranked.finding.step, "a person found that it first went wrong here"),
+        (proposal and proposal.step, f"{proposal and proposal.proposer} points here"),
+        *((difference.step, difference.name) for difference in ranked.differences),
+        *((n, "it ended in an error") for n, step in enumerate(trace, 1) if step.error is not None),
+    ]
+    told = [
+        n
+        for n, step in enumerate(trace, 1)
+        if step.kind is not StepKind.MODEL and (step.kind, step.name) != (StepKind.MESSAGE, "system")
+    ]
+    kept: dict[int, str] = {}
+    marked = {n: why for n, why in reversed(marks) if n in told}
+    for number in dict.fromkeys(n for n, _ in marks if n and n in marked):
+        before = [n for n in told if n < number]
+        asked = [n for n in before if (trace[n - 1].kind, trace[n - 1].name) == (StepKind.MESSAGE, "user")]
+        kept |= {n: marked.get(n, "") for n in (number, *asked[-1:], *before[:-3:-1]) if n not in kept}
+    kept = kept or dict.fromkeys(told[: -_LAST_STEPS - 1 : -1], "")
+    return BriefFailure(case, ranked, [(n, trace[n - 1], why) for n, why in kept.items()], len(trace))
+
+
+def _passed(analysis: Analysis) -> list[Row]:
+    """One row of each case that passed in every repeat, and that nobody found wrong."""
+    return [
+        analysis.view.rows[min(rows.values())]
+        for rows in analysis.places.values()
+        if all(
+            analysis.grades[i].outcome is Outcome.PASSED and i not in analysis.findings for i in rows.values()
+        )
+    ]
+
+
+def _most_alike(failed: Sequence[Row], passed: Sequence[Row]) -> list[Row]:
+    """For each failure in turn, the passed case that shares the most of its rarer words and tools."""
+
+    def words(row: Row) -> set[str]:
+        text = " ".join(map(as_text, row.case.inputs.values()))[:_READ_FOR_LIKENESS]
+        return {*re.findall(r"\w+", text.casefold()), *((row.result and row.result.tools) or ())}
+
+    left = {index: words(row) for index, row in enumerate(passed)}
+    common, found = Counter(chain.from_iterable(left.values())), []
+    for own in islice(cycle(map(words, failed)), min(_MOST_CASES, len(left))):
+        best = max(left, key=lambda index: sum(1 / common[word] for word in sorted(own & left[index])))
+        found.append(passed[best])
+        del left[best]
+    return found
+
+
+def _warnings(analysis: Analysis) -> Iterator[str]:
+    if analysis.view.run.stub:
+        yield "This is a stub's run: its answers are not real."
+    if analysis.correctness_warning:
+        yield analysis.correctness_warning
+    if lacking := len(analysis.places) - analysis.answered_cases:
+        yield f"{counted(lacking, 'case')} errored or are missing, and are not counted here."
