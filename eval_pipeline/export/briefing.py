@@ -15,6 +15,7 @@ from eval_pipeline.records.result import StepKind, Trace
 from eval_pipeline.records.values import as_text, counted
 from eval_pipeline.report.brief import Brief, BriefCase, BriefFailure
 from eval_pipeline.report.full_report import RankedResult
+from eval_pipeline.report.report_tables import details
 from eval_pipeline.store.reads import load_files, reads_topic
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.ranking import RankedMode
@@ -54,13 +55,17 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         system = Fingerprint.of_run(connection, view.run)
         reads = load_files(connection, view.run.suite, reads_topic(view.run.id, view.run.fingerprint))
     variant, labels = analysis.settings.variants.get(view.run.variant), analysis.suite.label_columns()
+    more = details(evidence)
     return Brief(
         run=view.run,
         folder=str(folder),
         row=row,
         mode=analysis.settings.modes.get(row.mode),
         headline=analysis.headline,
-        groups=[(name, len(cases)) for name, cases in groups],
+        groups=[
+            (f"{name} (over the run: {more[name]})" if more.get(name) else name, len(of))
+            for name, of in groups
+        ],
         patterns=sorted((pair for pair in meeting if 3 * pair[1] >= row.count), key=lambda pair: -pair[1]),
         notes=list(
             {fold(note): (one.failure.case_id, note) for one in own for note in one.finding.notes}.values()

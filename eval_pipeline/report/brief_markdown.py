@@ -114,7 +114,7 @@ def _case(case: BriefCase, room: _Room, share: float = 1) -> Iterator[str]:
     yield f"case: {room.cut(case.case_id)}"
     for kind, values in (("input", case.inputs), ("label", case.labels)):
         for name, value in list(values.items())[: room.lines]:
-            yield f"{kind} {excerpt(name, 40)}: {room.cut(value, share)}"
+            yield f"{kind}{f' {excerpt(name, 40)}' * (name != kind)}: {room.cut(value, share)}"
     yield f"output: {room.cut(case.output, share)}"
 
 
@@ -177,19 +177,20 @@ def _proof(brief: Brief, cases: int) -> Iterator[str]:
         if few and not brief.replays
         else []
     )
-    lines += ["# Then all the cases, against the run of this brief", shlex.join(start), shlex.join(compare)]
+    lines += ["# All the cases, against the run of this brief", shlex.join(start), shlex.join(compare)]
     yield "## Prove the fix"
     if brief.replays:
         yield "Run the mended system on the same cases, and put its answers where the variant reads them."
     yield fenced("\n".join(lines), "sh")
     yield (
-        'It is proven when `compare` says "better" and exits with 0. If `run` finds nothing to run, the '
-        "change is in nothing that it watches: add `--fresh`. Change no label, check or gate."
+        'It is proven when `compare` exits with 0, and says "better" of the mode or of `pass_rate`. If `run` '
+        "finds nothing to run, the change is in nothing that it watches: add `--fresh`. Change no label, "
+        "check or gate."
     )
     if brief.holdout:
         yield (
             f"The gain must also hold on the holdout: {counted(brief.holdout, 'case')} that this brief "
-            f"leaves out. Do not open {text(brief.labels_file, 80)}, which holds them."
+            f"leaves out. Do not open {text(brief.labels_file, 80)} or stored results, which hold them."
         )
 
 
