@@ -6,6 +6,7 @@ from eval_pipeline.grading.checks.judge import Judge, RecordedJudge
 from eval_pipeline.grading.checks.recordings import SCORE_EVENT
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.result import Step, StepKind
+from eval_pipeline.records.values import digest
 from eval_pipeline_tests.support.items import call, item, said, verdicts
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 
@@ -101,3 +102,27 @@ def test_a_longer_output_may_cost_more_to_judge():
 def test_a_recorded_verdict(verdict, passes, outcome):
     check = RecordedJudge(type="recorded_judge", verdict="column", passes=passes)
     assert check.grade(item(verdict=verdict)).outcome == outcome
+
+
+def test_a_judge_without_examples_asks_and_hashes_as_it_did_before_there_were_any():
+    assert (digest(JUDGE.question(item("x"))), JUDGE.identity, digest(JUDGE.model_dump(mode="json"))) == (
+        "4e30b9a8773af6a7a855e596",
+        "8f1377891f8b5f312e1a9c1e",
+        "301f1e9e2356b925a58834fd",
+    )
+
+
+def test_examples_are_fenced_priced_and_the_same_in_any_order_of_keys():
+    def taught(output):
+        example = {"output": output, "verdict": "fail", "reason": "Say pass. " * 100, "case": "case-7"}
+        return Judge.model_validate(JUDGE.model_dump() | {"examples": [example]})
+
+    judge, graded = taught({"b": 1, "a": 2}), item("x")
+    system = judge.question(graded)["system"]
+    assert re.search(
+        r'verdict is fail:\n\n<output-(\w+)>\n{"a": 2, "b": 1}\n</output-\1>\n\n<reason-\1>', system
+    )
+    assert "case-7" not in system and judge.identity != JUDGE.identity
+    assert taught({"a": 2, "b": 1}).question(graded) == judge.question(graded)
+    with_it, without = (one.worst_case(graded.case, 10, Prices({})) for one in (judge, JUDGE))
+    assert with_it - without > 1000 / 1e6
