@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from eval_pipeline.stats.critical import z_value
+from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson_bounds
 from eval_pipeline.stats.resampling import SEED, Floats, Ints
 
@@ -59,11 +61,13 @@ def standing(
     agreed: int = 0,
     disagreed: int = 0,
     by_code: Collection[int] = (),
+    estimated: Mapping[int, Estimate] | None = None,
 ) -> Standing:
     """`known` has the modes of each case that has any for sure, the drawn ones included.
 
     `agreed` and `disagreed` are the proposer's record. The modes `by_code` have been looked for in every
-    case already, so the undecided ones are not expected to hold more of them.
+    case already, so the undecided ones are not expected to hold more of them. The modes `estimated` have a
+    count with an interval from elsewhere, which is used in place of their cases.
     """
     sampled = sum(len(group.drawn) for group in groups) >= FEWEST_DRAWN
     unnamed = len(harms)
@@ -106,6 +110,10 @@ def standing(
 
     imagined = _IMAGINED_CASES * np.array([len(kind) == 1 for kind in kinds])
     priorities = (rng.gamma(counts + imagined) @ holds) * [*harms, np.median(harms)]
+    for mode, count in (estimated or {}).items():
+        priorities[:, mode] = harms[mode] * rng.gamma(
+            _within(count, rng.standard_normal(draws)) + _IMAGINED_CASES
+        )
     first = np.bincount(priorities.argmax(axis=1), minlength=unnamed + 1)[:unnamed] / draws
     if not sampled:
         return Standing(first.tolist(), None)
@@ -159,6 +167,12 @@ def _count(
         max(fewest, others + math.floor(low * rest)),
         min(fewest + undecided, others + math.ceil(high * rest)),
     )
+
+
+def _within(count: Estimate, normal: Floats) -> Floats:
+    """Draws of a count, spread to each side as far as its interval says."""
+    value, low, high = (end or 0.0 for end in (count.value, count.low, count.high))
+    return (value + normal * np.where(normal < 0, value - low, high - value) / z_value(0.95)).clip(0)
 
 
 def _besides(counts: Floats | Ints, picked: Floats, undecided: int) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from eval_pipeline.records.values import digest
 from eval_pipeline.stats import rates
 from eval_pipeline.stats.agreement import kappa
+from eval_pipeline.stats.corrected_counts import NEAR_CHANCE
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.judged import lee_corrected, prediction_powered
 
@@ -72,7 +73,7 @@ class Audit:
     def is_near_chance(self) -> bool:
         """It passes good answers hardly more often than bad ones, so its verdicts say little."""
         (passed, passes), (failed, fails) = self.agreement(True), self.agreement(False)
-        return min(passes, fails) >= _FEWEST_OF_A_KIND and passed / passes + failed / fails <= 1.2
+        return min(passes, fails) >= _FEWEST_OF_A_KIND and passed / passes + failed / fails <= NEAR_CHANCE
 
     @property
     def kappa(self) -> Estimate:
