@@ -27,6 +27,7 @@ VERBS = {
     "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
     "annotate": "Record a mode or a note for some cases.",
     "audit": "Grade what a judge read, to measure and correct it.",
+    "judge": "Turn a mode and people's decisions into a judge, and measure it.",
     "annotations": "Move notes and decisions to a spreadsheet, or back.",
     "review": "Open the review app.",
     "compare": "Compare runs, case by case.",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
+from eval_pipeline.grading.checks.judge import Audited
 from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.graded_run import GradedRun
 from eval_pipeline.pipeline.other_runs import decided_elsewhere
@@ -24,7 +25,9 @@ from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
 from eval_pipeline.triage.findings import Finding, confirm, decision_on, flagged_failures, judge_records
 from eval_pipeline.triage.headline import Headline, headline_of
+from eval_pipeline.triage.judged_counts import judged_counts
 from eval_pipeline.triage.lexicon import Lexicon, Words
+from eval_pipeline.triage.mode_judges import AcceptedJudge, accepted_judges
 from eval_pipeline.triage.model_proposer import ModelProposer
 from eval_pipeline.triage.proposals import Proposal
 from eval_pipeline.triage.ranking import Ranking, rank
@@ -64,6 +67,10 @@ class Analysis(GradedRun):
             return self
         view = replace(self.view, part=part)
         return Analysis(view, self.replies, self.cached(part, lambda: Analysis(view, self.replies)))
+
+    @cached_property
+    def accepted_judges(self) -> dict[str, AcceptedJudge]:
+        return accepted_judges(self.decisions, self.settings.modes)
 
     def decision_at(self, index: int) -> Decision:
         """What stands for that row."""
@@ -119,7 +126,9 @@ class Analysis(GradedRun):
     @cached_property
     def track_records(self) -> list[TrackRecord]:
         proposed = zip(self.failures + self.flagged, self._every_proposal, strict=True)
-        of_judges = judge_records(self.view.rows, self.coded_modes, self.settings.modes, self.decisions)
+        taught = {i for c in self.settings.checks.values() if isinstance(c, Audited) for i in c.example_cases}
+        unseen = [row for row in self.view.rows if row.case.id not in taught]
+        of_judges = judge_records(unseen, self.coded_modes, self.settings.modes, self.decisions)
         return [*track_records(self.decisions, proposed), *of_judges]
 
     @cached_property
@@ -161,6 +170,14 @@ class Analysis(GradedRun):
             self.answered_cases,
             self.cached(("ungraded", names), partial(self.ungraded_cases, names)),
             self.errored_cases,
+            judged_counts(
+                self.view.rows,
+                self.grades,
+                self.settings.checks,
+                self.settings.modes,
+                self.decisions,
+                self.track_records,
+            ),
         )
 
     @cached_property
@@ -191,7 +208,7 @@ class Analysis(GradedRun):
 
     @property
     def triage_model(self) -> ModelProposer | None:
-        modes = proposals.open_modes(self.settings.modes)
+        modes = proposals.open_modes(self.settings.modes, self.accepted_judges)
         if self.settings.triage is None or not modes or self.view.run.stub:
             return None
         return ModelProposer(self.settings.triage, modes, self.examples)
@@ -214,9 +231,11 @@ class Analysis(GradedRun):
 
     def transcripts(self, failures: Sequence[Failure]) -> list[Transcript]:
         traces = self.view.traces([failure.result_id for failure in failures])
+        # Shown an accepted judge's verdicts, the triage model would be paid again, and only echo them.
+        hidden = {judge.check for judge in self.accepted_judges.values()}
         return [
             Transcript(
-                failure,
+                replace(failure, reasons={c: why for c, why in failure.reasons.items() if c not in hidden}),
                 traces.get(failure.result_id),
                 self.differences.first(failure.key),
                 [annotation.note or "" for annotation in said.notes],
@@ -237,10 +256,12 @@ class Analysis(GradedRun):
             return proposals.by_type(failures, self.evidence.symptoms if failures else {})
         proposers = [
             proposals.by_code(modes, self.coded_modes),
-            proposals.by_earlier_decision(proposals.open_modes(modes), self.decisions),
+            proposals.by_earlier_decision(proposals.open_modes(modes, self.accepted_judges), self.decisions),
         ]
         if model := self.triage_model:
             proposers.append(lambda rest: self.by_model(model, rest, ask))
+        else:
+            proposers.append(proposals.by_accepted_judge(modes, self.accepted_judges, self.coded_modes))
         return proposals.propose(failures, [*proposers, lambda rest: self._similarity(rest)])
 
     @cached_property
@@ -253,7 +274,7 @@ class Analysis(GradedRun):
             return lexicon.of_failure(failure, *said, differing.get(failure.result_id, ""))
 
         return Similarity(
-            proposals.open_modes(self.settings.modes),
+            proposals.open_modes(self.settings.modes, self.accepted_judges),
             [(failure, words(failure, self._pointed_at(failure, is_own=True))) for failure in own],
             [(example, words(example.failure, example.step)) for example in self.examples],
             lexicon,

@@ -53,18 +53,7 @@ def decided_elsewhere(
     One whose run is not in this store has only its case.
     """
     suite, settings, context = view.suite, view.suite.settings, replace(context, traces=view.stored_traces)
-    wanted = {key[:2] for key in keys}
-    cases = {case.id: case for case in suite.cases if (case.id, case.input_hash) in wanted}
-    by_run: dict[str | None, dict[str, Case]] = defaultdict(dict)
-    for said in decisions.standing:
-        if said.output_key in keys and said.case_id in cases:
-            by_run[said.run][said.case_id] = cases[said.case_id]
-    found = (
-        row
-        for run in runs_of(view.store, view.suite.name)
-        for row in _rows(view, run, list(by_run[run.name].values()))
-    )
-    rows = list({key: row for row in found if (key := decisions.key_of(row.output_key)) in keys}.values())
+    cases, rows = _cases_of(view, keys), [row for _, row in decided_rows(view, decisions, keys)]
     graded = grade_rows(rows, settings.checks, context)
     failures = [Failure.of(row, grades, FLAGGED) for row, grades in zip(rows, graded, strict=True)]
     failures += find_failures(
@@ -91,6 +80,27 @@ def decided_elsewhere(
         if (case := cases.get(key[0] or "")) and case.input_hash == key[1]
     }
     return bare | {decisions.key_of(failure.output_key): failure for failure in failures}
+
+
+def decided_rows(view: RunView, decisions: Decisions, keys: Collection[OutputKey]) -> list[tuple[str, Row]]:
+    """The results that these decisions are about, each with the name of a run in which it was decided."""
+    cases = _cases_of(view, keys)
+    by_run: dict[str | None, dict[str, Case]] = defaultdict(dict)
+    for said in decisions.standing:
+        if said.output_key in keys and said.case_id in cases:
+            by_run[said.run][said.case_id] = cases[said.case_id]
+    found = {
+        key: (run.name, row)
+        for run in runs_of(view.store, view.suite.name)
+        for row in _rows(view, run, list(by_run[run.name].values()))
+        if (key := decisions.key_of(row.output_key)) in keys
+    }
+    return list(found.values())
+
+
+def _cases_of(view: RunView, keys: Collection[OutputKey]) -> dict[str, Case]:
+    wanted = {key[:2] for key in keys}
+    return {case.id: case for case in view.suite.cases if (case.id, case.input_hash) in wanted}
 
 
 def _rows(view: RunView, run: Run, cases: Sequence[Case]) -> list[Row]:

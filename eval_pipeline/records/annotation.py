@@ -22,6 +22,10 @@ class Act(StrEnum):
     """Earlier decisions for the mode `details["from"]` now mean `details["to"]`. A merge is a rename too."""
     AUDIT = "audit"
     """A person's own verdict, `details["passed"]`, on what the judge `details["check"]` read."""
+    JUDGE = "judge"
+    """The check `details["check"]` was accepted as the judge of `details["mode"]`.
+
+    `details["judge"]` is its identity, and `details["verdicts"]` what it said of the measuring cases."""
     RELABEL = "relabel"
     """A label given blind: `details["column"]` and `details["value"]`."""
     LABEL_FIX = "label_fix"

@@ -138,6 +138,7 @@ def ranking_notes(ranking: Ranking, headline: Headline) -> list[str]:
             f"The estimates and their 95% intervals rest on {counted(ranking.drawn, 'case')} drawn at "
             "random, and take in the undecided ones."
         )
+    notes += ranking.corrections.values()
     if (top := top_mode(ranking, headline)) and top.chance_first is not None and not ranking.by_type:
         odds = f"its chance of really being first is {chance(top.chance_first)}"
         if ranking.ungraded or ranking.errored:

@@ -8,8 +8,9 @@ from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.rows import Row, slice_values
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import Graded, Outcome
-from eval_pipeline.records.values import as_text, digest
+from eval_pipeline.records.values import as_text
 from eval_pipeline.triage.failures import Failure
+from eval_pipeline.triage.sampling import passed_lot
 
 SAMPLE_SIZE = 20
 
@@ -60,5 +61,5 @@ class RowIndex:
             for index, row in reversed(list(enumerate(self._rows)))
             if self._grades[index].outcome in (Outcome.PASSED, Outcome.NOT_APPLICABLE) and row.answered
         }
-        shuffled = sorted(passed, key=lambda case_id: digest(["passed", case_id]))
+        shuffled = sorted(passed, key=passed_lot)
         return [passed[case_id] for case_id in shuffled[:SAMPLE_SIZE]]

@@ -1,4 +1,4 @@
-"""Edits the modes and the slices in suite.yaml, keeping its comments and layout."""
+"""Edits the modes, their judges and the slices in suite.yaml, keeping its comments and layout."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml.error import YAMLError
 
+from eval_pipeline.grading.check import Check
 from eval_pipeline.records.files import replacing_unless_changed
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.store.annotations import editing
@@ -22,8 +23,22 @@ _BY_HAND = "this change cannot be made safely, as when modes share an anchor. Ma
 class ModeEdits:
     """The text of suite.yaml, and the modes that it is meant to hold."""
 
-    def __init__(self, text: str, modes: dict[str, Mode], slices: list[str]) -> None:
-        self.text, self.modes, self.slices = text, dict(modes), list(slices)
+    def __init__(
+        self, text: str, modes: dict[str, Mode], slices: list[str], checks: dict[str, Check]
+    ) -> None:
+        self.text, self.modes, self.slices, self.checks = text, dict(modes), list(slices), dict(checks)
+
+    def set_check(self, name: str, check: Check) -> None:
+        """Adds the check, or writes those of its keys that have changed."""
+        before, after = (_keys_of(one) if one else {} for one in (self.checks.get(name), check))
+        self.checks[name] = check
+        if not before:
+            self.text = yaml_edit.set_key(self.text, ["checks", name], after)
+            return
+        for key in (key for key in before if key not in after):
+            self.text = yaml_edit.remove_key(self.text, ["checks", name, key])
+        for key in (key for key in after if after[key] != before.get(key)):
+            self.text = yaml_edit.set_key(self.text, ["checks", name, key], after[key])
 
     def add_slice(self, expression: str) -> None:
         if expression not in self.slices:
@@ -90,14 +105,14 @@ def editing_modes(folder: Path) -> Iterator[ModeEdits]:
         before, settings = path.read_bytes(), read_suite_file(folder).settings
         document = read_document(path, FILE)
         text = document.content.removeprefix("\ufeff")
-        edits = ModeEdits(text.replace("\r\n", "\n"), settings.modes, settings.cases.slices)
+        edits = ModeEdits(text.replace("\r\n", "\n"), settings.modes, settings.cases.slices, settings.checks)
         try:
             yield edits
             edits.use_one_scale()
         except YAMLError:
             raise BadInput(Problem(_BY_HAND, FILE)) from None
         for name, mode in edits.modes.items():
-            if mode.check not in (None, *settings.checks) and mode != settings.modes.get(name):
+            if mode.check not in (None, *edits.checks) and mode != settings.modes.get(name):
                 raise BadInput(
                     f'There is no check "{mode.check}". {suggest(str(mode.check), settings.checks)}'
                 )
@@ -111,8 +126,25 @@ def editing_modes(folder: Path) -> Iterator[ModeEdits]:
             except BadInput:
                 written = None
             cases = settings.cases.model_copy(update={"slices": edits.slices})
-            if written is None or dict(written) != dict(settings) | {"modes": edits.modes, "cases": cases}:
+            edited = {"modes": edits.modes, "cases": cases, "checks": edits.checks}
+            if written is None or dict(written) != dict(settings) | edited:
                 raise BadInput(Problem(_BY_HAND, FILE))
+
+
+def _keys_of(check: Check) -> dict[str, Any]:
+    """Its keys as they are to be written: the type first, and the long ones last."""
+
+    def by_lines(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: by_lines(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(by_lines, value))
+        return yaml_edit.BlockText(value) if isinstance(value, str) else value
+
+    keys = by_lines(check.model_dump(mode="json", exclude_unset=True))
+    return {
+        key: keys[key] for key in sorted(keys, key=lambda key: (key != "type", key in ("rubric", "examples")))
+    }
 
 
 def _written(mode: Mode) -> dict[str, Any]:

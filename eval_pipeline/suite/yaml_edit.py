@@ -14,6 +14,10 @@ from eval_pipeline.suite.quoting import inline
 _COMMENT = re.compile(r"(?:^|(?<=\s))#.*")
 
 
+class BlockText(str):
+    """Text that is written line by line, where YAML can keep it so."""
+
+
 def set_key(text: str, path: list[str], value: Any) -> str:
     """Gives the key at `path` this JSON value, adding it and its parents if need be."""
     holder, key, old, rest = _walk(text, path)
@@ -134,6 +138,12 @@ def _block(value: Any, indent: str) -> str:
     """What follows a key's colon."""
     if isinstance(value, dict) and value:
         return "".join(f"\n{indent}{inline(k)}:{_block(v, indent + '  ')}" for k, v in value.items())
+    if isinstance(value, list) and value and all(isinstance(item, dict) and item for item in value):
+        return "".join(f"\n{indent}- {_block(item, indent + '  ').lstrip()}" for item in value)
+    if isinstance(value, BlockText) and "\n" in value and value == value.strip():
+        lines = value.split("\n")
+        if all(line.isprintable() for line in lines):
+            return " |-" + "".join(f"\n{indent}{line}" if line else "\n" for line in lines)
     if isinstance(value, list) and value:
         return "".join(f"\n{indent}- {inline(item)}" for item in value)
     return f" {inline(value)}"

@@ -1,6 +1,6 @@
 """A mode suggested by a machine, for each failure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from eval_pipeline.triage.coded_modes import CodedModes
@@ -50,9 +50,14 @@ def by_judge(check: str) -> str:
     return f"the judge {check}"
 
 
-def open_modes(modes: Mapping[str, Mode]) -> dict[str, Mode]:
-    """The modes that can be proposed."""
-    return {name: mode for name, mode in modes.items() if not mode.is_coded}
+def open_modes(modes: Mapping[str, Mode], judged: Collection[str] = ()) -> dict[str, Mode]:
+    """The modes that can be proposed.
+
+    Those `judged` by an accepted judge stay as they were before it, since it misses some. Otherwise their
+    failures would be proposed a wrong mode, and every proposal would be bought again.
+    """
+    untied = {n: m.model_copy(update={"check": None}) if n in judged else m for n, m in modes.items()}
+    return {name: mode for name, mode in untied.items() if not mode.is_coded}
 
 
 def propose(failures: Sequence[Failure], proposers: Sequence[Proposer]) -> list[Proposal]:
@@ -82,6 +87,18 @@ def by_code(modes: Mapping[str, Mode], coded: CodedModes) -> Proposer:
         check = modes[name].check or ""
         proposer = by_judge(check) if name in coded.judged.get(failure.key, ()) else BY_CHECK
         return Proposal(*failure.key, name, proposer, failure.reasons.get(check) or modes[name].when or "")
+
+    return lambda failures: [one(failure) for failure in failures]
+
+
+def by_accepted_judge(modes: Mapping[str, Mode], judged: Collection[str], coded: CodedModes) -> Proposer:
+    """Proposes the first of the `judged` modes that its judge found."""
+
+    def one(failure: Failure) -> Proposal | None:
+        if (name := next((m for m in coded.judged.get(failure.key, ()) if m in judged), None)) is None:
+            return None
+        check = modes[name].check or ""
+        return Proposal(*failure.key, name, by_judge(check), failure.reasons.get(check, ""))
 
     return lambda failures: [one(failure) for failure in failures]
 

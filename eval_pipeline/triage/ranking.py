@@ -10,6 +10,7 @@ from eval_pipeline.stats.rates import wilson
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.findings import Finding
+from eval_pipeline.triage.judged_counts import CORRECTED, JudgedCount
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode, harm_of
 from eval_pipeline.triage.sampling import CaseFindings, by_case, random_sample
 from eval_pipeline.triage.track_records import TrackRecord, counts
@@ -37,13 +38,13 @@ class RankedMode:
     """Of the answered cases."""
     estimate: Estimate
     """Its cases among all the failing ones. Without a random sample the value is `count`, and the ends are
-    the fewest and the most that it can be."""
+    the fewest and the most that it can be. With a measured judge it is corrected, and among all cases."""
     when: str | None = None
     chance_first: float | None = None
 
     @property
     def estimated(self) -> bool:
-        return self.estimate.method == FROM_SAMPLE
+        return self.estimate.method in (FROM_SAMPLE, CORRECTED)
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class Ranking:
     """The chance that the next failure shows a mode not seen yet."""
     decided: int = 0
     """Cases to which a person gave a mode, on which `new_mode` rests."""
+    corrections: dict[str, str] = field(default_factory=dict)
+    """For each mode with an accepted judge, what the correction of its count rests on, or why it has none."""
 
     @property
     def provisional(self) -> bool:
@@ -88,7 +91,7 @@ class Ranking:
     @property
     def estimated(self) -> bool:
         """The counts rest on a random sample."""
-        return any(row.estimated for row in self.rows)
+        return any(row.estimate.method == FROM_SAMPLE for row in self.rows)
 
     @property
     def new_mode_rate(self) -> Estimate:
@@ -105,6 +108,7 @@ def rank(
     answered: int,
     ungraded: list[str],
     errored: int,
+    judged: Mapping[str, JudgedCount] | None = None,
 ) -> Ranking:
     """Priority is cases × harm, and a tie goes to the larger count. `answered` and `errored` count cases."""
     cases = by_case(findings, evidence)
@@ -114,7 +118,16 @@ def rank(
         for mode in case.modes:
             having[mode].append(case)
     waiting = sum(case.undecided for case in cases) if modes else 0
-    rows = {name: _row(name, members, modes, answered, waiting) for name, members in having.items()}
+    judged = judged or {}
+    corrected = {name: count.estimate for name, count in judged.items() if count.estimate}
+    # An accepted judge errs, so its mode may be in cases where it found none.
+    coded = {name for name, mode in modes.items() if mode.is_coded and name not in judged}
+    rows = {
+        name: _row(name, members, modes, name in coded, answered, waiting) for name, members in having.items()
+    }
+    rows |= {
+        name: _estimated(rows[name], corrected[name], answered, answered) for name in rows.keys() & corrected
+    }
     shown = [
         said.shown.proposed in said.modes
         for said in decisions.by_output.values()
@@ -126,14 +139,20 @@ def rank(
     names = list(dict.fromkeys([*names, *modes])) if modes else names[:_MOST_SIMULATED]
     settled = False
     if names and rows:
-        standing = _standing(cases, sample, names, modes, agreed, disagreed)
+        standing = _standing(cases, sample, names, modes, coded, corrected, agreed, disagreed)
         settled = standing.settled and not (ungraded or errored) and bool(modes)
         for index, name in (pair for pair in enumerate(names) if pair[1] in rows):
             rows[name] = replace(rows[name], chance_first=standing.first[index])
             value, low, high = standing.counts[index] if standing.counts else (0, 0, 0)
             # Code has looked for its mode in every case, unless people find it where code did not.
-            if low < high and (rows[name].estimate.method != "count" or value > low):
-                rows[name] = _estimated(rows[name], value, low, high, len(cases), answered)
+            if (
+                low < high
+                and name not in corrected
+                and (rows[name].estimate.method != "count" or value > low)
+            ):
+                rows[name] = _estimated(
+                    rows[name], Estimate(value, low, high, FROM_SAMPLE), len(cases), answered
+                )
 
     groups: dict[str, dict[str, None]] = defaultdict(dict)
     for finding in (finding for finding in findings if finding.modes == [UNCLASSIFIED]):
@@ -163,6 +182,7 @@ def rank(
         settled=settled,
         new_mode=ranks.good_turing(decided),
         decided=sum(map(bool, decided)),
+        corrections={name: count.note for name, count in judged.items()},
     )
 
 
@@ -177,6 +197,8 @@ def _standing(
     sample: Collection[str],
     names: Sequence[str],
     modes: Mapping[str, Mode],
+    coded: Collection[str],
+    corrected: Mapping[str, Estimate],
     agreed: int,
     disagreed: int,
 ) -> ranks.Standing:
@@ -208,17 +230,24 @@ def _standing(
         undecided = sum(n for key, n in waiting.items() if key[0] == proposed)
         by_hand = [given for key, own in picked.items() if key[0] == proposed for given in own]
         groups.append(ranks.Group(undecided, (), proposed, by_hand))
-    coded = [index[name] for name, mode in modes.items() if mode.is_coded]
+    by_code, estimated = [index[name] for name in coded], {index[n]: count for n, count in corrected.items()}
     harms = [harm_of(name, modes)[0] for name in names]
-    return ranks.standing(harms, [given for given in known if given], groups, agreed, disagreed, coded)
+    return ranks.standing(
+        harms, [given for given in known if given], groups, agreed, disagreed, by_code, estimated
+    )
 
 
 def _row(
-    name: str, cases: Sequence[CaseFindings], modes: Mapping[str, Mode], answered: int, waiting: int
+    name: str,
+    cases: Sequence[CaseFindings],
+    modes: Mapping[str, Mode],
+    coded: bool,
+    answered: int,
+    waiting: int,
 ) -> RankedMode:
     (harm, assumed), mode = harm_of(name, modes), modes.get(name, Mode())
     count, sure = len(cases), sum(name in case.confirmed for case in cases)
-    exact = not modes or name == UNCLASSIFIED or (mode.is_coded and sure == count)
+    exact = not modes or name == UNCLASSIFIED or (coded and sure == count)
     most = count + waiting - sum(case.undecided for case in cases)
     return RankedMode(
         mode=name,
@@ -237,16 +266,15 @@ def _row(
     )
 
 
-def _estimated(
-    row: RankedMode, value: float, low: float, high: float, most: int, answered: int
-) -> RankedMode:
-    value, low, high = (_tidy(min(number, most)) for number in (round(value, 1), low, high))
+def _estimated(row: RankedMode, count: Estimate, most: int, answered: int) -> RankedMode:
+    numbers = round(count.value or 0, 1), count.low or 0, count.high or 0
+    value, low, high = (_tidy(min(number, most)) for number in numbers)
     rates = [wilson(number, max(answered, most)) for number in (value, low, high)]
     return replace(
         row,
         priority=_tidy(value * row.harm),
-        estimate=Estimate(value, low, high, FROM_SAMPLE),
-        rate=Estimate(rates[0].value, rates[1].low, rates[2].high, FROM_SAMPLE),
+        estimate=Estimate(value, low, high, count.method),
+        rate=Estimate(rates[0].value, rates[1].low, rates[2].high, count.method),
     )
 
 

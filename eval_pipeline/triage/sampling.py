@@ -110,6 +110,11 @@ def random_sample(cases: Sequence[CaseFindings]) -> list[CaseFindings]:
     return decided
 
 
+def passed_lot(case_id: str) -> str:
+    """The case's place in the random order in which passed cases are read."""
+    return digest(["passed", case_id])
+
+
 def _in_order(cases: Sequence[CaseFindings]) -> list[CaseFindings]:
     """The order of the draw, which decisions do not change."""
     cases = [case for case in cases if any(finding.reviewable for finding in case.findings)]

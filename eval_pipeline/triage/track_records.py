@@ -8,7 +8,14 @@ from math import comb
 from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.failures import Failure
-from eval_pipeline.triage.proposals import BY_CHECK, BY_EARLIER_DECISION, BY_SIMILARITY, BY_TYPE, Proposal
+from eval_pipeline.triage.proposals import (
+    BY_CHECK,
+    BY_EARLIER_DECISION,
+    BY_SIMILARITY,
+    BY_TYPE,
+    Proposal,
+    by_judge,
+)
 
 FEWEST_DECISIONS = 10
 
@@ -36,7 +43,12 @@ def track_records(decisions: Decisions, proposed: Iterable[tuple[Failure, Propos
     for key, said in decisions.by_output.items():
         if said.modes and said.shown and said.shown.proposed and said.shown.fair:
             trials[said.shown.proposer][key] = said.shown.proposed, said.modes
-    return [_record(proposer, list(tried.values())) for proposer, tried in sorted(trials.items())]
+    # A judge names one mode only, so it could never beat the commonest. It has `judge_record`.
+    return [
+        _record(by, list(tried.values()))
+        for by, tried in sorted(trials.items())
+        if not by.startswith(by_judge(""))
+    ]
 
 
 def judge_record(judge: str, upheld: int, overruled: int) -> TrackRecord:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from eval_pipeline.grading.checks.judge import Judge
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.suite.mode_edits import editing_modes
 from eval_pipeline.suite.suite_file import read_suite_file
@@ -129,3 +130,22 @@ def test_an_editor_that_saves_meanwhile_wins(file):
         edits.add("a", Mode())
         file.write_text(HEAD + TAIL, encoding="utf-8")
     assert file.read_text(encoding="utf-8") == HEAD + TAIL
+
+
+@pytest.mark.parametrize(
+    "checks", ["", "checks: {}  # none\n", "checks:\n  a: {type: expect, that: 'true'} # one\n"]
+)
+@pytest.mark.parametrize(
+    "text", ["a: b\n# c\n\n  - ${HOME}", " led\nby a space", "tab\tand\r\n\x85😀", "no", "12"]
+)
+def test_a_judge_with_any_text_is_written_and_rewritten_as_it_is(tmp_path, checks, text):
+    (tmp_path / "suite.yaml").write_text(f"cases: {{file: a.csv}}\n{checks}# last\n", encoding="utf-8")
+    for said in (text, "two\nlines", text):
+        example = {"output": said, "verdict": "fail", "case": "7"}
+        judge = Judge.model_validate(
+            {"type": "judge", "model": "m", "rubric": said, "examples": [example] * 2}
+        )
+        with editing_modes(tmp_path) as edits:
+            edits.set_check("j", judge)
+        assert read_suite_file(tmp_path).settings.checks["j"] == judge
+    assert "# last" in (tmp_path / "suite.yaml").read_text(encoding="utf-8")
