@@ -14,7 +14,7 @@ from eval_pipeline.suite.suite_file import read_suite_file
 
 @click.command()
 @suite_argument
-@click.argument("cases", metavar="CASE...", nargs=-1, required=True)
+@click.argument("case", nargs=-1, required=True)
 @click.option("--run", help="The run whose output this is about. By default the suite's latest.")
 @click.option(
     "--mode", "modes", multiple=True, help="Why it failed. May be repeated. It flags a passed case."
@@ -26,7 +26,7 @@ from eval_pipeline.suite.suite_file import read_suite_file
 @json_option
 def command(
     suite: Path,
-    cases: tuple[str, ...],
+    case: tuple[str, ...],
     run: str | None,
     modes: tuple[str, ...],
     note: str | None,
@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Record your decision about each CASE in the suite's annotations.jsonl."""
     analysis = Analysis.of_run(read_suite_file(suite), run)
-    saved = annotate(analysis, cases, modes, note, label_wrong=label_wrong, step=step, author=author)
+    saved = annotate(analysis, case, modes, note, label_wrong=label_wrong, step=step, author=author)
     for sentence in overruled(analysis, saved):
         say(sentence)
     if as_json:

@@ -56,7 +56,7 @@ def measure_judge(
         to_buy=to_buy,
         a_run=analysis.cached(
             ("cost of a run", repr(draft.check)),
-            lambda: _graded_and_priced(analysis, draft, view.rows, whole=True)[1],
+            lambda: _graded_and_priced(analysis, draft, view.all_rows, whole=True)[1],
         ),
         cap=today.settings.run.max_cost,
         has_passes=any(graded.outcome is Outcome.PASSED for graded in analysis.grades),
