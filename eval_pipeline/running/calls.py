@@ -19,7 +19,7 @@ from eval_pipeline.store import schema
 from eval_pipeline.store.reads import file_rows, load_files, reads_topic, writes_topic
 from eval_pipeline.store.replies import load_replies, reply_row
 from eval_pipeline.store.results import Slot, attempts, result_row
-from eval_pipeline.variants.file_hashes import name_from
+from eval_pipeline.variants.file_hashes import is_path, name_from
 from eval_pipeline.variants.fingerprint import watched
 from eval_pipeline.variants.system_files import SystemFiles
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
@@ -40,7 +40,8 @@ class Calls:
         planned_at: int,
     ) -> None:
         self._run, self._variant, self._fingerprint = run.id, variant, fingerprint
-        self._hashes, self._topic = hashes, reads_topic(run.id, fingerprint)
+        self._hashes = {name: value for name, value in hashes.items() if is_path(name)}
+        self._topic = reads_topic(run.id, fingerprint)
         self._writes_topic = writes_topic(run.variant)
         self._folder, self._prices, self._seen = folder, prices, planned_at
         self._wanted = {self._key(Slot(c.id, c.input_hash, repeat)): (c, repeat) for c, repeat in wanted}

@@ -12,8 +12,9 @@ from eval_pipeline.runtime.metered_request import MeteredRequest
 
 Client = TypeVar("Client")
 
-# Not the loop's own executor: threads that wait for money would starve its name look-ups.
-_reserving = ThreadPoolExecutor(max_workers=1)
+# Not the loop's own executor: threads that wait for money would starve its name look-ups. Nor one thread:
+# in a notebook the calls share it, and one that waits would hold up those whose money it waits for.
+_reserving = ThreadPoolExecutor(max_workers=1024)
 
 
 def meter(client: Client) -> Client:

@@ -56,7 +56,7 @@ class MeteredRequest:
     @classmethod
     def of(cls, request: Any) -> MeteredRequest | None:
         """None outside an evaluation, and for a request that runs no model."""
-        record = recording.current
+        record = recording.active()
         cloud = _CLOUD_PATH.search(request.url.path)
         api = "/messages" if cloud else next((api for api in _APIS if request.url.path.endswith(api)), None)
         if record is None or api is None or request.method != "POST":
@@ -127,7 +127,7 @@ class MeteredRequest:
     def _close(self, op: str, **parts: Any) -> None:
         hold, self._hold = self._hold, None
         # Once its call has ended the runner has forfeited the hold, and is not listening.
-        if hold is not None and recording.current is self._record:
+        if hold is not None and not self._record.has_ended:
             self._record.ask({"op": op, "hold": hold, **parts})
 
     def _output_bound(self) -> int:

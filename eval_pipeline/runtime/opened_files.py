@@ -25,7 +25,6 @@ class OpenedFiles:
         self._read: dict[str, None] = {}
         self._told: set[tuple[str, str]] = set()
         self._modules = set(sys.modules)
-        sys.addaudithook(self._hear)
 
     def take(self) -> list[str]:
         """The files and folders that were read, and the modules that were imported, since the last time."""
@@ -35,7 +34,8 @@ class OpenedFiles:
         read, self._read = self._read, {}
         return list(read)
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def hear(self, event: str, arguments: tuple[Any, ...], depth: int = 1) -> None:
+        """The audit hook. The code that caused the event is `depth` frames up."""
         if event == "open":
             self._note(arguments[0], "written" if arguments[2] & _WRITING else "read")
         elif event in ("os.rename", "os.remove"):
@@ -44,7 +44,7 @@ class OpenedFiles:
             for path, folder in zip(arguments[:paths], arguments[paths:]):
                 self._note(path if folder in (-1, None) else None, "written")
         elif event in ("os.listdir", "os.scandir"):
-            if not sys._getframe(1).f_globals.get("__name__", "").startswith("importlib"):
+            if not sys._getframe(depth).f_globals.get("__name__", "").startswith("importlib"):
                 self._note(arguments[0], "read")
         elif event == "sqlite3.connect":
             self._note(arguments[0], "read")

@@ -11,6 +11,7 @@ import numbers
 import re
 from collections import deque
 from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -28,6 +29,10 @@ class Recording:
         self.marks: dict[str, Any] = {}
         """`fallback`, `steps` and `stop`."""
         self.turn: int | None = None
+        self.has_ended = False
+        """Its call is over, so nobody is listening."""
+        self.has_answered = False
+        """It ended by itself, and not by a time-out or a stop."""
 
     def add(self, kind: str, name: str, **parts: Any) -> dict[str, Any]:
         step = {"kind": kind, "name": str(name), "turn": self.turn, **plain(parts)}
@@ -37,6 +42,15 @@ class Recording:
 
 current: Recording | None = None
 """A worker makes one call at a time, so threads that the user's code starts report here too."""
+of_context: ContextVar[Recording | None] = ContextVar("recording", default=None)
+"""Set where several calls share a process, as in a notebook."""
+
+
+def active() -> Recording | None:
+    """The call that the running code belongs to. None outside an evaluation."""
+    own = of_context.get()
+    # A task that one call started may go on to serve the later ones.
+    return own if own and not own.has_answered else current
 
 
 def plain(value: Any, as_text: Callable[[Any], str] = str) -> Any:

@@ -31,8 +31,8 @@ class RepeatGuard:
         self._last = call
         if self._in_a_row <= self._allowed:
             return None
-        if recording.current:
-            recording.current.add("event", EVENT, input={"tool": tool, "arguments": arguments})
+        if record := recording.active():
+            record.add("event", EVENT, input={"tool": tool, "arguments": arguments})
         return (
             f"Refused: this is call {self._in_a_row} in a row of {tool} with the same input, and its result "
             "will not change. Use the result that you have, try something else, or give your answer."

@@ -22,12 +22,12 @@ def tool(function: F) -> F:
 
     @contextmanager
     def traced(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if recording.current is None:
+        if (record := recording.active()) is None:
             yield {}
             return
         arguments = signature.bind_partial(*args, **kwargs).arguments
         arguments.pop("self", None)
-        entry = recording.current.add("tool", function.__name__, input=arguments)
+        entry = record.add("tool", function.__name__, input=arguments)
         try:
             yield entry
         except Exception as error:
@@ -89,9 +89,9 @@ def usage(
         "usd": usd,
     }
     tokens = recording.plain(tokens)
-    if recording.current:
+    if record := recording.active():
         # At once, since the call may yet hang or crash.
-        recording.current.tell({"op": "usage", "usage": tokens})
+        record.tell({"op": "usage", "usage": tokens})
     _add("model", model or "model", usage=tokens)
 
 
@@ -116,10 +116,10 @@ def steps(count: int) -> None:
 
 
 def _add(kind: str, name: str, **parts: Any) -> None:
-    if recording.current:
-        recording.current.add(kind, name, **parts)
+    if record := recording.active():
+        record.add(kind, name, **parts)
 
 
 def _mark(**marks: Any) -> None:
-    if recording.current:
-        recording.current.marks.update(marks)
+    if record := recording.active():
+        record.marks.update(marks)

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import importlib
 import importlib.util
-import inspect
 import json
 import os
 import queue
 import signal
 import sys
 import threading
-import time
-import traceback
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -95,6 +91,7 @@ class Worker:
                 ).stat().st_mtime_ns <= source.stat().st_mtime_ns:
                     cached.unlink()
         self.opened = OpenedFiles(order["project"], self._channel.send)
+        sys.addaudithook(self.opened.hear)
         sys.path[:0] = order["roots"]
         for reference, (where, name) in order["functions"].items():
             self._functions[reference] = reduce(getattr, name.split("."), self._module(where))  # type: ignore[assignment]
@@ -103,49 +100,17 @@ class Worker:
 
     def call(self, order: dict[str, Any]) -> dict[str, Any]:
         from eval_pipeline.runtime import recording
+        from eval_pipeline.runtime.invocation import invoke
 
-        function, arguments = self._functions[order["function"]], order["arguments"]
-        arguments.update({name: Path(path) for name, path in order["paths"].items()})
         record = recording.current = recording.Recording(self._channel.ask, self._channel.send)
-        reply: dict[str, Any] = {}
-        answer: dict[str, Any] = {}
-        started = time.perf_counter()
         try:
-            if order["turns"]:
-                turns = answer["turns"] = self._converse(function, arguments, order["turns"], record)
-                answer["output"] = turns[-1]
-            else:
-                answer["output"] = recording.as_output(self._invoke(function, arguments))
-        except BaseException as error:
-            reply = _fault(error)
+            reply = invoke(self._functions[order["function"]], order, record, self._awaited)
         finally:
-            recording.current = None
+            recording.current, record.has_ended = None, True
         # Code that imports the tracing API and reports no step has called no tool; other code cannot tell us.
         traced = record.trace or "eval_pipeline.runtime.trace" in sys.modules
-        answer.update(record.marks, trace=record.trace if traced else None)
-        return {**reply, "answer": {**answer, "seconds": time.perf_counter() - started}}
-
-    def _converse(
-        self, function: Callable[..., Any], arguments: dict[str, Any], name: str, record: Any
-    ) -> Any:
-        from eval_pipeline.runtime.recording import as_output
-
-        wanted = inspect.signature(function).parameters
-        state: dict[str, Any] = {}
-        history: list[dict[str, Any]] = []
-        outputs = []
-        for record.turn, said in enumerate(arguments[name], 1):
-            offered = {"state": state, "history": copy.deepcopy(history)}
-            extra = {key: value for key, value in offered.items() if key in wanted}
-            outputs.append(as_output(self._invoke(function, {**arguments, **extra, name: said})))
-            history += [{"role": "user", "content": said}, {"role": "assistant", "content": outputs[-1]}]
-        return outputs
-
-    def _invoke(self, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        value = function(**arguments)
-        while inspect.isawaitable(value) or isinstance(value, AsyncIterator):
-            value = self._awaited(value if inspect.isawaitable(value) else _drained(value))
-        return _joined(list(value)) if isinstance(value, Iterator) else value
+        reply["answer"]["trace"] = record.trace if traced else None
+        return reply
 
     def _awaited(self, value: Any) -> Any:
         if self._loop is None:
@@ -164,15 +129,6 @@ class Worker:
         return self._modules[where]
 
 
-def _joined(pieces: list[Any]) -> Any:
-    """What a streaming function gave: its text, or else the list of its pieces."""
-    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
-
-
-async def _drained(stream: Any) -> Any:
-    return _joined([piece async for piece in stream])
-
-
 def _import_file(path: Path, name: str | None = None) -> ModuleType:
     name = name or path.stem
     loaded = sys.modules.get(name)
@@ -185,20 +141,11 @@ def _import_file(path: Path, name: str | None = None) -> ModuleType:
     return module
 
 
-def _fault(error: BaseException) -> dict[str, Any]:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename.startswith((__file__, "<frozen importlib")):
-        frames = frames.tb_next
-    detail = "".join(traceback.format_exception(type(error), error, frames))
-    cause = " ".join(f"{type(error).__name__}: {error}".split()).rstrip(":")[:500]
-    inner = [f for f in traceback.extract_tb(frames) if "site-packages" not in f.filename and f.line]
-    where = f"{Path(inner[-1].filename).name}, line {inner[-1].lineno}" if inner else None
-    return {"error": cause, "detail": detail, "where": where}
-
-
 def main() -> None:
     # By path, so that `eval_pipeline` is there without any of our dependencies shadowing the user's.
     _import_file(Path(__file__).parents[1] / "__init__.py", "eval_pipeline")
+    from eval_pipeline.runtime.invocation import fault
+
     if libraries := sys.argv[1:]:
         from eval_pipeline.runtime.fork_server import fork_workers
 
@@ -216,7 +163,7 @@ def main() -> None:
         try:
             reply = worker.load(order) if order["op"] == "load" else worker.call(order)
         except BaseException as error:
-            reply = _fault(error)
+            reply = fault(error)
         with contextlib.suppress(ValueError, OSError):
             sys.stderr.flush()
         if channel.is_forked:
@@ -225,7 +172,7 @@ def main() -> None:
         try:
             channel.send({"op": "done", **reply})
         except (ValueError, RecursionError) as error:
-            channel.send({"op": "done", **_fault(error), "read": reply["read"]})
+            channel.send({"op": "done", **fault(error), "read": reply["read"]})
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ class CallCharges:
         self._metered: list[Usage] = []
         self._reported: list[Usage] = []
         self._overall = 0.0
-        self._refusal: CapReached | Fatal | None = None
+        self.refusal: CapReached | Fatal | None = None
         """Why a model call was refused. The user's code may have swallowed that, but its answer is void."""
 
     async def hold(self, usd: float) -> None:
@@ -37,7 +37,7 @@ class CallCharges:
             try:
                 await self._budget.reserve(usd)
             except (CapReached, Fatal) as refusal:
-                self._refusal = refusal
+                self.refusal = refusal
                 return {"refused": str(refusal)}
             self._holds[hold := next(self._numbers)] = usd, prices
             return {"hold": hold}
@@ -75,8 +75,8 @@ class CallCharges:
             raise
         finally:
             answer = self.close(answer, is_ceiling=is_ceiling, was_cut_off=was_cut_off)
-        if self._refusal:
-            raise self._refusal
+        if self.refusal:
+            raise self.refusal
         return answer, failure
 
     def close(self, answer: Answer, *, is_ceiling: bool = False, was_cut_off: bool = False) -> Answer:

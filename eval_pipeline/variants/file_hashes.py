@@ -9,6 +9,11 @@ from pathlib import Path, PurePosixPath
 from eval_pipeline.records.values import digest
 
 
+def is_path(name: str) -> bool:
+    """Whether a name in a fingerprint is a file's, and not that of code that was given to `Suite`."""
+    return name != "the function" and not name.startswith(("the tool ", "the module "))
+
+
 def name_from(folder: Path, path: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
 
@@ -21,7 +26,10 @@ def lasting_name(name: str) -> str:
 
 def text_hash(path: Path) -> tuple[str, bytes | None]:
     """The hash, which line ends do not change; and the content, unless it is binary."""
-    content = path.read_bytes()
+    return content_hashed(path.read_bytes())
+
+
+def content_hashed(content: bytes) -> tuple[str, bytes | None]:
     text = None if b"\0" in content else content.replace(b"\r\n", b"\n")
     return hashlib.sha256(content if text is None else text).hexdigest()[:24], text
 

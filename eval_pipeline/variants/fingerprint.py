@@ -12,7 +12,8 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.runtime.secrets import MASK, redact, without_secrets
 from eval_pipeline.store.runs import load_snapshot
-from eval_pipeline.variants.file_hashes import is_ignored, lasting_name, name_from, text_hash
+from eval_pipeline.variants.file_hashes import content_hashed, is_ignored, lasting_name, name_from, text_hash
+from eval_pipeline.variants.sources import source_files, written_code
 from eval_pipeline.variants.variant import Variant
 
 _KEPT_BYTES = 200_000
@@ -24,7 +25,8 @@ class Fingerprint:
 
     settings: dict[str, Any]
     files: dict[str, str]
-    """Each file's hash, by its path from the suite's folder."""
+    """Each file's hash, by its path from the suite's folder. Code that was given to `Suite` has no lasting
+    path, and goes by a name such as `the function`."""
     texts: dict[str, str]
     """The text of the smaller files, to show what changed."""
 
@@ -32,10 +34,22 @@ class Fingerprint:
     def of(cls, variant: Variant, folder: Path) -> "Fingerprint":
         left_out = set(variant.outside_fingerprint | variant.secret)
         settings = without_secrets(variant.model_dump(mode="json", exclude=left_out, exclude_defaults=True))
+        hashed: dict[str, tuple[str, bytes | None]] = {}
+        paths = set(variant.files(folder))
+        for reference in variant.functions():
+            if code := written_code(folder, reference):
+                function = reference.rpartition(":")[2]
+                settings = _renamed(settings, reference, function)
+                paths -= set(source_files(folder, reference))
+                title = f"the tool {function}" if "tools" in settings else "the function"
+                hashed |= {
+                    f"the module {n}" if n else title: content_hashed(text) for n, text in code.items()
+                }
+        hashed |= {name_from(folder, p): text_hash(p) for p in sorted({*paths, *watched(variant, folder)})}
         files, texts = {}, {}
-        for path in sorted({*variant.files(folder), *watched(variant, folder)}):
-            if not is_ignored(name := name_from(folder, path), variant.ignore):
-                files[name], text = text_hash(path)
+        for name, (files_hash, text) in hashed.items():
+            if not is_ignored(name.removeprefix("the module "), variant.ignore):
+                files[name] = files_hash
                 if text is not None and len(text) <= _KEPT_BYTES:
                     texts[name] = redact(text.decode(errors="replace"))
         return cls(settings, files, texts)
@@ -85,6 +99,14 @@ def changes(before: dict[str, Any], after: dict[str, Any]) -> dict[str, str]:
         for name in {**before, **after}
         if before.get(name) != after.get(name)
     }
+
+
+def _renamed(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _renamed(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item, old, new) for item in value]
+    return new if value == old else value
 
 
 def _masked_like(value: Any, stored: Any) -> Any:

@@ -11,8 +11,11 @@ from typing import Any, Self
 
 from eval_pipeline.records.faults import CallError, Fatal, RunStopped
 from eval_pipeline.records.result import Answer, Usage
+from eval_pipeline.runtime.signature import describe
 from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.live_function import LiveFunction
 from eval_pipeline.variants.sources import import_roots, project_folders, source_files, split_reference
+from eval_pipeline.variants.thread_calls import ThreadCalls
 from eval_pipeline.variants.variant import Setting
 from eval_pipeline.variants.worker_process import ForkServer, Interpreter, WorkerProcess
 
@@ -26,7 +29,10 @@ class FileChanged(CallError):
 
 
 class WorkerPool:
-    """Up to `concurrency` workers, each started only when a call is waiting for one."""
+    """Up to `concurrency` workers, each started only when a call is waiting for one.
+
+    A function that exists only in this process is called here, on a thread.
+    """
 
     def __init__(
         self,
@@ -40,7 +46,10 @@ class WorkerPool:
         self.described: dict[str, dict[str, Any]] = {}
         """Each function's `name`, `doc` and the `schema` of its parameters."""
         folder, self._setting = setting.folder, setting
-        self._folder, self._functions, self._size = folder, list(functions), setting.concurrency
+        self._folder, self._size = folder, setting.concurrency
+        self._functions = [f for f in functions if not isinstance(f, LiveFunction)]
+        self._live = [f for f in functions if isinstance(f, LiveFunction)]
+        self._threads = ThreadCalls(setting)
         self._interpreter = Interpreter(python or sys.executable, workdir or folder, env or {})
         self._fork_server: ForkServer | None = None
         self._libraries: list[str] = []
@@ -48,10 +57,13 @@ class WorkerPool:
         self._workers: set[WorkerProcess] = set()
         self._starting: set[asyncio.Task[None]] = set()
         self._waiting = 0
-        files = {path for function in functions for path in source_files(folder, function, workdir)}
+        files = {path for function in self._functions for path in source_files(folder, function, workdir)}
         self._sources = {path: _content(path) for path in sorted(files)}
 
     async def __aenter__(self) -> Self:
+        self.described |= {function: describe(function.value) for function in self._live}
+        if not self._functions:
+            return self
         try:
             self._idle.put_nowait(await self._start())
         except CallError as error:
@@ -61,6 +73,7 @@ class WorkerPool:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._threads.close()
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
@@ -79,20 +92,23 @@ class WorkerPool:
     ) -> Answer:
         """Calls one of the pool's functions. Its exception, hang or crash raises `CallError`."""
         paths = {name: str(value) for name, value in arguments.items() if isinstance(value, Path)}
-        order = {"op": "call", "function": function, "arguments": {**arguments, **paths}, "paths": paths}
-        worker = await self._take()
-        if self._setting.purse.stopped.is_set():
-            self._idle.put_nowait(worker)
-            raise RunStopped
+        given = {"arguments": {**arguments, **paths}, "paths": paths, "turns": turns}
+        order, hear = {"op": "call", "function": function, **given}, partial(self._hear, charges)
+        worker = None if isinstance(function, LiveFunction) else await self._take()
         began = time.time_ns()
-        try:
-            reply = await worker.order(
-                {**order, "turns": turns}, timeout, charges.serve, partial(self._hear, charges)
-            )
-        except BaseException:
-            await self._discard(worker)
-            raise
-        self._idle.put_nowait(worker)
+        if self._setting.purse.stopped.is_set():
+            if worker:
+                self._idle.put_nowait(worker)
+            raise RunStopped
+        if worker is None:
+            reply = await self._threads.call(order, timeout, charges.serve, hear)
+        else:
+            try:
+                reply = await worker.order(order, timeout, charges.serve, hear)
+            except BaseException:
+                await self._discard(worker)
+                raise
+            self._idle.put_nowait(worker)
         answer, changed = Answer.from_json(reply.get("answer", {})), self._changed(reply, began)
         if changed:
             raise FileChanged(f"{changed} changed during the call", partial=answer)
@@ -188,7 +204,7 @@ class WorkerPool:
             await worker.close()
             raise
         self._workers.add(worker)
-        self.described, self._libraries = reply["described"], reply["libraries"]
+        self.described, self._libraries = self.described | reply["described"], reply["libraries"]
         return worker
 
 

@@ -87,6 +87,9 @@ class PromptedVariant(Variant):
     def with_model(self, model: str) -> Self:
         return self.model_copy(update={"model": model})
 
+    def functions(self) -> list[str]:
+        return self.tools
+
     def files(self, folder: Path) -> list[Path]:
         named = [self.system_file, self.prompt_file, self.output_schema]
         sources = [path for reference in self.tools for path in source_files(folder, reference)]

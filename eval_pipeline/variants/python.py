@@ -14,6 +14,7 @@ from eval_pipeline.records.faults import CallError, Fatal
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.runtime import secrets
 from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.live_function import LiveFunction, shown_name
 from eval_pipeline.variants.pool import WorkerPool
 from eval_pipeline.variants.script import turns_in
 from eval_pipeline.variants.sources import function_problem, parameters, source_files
@@ -64,6 +65,12 @@ class PythonVariant(Variant):
             found.append(("env_file", f"there is no file {self.env_file}. Paths are relative to the suite."))
         if self.python and not self._interpreter(folder):
             found.append(("python", f"there is no program {self.python}. Give its path from the suite."))
+        if isinstance(self.function, LiveFunction):
+            remedy = 'Leave it out, or name the function by its file, as "agent.py:answer".'
+            own = sorted(self.model_fields_set & {"python", "workdir", "env_file"})
+            found += [
+                (key, f"a function that is given as an object runs in this process. {remedy}") for key in own
+            ]
         if self.turns and self.turns not in inputs:
             found.append(("turns", f'"{self.turns}" is not an input. Add it to cases.input.'))
         found += [("args", f'"{name}" is an input too. Rename one.') for name in self.args if name in inputs]
@@ -71,6 +78,9 @@ class PythonVariant(Variant):
 
     def files(self, folder: Path) -> list[Path]:
         return source_files(folder, self.function, self._workdir(folder))
+
+    def functions(self) -> list[str]:
+        return [self.function]
 
     def with_model(self, model: str) -> Self:
         return self.model_copy(update={"args": {**self.args, "model": model}})
@@ -121,7 +131,7 @@ class PythonVariant(Variant):
                 try:
                     await invoke(self.setup, {})
                 except CallError as error:
-                    raise Fatal(f"The setup probe {self.setup} failed: {error.cause}") from None
+                    raise Fatal(f"The setup probe {shown_name(self.setup)} failed: {error.cause}") from None
             yield call
 
     def _signature_problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
@@ -143,7 +153,7 @@ class PythonVariant(Variant):
             return []
         call = ", ".join(f"{name}=…" for name in given)
         remedy = f"It is called with ({call}): change its parameters, cases.input, args or --model."
-        return [("function", f"{self.function} {' and '.join(wrong)}. {remedy}")]
+        return [("function", f"{shown_name(self.function)} {' and '.join(wrong)}. {remedy}")]
 
     def _workdir(self, folder: Path) -> Path:
         return (folder / self.workdir).resolve()

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from eval_pipeline.records.problems import suggest
+from eval_pipeline.variants.live_function import LiveFunction, written_source
 
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
@@ -58,14 +59,35 @@ def source_files(folder: Path, reference: str, workdir: Path | None = None) -> l
     roots += [parent for parent in folder.parents[:2] if parent not in roots]
     where = split_reference(folder, reference)[0]
     found: set[Path] = set()
-    waiting = [Path(where)] if where.endswith(".py") else _module_files(where, roots)
+    if isinstance(reference, LiveFunction):
+        waiting = list(_imported(ast.parse(reference.source), Path(where), roots))
+    else:
+        waiting = [Path(where)] if where.endswith(".py") else _module_files(where, roots)
     while waiting:
         path = waiting.pop()
         if path not in found and path.is_file():
             found.add(path)
             roots += _added_to_path(path)
-            waiting += _imported(path, roots)
+            waiting += _imported(_parse(path), path, roots)
     return sorted(found)
+
+
+def written_code(folder: Path, reference: str, workdir: Path | None = None) -> dict[str, bytes]:
+    """The source behind a function that was given to `Suite`, in memory or saved. Empty for any other.
+
+    Its own is under "", and the project's files under their names as modules, so that neither the name of
+    its file nor the place of the suite's folder bears on a fingerprint.
+    """
+    if (source := written_source(folder, reference)) is None:
+        return {}
+    own = (folder / reference.rpartition(":")[0]).resolve()
+    code = {"": source.encode(errors="backslashreplace")}
+    for path in source_files(folder, reference, workdir):
+        if path != own:
+            name = path.relative_to(_package_root(path)).as_posix()
+            # Two folders that are no packages may each hold a file of one name.
+            code[name] = b"".join(sorted([code.get(name, b""), path.read_bytes().replace(b"\r\n", b"\n")]))
+    return code
 
 
 def function_problem(folder: Path, reference: str) -> str | None:
@@ -73,7 +95,7 @@ def function_problem(folder: Path, reference: str) -> str | None:
     where, _, name = reference.rpartition(":")
     if not where or not name:
         return f'"{reference}" does not name a function. Write it as agent.py:check or package.module:check.'
-    if not where.endswith(".py"):
+    if not where.endswith(".py") or isinstance(reference, LiveFunction):
         return None
     try:
         tree = ast.parse((folder / where).read_bytes())
@@ -92,7 +114,11 @@ def parameters(folder: Path, reference: str, workdir: Path | None = None) -> ast
     where, name = split_reference(folder, reference)
     roots = import_roots(folder, [reference], workdir)
     files = [Path(where)] if where.endswith(".py") else _module_files(where, roots)
-    for node in reversed(_parse(files[-1]).body if files else []):
+    if isinstance(reference, LiveFunction):
+        statements = ast.parse(reference.source).body
+    else:
+        statements = _parse(files[-1]).body if files else []
+    for node in reversed(statements):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name:
             return None if node.decorator_list else node.args
     return None
@@ -136,8 +162,8 @@ def _added_to_path(path: Path) -> list[Path]:
     return list(dict.fromkeys(folders))
 
 
-def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
-    for node in ast.walk(_parse(path)):
+def _imported(tree: ast.Module, path: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
                 yield from _module_files(alias.name, roots)

@@ -12,6 +12,7 @@ from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.result import Answer, Step, StepKind
 from eval_pipeline.runtime.responses import Json, ToolCall
 from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.live_function import LiveFunction
 from eval_pipeline.variants.pool import FileChanged, WorkerPool
 from eval_pipeline.variants.variant import Setting
 
@@ -87,6 +88,8 @@ def tool_name(reference: str) -> str:
 def description_bound(folder: Path, reference: str) -> int:
     """The most bytes that describe a tool to the model, found without importing it."""
     with suppress(OSError, SyntaxError, ValueError):
+        if isinstance(reference, LiveFunction):
+            return _description_bound(reference.source.encode(), tool_name(reference))
         return _description_bound((folder / reference.rpartition(":")[0]).read_bytes(), tool_name(reference))
     return _UNREAD_TOOL
 

@@ -103,6 +103,10 @@ class Variant(Settings):
         """The source and prompt files that the fingerprint covers, besides `watch`."""
         return []
 
+    def functions(self) -> list[str]:
+        """The Python functions that the fingerprint covers, as `agent.py:check`."""
+        return []
+
     def models(self) -> list[str]:
         """The models that these settings name."""
         return []

@@ -56,30 +56,10 @@ class Interpreter:
             raise CallError(f"cannot start {self.python}: {error.strerror}") from None
 
 
-class WorkerProcess:
-    def __init__(
-        self,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        child: asyncio.subprocess.Process | None = None,
-    ) -> None:
-        self._reader, self._writer, self._child = reader, writer, child
-        self._pid = child.pid if child else None
-        self._orders = 0
+class WorkerLine:
+    """Orders and replies, whether a process or a thread carries them out."""
 
-    @classmethod
-    async def spawn(cls, interpreter: Interpreter) -> "WorkerProcess":
-        child = await interpreter.start(subprocess.PIPE, subprocess.PIPE)
-        assert child.stdout and child.stdin
-        return cls(child.stdout, child.stdin, child)
-
-    @property
-    def alive(self) -> bool:
-        return (
-            self._child.returncode is None
-            if self._child
-            else bool(self._pid and psutil.pid_exists(self._pid))
-        )
+    _orders = 0
 
     async def order(
         self, message: dict[str, Any], timeout: float, serve: Serve | None, hear: Hear
@@ -118,6 +98,37 @@ class WorkerProcess:
         finally:
             for task in list(serving):
                 task.cancel()
+
+    def _send(self, message: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    async def _hear(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class WorkerProcess(WorkerLine):
+    def __init__(
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        child: asyncio.subprocess.Process | None = None,
+    ) -> None:
+        self._reader, self._writer, self._child = reader, writer, child
+        self._pid = child.pid if child else None
+
+    @classmethod
+    async def spawn(cls, interpreter: Interpreter) -> "WorkerProcess":
+        child = await interpreter.start(subprocess.PIPE, subprocess.PIPE)
+        assert child.stdout and child.stdin
+        return cls(child.stdout, child.stdin, child)
+
+    @property
+    def alive(self) -> bool:
+        return (
+            self._child.returncode is None
+            if self._child
+            else bool(self._pid and psutil.pid_exists(self._pid))
+        )
 
     def kill(self) -> None:
         """Ends the worker, and whatever it started."""

@@ -15,6 +15,7 @@ from eval_pipeline.grading.metrics.measures import Measure, Sheet
 from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.values import as_text
+from eval_pipeline.variants.live_function import shown_name
 from eval_pipeline.variants.pool import WorkerPool
 from eval_pipeline.variants.variant import Setting
 
@@ -61,7 +62,7 @@ class Function(CostlyCheck):
                     if error.cause.partition(":")[0] != "AssertionError":
                         raise
                     return Grade.failed(error.cause.partition(": ")[2] or _failed_assert(error))
-                return returned_grade(answer.output, self.function, self.threshold)
+                return returned_grade(answer.output, shown_name(self.function), self.threshold)
 
             yield grader
 

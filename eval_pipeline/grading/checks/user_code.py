@@ -10,7 +10,7 @@ from eval_pipeline.records.grade import NO_TRACE, Grade
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.values import digest
 from eval_pipeline.runtime.recording import plain
-from eval_pipeline.variants.sources import function_problem, parameters, source_files
+from eval_pipeline.variants.sources import function_problem, parameters, source_files, written_code
 
 
 def code_hash(folder: Path, files: Iterable[Path], watch: list[str]) -> str:
@@ -36,7 +36,11 @@ def pin_function(folder: Path, function: str, watch: list[str]) -> dict[str, Any
         required, optional, takes_any = positional[:cut], positional[cut:], found.kwarg is not None
         for parameter, default in zip(found.kwonlyargs, found.kw_defaults, strict=True):
             (optional if default else required).append(parameter.arg)
-    code = code_hash(folder, source_files(folder, function), watch)
+    if written := written_code(folder, function):
+        hashes = {name: hashlib.sha256(text).hexdigest() for name, text in written.items()}
+        code = digest([hashes, code_hash(folder, [], watch)])
+    else:
+        code = code_hash(folder, source_files(folder, function), watch)
     return {"code": code, "required": required, "optional": optional, "takes_any": takes_any}
 
 
