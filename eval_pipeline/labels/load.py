@@ -1,6 +1,6 @@
 """Loads a suite, and finds everything that is wrong with it before any call is made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from eval_pipeline.grading.metrics.gates import Gate
 from eval_pipeline.grading.rows import result_frame
 from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.labels.holdout import holdout_problems
+from eval_pipeline.labels.read import Labels
 from eval_pipeline.labels.recordings import with_recordings
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.records.problems import BadInput, Problem, suggest
@@ -32,7 +33,11 @@ def load_suite(folder: Path | str, day: str | None = None) -> Suite:
     A suite that follows a folder has the cases of `day`, or of its latest day.
     """
     file = read_suite_file(folder)
-    file = source_of(file).for_run(file, day)
+    return with_cases(source_of(file).for_run(file, day), source_of(file).read)
+
+
+def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels]) -> Suite:
+    """The suite of these settings, with the cases that `read` gives. Raises `BadInput` with all problems."""
     problems = [*_naming_problems(file), *_mode_problems(file), *_variant_problems(file)]
     pins: dict[str, Any] = {}
     for name, check in file.settings.checks.items():
@@ -41,13 +46,14 @@ def load_suite(folder: Path | str, day: str | None = None) -> Suite:
         except BadInput as bad:
             problems += [p if p.file else file.problem(p.message, "checks", name) for p in bad.problems]
     try:
-        labels = source_of(file).read(file)
+        labels = read(file)
     except BadInput as bad:
         raise BadInput(*problems, *bad.problems) from None
     suite = Suite(
         file.folder,
         file.settings,
         file.lines,
+        file.saved_in,
         cases=labels.cases,
         columns=labels.columns,
         pins=pins,

@@ -43,10 +43,24 @@ def read_labels(suite: SuiteFile, draft: Path | None = None) -> Labels:
     at all.
     """
     settings = suite.settings.cases
-    named = list(dict.fromkeys([*([settings.id] if settings.id else []), *settings.input, *settings.columns]))
-    id_column = id_column_of(settings)
-    expect = [*named, *columns_in_expressions(suite.settings, besides=named), *filter(None, [id_column])]
-    table = read_table(draft or suite.folder / settings.file, settings, name=settings.file, expect=expect)
+    path = draft or suite.folder / settings.file
+    return labels_in(read_table(path, settings, name=settings.file, expect=expected_columns(suite)), suite)
+
+
+def expected_columns(suite: SuiteFile) -> list[str]:
+    """Those that the suite names, which help to read a table."""
+    named, id_column = _named_columns(suite.settings.cases), id_column_of(suite.settings.cases)
+    return [*named, *columns_in_expressions(suite.settings, besides=named), *filter(None, [id_column])]
+
+
+def _named_columns(settings: Cases) -> list[str]:
+    return list(dict.fromkeys([*([settings.id] if settings.id else []), *settings.input, *settings.columns]))
+
+
+def labels_in(table: Table, suite: SuiteFile) -> Labels:
+    """Types and validates the table's cells, in place, and makes its rows cases."""
+    settings = suite.settings.cases
+    named, id_column = _named_columns(settings), id_column_of(settings)
     problems = [_absent(name, table, settings) for name in named if name not in table.columns]
     if not table.rows:
         problems.append(Problem("there are no cases. Add a row for each.", table.name))

@@ -52,7 +52,7 @@ class Analysis(GradedRun):
 
     @cached_property
     def annotations(self) -> tuple[list[Annotation], list[Problem]]:
-        return read_annotations(self.suite.folder)
+        return read_annotations(self.suite.own_folder)
 
     @cached_property
     def decisions(self) -> Decisions:

@@ -20,7 +20,7 @@ def own_runs(store: Store, suite: SuiteFile) -> list[Run]:
 def refuse_if_taken(suite: SuiteFile, runs: Sequence[Run]) -> None:
     """The name is the folder's that last ran under it, until that suite is moved, deleted or renamed."""
     last = max((run for run in runs if run.folder), key=lambda run: run.used, default=None)
-    if last is None or (owner := Path(last.folder or "").resolve()) == suite.folder:
+    if last is None or (owner := Path(last.folder or "").resolve()) in (suite.folder, suite.own_folder):
         return
     try:
         if read_suite_file(owner).name != suite.name:

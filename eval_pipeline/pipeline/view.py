@@ -95,7 +95,7 @@ class RunView:
         settings = now.model_copy(
             update={"cases": cases, **{key: getattr(then.settings, key) for key in kept}}
         )
-        then = replace(then, settings=settings)
+        then = replace(then, settings=settings, saved_in=today.saved_in)
         return cls.on(store, replace(then, held_today=_held_today(then, today)), scope)
 
     @classmethod

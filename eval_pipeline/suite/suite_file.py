@@ -31,6 +31,13 @@ class SuiteFile:
     folder: Path
     settings: SuiteSettings
     lines: Mapping[KeyPath, int] = field(default_factory=dict)
+    saved_in: Path | None = None
+    """Set for a suite that was made in Python, whose `folder` is only where its paths start."""
+
+    @property
+    def own_folder(self) -> Path:
+        """The folder that holds its annotations, and that its runs belong to."""
+        return self.saved_in or self.folder
 
     @property
     def name(self) -> str:

@@ -1,9 +1,6 @@
 """Parquet files, as JSON values."""
 
-import math
 from collections.abc import Sequence
-from datetime import date, time, timedelta
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.objects import objects_table
 from eval_pipeline.tables.table import Table
+from eval_pipeline.tables.typed_cells import json_cell
 
 _BATCH_ROWS = 64
 """A repeated value is stored once, so the stated sizes do not bound what a large batch unpacks to."""
@@ -76,34 +74,7 @@ def _column(batch: Any, at: int, name: str, first: int, notes: list[str]) -> lis
     values = []
     for line, value in enumerate(array.to_pylist(maps_as_pydicts="strict"), first):
         try:
-            values.append(_plain(value, column, notes))
+            values.append(json_cell(value, column, notes))
         except ValueError as error:
             raise BadInput(Problem(str(error), name, line, column)) from None
     return values
-
-
-def _plain(value: Any, column: str, notes: list[str]) -> Any:
-    if isinstance(value, str) and len(value) > limits.CELL_CHARACTERS:
-        raise ValueError(limits.LONG_CELL)
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float):
-        if math.isinf(value) and (note := f'infinity in "{column}" was read as empty.') not in notes:
-            notes.append(note)
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {str(key): _plain(item, column, notes) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item, column, notes) for item in value]
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, Decimal):
-        return int(value) if value == value.to_integral_value() else float(value)
-    if isinstance(value, bytes):
-        try:
-            return _plain(value.decode(), column, notes)
-        except UnicodeDecodeError:
-            raise ValueError("this is binary data. Save it as a file, and name that file here.") from None
-    return str(value)
