@@ -2,16 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
 
 from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.holdout import HoldoutChange
 from eval_pipeline.report.report import worst_exit_code
+from eval_pipeline.report import frames
 from eval_pipeline.report.report_json import FORMAT, run_json
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.estimate import Estimate
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class BrokenGate:
         return f"broken <= {self.limit}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
     """b against a, on the same labels and checks. Every number is over the cases that both runs have."""
 
@@ -171,6 +176,26 @@ class Comparison:
             "warnings": self.warnings,
             "holdout": self.holdout and self.holdout.to_json(),
         }
+
+    def to_pandas(
+        self, table: Literal["metrics", "modes", "failure_types", "cases"] = "metrics"
+    ) -> "pd.DataFrame":
+        """One of the comparison's tables, as a new DataFrame."""
+        moved = {name: getattr(self, name) for name in ("broken", "fixed", "worsened", "improved")}
+        return frames.chosen(
+            table,
+            metrics=lambda: frames.changes_frame("metric", self.metrics),
+            modes=lambda: frames.changes_frame("mode", {name: m.change for name, m in self.modes.items()}),
+            failure_types=lambda: frames.changes_frame("type", self.failure_types),
+            cases=lambda: frames.moved_cases_frame(moved, self.reasons, self.flaky),
+        )
+
+    # By name, since the renderers import this file.
+    def __repr__(self) -> str:
+        return str(import_module("eval_pipeline.report.notebook").comparison_repr(self))
+
+    def _repr_html_(self) -> str:
+        return str(import_module("eval_pipeline.report.notebook").comparison_fragment(self))
 
 
 @dataclass(frozen=True)

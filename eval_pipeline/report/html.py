@@ -81,6 +81,11 @@ def standings_html(lineup: Lineup) -> str:
     return _page("lineup_page.html", lineup=lineup)
 
 
+def fragment(template: str, **values: Any) -> str:
+    """A part of a page, which brings no style sheet and no script."""
+    return _environment().get_template(template).render(**values)
+
+
 def _page(template: str, **values: Any) -> str:
     style, script = (
         (files("eval_pipeline.report") / "templates" / name).read_text(encoding="utf-8")

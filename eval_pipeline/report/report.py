@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal
 
 from eval_pipeline.grading.metrics.audit import Audit
 from eval_pipeline.grading.metrics.gates import GateResult, GateStatus
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.verdicts import CaseVerdict
 from eval_pipeline.records.run import Halt, Purpose, Run, Stopped
+from eval_pipeline.report import frames
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.holdout import HoldoutSummary
 from eval_pipeline.report.report_json import FORMAT, run_json
@@ -18,6 +20,9 @@ from eval_pipeline.triage.failures import Failure
 from eval_pipeline.triage.headline import Headline
 from eval_pipeline.triage.ranking import Ranking
 from eval_pipeline.triage.references import Differences
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,10 @@ class ErrorGroup:
     cases: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
+    """What one run shows: what to fix first, its metrics and gates, and its failures."""
+
     run: Run
     cases: CaseCounts
     headline: Headline
@@ -75,6 +82,8 @@ class Report:
     """For a mixed run, the cases that each fingerprint answered."""
     judges: dict[str, Audit] = field(default_factory=dict)
     """The audit of each check that a model decides."""
+    results: list[frames.GradedRow] = field(default_factory=list, compare=False)
+    """Each repeat of each case, with its grades."""
     holdout: HoldoutSummary | None = None
     """With one, `cases`, `gates` and `cost` are of all the cases, and all else is of those that are shown."""
 
@@ -145,6 +154,25 @@ class Report:
     def __getitem__(self, key: str) -> Any:
         """A key of the JSON report."""
         return self.to_json()[key]
+
+    def to_pandas(
+        self, table: Literal["results", "failures", "ranking", "metrics"] = "results"
+    ) -> "pd.DataFrame":
+        """One of the report's tables, as a new DataFrame."""
+        return frames.chosen(
+            table,
+            results=lambda: frames.results_frame(self.results),
+            failures=lambda: frames.failures_frame(self.failures, self.ranking),
+            ranking=lambda: frames.ranking_frame(self.ranking),
+            metrics=lambda: frames.metrics_frame(self.metrics),
+        )
+
+    # By name, since the renderers import this file.
+    def __repr__(self) -> str:
+        return str(import_module("eval_pipeline.report.notebook").report_repr(self))
+
+    def _repr_html_(self) -> str:
+        return str(import_module("eval_pipeline.report.notebook").report_fragment(self))
 
 
 def worst_exit_code(codes: Collection[int]) -> int:
