@@ -3,8 +3,6 @@
 import uuid
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import dagster as dg
 
@@ -19,32 +17,17 @@ from eval_pipeline.defs.statuses import QUIET, PartitionStatuses, reconcile
 from eval_pipeline.defs.suite_states import SuiteState
 from eval_pipeline.defs.unmarked import step_errors
 from eval_pipeline.follow.following import grade_days
-from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.calling import Plan, plan_start
 from eval_pipeline.pipeline.filling import latest_run
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.records.faults import Fatal
-from eval_pipeline.records.problems import BadInput, Problem, warn_once
+from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.report.report import Report
 from eval_pipeline.running.supervision import Interrupted
 from eval_pipeline.store.database import open_store
-from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.suite.suite import Suite
-
-
-def evaluate(suite: Path | str, variant: str | None = None, **options: Any) -> Report:
-    """Runs a suite through to its report, as `eval-pipeline run` does. Raises `BadInput`.
-
-    The options are `run`'s flags: `model`, `cases`, `limit`, `repeats`, `concurrency`, `name`, `fresh`,
-    `redo`, `mix`, `max_cost`, `batch` and `allow_stub`.
-    """
-    loaded = load_suite(suite)
-    for note in loaded.notes:
-        warn_once(note)
-    with stopping_at_a_full_disk():
-        return launch(loaded, variant, RunOptions(**options), Listener())
 
 
 def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:
@@ -71,6 +54,8 @@ def materialize_report(
     """Runs the variant's job, and raises what stopped it. Without a `plan` the variant is not called."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", dg.BetaWarning)
+        # Inside a running event loop, Dagster drops the clean-up of a loop that it never used.
+        warnings.filterwarnings("ignore", "coroutine '.*shutdown_asyncgens' was never awaited")
         loaded = suite_resource(names, suite, listener, plan)
         definitions = variant_definitions(suite, [names.variant], SuiteState(suite.folder), loaded)
         record_process(run_id := str(uuid.uuid4()))

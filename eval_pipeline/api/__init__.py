@@ -1,0 +1,1 @@
+"""The Python way in: `Suite`, `evaluate` and `compare`."""

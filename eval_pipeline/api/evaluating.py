@@ -1,0 +1,222 @@
+"""`evaluate` and `compare`."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.api.arguments import naming_arguments
+from eval_pipeline.api.connections import separate_connections
+from eval_pipeline.api.progress import listener_here
+from eval_pipeline.api.python_suite import PythonSuite, SuiteNow
+from eval_pipeline.api.saving import saved_folder
+from eval_pipeline.comparison import comparing
+from eval_pipeline.comparison.lineup import chosen_runs
+from eval_pipeline.labels.load import load_suite
+from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.buying import buy_verdicts
+from eval_pipeline.pipeline.options import RunOptions
+from eval_pipeline.pipeline.spending import SpendingLimits
+from eval_pipeline.pipeline.systems import TodaysSystem
+from eval_pipeline.records.problems import BadInput, suggest, warn_once
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.report import Report
+from eval_pipeline.store.database import open_store
+from eval_pipeline.store.full_disk import stopping_at_a_full_disk
+from eval_pipeline.store.runs import get_run, load_snapshot
+from eval_pipeline.suite.suite import Suite
+
+SuiteOrFolder = PythonSuite | os.PathLike[str] | str
+_MAKE_A_SUITE = """Put the cases in a Suite:
+
+    suite = eval_pipeline.Suite(name="routing", cases=frame, input=["text"], variants={"mine": answer},
+                                checks={"team": {"type": "label", "expected": "team"}})
+    report = eval_pipeline.evaluate(suite)"""
+_NUMBERS = {"limit": int, "repeats": int, "concurrency": int, "max_cost": float}
+
+
+def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -> Report:
+    """Runs one variant through to its report, as `eval-pipeline run` does. Raises `BadInput`.
+
+    Finished cases are never called again.
+
+    Args:
+        suite: A `Suite`, or a suite's folder.
+        variant: A variant's name. By default the first.
+        **options: The flags of `run`: `model`, `cases` (a list of ids), `limit`, `repeats`, `concurrency`,
+            `name`, `fresh`, `redo`, `mix`, `max_cost`, `batch` and `allow_stub`.
+    """
+    _refuse_other_than_suite(suite, "evaluate")
+    if not isinstance(variant, str | None):
+        raise BadInput(
+            'evaluate takes the name of one variant, as in evaluate(suite, "mine"). '
+            'A function goes in the suite: Suite(…, variants={"mine": answer}).'
+        )
+    run_options = _run_options(options)
+    if not isinstance(suite, PythonSuite):
+        return _launch(load_suite(Path(suite)), variant, run_options)
+    now = suite._now()
+    with naming_arguments():
+        name = now.suite.variant(variant)[0]
+        used = [pair for pair in now.functions if pair[0].role == "check" or pair[0].path[1] == name]
+        notes = _unknown_notes(replace(now, functions=used))
+        for note in notes:
+            logging.getLogger("eval_pipeline").warning(note)
+        try:
+            with separate_connections(client for _, described in used for client in described.clients):
+                report = _launch(now.suite, name, run_options)
+        finally:
+            for function, described in used:
+                function.excuse_changes(described)
+    return replace(report, warnings=[*notes, *report.warnings])
+
+
+def compare(
+    suite: SuiteOrFolder | Report,
+    a: str | Report | None = None,
+    b: str | Report | None = None,
+    *,
+    target: str | None = None,
+    metrics: Sequence[str] = (),
+    margin: float = 0.0,
+) -> Comparison:
+    """Compares run `b` with run `a`, case by case, as `eval-pipeline compare` does. Raises `BadInput`.
+
+    It calls no variant and no judge. `compare(before, after)` takes two reports, and uses the labels and
+    checks of the one that ran last.
+
+    Args:
+        suite: A `Suite` or a suite's folder, whose labels and checks are used; or the earlier report.
+        a: A report, a run's name, or a variant's name for its latest run.
+        b: Likewise. Without `a` and `b`, the two variants that have runs, or one variant's last two runs.
+        target: The mode that the fix aimed at, to lead with.
+        metrics: The metrics or modes that `exit_code(gate=True)` judges. By default `pass_rate`.
+        margin: The loss that it tolerates: 0.02 is 2 points of a rate.
+    """
+    if not (isinstance(margin, int | float) and 0 <= margin < math.inf):
+        raise BadInput("margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
+    options = comparing.CompareOptions(
+        target, (metrics,) if isinstance(metrics, str) else tuple(metrics), margin
+    )
+    named = [side for side in (a, b) if side is not None]
+    if not all(isinstance(side, str | Report) for side in named) or (
+        isinstance(suite, Report) and not (isinstance(a, Report) and b is None)
+    ):
+        raise BadInput(
+            'Call it as compare(suite, "before", "after"), or with two reports: compare(before, after).'
+        )
+    now = suite._now() if isinstance(suite, PythonSuite) else None
+    if isinstance(suite, Report):
+        assert isinstance(a, Report)
+        loaded, named = _suite_of(max(suite, a, key=lambda report: report.run.used)), [suite, a]
+    else:
+        _refuse_other_than_suite(suite, "compare")
+        loaded = now.suite if now else load_suite(Path(suite))  # type: ignore[arg-type]
+    with naming_arguments() if now else nullcontext():
+        sides = chosen_runs(loaded, [_run_name(side, loaded) for side in named])
+        if len(sides) > 2:
+            names = ", ".join(side.view.run.variant for side in sides)
+            raise BadInput(f'Name two of {names}, as in compare(suite, "before", "after").')
+        if now:
+            sides = [_with_unknown_checks(side, now) for side in sides]
+        comparison = comparing.compare(sides[0], sides[1], options)
+    outdated = [note for side, name in zip(sides, named, strict=False) if (note := _outdated(side, name))]
+    return replace(comparison, warnings=[*outdated, *comparison.warnings])
+
+
+def _refuse_other_than_suite(suite: Any, function: str) -> None:
+    if not isinstance(suite, PythonSuite | os.PathLike | str):
+        kind = type(suite).__name__
+        raise BadInput(
+            f"{function} takes a Suite or a suite's folder, not a value of the type {kind}. {_MAKE_A_SUITE}"
+        )
+
+
+def _run_options(options: dict[str, Any]) -> RunOptions:
+    known, problems = [field.name for field in fields(RunOptions)], []
+    for key, value in options.items():
+        if key not in known:
+            problems.append(f'evaluate has no option "{key}". {suggest(key, known)}')
+        elif key in _NUMBERS and value is not None:
+            if hasattr(value, "__index__" if _NUMBERS[key] is int else "__float__"):
+                options[key] = _NUMBERS[key](value)
+            else:
+                problems.append(f"{key} must be a {'whole ' * (_NUMBERS[key] is int)}number, not {value!r}.")
+        elif key == "cases":
+            ids = [value] if isinstance(value, str | int) else [] if value is None else list(value)
+            if hasattr(value, "columns") or any(isinstance(one, dict) for one in ids):
+                problems.append(f'cases takes ids to select, such as ["7", "12"]. {_MAKE_A_SUITE}')
+            options[key] = [str(one) for one in ids]
+    if problems:
+        raise BadInput(*problems)
+    return RunOptions(**options)
+
+
+def _launch(suite: Suite, variant: str | None, options: RunOptions) -> Report:
+    from eval_pipeline.defs.launch import launch
+
+    for note in suite.notes:
+        warn_once(note)
+    with stopping_at_a_full_disk():
+        return launch(suite, variant, options, listener_here())
+
+
+def _unknown_notes(now: SuiteNow) -> list[str]:
+    notes = []
+    for function, described in now.functions:
+        if described.unknown and function.path[2] != "setup":
+            used = "; ".join(f"{name}, {why}" for name, why in described.unknown)
+            said = (
+                f"There is no telling whether the {str(function.path[0])[:-1]} {function.path[1]} has changed"
+            )
+            names = sorted({name for name, _ in described.unknown})
+            vouch = f' If that bears on no answer, give it as {{"function": …, "ignore": {names}}}.'
+            outcome = (
+                "it grades every result again." if function.role == "check" else f"a new run starts.{vouch}"
+            )
+            notes.append(f"{said}, since it uses {used}. So {outcome}")
+    return notes
+
+
+def _with_unknown_checks(side: Analysis, now: SuiteNow) -> Analysis:
+    """No stored verdict is of a check that may have changed, so it grades both runs now."""
+    names = {f.path[1] for f, described in now.functions if f.role == "check" and described.unknown}
+    if not names:
+        return side
+    only = side.suite.with_settings(checks={n: c for n, c in side.settings.checks.items() if n in names})
+    buy_verdicts(replace(side.view, suite=only), SpendingLimits.of(only, None, None, listener_here()))
+    return Analysis(side.view)
+
+
+def _suite_of(report: Report) -> Suite:
+    """The labels and checks that the report was made with."""
+    run, store = report.run, open_store()
+    with store.reading() as connection:
+        if get_run(connection, run.id) is None:
+            raise BadInput(f"The run {run.name} is not in {store.name}. Evaluate the suite again.")
+        suite = Suite.from_snapshot(
+            folder := Path(run.folder or "."), load_snapshot(connection, report.snapshot)
+        )
+    return replace(suite, saved_in=saved_folder(run.suite, folder))
+
+
+def _run_name(side: str | Report, suite: Suite) -> str:
+    if isinstance(side, Report) and side.run.suite != suite.name:
+        raise BadInput(
+            f"The run {side.run.name} is of {side.run.suite}, not of {suite.name}. Compare runs of one suite."
+        )
+    return side if isinstance(side, str) else side.run.name
+
+
+def _outdated(side: Analysis, name: str | Report) -> str | None:
+    """A variant's name stands for its latest run, which may be of the code as it was."""
+    run = side.view.run
+    if name != run.variant or run.model or (variant := side.settings.variants.get(run.variant)) is None:
+        return None
+    with side.view.store.reading() as connection:
+        changes = TodaysSystem(connection, side.suite, variant).changes_since(run)
+    return f"{run.name} may not be {name} as it is now: {', '.join(changes)}." if changes else None

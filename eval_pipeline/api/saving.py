@@ -1,0 +1,178 @@
+"""Writes a suite that was made in Python as a folder, and remembers where."""
+
+import io
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from eval_pipeline.api.arguments import CASES_FILE
+from eval_pipeline.api.functions.describing import Description, GivenFunction
+from eval_pipeline.api.functions.draft import ModuleDraft
+from eval_pipeline.api.functions.texts import text_expression
+from eval_pipeline.api.needed_files import needed_files
+from eval_pipeline.labels.load import load_suite
+from eval_pipeline.records.files import write_files
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.values import digest
+from eval_pipeline.runtime.secrets import MASK, redact, without_secrets
+from eval_pipeline.store import annotations
+from eval_pipeline.store.home import home
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import FILE, read_suite_file
+from eval_pipeline.tables.in_memory import MemoryRows
+from eval_pipeline.variants.file_hashes import content_hash
+from eval_pipeline.variants.fingerprint import Fingerprint
+
+Functions = list[tuple[GivenFunction, Description]]
+_log = logging.getLogger("eval_pipeline")
+
+
+def saved_folder(name: str, base: Path) -> Path:
+    """The folder with the annotations of the suite of this name: where it was last saved, if it is there."""
+    for folder in (Path(_record(name).get("folder", base)), base):
+        try:
+            if read_suite_file(folder).name == name:
+                return folder
+        except BadInput:
+            if folder != base and (folder / FILE).is_file():
+                return folder
+    return _record_path(name).with_suffix("")
+
+
+def save(
+    suite: Suite,
+    data: dict[str, Any],
+    functions: Functions,
+    rows: MemoryRows | None,
+    target: Path,
+    overwrite: bool,
+    incomplete: bool,
+) -> None:
+    """Raises `BadInput` before it writes anything. What the user must know goes to the log, as warnings."""
+    lacking = [
+        Problem(f"cannot write {what}.", ".".join(map(str, function.path[:2])))
+        for function, described in functions
+        for what in dict.fromkeys([*described.unwritable, *map(", ".join, described.unknown)])
+    ]
+    if problems := list(_unwritable_settings(data, ())):
+        raise BadInput(*problems, *lacking)
+    if lacking and not incomplete:
+        remedy = (
+            "Nothing was saved. Make these inside the function, or in a module that it imports. "
+            "Or pass incomplete=True, and fill them in afterwards."
+        )
+        raise BadInput(*lacking, remedy)
+    contents = {
+        function.file: _encoded(function.reference(described).source) for function, described in functions
+    }
+    if rows:
+        contents[CASES_FILE] = _encoded("".join(json.dumps(r, ensure_ascii=False) + "\n" for r in rows.rows))
+    contents[FILE] = _yaml(data)
+    copied = needed_files(suite, data, target, besides=contents)
+    contents |= {name: (suite.folder / name).read_bytes() for name in copied}
+    if not overwrite:
+        _refuse_overwriting(suite.name, contents, target)
+    notes = _try_out(suite, contents, target)
+    write_files({target / name: content for name, content in contents.items()})
+    hashes = {name: content_hash(target / name) for name in contents}
+    write_files({_record_path(suite.name): json.dumps({"folder": str(target), "files": hashes})})
+
+    earlier = suite.own_folder
+    if (earlier / annotations.FILE).is_file() and not (target / annotations.FILE).exists():
+        write_files({target / annotations.FILE: (earlier / annotations.FILE).read_bytes()})
+
+    notes += [f"{problem} Fill it in before that function is called." for problem in lacking]
+    if copied:
+        notes.append(f"The saved suite reads its own copies of: {', '.join(copied[:20])}.")
+    needed = {variable for _, described in functions for variable in described.variables}
+    if unset := sorted(needed - set(os.environ)):
+        notes.append(f"No secret was saved. Before the saved suite makes a call, set {', '.join(unset)}.")
+    if earlier != target and (earlier / FILE).is_file():
+        notes.append(f"The suite in {earlier} has the same name, and only one can have the runs. Delete it.")
+    for note in notes:
+        _log.warning(note)
+
+
+def _unwritable_settings(value: Any, path: tuple[str, ...]) -> Iterator[Problem]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unwritable_settings(item, (*path, key) if isinstance(key, str) else path)
+    elif isinstance(value, str):
+        is_header = "headers" in path and text_expression(ModuleDraft(), value, path[-1]) != repr(value)
+        if "${" not in value and (is_header or MASK in redact(without_secrets(value, path[-1]))):
+            remedy = "Read it from an environment variable: ${NAME} in an http variant, or `api_key_env`."
+            yield Problem(f"cannot write what looks like a secret. {remedy}", ".".join(path))
+    elif not isinstance(value, int | float | None):
+        yield Problem(f"cannot write a value of the type {type(value).__name__}.", ".".join(path))
+
+
+def _refuse_overwriting(name: str, contents: dict[str, bytes], target: Path) -> None:
+    record = _record(name)
+    ours = record["files"] if record.get("folder") == str(target) else {}
+    taken = [
+        Problem("it exists, and is not as an earlier save left it.", str(path))
+        for file, content in contents.items()
+        if (path := target / file).exists()
+        and content_hash(path) != ours.get(file)
+        and not (path.is_file() and path.read_bytes() == content)
+    ]
+    if taken:
+        raise BadInput(*taken, "Nothing was saved. Name another folder, or pass overwrite=True.")
+
+
+def _try_out(suite: Suite, contents: dict[str, bytes], target: Path) -> list[str]:
+    """Loads a copy beside the target, and says what would be paid for again."""
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        in_place = target == suite.folder
+        with tempfile.TemporaryDirectory(
+            prefix=".saving-", dir=None if in_place else target.parent
+        ) as scratch:
+            write_files({Path(scratch, name): content for name, content in contents.items()})
+            # In its own folder every path means what it did.
+            saved = suite if in_place else load_suite(Path(scratch))
+            changes = {
+                name: Fingerprint.of(saved.settings.variants[name], saved.folder).changes_since(
+                    Fingerprint.of(variant, suite.folder)
+                )
+                for name, variant in suite.settings.variants.items()
+            }
+    except OSError as error:
+        raise BadInput(Problem(f"cannot be written: {error.strerror}.", str(target))) from None
+    except BadInput as bad:
+        remedy = f"Nothing was saved, since it would not load from {target}. Save it in {suite.folder}."
+        raise BadInput(*bad.problems, remedy) from None
+    return [
+        f"The saved variant {name} will start a new run: {', '.join(changed)}."
+        for name, changed in changes.items()
+        if changed
+    ]
+
+
+def _yaml(data: dict[str, Any]) -> bytes:
+    from ruamel.yaml import YAML
+
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 110
+    yaml.dump(json.loads(json.dumps({key: value for key, value in data.items() if value != {}})), text)
+    return _encoded(text.getvalue())
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def _record(name: str) -> dict[str, Any]:
+    """The `folder` that the suite was last saved in, and the hashes of the `files` written there."""
+    with suppress(OSError, ValueError):
+        return dict(json.loads(_record_path(name).read_bytes()))
+    return {}
+
+
+def _record_path(name: str) -> Path:
+    return home() / "saved" / f"{digest(name)}.json"
