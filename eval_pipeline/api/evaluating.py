@@ -83,6 +83,7 @@ def compare(
     target: str | None = None,
     metrics: Sequence[str] = (),
     margin: float = 0.0,
+    max_broken: int | None = None,
 ) -> Comparison:
     """Compares run `b` with run `a`, case by case, as `eval-pipeline compare` does. Raises `BadInput`.
 
@@ -96,11 +97,14 @@ def compare(
         target: The mode that the fix aimed at, to lead with.
         metrics: The metrics or modes that `exit_code(gate=True)` judges. By default `pass_rate`.
         margin: The loss that it tolerates: 0.02 is 2 points of a rate.
+        max_broken: It also fails if more cases than this passed and now fail, besides known flaky ones.
     """
     if not (isinstance(margin, int | float) and 0 <= margin < math.inf):
         raise BadInput("margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
+    if max_broken is not None and not (isinstance(max_broken, int) and max_broken >= 0):
+        raise BadInput("max_broken must be a whole number of cases, 0 or more.")
     options = comparing.CompareOptions(
-        target, (metrics,) if isinstance(metrics, str) else tuple(metrics), margin
+        target, (metrics,) if isinstance(metrics, str) else tuple(metrics), margin, max_broken=max_broken
     )
     named = [side for side in (a, b) if side is not None]
     if not all(isinstance(side, str | Report) for side in named) or (

@@ -19,6 +19,7 @@ from eval_pipeline.report.report_tables import details
 from eval_pipeline.store.reads import load_files, reads_topic
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.ranking import RankedMode
+from eval_pipeline.variants.file_hashes import is_path
 from eval_pipeline.variants.fingerprint import Fingerprint
 
 _MOST_CASES = 5
@@ -77,7 +78,9 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         passes=[_case(one, labels) for one in _most_alike(shown, passed)],
         passed=len(passed),
         settings=system.settings,
-        files=list(dict.fromkeys([*system.files, *(name for name, read in reads.items() if read)])),
+        files=list(
+            dict.fromkeys([*filter(is_path, system.files), *(name for name, read in reads.items() if read)])
+        ),
         replays=bool(variant and variant.replays),
         holdout=len(analysis.suite.holdout),
         labels_file=analysis.settings.cases.file,

@@ -20,7 +20,6 @@ from eval_pipeline.records.result import Stop
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.cost import Cost
-from eval_pipeline.report.frames import GradedRow
 from eval_pipeline.report.phrases import some
 from eval_pipeline.report.report import CaseCounts, ErrorGroup, Report
 from eval_pipeline.runtime.secrets import MASK
@@ -76,13 +75,8 @@ def build_report(analysis: Analysis) -> Report:
         fingerprints=_by_fingerprint(view) if view.run.mixed else {},
         judges=audits(analysis),
         holdout=holdout_summary(analysis),
-        results=shown_results(analysis),
+        results=list(zip(view.rows, analysis.grades, strict=True)),
     )
-
-
-def shown_results(analysis: Analysis) -> list[GradedRow]:
-    """Every row that a table of results may show, with its grades."""
-    return list(zip(analysis.view.rows, analysis.grades, strict=True))
 
 
 def case_counts(view: RunView) -> CaseCounts:

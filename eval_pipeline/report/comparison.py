@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.run import Run
+from eval_pipeline.report import frames
 from eval_pipeline.report.holdout import HoldoutChange
 from eval_pipeline.report.report import worst_exit_code
-from eval_pipeline.report import frames
 from eval_pipeline.report.report_json import FORMAT, run_json
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.estimate import Estimate

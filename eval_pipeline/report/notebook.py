@@ -36,6 +36,7 @@ def report_fragment(report: Report) -> str:
         *([report_tables.errors_table(report)] if report.errors else []),
         TextTable("Gates", ["Status", "Gate", "Value"], gates),
         report_tables.metrics_table(report),
+        *([report_tables.holdout_table(report)] if report.holdout else []),
         *report_tables.slice_tables(report),
     ]
     stops = [f"Calls for the {purpose} stopped. {stop.message}" for purpose, stop in report.stopped.items()]

@@ -156,7 +156,7 @@ class Report:
         return self.to_json()[key]
 
     def to_pandas(
-        self, table: Literal["results", "failures", "ranking", "metrics"] = "results"
+        self, table: Literal["results", "failures", "ranking", "metrics", "holdout"] = "results"
     ) -> "pd.DataFrame":
         """One of the report's tables, as a new DataFrame."""
         return frames.chosen(
@@ -165,6 +165,7 @@ class Report:
             failures=lambda: frames.failures_frame(self.failures, self.ranking),
             ranking=lambda: frames.ranking_frame(self.ranking),
             metrics=lambda: frames.metrics_frame(self.metrics),
+            holdout=lambda: frames.metrics_frame(self.holdout.metrics if self.holdout else {}),
         )
 
     # By name, since the renderers import this file.
