@@ -25,7 +25,9 @@ _FILE = click.Path(path_type=Path)
     "--import", "source", type=_FILE, metavar="FILE", help="Record what is new in this CSV or xlsx."
 )
 @click.option("--run", help="The run whose failures are listed. By default the suite's latest.")
-@click.option("--author", help="Of what is imported. By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@click.option(
+    "--author", help="Who filled the sheet in. By default EVAL_PIPELINE_AUTHOR, or git's user name."
+)
 @json_option
 def command(
     suite: Path, target: Path | None, source: Path | None, run: str | None, author: str | None, as_json: bool

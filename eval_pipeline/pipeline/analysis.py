@@ -82,7 +82,13 @@ class Analysis(GradedRun):
         """One row for each decision on which people disagree."""
         cases = {key[0] for key, decision in self.decisions.by_output.items() if decision.clashes}
         rows = sorted(index for case_id in cases for index in self.places.get(case_id or "", {}).values())
-        return list({id(d): i for i in reversed(rows) if (d := self.decision_at(i)).clashes}.values())[::-1]
+        return sorted(
+            {
+                self.decisions.key_of(self.view.rows[i].output_key): i
+                for i in reversed(rows)
+                if self.decision_at(i).clashes
+            }.values()
+        )
 
     @cached_property
     def flagged(self) -> list[Failure]:

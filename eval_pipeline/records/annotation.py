@@ -22,6 +22,8 @@ class Act(StrEnum):
     """Earlier decisions for the mode `details["from"]` now mean `details["to"]`. A merge is a rename too."""
     AUDIT = "audit"
     """A person's own verdict, `details["passed"]`, on what the judge `details["check"]` read."""
+    NAME = "name"
+    """Its author is the guest who was called `details["was"]`."""
     JUDGE = "judge"
     """The check `details["check"]` was accepted as the judge of `details["mode"]`.
 

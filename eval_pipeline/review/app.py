@@ -61,6 +61,7 @@ PAGES: dict[str, Show] = {
 }
 ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
     "run": front.start_run,
+    "name": team.give_name,
     "note": deciding.note,
     "decide": deciding.decide,
     "settle": deciding.settle,

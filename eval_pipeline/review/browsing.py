@@ -105,7 +105,9 @@ def next_to_decide(
     rows, cases = select(review, wanted), review.view.rows
     if wanted.show == "sample":
         rows = [index for index in rows if not reviewed_at(review, index).looked_at]
-    return min(rows, key=lambda i: (cases[i].case.id in taken, cases[i].case.id in skipped), default=None)
+    # Until there are modes, to note a case is all that can be done with it.
+    done = {*skipped, *(() if review.settings.modes else _notes(review))}
+    return min(rows, key=lambda i: (cases[i].case.id in taken, cases[i].case.id in done), default=None)
 
 
 def for_a_second_opinion(review: Review, author: str) -> list[int]:

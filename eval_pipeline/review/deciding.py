@@ -47,7 +47,7 @@ def settle(suite: SuiteFile, seen: Seen, author: str, keep: str) -> Annotation:
             raise BadInput("Somebody has just decided this case again. Reload the page.")
         kept = next((decision.after(said) for said in decision.clashes if said.id == keep), decision)
         said = {"modes": kept.modes, "flagged": kept.flagged, "label_wrong": kept.label_wrong}
-        return decide(suite, seen, author, step=kept.step or 0, **said)
+        return decide(suite, replace(seen, failed_on=kept.failed_on), author, step=kept.step or 0, **said)
 
 
 def is_only_a_note(said: Annotation) -> bool:
@@ -69,10 +69,11 @@ def save_note(
         own = {int(n): a for a in everything if (n := a.id.removeprefix(prefix)) != a.id and n.isdecimal()}
         if own and max(own) >= version:
             return False
+        named = {author, *((a.details or {}).get("was") for a in everything if a.author == author)}
         opened = (
             a
             for a in everything
-            if (a.id, a.case_id, a.author) == (rewords, seen.case_id, author) and is_only_a_note(a)
+            if (a.id, a.case_id) == (rewords, seen.case_id) and a.author in named and is_only_a_note(a)
         )
         earlier = own[max(own)] if own else next(opened, None)
         if text.strip() == ((earlier and earlier.note) or ""):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from eval_pipeline.pipeline.deciding import Seen
@@ -111,7 +112,10 @@ def split_mode(review: Review, name: str, new: str, mode: Mode, rows: Sequence[i
         with editing_modes(folder) as edits:
             refuse_splitting_coded(name, edits.mode(name))
             new = edits.add(new, mode)
-        had = {Seen.of(review, index): review.decision_at(index).modes for index in rows}
+        had = {
+            replace(Seen.of(review, i), saw=review.decision_at(i).unopposed): review.decision_at(i).modes
+            for i in rows
+        }
         said = [
             seen.decision(author, [*modes, new], modes=[*(m for m in modes if m != name), new])
             for seen, modes in had.items()

@@ -31,13 +31,17 @@ def person_of(request: Request, owner: str) -> Person:
     browser = request.cookies.get(BROWSER_COOKIE, "")
     if not browser and "text/html" in request.headers.get("accept", ""):
         browser = secrets.token_hex(16)
-    given = " ".join(unquote(request.cookies.get("review_author", "")).split())[:100]
+    given = tidy_name(unquote(request.cookies.get("review_author", "")))
     is_local = bool(request.client and is_loopback(request.client.host))
     may_own = bool(browser) and is_local and given in ("", owner)
     owns = may_own and _is_owners(browser, owner, claim=request.method == "POST")
     if given or owns or not browser:
         return Person(given or owner, browser)
     return Person(f"Guest {digest(browser)[:4]}", browser, is_guest=True)
+
+
+def tidy_name(text: str) -> str:
+    return " ".join(text.split())[:100]
 
 
 def _is_owners(browser: str, owner: str, claim: bool) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from eval_pipeline.pipeline.deciding import Seen
 from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.values import as_text, digest, excerpt, unwrapped
 from eval_pipeline.review.browsing import ReviewedResult, reviewed_at
@@ -25,20 +26,29 @@ class RowKey:
     cells: dict[str, str]
     """The `mark` of each of `DECIDED`."""
     annotations: list[str]
-    """The `mark` of the id of each decision and note behind the row."""
+    """The `mark` of the id of each decision and note that the row shows."""
+    failed_on: str | None = None
+    """If its result had failed, the hash of its labels."""
 
     def __str__(self) -> str:
         first, second, trace = (part or "" for part in self.hashes)
-        return "/".join([self.case, first, second, *self.cells.values(), trace, ".".join(self.annotations)])
+        rest = trace, ".".join(self.annotations), self.failed_on or ""
+        return "/".join([self.case, first, second, *self.cells.values(), *rest])
 
     @classmethod
     def read(cls, text: str) -> "RowKey | None":
         """The keys of release 1 end after the cells."""
         match text.split("/"):
-            case [case, first, second, a, b, c, d, *rest] if len(rest) in (0, 2):
-                trace, ids = rest or ("", "")
+            case [case, first, second, a, b, c, d, *rest] if len(rest) in (0, 3):
+                trace, ids, failed_on = rest or ("", "", "")
                 cells = dict(zip(DECIDED, (a, b, c, d), strict=True))
-                return cls(case, (first or None, second or None, trace or None), cells, ids.split("."))
+                return cls(
+                    case,
+                    (first or None, second or None, trace or None),
+                    cells,
+                    ids.split("."),
+                    failed_on or None,
+                )
         return None
 
 
@@ -54,7 +64,10 @@ def export_sheet(review: Review) -> tuple[bytes, int]:
     covered = set(map(decisions.key_of, rows))
     runs = {said.output_key: said.run for said in decisions.standing}
     rows |= {key: {"run": runs.get(key)} for key in decisions.by_output if key not in covered}
-    table = [shown | _decided(key, decisions.on(key) or Decision()) for key, shown in rows.items()]
+    failed = {review.view.rows[i].output_key: Seen.of(review, i).failed_on for i in review.findings}
+    table = [
+        shown | _decided(key, decisions.on(key) or Decision(), failed.get(key)) for key, shown in rows.items()
+    ]
     columns = {name: [row.get(name) for row in table] for name in COLUMNS}
     return table_bytes(columns, Path("sheet.csv")), len(table)
 
@@ -85,8 +98,8 @@ def _shown(reviewed: ReviewedResult, labels: list[str]) -> dict[str, Any]:
     return {"type": kind, "proposed": reviewed.proposed, **texts}
 
 
-def _decided(key: OutputKey, decision: Decision) -> dict[str, Any]:
-    cells, said = cells_of(decision), [*decision.history, *decision.notes]
+def _decided(key: OutputKey, decision: Decision, failed_on: str | None) -> dict[str, Any]:
+    cells, shown = cells_of(decision), [*decision.unopposed, *(note.id for note in decision.notes)]
     marks = {name: mark(value) for name, value in cells.items()}
     authors = filter(None, dict.fromkeys([decision.author, *(note.author for note in decision.notes)]))
     return cells | {
@@ -94,5 +107,13 @@ def _decided(key: OutputKey, decision: Decision) -> dict[str, Any]:
         "modes": ("\n" if any(";" in mode for mode in decision.modes) else "; ").join(decision.modes),
         "notes": "\n\n".join(note.note or "" for note in decision.notes),
         "author": ", ".join(authors),
-        "key": str(RowKey(case_mark(key[0]), key[1:], marks, list(dict.fromkeys(mark(a.id) for a in said)))),
+        "key": str(
+            RowKey(
+                case_mark(key[0]),
+                key[1:],
+                marks,
+                list(dict.fromkeys(map(mark, shown))),
+                failed_on or decision.failed_on,
+            )
+        ),
     }

@@ -1,27 +1,24 @@
 """Records what people typed into a spreadsheet, and replaces nothing that they had not seen."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.pipeline.deciding import Seen, check_step, outputs_of, row_of, shown_with, spelled
+from eval_pipeline.pipeline.deciding import Seen, check_step, outputs_of, shown_with
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text, counted, digest
 from eval_pipeline.review.open_suite import Review
+from eval_pipeline.review.sheet_cells import cell_text, cell_value, paragraphs, take_closest
 from eval_pipeline.review.sheet_export import COLUMNS, DECIDED, RowKey, case_mark, cells_of, mark
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
-from eval_pipeline.tables.cells import as_bool, as_id, as_int, fold
+from eval_pipeline.tables.cells import as_id, fold
 from eval_pipeline.tables.read import read_table
-from eval_pipeline.tables.write import inert
 from eval_pipeline.triage.decision import Decision, Shown, in_words
 from eval_pipeline.triage.decisions import Decisions
 
 _ALSO_CALLED = {"case_id": "case", "id": "case", "mode": "modes", "note": "notes"}
-_PARAGRAPHS = re.compile(r"\n\s*\n")
 _MOST_TOLD = 10
 
 
@@ -76,7 +73,8 @@ def import_sheet(review: Review, path: Path, author: str, name: str | None = Non
         if _origin(said) in reader.edits
         for first in [decision.opposing(said)]
     ]
-    return ImportedSheet(len(table.rows), saved, [f"{table.name}: {note}" for note in table.notes], clashes)
+    remarks = [*(f"{table.name}: {note}" for note in table.notes), *reader.corrected[:_MOST_TOLD]]
+    return ImportedSheet(len(table.rows), saved, remarks, clashes)
 
 
 class _SheetReader:
@@ -84,6 +82,7 @@ class _SheetReader:
         self._review, self._author = review, author
         self.edits: set[str] = set()
         """A hash of each row's edited cells, which its annotation keeps so that it is saved only once."""
+        self.corrected: list[str] = []
         everything = read_annotations(review.suite.folder)[0]
         self._decisions = Decisions(everything, review.settings.modes)
         # An import that was undone may be made again. What was undone in the app stays undone.
@@ -93,7 +92,7 @@ class _SheetReader:
         self._annotated = {said.output_key[:3] for said in known}
         self._noted: dict[str | None, set[str]] = {}
         for said in known:
-            self._noted.setdefault(said.case_id, set()).update(map(fold, _paragraphs(said.note or "")))
+            self._noted.setdefault(said.case_id, set()).update(map(fold, paragraphs(said.note or "")))
         ids = [*review.places, *filter(None, self._decisions.by_case)]
         self._ids = {case_mark(case_id): case_id for case_id in ids}
         self._given: dict[tuple[Seen, str], Any] = {}
@@ -101,32 +100,44 @@ class _SheetReader:
     def read(self, row: Mapping[str, Any]) -> Iterator[Annotation]:
         outputs, key = self._outputs(row)
         author = (not key and as_text(row.get("author")).strip()) or self._author
+        source = digest([author, str(key or outputs[0].case_id)])
         for seen in outputs:
-            decision = self._decisions.on(seen.key) or Decision()
-            edited, now = self._edited(seen, row, key), cells_of(decision)
-            self.edits.add(origin := digest([seen.key, str(key), edited]))
-            changes = {name: value for name, value in edited.items() if value != now[name]}
-            if changes and origin not in self._imported:
-                self._imported.add(origin)
-                said: dict[str, Any] = {
-                    n: {"step": 0}.get(n, False) if value is None else value for n, value in changes.items()
-                }
-                as_exported = key is not None and key.cells == {
-                    name: mark(value) for name, value in now.items()
-                }
-                saw = tuple(
-                    a.id for a in decision.history if key and (as_exported or mark(a.id) in key.annotations)
+            decision, edited = self._decisions.on(seen.key) or Decision(), self._edited(seen, row, key)
+            self.edits.add(origin := digest([source, seen.key, edited]))
+            now, backing = cells_of(decision), [said for each in decision.backing.values() for said in each]
+            is_own = any(said.author == author for said in backing) and edited.items() <= now.items()
+            if not edited or is_own or origin in self._imported:
+                continue
+            self._imported.add(origin)
+            earlier = [said for said in decision.history if _source(said) == source]
+            as_exported = key is not None and key.cells == {name: mark(value) for name, value in now.items()}
+            shown = [
+                one for one in decision.unopposed if key and (as_exported or mark(one) in key.annotations)
+            ]
+            fields: dict[str, Any] = {
+                n: {"step": 0}.get(n, False) if v is None else v for n, v in edited.items()
+            }
+            said = replace(seen, saw=(*shown, *(one.id for one in earlier))).decision(
+                author,
+                self._review.settings.modes,
+                self._shown(seen, row),
+                details={"sheet": origin, "row": source},
+                **fields,
+            )
+            if earlier and decision.after(earlier[-1]).differs(said):
+                was = in_words(earlier[-1])
+                self.corrected.append(
+                    f"Case {seen.case_id}: this replaces what {author}'s sheet said before: {was}."
                 )
-                modes, shown = self._review.settings.modes, self._shown(seen, row)
-                yield replace(seen, saw=saw).decision(author, modes, shown, details={"sheet": origin}, **said)
-        yield from self._notes(outputs[0], _paragraphs(_text(row.get("notes"))), key, author)
+            yield said
+        yield from self._notes(outputs[0], paragraphs(cell_text(row.get("notes"))), key, author, source)
 
     def _edited(self, seen: Seen, row: Mapping[str, Any], key: RowKey | None) -> dict[str, Any]:
         """The cells that are not as they were exported; in a sheet of one's own, those that are filled in."""
         edited, problems = {}, []
         for name in (name for name in DECIDED if name in row):
             try:
-                value = self._value(name, text := _text(row[name]))
+                value = cell_value(name, text := cell_text(row[name]), self._review.settings.modes)
                 # A mode may have been renamed since, so its cell is also read without today's names.
                 readings = [value, text.split("\n"), text.split("; ")] if name == "modes" else [value]
                 as_exported = key is not None and key.cells[name] in map(mark, readings)
@@ -140,29 +151,33 @@ class _SheetReader:
             raise BadInput(*problems)
         return edited
 
-    def _notes(self, seen: Seen, cell: list[str], key: RowKey | None, author: str) -> Iterator[Annotation]:
+    def _notes(
+        self, seen: Seen, cell: list[str], key: RowKey | None, author: str, source: str
+    ) -> Iterator[Annotation]:
         """A new paragraph that is much like one that was taken out of the cell is its correction."""
         noted, kept = self._noted.setdefault(seen.case_id, set()), set(map(fold, cell))
         new = [text for text in cell if fold(text) not in noted]
         noted.update(kept)
-        for note in (self._decisions.on(seen.key) or Decision()).notes if key and new else ():
-            if key and mark(note.id) in key.annotations:
-                before = _paragraphs(note.note or "")
-                after = [text if fold(text) in kept else _take_closest(text, new) for text in before]
+        for note in (self._decisions.on(seen.key) or Decision()).notes if new else ():
+            if _source(note) == source or (key and mark(note.id) in key.annotations):
+                before = paragraphs(note.note or "")
+                after = [text if fold(text) in kept else take_closest(text, new) for text in before]
                 if after != before:
-                    details = {"sheet": digest(after), "rewords": note.id}
+                    details = {"sheet": digest(after), "row": source, "rewords": note.id}
                     about = replace(seen, trace_hash=note.trace_hash)
                     yield about.annotation(author, note="\n\n".join(after), details=details)
         if new:
-            yield seen.annotation(author, note="\n\n".join(new), details={"sheet": digest(new)})
+            yield seen.annotation(
+                author, note="\n\n".join(new), details={"sheet": digest(new), "row": source}
+            )
 
     def _shown(self, seen: Seen, row: Mapping[str, Any]) -> Shown | None:
         """The proposal, unless the sheet showed another. A sheet's rows are picked by hand."""
         shown = replace(shown_with(self._review, seen), drawn=False, skipped=())
-        return shown if "proposed" not in row or _text(row["proposed"]) == shown.proposed else None
+        return shown if "proposed" not in row or cell_text(row["proposed"]) == shown.proposed else None
 
     def _outputs(self, row: Mapping[str, Any]) -> tuple[list[Seen], RowKey | None]:
-        review, named = self._review, _text(row.get("case"))
+        review, named = self._review, cell_text(row.get("case"))
         if not (text := as_text(row.get("key")).strip()):
             try:
                 return outputs_of(
@@ -174,23 +189,8 @@ class _SheetReader:
         case_id = (named if case_mark(named) == key.case else self._ids.get(key.case)) if key else None
         if key is None or case_id is None:
             raise BadInput(Problem("this is not the key of a case. Restore it, or empty it.", column="key"))
-        seen = Seen(case_id, *key.hashes, _text(row.get("run")) or review.view.run.name)
-        index = row_of(review, seen)
-        return [seen if index is None else replace(seen, failed_on=Seen.of(review, index).failed_on)], key
-
-    def _value(self, name: str, text: str) -> Any:
-        if name == "modes":
-            known = self._review.settings.modes
-            return spelled(
-                [mode for line in text.split("\n") for mode in _modes_in(line.split(";"), known)], known
-            )
-        if not text:
-            return None
-        if name != "step":
-            return as_bool(text) or (False if name == "flagged" else None)
-        if (step := as_int(text)) < 1:
-            raise ValueError("steps are numbered from 1.")
-        return step
+        seen = Seen(case_id, *key.hashes, cell_text(row.get("run")) or review.view.run.name)
+        return [replace(seen, failed_on=key.failed_on)], key
 
     def _check(self, seen: Seen, name: str, value: Any, as_exported: bool) -> None:
         seen.decision(self._author, self._review.settings.modes, modes=value if name == "modes" else None)
@@ -206,27 +206,6 @@ def _origin(said: Annotation) -> Any:
     return (said.details or {}).get("sheet")
 
 
-def _modes_in(parts: Sequence[str], known: Collection[str]) -> Iterator[str]:
-    """Joins again the parts of a name that has a semicolon in it."""
-    while parts:
-        joined = ((n, spelled([";".join(parts[:n]).strip()], known)[0]) for n in range(len(parts), 1, -1))
-        n, name = next((pair for pair in joined if pair[1] in known), (1, parts[0].strip()))
-        parts = parts[n:]
-        if name:
-            yield name
-
-
-def _take_closest(text: str, candidates: list[str]) -> str:
-    """Removes and returns the one that is much like the text. Without one, it returns the text."""
-    found = get_close_matches(text, candidates, 1, 0.6)
-    return candidates.pop(candidates.index(found[0])) if found else text
-
-
-def _text(cell: Any) -> str:
-    """A cell's text, without the apostrophe that kept it from being a formula."""
-    text = "; ".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell).replace("\r\n", "\n")
-    return (text[1:] if text and inert(text[1:]) == text else text).strip()
-
-
-def _paragraphs(text: str) -> list[str]:
-    return [part.strip() for part in _PARAGRAPHS.split(text) if part.strip()]
+def _source(said: Annotation) -> Any:
+    """The same for all that one person imports from one row, however often they correct it."""
+    return (said.details or {}).get("row")

@@ -77,7 +77,16 @@ class Decision:
 
     def on_a_pass(self, case: Case) -> "Decision":
         """Modes that explained a failure lapse once a changed label lets the result pass."""
-        return self if self.failed_on in (None, labels_hash(case)) else replace(self, modes=[])
+        now = (None, labels_hash(case))
+        clashes = [said for said in self.clashes if (said.details or {}).get("failed_on") in now]
+        return (
+            replace(self, clashes=clashes) if self.failed_on in now else replace(self, modes=[], clashes=[])
+        )
+
+    @property
+    def unopposed(self) -> tuple[str, ...]:
+        """The ids of its annotations that somebody sees who is shown only what stands."""
+        return tuple(said.id for said in self.history if said not in self.clashes)
 
     def after(self, said: Annotation) -> "Decision":
         """A copy with what `said` decides."""
@@ -91,29 +100,28 @@ class Decision:
         if not (topics := topics_of(said)):
             return
         self.history.append(said)
-        new = self.after(said)
-        changed = [topic for topic in topics if getattr(new, topic) != getattr(self, topic)]
+        new, changed = self.after(said), self.differs(said)
         replaced = [
             topic for topic in changed if getattr(self, topic) not in (None, _FLAGGED) or not new.modes
         ]
         if any(getattr(self, topic) and not _saw(said, self.backing.get(topic, [])) for topic in replaced):
             self.clashes.append(said)
             return
+        seen = (one for one in self.clashes if _saw(said, [one]))
+        settled = [one for one in seen if set(self.differs(one)) <= set(topics)]
         for topic in topics:
             self.backing[topic] = [*([] if topic in changed else self.backing.get(topic, [])), said]
         self._take(said)
-        settled = [one for one in self.clashes if _saw(said, [one]) and set(topics_of(one)) & set(topics)]
         self.clashes = [one for one in self.clashes if one not in settled and self.differs(one)]
 
     def opposing(self, clash: Annotation) -> Annotation:
         """The annotation behind what stands against that clash."""
-        new = self.after(clash)
-        topic = next((t for t in topics_of(clash) if getattr(new, t) != getattr(self, t)), "verdict")
-        return self.backing.get(topic, self.history)[0]
+        return self.backing.get(next(iter(self.differs(clash)), "verdict"), self.history)[0]
 
-    def differs(self, said: Annotation) -> bool:
+    def differs(self, said: Annotation) -> list[str]:
+        """The topics on which it says something else than stands."""
         new = self.after(said)
-        return (new.verdict, new.step) != (self.verdict, self.step)
+        return [topic for topic in topics_of(said) if getattr(new, topic) != getattr(self, topic)]
 
     def _take(self, said: Annotation) -> None:
         details = said.details or {}

@@ -58,7 +58,7 @@ class Decisions:
     def cases_by_mode(self) -> dict[str, set[str | None]]:
         """The cases that people gave each mode, in decisions that stand or are still to be settled."""
         cases: dict[str, set[str | None]] = {}
-        for key, decision in self.by_output.items():
+        for key, decision in (pair for traces in self._traces.values() for pair in traces.items()):
             for mode in [
                 *decision.modes,
                 *(mode for clash in decision.clashes for mode in clash.modes or ()),
@@ -95,7 +95,9 @@ def _standing(annotations: Iterable[Annotation]) -> list[Annotation]:
         annotation for annotation in said if annotation.id not in undone and annotation.act is not Act.UNDO
     ]
     replaced = {annotation.replaces for annotation in said}
-    return [annotation for annotation in said if annotation.id not in replaced]
+    names = {one.details.get("was"): one.author for one in said if one.act is Act.NAME and one.details}
+    kept = (one for one in said if one.id not in replaced)
+    return [replace(one, author=names[one.author]) if one.author in names else one for one in kept]
 
 
 def _with_todays_names(standing: Sequence[Annotation], modes: Collection[str]) -> list[Annotation]:

@@ -1,10 +1,13 @@
 import csv
+from dataclasses import replace
 
 import openpyxl
 import pytest
 
 from eval_pipeline.review import naming
-from eval_pipeline.review.deciding import save_note
+from eval_pipeline.review.deciding import decide, save_note
+from eval_pipeline.review.label_fixes import fix_label
+from eval_pipeline.triage.agreement import people_agreement
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline_tests.support.reviewing import give, inbox, lines, notes, record, reviewed, seen
 
@@ -112,7 +115,7 @@ def edit(sheet, case, **cells):
 
 
 @pytest.mark.parametrize("who", ["bob", "tester"])
-@pytest.mark.parametrize("parts_of_key", [9, 7], ids=["today's key", "release 1's key"])
+@pytest.mark.parametrize("parts_of_key", [10, 7], ids=["today's key", "release 1's key"])
 def test_an_older_sheet_clashes_with_a_newer_decision_once(opened, project, sheet, who, parts_of_key):
     give(opened, 6, PRIZE, author=who)
     edit(sheet, "6", modes=PARCEL, key="/".join(rows_of(sheet)["6"]["key"].split("/")[:parts_of_key]))
@@ -190,3 +193,47 @@ def test_the_export_has_the_expected_label_and_the_reason(sheet):
         "ham",
         "verdict: got ham, expected spam",
     )
+
+
+def test_two_peoples_copies_of_a_sheet_give_their_agreement(opened, project, sheet):
+    for author, last in (("cy", PRIZE), ("di", PARCEL)):
+        for case in "456":
+            edit(sheet, case, modes=last if case == "6" else PARCEL)
+        project.cli("annotations", "--import", sheet, "--author", author)
+    [pair] = people_agreement(opened.review().decisions)
+    assert (pair.one, pair.other, pair.agreed, pair.n) == ("cy", "di", 2, 3)
+    give(opened, 4, PRIZE)
+    assert "nothing new" in project.cli("annotations", "--import", sheet, "--author", "di").stdout
+
+
+def test_a_corrected_sheet_replaces_what_it_said_before_and_says_so(opened, project, sheet):
+    edit(sheet, "6", modes=PARCEL, notes="a custms fee")
+    project.cli("annotations", "--import", sheet)
+    edit(sheet, "6", modes=PRIZE, notes="a customs fee")
+    assert f"tester's sheet said before: {PARCEL}" in project.cli("annotations", "--import", sheet).stdout
+    decision = reviewed(opened, 6).decision
+    assert (decision.modes, decision.clashes, notes(opened, 6)) == ([PRIZE], [], ["a customs fee"])
+
+
+@pytest.mark.parametrize("how", ["a sheet", "a split", "a step"])
+def test_only_who_sees_both_sides_settles_a_disagreement(opened, project, tmp_path, how):
+    decide(opened.file, replace(seen(opened, 1), saw=()), "bob", modes=[PRIZE], step=1)
+    if how == "a sheet":
+        project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
+        edit(sheet, "1", modes=PARCEL, step="1")
+        project.cli("annotations", "--import", sheet)
+    elif how == "a split":
+        naming.split_mode(opened.review(), PARCEL, "fees", Mode(), [0], "cy")
+    else:
+        give(opened, 1, step=1)
+    assert [said.author for said in reviewed(opened, 1).decision.clashes] == ["bob"]
+
+
+def test_a_sheets_mode_and_a_disagreement_lapse_with_the_label_that_failed(opened, project, sheet):
+    give(opened, 4, PARCEL)
+    decide(opened.file, replace(seen(opened, 4), saw=()), "bob", modes=[PRIZE])
+    for case in "45":
+        fix_label(opened.suite, opened.review().view.run, case, {"label": "ham"}, "It is real.", "ann")
+    edit(sheet, "5", modes=PARCEL)
+    project.cli("annotations", "--import", sheet)
+    assert (opened.review().flagged, opened.review().clashing) == ([], [])

@@ -155,6 +155,7 @@ def test_a_decision_is_about_one_trace_and_one_that_names_none_is_about_all(proj
     )
     assert reviewed(opened, 2).decision.modes == [PRIZE]
     give(opened, 2, PARCEL)
+    assert opened.review().decisions.cases_by_mode()[PRIZE] == {"2"}
 
     record(project, "mine.jsonl", {1: conversation("refund", "Be brief.", 9), 2: conversation("refund")})
     project.run()
@@ -173,3 +174,40 @@ def test_of_two_annotations_that_say_nothing_of_what_was_seen_the_later_wins(ope
     ]
     (opened.folder / "annotations.jsonl").write_text("\n".join(map(json.dumps, said)), encoding="utf-8")
     assert (reviewed(opened, 1).decision.modes, opened.review().clashing) == ([PRIZE], [])
+
+
+@pytest.mark.parametrize("modes", ["", MODES], ids=["before there are modes", "with modes"])
+def test_skipping_leads_to_no_case_that_somebody_else_has_open_or_noted(project, modes):
+    with served(inbox(project, SETTINGS + modes)) as site:
+        people, read = [Visitor(site, "ann"), Visitor(site, "bob")], []
+        pages = [person.get("/next") for person in people]
+        for turn in range(8):
+            person, page = people[turn % 2], pages[turn % 2]
+            read.append(page.form("noting")["id"][0])
+            person.post("note", page.form("noting") | {"text": "x", "draft": f"{turn:016}", "version": "1"})
+            pages[turn % 2] = person.get(next(a["href"] for _, a in page.tags if a.get("data-key") == "j"))
+            assert pages[0].form("noting")["id"] != pages[1].form("noting")["id"]
+    assert modes or len(set(read)) == 8
+
+
+def test_a_guest_who_gives_a_name_stays_one_person(opened):
+    with served(opened) as site:
+        for browser, case in (("first", "1"), ("second", "2")):
+            site.post(
+                "decide",
+                site.get("/case", id=case).form("decide") | {"mode": PARCEL},
+                {"cookie": f"review_browser={browser}"},
+            )
+        site.post("name", {"author": "Dana"}, {"cookie": "review_browser=second"})
+        page = Visitor(site, "Dana").get("/second")
+    assert reviewed(opened, 2).decision.author == "Dana" and "case 1 1 on offer" in page.text
+
+
+def test_a_second_opinion_can_be_skipped_or_name_several_modes(opened, team):
+    give(opened, 1, PARCEL, PRIZE)
+    give(opened, 2, PARCEL, PRIZE)
+    first = team[1].get("/second")
+    second = team[1].get(next(a["href"] for _, a in first.tags if a.get("data-key") == "j")).form("decide")
+    assert second["id"] != first.form("decide")["id"]
+    team[1].post("decide", second | {"act": "ticked", "modes": [PRIZE, PARCEL]})
+    assert people_agreement(opened.review().decisions)[0].agreed == 1

@@ -16,7 +16,7 @@ from eval_pipeline.review.visit import ActionResult, Page, Visit, whole_number
 
 PAGE_SIZE = 50
 GROUP_SIZE = 100
-_SKIPS_KEPT = 60
+SKIPS_KEPT = 60
 _TO_DECIDE = ("undecided", "sample")
 
 
@@ -72,10 +72,14 @@ def case_page(visit: Visit) -> Page:
         rows = [i for i in rows if i == index or review.view.rows[i].case.id not in visit.taken]
     at = rows.index(index) if index in rows else None
     in_queue = visit.link("/next", wanted, skip=skipped) if queued else None
-    skipping = [*skipped, case_id][-_SKIPS_KEPT:] if queued and review.settings.modes else None
-    following = (
-        case_link(visit, rows[at + 1], wanted, skip=skipping) if at is not None and rows[at + 1 :] else None
-    )
+    if not queued:
+        following = case_link(visit, rows[at + 1], wanted) if at is not None and rows[at + 1 :] else None
+    elif at is None:
+        following = in_queue
+    else:
+        skipping = [*skipped, case_id][-SKIPS_KEPT:]
+        more = any(review.view.rows[i].case.id not in skipping for i in rows)
+        following = visit.link("/next", wanted, skip=skipping) if more else None
     notes, seen = browsing.notes_on(review, case_id), Seen.of(review, index)
     here = (review.decisions.on(seen.key) or reviewed.decision).notes
     mine = next((n for n in here[::-1] if n.author == visit.author and deciding.is_only_a_note(n)), None)
@@ -94,7 +98,7 @@ def case_page(visit: Visit) -> Page:
         "list": (browsing.LISTS[wanted.show], visit.link("/cases", wanted), at, total),
         "left": _left(review, wanted) if wanted.show == "undecided" else None,
         "previous": case_link(visit, rows[at - 1], wanted, skip=skipped) if at else None,
-        "following": following or (in_queue if at is None else None),
+        "following": following,
         "then": in_queue or following,
         "mine": mine,
         "notes": [(note, note in here) for note in notes if note != mine],

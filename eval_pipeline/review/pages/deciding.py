@@ -75,6 +75,8 @@ def undo(visit: Visit) -> ActionResult:
 
 def _choice(visit: Visit, mode: str, step: int | None) -> tuple[str, dict[str, Any]]:
     """In words, and as the fields of a decision."""
+    if ticked := list(visit.all("modes")) if visit["act"] == "ticked" else []:
+        return ", ".join(ticked), {"modes": ticked}
     if mode:
         had = list(visit.all("had"))
         toggled = [m for m in had if m != mode] if mode in had else [*had, mode]

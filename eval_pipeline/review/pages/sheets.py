@@ -7,6 +7,7 @@ from pathlib import Path
 from starlette.responses import Response
 
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.review.people import tidy_name
 from eval_pipeline.review.sheet_export import export_sheet
 from eval_pipeline.review.sheet_import import import_sheet
 from eval_pipeline.review.visit import ActionResult, Visit
@@ -25,7 +26,9 @@ def upload(visit: Visit) -> ActionResult:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "sheet"
         path.write_bytes(content)
-        imported = import_sheet(visit.review, path, visit.author, visit["file.name"] or "the file")
+        imported = import_sheet(
+            visit.review, path, tidy_name(visit["by"]) or visit.author, visit["file.name"] or "the file"
+        )
     return ActionResult(
         str(imported),
         go=visit.link("/team") if imported.clashes else None,

@@ -45,10 +45,6 @@ let clickedAt = 0;
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if ("author" in form.dataset) {
-    event.preventDefault();
-    leave(() => { document.cookie = `review_author=${encodeURIComponent(form.author.value)}; path=/; max-age=31536000; samesite=lax`; });
-  }
   if (!form.dataset.post) return;
   event.preventDefault();
   leave(async () => {
@@ -57,6 +53,7 @@ document.addEventListener("submit", (event) => {
     const staying = several?.checked && (fields.mode || fields.typed);
     const answer = await post(form.dataset.post, staying ? { ...fields, several: "on" } : fields);
     forget(form);
+    if (form.dataset.post === "name") document.cookie = `review_author=${encodeURIComponent(fields.author)}; path=/; max-age=31536000; samesite=lax`;
     remember(answer.undo, answer.say.split("\n")[0]);
     tab.set("arrival", { say: answer.say, several: Boolean(staying), clickedAt });
     return staying ? null : (answer.go ?? form.dataset.then);
