@@ -21,6 +21,11 @@ def nights_of(runs: Sequence[Run], variant: str) -> list[Run]:
     return sorted(own, key=lambda run: run.name, reverse=True)
 
 
+def newer_night(runs: Sequence[Run], variant: str, name: str) -> Run | None:
+    """The variant's newest night, if it is of a later tick than the night of this name."""
+    return next((night for night in nights_of(runs, variant)[:1] if night.name > name), None)
+
+
 @dataclass(frozen=True)
 class RecentNights:
     last: Run | None

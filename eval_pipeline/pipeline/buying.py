@@ -12,10 +12,14 @@ from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Purpose
 
 
-def buy_verdicts(view: RunView, limits: SpendingLimits) -> Analysis:
-    """Runs the judges and other costly checks, and returns a new analysis that reads their verdicts."""
+def buy_verdicts(view: RunView, limits: SpendingLimits, judges: bool = True) -> Analysis:
+    """Runs the judges and other costly checks, and returns a new analysis that reads their verdicts.
+
+    Without `judges`, it runs only the checks that name no model.
+    """
     analysis, checks = Analysis(view), view.suite.settings.checks
-    if costly := {name: check for name, check in checks.items() if isinstance(check, CostlyCheck)}:
+    costly = {n: c for n, c in checks.items() if isinstance(c, CostlyCheck) and (judges or not c.models())}
+    if costly:
         ask = bought_answers(view, Purpose.JUDGES, limits)
         grade_rows(view.all_rows, costly, replace(analysis.context, ask=ask))
     return analysis

@@ -22,7 +22,7 @@ from eval_pipeline.store.batches import open_batches
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
 from eval_pipeline.store.results import Attempt, Slot, attempts, last_result_id
-from eval_pipeline.store.runs import list_runs
+from eval_pipeline.store.runs import list_runs, save_run
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.fingerprint import Fingerprint
 from eval_pipeline.variants.python import PythonVariant
@@ -129,10 +129,12 @@ def call_variant(
     fill: Run | None = None,
     dagster_run: str | None = None,
     plan: Plan | None = None,
+    behind: Run | None = None,
 ) -> Scope:
     """Starts or continues a run. Returns what the later steps are to cover.
 
     `plan` is used if one was made for these arguments, unless another process has started a run since.
+    `behind` is a run that is to stay the latest.
     """
     with store.writing(suite.name) as connection:
         if plan is None or plan.runs != list_runs(connection, suite.name):
@@ -148,6 +150,8 @@ def call_variant(
         run = record_start(
             connection, suite, replace(plan.choice, run=run), plan.variant_name, plan.fingerprint, repeats
         )
+        if behind:
+            save_run(connection, run := replace(run, used=min(run.used, behind.used - 1e-3)))
     listener.say(plan.announcement())
     limits = SpendingLimits.of(suite, options.max_cost, options.concurrency, listener)
     if to_call := _use_batches(store, suite, run, plan, limits, submit=options.batch):

@@ -13,7 +13,15 @@ def paid_parts(suite: SuiteFile, variant: str) -> list[str]:
 
 def paid_graders(suite: SuiteFile) -> list[str]:
     """The judges and the triage model."""
-    checks, triage = suite.settings.checks, suite.settings.triage
+    return [*paid_judges(suite).values(), *paid_triage(suite)]
+
+
+def paid_judges(suite: SuiteFile) -> dict[str, str]:
+    """By the name of the check."""
+    checks = suite.settings.checks
     judges = {name: check.models() for name, check in checks.items() if isinstance(check, CostlyCheck)}
-    named = [f"the judge {name} ({', '.join(models)})" for name, models in judges.items() if models]
-    return named + ([f"the triage model ({triage.model})"] if triage else [])
+    return {name: f"the judge {name} ({', '.join(models)})" for name, models in judges.items() if models}
+
+
+def paid_triage(suite: SuiteFile) -> list[str]:
+    return [f"the triage model ({triage.model})"] if (triage := suite.settings.triage) else []
