@@ -3,25 +3,41 @@
 import html
 import http.client
 import json
-import re
 import urllib.error
 import urllib.request
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from eval_pipeline.defs.plots import why_incomplete
 from eval_pipeline.grading.metrics.gates import GateStatus
+from eval_pipeline.history.nights import nights_of
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Halt
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import comparison_phrases, phrases
-from eval_pipeline.report.report import Report
+from eval_pipeline.report.report import CaseCounts, Report
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.store.runs import runs_of
 
 _SECONDS = 10
+_NIGHTS_SEARCHED = 30
 
 
 class Undelivered(Exception):
     """The webhook did not take the alert. The message holds nothing of its URL."""
+
+
+@dataclass(frozen=True)
+class StoredNight:
+    """What the store knows of a scheduled run that built no report of its own."""
+
+    counts: CaseCounts | None
+    """None if it never began."""
+    newer: str | None
+    """The newest night, if this one was re-executed after it."""
+    retry_job: str | None
+    """The job that would finish it, while it is the latest run."""
 
 
 def night_summary(report: Report, since_last: Sequence[str] = ()) -> str:
@@ -49,28 +65,61 @@ def night_summary(report: Report, since_last: Sequence[str] = ()) -> str:
 
 
 def since_last_night(tonight: Analysis) -> list[str]:
-    """Lines on what broke since the variant's scheduled run before this one, if there is one."""
+    """Lines on what broke since the last complete night, or failing that since the one with most answers."""
     from eval_pipeline.comparison.comparing import compare, regraded
 
-    run = tonight.view.run
-    earlier = [other for other in runs_of(tonight.view.store, run.suite) if other.created < run.created]
-    dated = re.compile(re.escape(run.variant) + r"-\d{4}-\d\d-\d\d")
-    last = next(
-        (other for other in earlier if other.variant == run.variant and dated.match(other.name)), None
-    )
-    if last is None or last.stub or run.stub:
+    store, run = tonight.view.store, tonight.view.run
+    nights = [
+        n for n in nights_of(runs_of(store, run.suite), run.variant) if n.name < run.name and not n.stub
+    ]
+    if run.stub or not nights:
         return []
+    answered = []
+    for night in nights[:_NIGHTS_SEARCHED]:
+        # On the cases that it had then, so that a case added since makes no night incomplete.
+        view = RunView.stored(store, tonight.suite, night)
+        if not why_incomplete(view):
+            last, which = night, "the last complete night"
+            break
+        answered.append((sum(row.answered is not None for row in view.rows), night))
+    else:
+        last, which = (
+            max(answered, key=lambda pair: pair[0])[1],
+            "the fullest recent night (none is complete)",
+        )
     compared = compare(regraded(tonight.suite, last, tonight.view.scope.cases), tonight)
+    covered = f"{compared.paired:,} of {counted(compared.total, 'case')}"
+    if not compared.paired:
+        return [f"Since {last.name}, {which}: no case has a graded answer in both."]
     broke = (
         comparison_phrases.what_broke(compared)
         or f"Nothing broke in {counted(compared.paired, 'paired case')}."
     )
-    return [f"Since {last.name}, {comparison_phrases.headline(compared)}", broke]
+    return [f"Since {last.name}, {which}, on {covered}: {comparison_phrases.headline(compared)}", broke]
 
 
-def crash_summary(suite: str, run: str, cause: str, canceled: bool) -> str:
-    head = f"{'CANCELED' if canceled else 'CRASHED'}: {suite}, run {run}, has no report"
-    return redact(f"{head}\n{cause[:1000]}\nFinished results are kept.")
+def stop_summary(suite: str, run: str, cause: str | None, night: StoredNight | None) -> str:
+    """For a night that did not reach its report. A canceled one has no `cause`."""
+    head = f"{'CRASHED' if cause else 'CANCELED'}: {suite}, run {run}"
+    why = cause[:1000] if cause else "It was terminated in Dagster."
+    if night is None:
+        return redact(f"{head}, did not finish\n{why}\nFinished results are kept.")
+    if night.counts is None:
+        return redact(f"{head}, has no report\n{why}\nNo case was called.")
+    finish = f" To finish it, launch the job {night.retry_job}." if night.retry_job else ""
+    return redact(f"{head}, stopped with {_answers(night.counts)}\n{why}\nFinished results are kept.{finish}")
+
+
+def older_night_summary(suite: str, run: str, night: StoredNight) -> str:
+    holds = _answers(night.counts) if night.counts else "no answers"
+    return redact(
+        f"OLDER NIGHT: {suite}, run {run}, was re-executed and has {holds}\n"
+        f"This says nothing of the current state. The newest night is {night.newer}, and its alert stands."
+    )
+
+
+def _answers(counts: CaseCounts) -> str:
+    return f"answers to {counts.ok:,} of {counted(counts.total, 'case')}"
 
 
 def send(url: str, text: str) -> None:

@@ -9,12 +9,14 @@ from eval_pipeline.defs.follow import follow_sensors
 from eval_pipeline.defs.labels_asset import annotations_asset, labels_asset, refused_labels
 from eval_pipeline.defs.names import SuiteNames, VariantNames, naming_problems
 from eval_pipeline.defs.nightly import nightly_schedule
+from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.resources import StoreResource, suite_resource
 from eval_pipeline.defs.results_asset import results_asset
 from eval_pipeline.defs.stage_assets import stage_assets
 from eval_pipeline.defs.stage_files import StageFiles
 from eval_pipeline.defs.suite_states import SuiteState, read_state, suite_folders
 from eval_pipeline.defs.watch import watch_sensor
+from eval_pipeline.pipeline.paid import paid_parts
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.suite_file import SuiteFile, slug
 
@@ -64,7 +66,10 @@ def variant_definitions(
             dg.define_asset_job(
                 names.group,
                 [names.labels, *names.from_on("results")],
-                description="From the labels to the report. Finished cases are never called again.",
+                description=with_cost(
+                    "From the labels to the report. Finished cases are never called again.",
+                    paid_parts(suite, names.variant),
+                ),
             )
             for names in every
         ],
@@ -87,7 +92,10 @@ def _automation(suite: SuiteFile) -> dg.Definitions:
         dg.define_asset_job(
             names.retry_job,
             [names.labels, *names.from_on("run")],
-            description="Calls the failed cases of the latest run again, all in one Dagster run.",
+            description=with_cost(
+                "Finishes the latest run: calls the cases that errored or were cut off.",
+                paid_parts(suite, names.variant),
+            ),
         )
         for names in every
     ]

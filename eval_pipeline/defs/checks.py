@@ -5,6 +5,8 @@ import dagster as dg
 from eval_pipeline.defs.metadata import fenced, plain
 from eval_pipeline.defs.names import VariantNames, gate_names
 from eval_pipeline.defs.partitions import cases_by_key, keys_of_run
+from eval_pipeline.defs.reexecution import superseding_night
+from eval_pipeline.defs.selection import leaves_a_variant_out
 from eval_pipeline.defs.statuses import gaps
 from eval_pipeline.defs.unmarked import job_has_op
 from eval_pipeline.grading.metrics.gates import GateStatus
@@ -49,15 +51,17 @@ def complete_spec(names: VariantNames) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec("complete", asset=names.key("report"), blocking=True, description=about)
 
 
-def complete_result(
-    context: dg.AssetExecutionContext, names: VariantNames, analysis: Analysis
-) -> dg.AssetCheckResult:
+def complete_results(
+    context: dg.AssetExecutionContext, names: VariantNames, analysis: Analysis, resumed: bool
+) -> list[dg.AssetCheckResult | dg.Failure]:
     """Fails if a case has no answer; but only warns if this Dagster run was not to call it."""
     rows = analysis.view.rows
     if not (said := gaps(rows)):
-        return dg.AssetCheckResult(passed=True)
+        return [dg.AssetCheckResult(passed=True)]
     keys = keys_of_run(context.instance, names.suite, context.run)
-    if not job_has_op(context, names.op("results")):
+    called = resumed or job_has_op(context, names.op("results"))
+    older = superseding_night(analysis.view.store, names, context.run)
+    if not called or older or leaves_a_variant_out(context, names):
         own = False
     elif keys is None:
         own = context.job_name == names.group or (
@@ -67,9 +71,11 @@ def complete_result(
         members = cases_by_key(analysis.suite)
         cases = {case for key in keys for case in members.get(key, ())}
         own = any(row.case.id in cases and not row.answered for row in rows)
-    return dg.AssetCheckResult(
+    result = dg.AssetCheckResult(
         passed=False,
         severity=_ERROR if own else _WARN,
         description=fenced(said),
         metadata={"unanswered": said},
     )
+    # A red partition's logs open on the run's failure, which would otherwise name only the check.
+    return [result, dg.Failure(said, allow_retries=False)] if own else [result]

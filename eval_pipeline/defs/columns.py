@@ -12,9 +12,10 @@ SCHEMA = "dagster/column_schema"
 _MODULES = re.compile(r"<(?:class|enum) '|'>|(?:\w+\.)+")
 
 
-def of_record(kind: type) -> dict[str, dg.TableSchema]:
+def of_record(kind: type, last: bool = False) -> dict[str, dg.TableSchema]:
+    """Dagster shows a schema above all metadata, unless it is an ordinary entry, which comes `last`."""
     columns = [dg.TableColumn(f.name, _MODULES.sub("", str(f.type))) for f in dataclasses.fields(kind)]
-    return {SCHEMA: dg.TableSchema(columns)}
+    return {"columns" if last else SCHEMA: dg.TableSchema(columns)}
 
 
 def of_labels(file: SuiteFile) -> dict[str, dg.TableSchema]:

@@ -1,12 +1,9 @@
 """What each asset shows. A number plots across runs, so one that is unknown is left out and never 0."""
 
-import shlex
 from collections import Counter
 from typing import Any
-from urllib.parse import urlencode
 
-import dagster as dg
-
+from eval_pipeline.defs.case_links import app_link, case_entries
 from eval_pipeline.defs.metadata import plain, ranking_chart, table
 from eval_pipeline.defs.partitions import layout
 from eval_pipeline.grading.metrics.gates import Gate
@@ -24,7 +21,6 @@ from eval_pipeline.store.leases import leases_of
 from eval_pipeline.suite.suite import Suite
 
 Display = dict[str, Any]
-REVIEW_URL = "http://127.0.0.1:8765"
 _MOST_PLOTS = 60
 
 
@@ -71,47 +67,52 @@ def grades(analysis: Analysis) -> Display:
 def failures(analysis: Analysis) -> Display:
     types = Counter(kind for kind, _ in {(f.type, f.case_id): None for f in analysis.failures})
     rows = [
-        {
-            "case": f.case_id,
-            "type": f.type,
-            "why": "; ".join(f"{check}: {reason}" for check, reason in f.reasons.items()),
-            "input": unwrapped(f.inputs),
-            "output": f.output,
-        }
+        (
+            f.case_id,
+            f.repeat,
+            {
+                "type": f.type,
+                "why": "; ".join(f"{check}: {reason}" for check, reason in f.reasons.items()),
+                "input": unwrapped(f.inputs),
+                "output": f.output,
+            },
+        )
         for f in analysis.failures
     ]
     by_type = [{"type": kind, "cases": n} for kind, n in types.most_common()]
-    return {"by type": table(by_type), "failures": table(rows), **_review(analysis)}
+    return {**app_link(analysis.view, "next"), **case_entries(analysis.view, rows), "by type": table(by_type)}
 
 
 def evidence(analysis: Analysis) -> Display:
     found = analysis.evidence
     counts = {"differences": len(found.differences), "patterns": len(found.patterns)}
     notes = {"notes": plain(" ".join(found.notes))} if found.notes else {}
-    return {**_tables(evidence_tables(None, found)), **counts, **notes, **_review(analysis, "ranking")}
+    return {**app_link(analysis.view, "ranking"), **_tables(evidence_tables(None, found)), **counts, **notes}
 
 
 def proposed_modes(analysis: Analysis) -> Display:
     rows = [
-        {"case": p.case_id, "mode": p.mode, "proposer": p.proposer, "reason": p.reason}
+        (p.case_id, p.repeat, {"mode": p.mode, "proposer": p.proposer, "reason": p.reason})
         for p in analysis.proposed_modes
     ]
-    return {"proposals": table(rows), **_review(analysis)}
+    return {**app_link(analysis.view, "next"), **case_entries(analysis.view, rows)}
 
 
 def confirmed_modes(analysis: Analysis) -> Display:
-    findings = analysis.confirmed_modes
+    findings, view = sorted(analysis.confirmed_modes, key=lambda f: not f.undecided), analysis.view
     rows = [
-        {
-            "case": f.case_id,
-            "modes": ", ".join(f.modes),
-            "confirmed": not f.undecided,
-            "notes": " ".join(f.notes),
-        }
+        (
+            f.case_id,
+            f.repeat,
+            {
+                "to confirm" if f.undecided else "modes": ", ".join(f.modes) or "no mode",
+                "notes": " ".join(f.notes),
+            },
+        )
         for f in findings
     ]
     undecided = len({finding.case_id for finding in findings if finding.undecided})
-    return {"undecided cases": undecided, "modes": table(rows), **_review(analysis)}
+    return {**app_link(view, "next"), "undecided cases": undecided, **case_entries(view, rows)}
 
 
 def ranking(analysis: Analysis) -> Display:
@@ -119,9 +120,9 @@ def ranking(analysis: Analysis) -> Display:
     plots = {plain(f"cases of {mode}"): n for mode, n in list(counts.items())[:_MOST_PLOTS]}
     return {
         "headline": plain(analysis.headline.text),
+        **app_link(analysis.view, "ranking"),
         **_ranking(analysis),
         **(plots if analysis.answered_cases else {}),
-        **_review(analysis, "ranking"),
     }
 
 
@@ -165,13 +166,13 @@ def report(built: Report, analysis: Analysis) -> Display:
     shown = f"{phrases.number(rate.value, rate.unit)} ({phrases.interval(rate)}; {phrases.basis(rate)})"
     return {
         "headline": plain(built.headline.text),
+        **app_link(analysis.view, "ranking"),
         "cases": phrases.case_counts(built),
         **({} if rate.value is None else {"passed": shown, "pass_rate": float(rate.value)}),
         **_ranking(analysis),
         "gates": table(gates),
         **({"warnings": table([{"warning": text} for text in warnings])} if warnings else {}),
         **_cost(built.cost),
-        **_review(analysis, "ranking"),
         **_lineage(analysis.view),
     }
 
@@ -223,11 +224,3 @@ def _lineage(view: RunView) -> Display:
         "Dagster runs": phrases.some(run.dagster_runs[::-1], 10),
     }
     return {name: plain(fact) for name, fact in facts.items() if fact}
-
-
-def _review(analysis: Analysis, page: str = "next") -> Display:
-    query = urlencode({"suite": analysis.suite.name, "run": analysis.view.run.name}, errors="replace")
-    return {
-        "review app": dg.MetadataValue.url(f"{REVIEW_URL}/{page}?{query}"),
-        "start it with": plain(f"eval-pipeline review {shlex.quote(str(analysis.suite.folder))}"),
-    }

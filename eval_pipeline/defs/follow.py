@@ -6,6 +6,7 @@ import dagster as dg
 
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import VariantNames
+from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import range_tags, sync_partitions
 from eval_pipeline.follow.days import without_paid_calls
 from eval_pipeline.follow.following import due_days
@@ -13,6 +14,7 @@ from eval_pipeline.follow.intake import take_in
 from eval_pipeline.follow.trace_store import open_intake
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.filling import latest_run
+from eval_pipeline.pipeline.paid import paid_graders
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.database import Store
@@ -34,7 +36,10 @@ def follow_sensors(names: VariantNames) -> list[dg.SensorDefinition]:
         job_name=names.group,
         minimum_interval_seconds=max(1, round(follow.minutes * 60)),
         default_status=dg.DefaultSensorStatus.RUNNING,
-        description=f"Grades what is new in {follow.folder}, as one run a day.",
+        description=with_cost(
+            f"Grades what is new in {follow.folder}, as one run a day.",
+            paid_graders(names.suite) if follow.buy else [],
+        ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         try:

@@ -31,6 +31,12 @@ def fenced(text: str) -> str:
     return "\n".join([fence, *lines, fence])
 
 
+def code_span(line: str) -> str:
+    """Markdown that shows one line of text as text, inside a paragraph."""
+    ticks = "`" * max([1, *(len(ticks) + 1 for ticks in re.findall("`+", line))])
+    return f"{ticks} {line} {ticks}"
+
+
 def code_block(text: str) -> dg.MetadataValue[Any]:
     return dg.MetadataValue.md(fenced(text))
 

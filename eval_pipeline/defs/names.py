@@ -17,6 +17,8 @@ NIGHT_TAG = "eval_pipeline/night"
 RUN_TAG = "eval_pipeline/run"
 FREE_TAG = "eval_pipeline/free"
 """A Dagster run with this tag makes no paid call, to a variant, a judge or the triage model."""
+PAY_TAG = "eval_pipeline/pay"
+"""Set to `true`, it lets a Dagster run pay for every variant that it covers."""
 
 _ASSETS = ["results", "run", "grades", "metrics", "failures", "evidence", "proposed_modes", "confirmed_modes"]
 _ASSETS += ["ranking", "comparison", "report"]
@@ -89,6 +91,11 @@ class VariantNames(SuiteNames):
         """The keys of `first` and of the variant's assets after it."""
         assets = [asset for asset in _ASSETS if self.baseline or asset != "comparison"]
         return [self.key(asset) for asset in assets[assets.index(first) :]]
+
+
+def variant_of(key: dg.AssetKey) -> tuple[str, str] | None:
+    """The suite and the variant in the key of a variant's asset."""
+    return (key.path[0], key.path[1]) if len(key.path) == 3 and key.path[2] in _ASSETS else None
 
 
 def gate_names(gates: Sequence[str]) -> dict[str, str]:

@@ -5,13 +5,21 @@ from logging import Logger
 
 import dagster as dg
 
-from eval_pipeline.defs.alerts import Undelivered, crash_summary, send
+from eval_pipeline.defs.alerts import StoredNight, Undelivered, older_night_summary, send, stop_summary
 from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG, SuiteNames, VariantNames
+from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import definition_name, range_tags, sync_partitions
+from eval_pipeline.defs.reexecution import superseding_night
 from eval_pipeline.defs.stage_assets import ALERT
 from eval_pipeline.defs.suite_states import SuiteState, read_state
 from eval_pipeline.defs.unmarked import run_events, step_errors
+from eval_pipeline.pipeline.filling import latest_run
+from eval_pipeline.pipeline.paid import paid_parts
+from eval_pipeline.pipeline.reporting import case_counts
+from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.store.database import open_store
+from eval_pipeline.store.runs import runs_of
 from eval_pipeline.suite.schedule import Schedule
 
 _OLDEST_ALERT = 24 * 3600
@@ -25,7 +33,7 @@ def nightly_schedule(names: VariantNames, schedule: Schedule) -> dg.ScheduleDefi
         cron_schedule=schedule.cron,
         execution_timezone=schedule.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
-        description="Starts a fresh run, named by date.",
+        description=with_cost("Starts a fresh run, named by date.", paid_parts(names.suite, names.variant)),
     )
     def nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         # A second firing of the tick gets the same name, and so continues that run and pays nothing twice.
@@ -60,7 +68,7 @@ def send_alerts(
         run, ended = record.dagster_run, record.end_time or record.update_timestamp.timestamp()
         if run.is_finished and run.run_id not in sent and time.time() - ended < _OLDEST_ALERT:
             try:
-                send(schedule.webhook_url() or "", _alert(instance, state.name, run))
+                send(schedule.webhook_url() or "", _alert(instance, state, run))
             except (BadInput, Undelivered) as error:
                 log.error(
                     f"The alert about {run.tags[RUN_TAG]} was not sent, and will be tried again. {error}"
@@ -70,7 +78,7 @@ def send_alerts(
     return sent
 
 
-def _alert(instance: dg.DagsterInstance, suite: str, run: dg.DagsterRun) -> str:
+def _alert(instance: dg.DagsterInstance, state: SuiteState, run: dg.DagsterRun) -> str:
     kind = dg.DagsterEventType
     kinds = {kind.ASSET_MATERIALIZATION, kind.ASSET_CHECK_EVALUATION, kind.STEP_FAILURE, kind.RUN_FAILURE}
     events = run_events(instance, run.run_id, *kinds)
@@ -83,5 +91,29 @@ def _alert(instance: dg.DagsterInstance, suite: str, run: dg.DagsterRun) -> str:
             causes.append(str(data.metadata["first"].value))
     causes += [message for _, message, _ in step_errors(events)]
     causes += [event.message or "" for event in events if event.event_type is kind.RUN_FAILURE]
-    canceled = run.status is dg.DagsterRunStatus.CANCELED
-    return crash_summary(suite, run.tags[RUN_TAG], causes[0] if causes else "It was stopped.", canceled)
+    name, cause = run.tags[RUN_TAG], causes[0] if causes else "It was stopped."
+    night = _stored_night(state, run)
+    if night and night.newer:
+        return older_night_summary(state.name, name, night)
+    return stop_summary(
+        state.name, name, None if run.status is dg.DagsterRunStatus.CANCELED else cause, night
+    )
+
+
+def _stored_night(state: SuiteState, run: dg.DagsterRun) -> StoredNight | None:
+    """None if the store cannot tell, as when it is down. The alert then goes without its counts."""
+    assert state.file
+    every = (VariantNames(state.file, variant) for variant in state.file.settings.variants)
+    if (names := next((names for names in every if names.group == run.job_name), None)) is None:
+        return None
+    try:
+        store = open_store()
+        made = next((found for found in runs_of(store, state.name) if found.name == run.tags[RUN_TAG]), None)
+        newer, latest = superseding_night(store, names, run), latest_run(store, state.name, names.variant)
+        return StoredNight(
+            counts=case_counts(RunView.stored(store, state.file, made)) if made else None,
+            newer=newer.name if newer else None,
+            retry_job=names.retry_job if made and made == latest else None,
+        )
+    except Exception:
+        return None

@@ -15,6 +15,7 @@ from eval_pipeline.defs.dagster_runs import record_process
 from eval_pipeline.defs.follow import suite_of_run
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import FREE_TAG, SuiteNames
+from eval_pipeline.defs.selection import singles_out
 from eval_pipeline.pipeline import buying
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import Plan
@@ -74,7 +75,10 @@ class LoadedSuite:
         self._store, self.listener, self._run, self._source = store, listener, run, source
         self.plan = plan
         """Set by `run` and `evaluate()`. Without it, only named partitions are called."""
-        self.may_pay = FREE_TAG not in run.tags
+        self.is_refresh = FREE_TAG in run.tags
+        """It calls nothing at all, not even a check that costs no money."""
+        self.singled_out: bool | None = None
+        """Whether the launch is of one variant alone. Known once a step has begun."""
         self._analyses: dict[Scope, Analysis] = {}
         self._versions: dict[int, Versions] = {}
 
@@ -83,7 +87,14 @@ class LoadedSuite:
         # Under any other executor a step has a process of its own, whose death Dagster notices.
         if context.job_def.executor_def.name == dg.in_process_executor.name:
             record_process(context.run.run_id)
-        return getattr(context.resources, names.loaded)  # type: ignore[no-any-return]
+        loaded: LoadedSuite = getattr(context.resources, names.loaded)
+        if loaded.singled_out is None:
+            loaded.singled_out = singles_out(context, names)
+        return loaded
+
+    @property
+    def may_pay(self) -> bool:
+        return bool(self.singled_out) and not self.is_refresh
 
     @cached_property
     def store(self) -> Store:
@@ -107,8 +118,8 @@ class LoadedSuite:
         if scope not in self._analyses or self._analyses[scope].suite is not self.suite:
             scope = on_todays_labels(self.store, self.suite, scope, self._run.run_id)
         view = self.analysis(scope, is_todays=True).view
-        if self.may_pay:
-            self._analyses[scope] = buying.buy_verdicts(view, self._limits(scope))
+        if not self.is_refresh:
+            self._analyses[scope] = buying.buy_verdicts(view, self._limits(scope), judges=self.may_pay)
         return self._analyses[scope]
 
     def with_proposals(self, scope: Scope) -> Analysis:

@@ -8,12 +8,14 @@ import dagster as dg
 from eval_pipeline.defs import columns, displays
 from eval_pipeline.defs.config import RunConfig
 from eval_pipeline.defs.names import VariantNames
+from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import partitions_def
 from eval_pipeline.defs.resources import LoadedSuite, without_traceback
 from eval_pipeline.defs.results_step import ResultsStep
 from eval_pipeline.defs.stage_files import materialized
 from eval_pipeline.defs.suite_states import SuiteState
 from eval_pipeline.defs.unmarked import job_has_op
+from eval_pipeline.pipeline.paid import paid_parts
 from eval_pipeline.records.result import Result
 
 
@@ -32,14 +34,20 @@ def results_asset(names: VariantNames, state: SuiteState) -> dg.AssetsDefinition
                 code_version=state.version("results", names.variant),
                 kinds={kind},
                 metadata=columns.of_record(Result),
-                description="What the variant gave for each case. An errored case is a failed partition.",
+                description=with_cost(
+                    "What the variant gave for each case. An errored case is a failed partition, whose "
+                    '"View logs" gives the error.',
+                    paid_parts(names.suite, names.variant),
+                ),
             ).with_io_manager_key(names.files),
             dg.AssetSpec(
                 run,
                 deps=[results],
+                skippable=True,
                 code_version=state.version("run", names.variant),
                 kinds={"sql"},
-                description="The run that the results belong to: its errors, cost and origin. Calls nothing.",
+                description="The run that the results belong to: its errors, cost and origin. Calls nothing, "
+                "except in the retry job.",
             ).with_io_manager_key(names.files),
         ],
         group_name=names.group,
@@ -52,8 +60,8 @@ def results_asset(names: VariantNames, state: SuiteState) -> dg.AssetsDefinition
         with without_traceback():
             step = ResultsStep(context, names, loaded, config.options())
             analysis = step.run()
-        if run in context.selected_asset_keys:
-            yield materialized(names, "run", loaded, analysis, displays.run(analysis.view))
+        if analysis and run in context.selected_asset_keys:
+            yield materialized(context, names, "run", analysis, displays.run(analysis.view))
         # Dagster turns partitions red only if the run fails, which is otherwise left to the report's check.
         if step.failure and not job_has_op(context, names.op("report")):
             raise step.failure

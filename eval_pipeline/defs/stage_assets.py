@@ -1,20 +1,24 @@
 """The assets from `grades` to `report`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.defs import checks, columns, displays
+from eval_pipeline.defs import checks, columns, displays, notices
 from eval_pipeline.defs.alerts import night_summary, since_last_night
+from eval_pipeline.defs.config import options_of
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import NIGHT_TAG, VariantNames
+from eval_pipeline.defs.reexecution import repeats_failed_report, superseding_night
 from eval_pipeline.defs.resources import LoadedSuite, without_traceback
+from eval_pipeline.defs.results_step import ResultsStep
 from eval_pipeline.defs.stage_files import Stage, materialized
 from eval_pipeline.defs.suite_states import SuiteState
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.filling import latest_results, latest_run
+from eval_pipeline.pipeline.filling import latest_results, latest_run, system_changes
+from eval_pipeline.pipeline.paid import paid_judges, paid_triage
 from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.pipeline.view import Scope
 from eval_pipeline.records.grade import Graded
@@ -24,8 +28,12 @@ from eval_pipeline.triage.findings import Finding
 from eval_pipeline.triage.proposals import Proposal
 from eval_pipeline.triage.ranking import RankedMode
 
+_LINKED = ("failures", "evidence", "proposed_modes", "confirmed_modes", "ranking")
+"""The assets whose links to the review app must be on the first screen."""
 ALERT = "alert"
 """The metadata entry of a scheduled run's report that its webhook is sent."""
+CHANGES = "system changed"
+"""In a report's `computed from`: what it says has changed in the system since the answers were given."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +79,11 @@ class AssetStep:
     analysis: Analysis
 
     def result(self, display: displays.Display, records: Sequence[Any] | None = None, **read: Any) -> Any:
-        return materialized(self.names, self.asset, self.loaded, self.analysis, display, records, **read)
+        return materialized(self.context, self.names, self.asset, self.analysis, display, records, **read)
 
 
 Compute = Callable[[AssetStep], Iterator[Any]]
+"""It yields the step's events. A `dg.Failure` among them is raised once the earlier ones are recorded."""
 
 
 def stage_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefinition]:
@@ -84,6 +93,7 @@ def stage_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefini
         record: type | None,
         kinds: set[str],
         analyse: Callable[[LoadedSuite, Scope], Analysis] = LoadedSuite.analysis,
+        pays_for: Sequence[str] = (),
         **options: Any,
     ) -> dg.AssetsDefinition:
         """`compute` is given the scope of the first of `upstream`."""
@@ -94,15 +104,18 @@ def stage_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefini
             with without_traceback():
                 analysis = analyse(loaded, inputs[upstream[0]].scope)
                 events = list(compute(AssetStep(asset, names, context, loaded, analysis)))
-            yield from events
+            for event in events:
+                if isinstance(event, dg.Failure):
+                    raise event
+                yield event
 
         definition: dg.AssetsDefinition = dg.asset(
             key=names.key(asset),
-            description=compute.__doc__,
+            description=notices.with_cost(compute.__doc__ or "", pays_for),
             ins={name: dg.AssetIn(names.key(name)) for name in upstream},
             group_name=names.group,
             kinds=kinds,
-            metadata=columns.of_record(record) if record else None,
+            metadata=columns.of_record(record, last=asset in _LINKED) if record else None,
             code_version=state.version(asset, names.variant),
             required_resource_keys={names.loaded},
             io_manager_key=names.files,
@@ -111,11 +124,12 @@ def stage_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefini
         return definition
 
     sql, python = {"duckdb", "parquet"}, {"python", "parquet"}
+    judges, triage = list(paid_judges(names.suite).values()), paid_triage(names.suite)
     assets = [
-        stage(grades, ["run"], Graded, sql, LoadedSuite.with_verdicts),
+        stage(grades, ["run"], Graded, sql, LoadedSuite.with_verdicts, judges),
         stage(failures, ["grades"], Failure, sql),
         stage(evidence, ["failures"], EvidenceRow, python),
-        stage(proposed_modes, ["evidence", "failures"], Proposal, python, LoadedSuite.with_proposals),
+        stage(proposed_modes, ["evidence", "failures"], Proposal, python, LoadedSuite.with_proposals, triage),
         stage(confirmed_modes, ["proposed_modes"], Finding, python, deps=[names.annotations]),
         stage(ranking, ["confirmed_modes"], RankedMode, python),
         stage(metrics, ["grades"], MetricRow, python, check_specs=checks.gate_specs(names)),
@@ -194,16 +208,26 @@ def comparison(step: AssetStep) -> Iterator[Any]:
         return
     from eval_pipeline.comparison.comparing import compare, regraded
 
-    compared = compare(regraded(view.suite, baseline, view.scope.cases), step.analysis)
+    before = regraded(view.suite, baseline, view.scope.cases)
+    compared = compare(before, step.analysis)
     rows = [ChangeRow(n, c.a, c.b, c.delta, c.low, c.high, c.verdict or "") for n, c in all_changes(compared)]
-    yield step.result(displays.comparison(compared), rows, baseline=read)
+    yield step.result(displays.comparison(compared), rows, against=before.view, baseline=read)
 
 
 def report(step: AssetStep) -> Iterator[Any]:
     """What to fix first, then the gates, the cost and where the run came from."""
-    built = build_report(step.analysis)
-    display = displays.report(built, step.analysis)
-    if NIGHT_TAG in step.context.run.tags:
-        display[ALERT] = plain(night_summary(built, since_last_night(step.analysis)))
-    yield step.result(display, report=built)
-    yield checks.complete_result(step.context, step.names, step.analysis)
+    context, names, loaded = step.context, step.names, step.loaded
+    if resumed := repeats_failed_report(context.instance, context.run, names):
+        step = replace(
+            step, analysis=ResultsStep(context, names, loaded, options_of(names, context.run)).resume()
+        )
+    analysis, view = step.analysis, step.analysis.view
+    # A plan has just compared the run with today's system, whose files may be large.
+    is_todays = loaded.plan and not view.run.mixed
+    changes = [] if is_todays else system_changes(view.store, view.suite, view.run)
+    built = build_report(analysis)
+    display = notices.of_report(names, analysis, changes, loaded.may_pay) | displays.report(built, analysis)
+    if NIGHT_TAG in context.run.tags and not superseding_night(view.store, names, context.run):
+        display[ALERT] = plain(night_summary(built, since_last_night(analysis)))
+    yield step.result(display, report=built, **({CHANGES: changes} if changes else {}))
+    yield from checks.complete_results(context, names, analysis, resumed)

@@ -13,13 +13,16 @@ import dagster as dg
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from eval_pipeline.defs import plots
 from eval_pipeline.defs.metadata import code_tag, plain
 from eval_pipeline.defs.names import VariantNames
+from eval_pipeline.defs.notices import awaits_judges
 from eval_pipeline.defs.resources import LoadedSuite
 from eval_pipeline.defs.unmarked import loading_run
+from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import judges_of
-from eval_pipeline.pipeline.view import Scope
+from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.files import replacing
 from eval_pipeline.records.problems import Problem
@@ -48,15 +51,18 @@ class Stage:
 
 
 def materialized(
+    context: dg.AssetExecutionContext,
     names: VariantNames,
     asset: str,
-    loaded: LoadedSuite,
     analysis: Analysis,
     display: Mapping[str, Any],
     records: Sequence[Any] | None = None,
     report: Report | None = None,
+    against: RunView | None = None,
     **also_read: Any,
 ) -> dg.MaterializeResult[Stage]:
+    """`against` is a second run that its numbers are of."""
+    loaded = LoadedSuite.of(context, names)
     view, scope = analysis.view, analysis.view.scope
     code = loaded.versions(view.suite).step(
         asset, view.run.hashes.get(view.run.fingerprint, view.run.fingerprint)
@@ -65,13 +71,48 @@ def materialized(
         also_read["annotations"] = annotations_version(*analysis.annotations)
     count = {} if records is None else {"dagster/row_count": len(records)}
     source = dg.MetadataValue.json(json.loads(json.dumps(dataclasses.asdict(scope) | also_read)))
+    display, tags = _plotted_once(context, names.key(asset), loaded, analysis, against, display)
+    if asset == "run":
+        tags |= _after_partitions(context.instance, names.key("results"))
     return dg.MaterializeResult(
         asset_key=names.key(asset),
         value=Stage(scope, None if records is None else lambda: records, report),
         metadata={"run": plain(view.run.name), **display, **count, SOURCE: source},
         data_version=dg.DataVersion(digest([code, scope.run, scope.last_result, scope.cases, also_read])),
-        tags=code_tag(code),
+        tags=code_tag(code) | tags,
     )
+
+
+def _plotted_once(
+    context: dg.AssetExecutionContext,
+    key: dg.AssetKey,
+    loaded: LoadedSuite,
+    analysis: Analysis,
+    against: RunView | None,
+    display: Mapping[str, Any],
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """The metadata, and the event's tags."""
+    if not any(map(plots.is_number, display.values())):
+        return dict(display), {}
+    views = [analysis.view, *([against] if against else [])]
+    why = next(filter(None, map(plots.why_incomplete, views)), None)
+    if not why and key.path[-1] != "run" and awaits_judges(analysis, loaded.may_pay):
+        why = "the judges have not been asked about every case"
+    if why:
+        return plots.as_texts(display) | {"plots": plain(f"Not plotted, since {why}.")}, {}
+    # A followed day is never known to be complete, so it has a point each time that it grows.
+    size = None if source_of(analysis.suite).labelled else len(analysis.view.statuses)
+    point = digest([size, *(view.run.id for view in views)])
+    if plots.has_point(context.instance, key, point, analysis.view.run.created):
+        said = {"plots": "This run has its point, from when it was first complete."}
+        return plots.as_texts(display) | said, {plots.POINT_TAG: point}
+    return {**display, "cases covered": len(analysis.view.statuses)}, {plots.POINT_TAG: point}
+
+
+def _after_partitions(instance: dg.DagsterInstance, results: dg.AssetKey) -> dict[str, str]:
+    """Dagster notes where an input stood before the step, and would count what the step filled as newer."""
+    records = instance.fetch_materializations(results, limit=1).records
+    return {f"dagster/input_event_pointer/{results.to_user_string()}": str(r.storage_id) for r in records}
 
 
 def annotations_version(annotations: Sequence[Annotation], problems: Sequence[Problem]) -> str:

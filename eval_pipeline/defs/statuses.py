@@ -9,6 +9,7 @@ from typing import Any
 
 import dagster as dg
 
+from eval_pipeline.defs.case_links import case_link
 from eval_pipeline.defs.metadata import code_block, code_tag, plain, table
 from eval_pipeline.defs.names import RUN_TAG, VariantNames
 from eval_pipeline.defs.partitions import cases_by_key, definition_name, partitions_def, range_tags
@@ -71,6 +72,7 @@ class PartitionStatuses:
         metadata: dict[str, Any] = {"run": plain(self.run.name)}
         if len({result.case_id for result in results}) == 1:
             metadata |= {"case": plain(results[0].case_id), "output": plain(excerpt(results[-1].output, 500))}
+            metadata["review app"] = self._link(results[0])
         else:
             metadata["results"] = len(results)
         for name in ("seconds", "cost"):
@@ -92,7 +94,9 @@ class PartitionStatuses:
         errored = [result for result in self.partitions[key].results if result.error is not None]
         first = errored[0]
         metadata = {"run": plain(self.run.name), "case": plain(first.case_id), "error": plain(first.error)}
-        details: dict[str, Any] = {"detail": code_block(first.error_detail)} if first.error_detail else {}
+        details: dict[str, Any] = {"review app": self._link(first)}
+        if first.error_detail:
+            details["detail"] = code_block(first.error_detail)
         if len(errored) > 1:
             details["errors"] = table([{"case": r.case_id, "error": r.error} for r in errored])
         return dg.AssetObservation(self.names.key("results"), partition=key, metadata=metadata | details)
@@ -100,6 +104,9 @@ class PartitionStatuses:
     def failure(self, keys: Iterable[str]) -> dg.Failure | None:
         rows = [row for key in keys if key in self.partitions for row in self.partitions[key].rows]
         return dg.Failure(said, allow_retries=False) if (said := gaps(rows)) else None
+
+    def _link(self, result: Result) -> dg.MetadataValue[Any]:
+        return dg.MetadataValue.url(case_link(self.run.suite, self.run.name, result.case_id, result.repeat))
 
 
 def gaps(rows: Iterable[Row]) -> str:

@@ -68,6 +68,16 @@ def job_has_op(context: dg.AssetExecutionContext, op: str) -> bool:
     return context.job_def.has_node(op)
 
 
+def job_assets(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
+    return set(context.job_def.asset_layer.executable_asset_keys)
+
+
+def backfill_assets(instance: dg.DagsterInstance, backfill_id: str) -> list[dg.AssetKey]:
+    """Empty for a backfill of a whole job."""
+    backfill = instance.get_backfill(backfill_id)
+    return list(backfill.asset_selection or ()) if backfill else []
+
+
 def loading_run(context: dg.InputContext) -> tuple[dg.DagsterInstance, str]:
     """The instance and the id of the Dagster run that loads an input, which is empty outside any run."""
     try:

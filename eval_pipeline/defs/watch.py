@@ -14,20 +14,24 @@ from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import FREE_TAG, SuiteNames, VariantNames
 from eval_pipeline.defs.nightly import send_alerts
 from eval_pipeline.defs.partitions import sync_partitions
+from eval_pipeline.defs.stage_assets import CHANGES
 from eval_pipeline.defs.stage_files import annotations_version, computed_from
 from eval_pipeline.defs.statuses import PartitionStatuses, reconcile, shown
 from eval_pipeline.defs.suite_states import SuiteState, read_state
 from eval_pipeline.labels.source import source_of
-from eval_pipeline.pipeline.filling import latest_results, latest_run
+from eval_pipeline.pipeline.filling import latest_results, latest_run, system_changes
 from eval_pipeline.pipeline.view import Scope
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import Store
+from eval_pipeline.suite.suite import Suite
 
 _SECONDS = 10
 _RUNS_A_TICK = 3
 Cursor = dict[str, Any]
+_changes: dict[tuple[Path, str], tuple[Suite, Scope, list[str]]] = {}
 
 
 def watch_sensor(
@@ -108,15 +112,31 @@ def _keep_in_step(
                 cursor[names.group + "/shown"] = digest([basis, shown(instance, names)])
         # The comparison would be refreshed at each result of the baseline.
         busy = names.baseline and unfinished_runs(instance, names.baseline)
-        if state.suite and not busy and (request := _refresh(instance, store, names, scope, decided)):
-            requests.append(request)
+        if state.suite and not busy:
+            changes = _system_changes(store, state.suite, run, scope)
+            if request := _refresh(instance, store, names, scope, decided, changes):
+                requests.append(request)
     return requests
 
 
+def _system_changes(store: Store, suite: Suite, run: Run, scope: Scope) -> list[str]:
+    """Hashes the system's files again only after an edit, which gives a new `suite`, or a new result."""
+    key = suite.folder, run.variant
+    known = _changes.get(key)
+    if known is None or known[0] is not suite or known[1] != scope:
+        known = _changes[key] = suite, scope, system_changes(store, suite, run)
+    return known[2]
+
+
 def _refresh(
-    instance: dg.DagsterInstance, store: Store, names: VariantNames, scope: Scope, decided: str
+    instance: dg.DagsterInstance,
+    store: Store,
+    names: VariantNames,
+    scope: Scope,
+    decided: str,
+    changes: list[str],
 ) -> dg.RunRequest | None:
-    """A run of the assets that are behind the stored results or the annotations, if any are."""
+    """A run of the assets that are behind the stored results, the annotations or the system, if any are."""
     # All of them, since the Dagster runs of one backfill may end in any order.
     events = {
         record.asset_entry.asset_key.path[-1]: event
@@ -132,9 +152,11 @@ def _refresh(
         assets = audited + names.from_on("proposed_modes")
     elif baseline and sources["comparison"].get("baseline") != baseline:
         assets = [names.key("comparison")]
+    elif sources["report"].get(CHANGES, []) != changes:
+        assets = [names.key("report")]
     else:
         return None
     # The key makes a refresh that fails wait for the next change, and not repeat at each tick.
     last = events["report"].storage_id if "report" in events else None
-    key = digest([scope.run, scope.last_result, decided, baseline, last, len(assets)])
+    key = digest([scope.run, scope.last_result, decided, baseline, last, len(assets), changes])
     return dg.RunRequest(run_key=key, asset_selection=assets, tags={FREE_TAG: "true"})

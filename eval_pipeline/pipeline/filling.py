@@ -7,6 +7,7 @@ from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.choosing import latest, record_labels
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.ownership import refuse_if_taken
+from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
@@ -26,12 +27,6 @@ def latest_results(store: Store, suite: str, variant: str) -> str | None:
     return f"{run.id}:{Scope.whole(store, run).last_result}" if run else None
 
 
-def required_run(store: Store, suite: str, variant: str) -> Run:
-    if run := latest_run(store, suite, variant):
-        return run
-    raise BadInput(f"{suite} has no run of {variant} yet. Materialize its results first.")
-
-
 def run_to_fill(
     store: Store, suite: Suite, variant: str, options: RunOptions, groups: Sequence[Collection[str]]
 ) -> Run | None:
@@ -41,6 +36,18 @@ def run_to_fill(
         return None
     statuses = RunView.on(store, suite, run).statuses
     return run if all(any(statuses[case] is not Status.OK for case in group) for group in groups) else None
+
+
+def system_changes(store: Store, suite: Suite, run: Run) -> list[str]:
+    """What has changed in the system since the run was started. Empty if the run is of today's."""
+    if (variant := suite.settings.variants.get(run.variant)) is None or not run.systems:
+        return []
+    try:
+        variant = variant.with_model(run.model) if run.model else variant
+        with store.reading() as connection:
+            return TodaysSystem(connection, suite, variant).changes_since(run)
+    except BadInput:
+        return ["its settings changed"]
 
 
 def continuing(options: RunOptions, run: Run) -> RunOptions:

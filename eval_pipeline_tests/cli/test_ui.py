@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from eval_pipeline.defs.statuses import BUSY, GREEN, RED
-from eval_pipeline_tests.support.in_dagster import FLAKY, deployed, rows
+from eval_pipeline_tests.support.in_dagster import FLAKY, deployed
 from eval_pipeline_tests.support.live_dagster import Ui, browser_page, eventually, launch_backfill
 from eval_pipeline_tests.support.model_server import ModelServer
 from eval_pipeline_tests.support.projects import Project
@@ -158,7 +158,7 @@ class TestOneUi:
             }.items():
                 page.goto(f"/assets/sms/{path}")
                 page.get_by_text(text).first.wait_for()
-            assert len(rows(dagster.metadata("failures")["failures"])) == 101
+            assert dagster.metadata("failures")["more"].endswith("more, in the review app")
 
     def test_edits_show_while_it_runs(self, ui):
         project = Project(ui.folder / "edited")

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from eval_pipeline.defs.metadata import fenced, table
+from eval_pipeline.defs.metadata import code_span, fenced, table
 from eval_pipeline.defs.names import FREE_TAG, gate_names
 from eval_pipeline.defs.partitions import range_tags
 from eval_pipeline.defs.stage_files import SOURCE
@@ -30,6 +30,7 @@ def test_users_text_stays_text_and_holds_no_secret(monkeypatch):
     assert fenced("```\n# hunter2hunter2") == "````\n```\n# [redacted]\n````"
     shown = table([{"text": "hunter2hunter2 \ud800", "n": n} for n in range(3)], most=1)
     assert rows(shown.value) == [{"text": "[redacted] ?", "n": 0}, {"text": "and 2 more", "n": ""}]
+    assert code_span("`` [x](y)") == "``` `` [x](y) ```"
 
 
 def test_each_asset_shows_what_a_person_looks_for_and_a_note_refreshes_the_ranking(project, dagster):
@@ -42,13 +43,11 @@ def test_each_asset_shows_what_a_person_looks_for_and_a_note_refreshes_the_ranki
 
     labels = dagster.instance.get_latest_materialization_event(dagster.names().labels).asset_materialization
     assert {"column": "label", "class": "ham", "cases": 5} in rows(labels.metadata["class counts"].value)
-    assert [row["case"] for row in rows(dagster.metadata("failures")["failures"])] == [
-        "2",
-        "4",
-        "6",
-        "8",
-        "10",
-    ]
+    for asset in ("failures", "confirmed_modes"):
+        cases = {label: text for label, text in dagster.metadata(asset).items() if label.startswith("case ")}
+        assert list(cases) == [f"case {n}" for n in (2, 4, 6, 8, 10)]
+        assert "(<http://127.0.0.1:8765/case?suite=inbox&run=mine-1&id=4&repeat=1>)" in cases["case 4"]
+    assert f"` {MODE} `" in cases["case 4"]
     metrics, ranking = dagster.metadata("metrics"), dagster.metadata("ranking")
     assert metrics["pass_rate"] == 0.5
     rate = {"metric": "pass_rate", "value": "50.0%", "95% interval": "23.7% to 76.3%", "over": "5/10"}
@@ -83,10 +82,10 @@ def test_new_labels_are_graded_without_a_call_and_a_changed_agent_stays_stale(pr
     project.agent('return "ham"')
     project.edit("labels.csv", "message 2,ham", "message 2,spam")
     assert dagster.execute(assets=names.from_on("grades")).success
-    assert dagster.metadata("report")["pass_rate"] == 0.6
+    assert dagster.metadata("report")["pass_rate"] == "0.6"
     project.edit("labels.csv", "message 4,ham", "message 4,spam")
     assert dagster.execute(assets=names.from_on("run")).success
-    assert (dagster.metadata("report")["pass_rate"], len(project.calls)) == (0.7, 10)
+    assert (dagster.metadata("report")["pass_rate"], len(project.calls)) == ("0.7", 10)
     assert (
         _version(dagster, names.key("report"))
         != dagster.defs.resolve_assets_def(names.key("report")).code_versions_by_key[names.key("report")]
@@ -106,7 +105,7 @@ def test_a_backfill_pays_for_its_judges_and_a_sensor_never_does(project, dagster
         dagster.backfill("3")
         project.edit("suite.yaml", "Kind.", "Polite.")
         assert [refresh.success for refresh in dagster.tick()] == [True]
-        assert (dagster.metadata("grades")["ungraded"], len(server.requests)) == (10, 10)
+        assert (dagster.metadata("grades")["ungraded"], len(server.requests)) == ("10", 10)
 
         project.agent('return "ham"')
         assert not dagster.execute("inbox", tags={**range_tags(dagster.keys()), FREE_TAG: "true"}).success

@@ -1,5 +1,10 @@
+import dagster as dg
 import pytest
 
+from eval_pipeline.defs.statuses import GREEN
+from eval_pipeline.pipeline.filling import latest_run
+from eval_pipeline.store.database import open_store
+from eval_pipeline_tests.support.in_dagster import FLAKY
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 
 
@@ -59,6 +64,59 @@ def test_an_incomplete_capped_or_crashed_night_alerts_too(project, webhook, dags
     assert incomplete.startswith("INCOMPLETE") and "Error in 3: ConnectionError" in incomplete
     assert capped.startswith("CAPPED, INCOMPLETE")
     assert crashed.startswith("CRASHED: inbox, run mine-2027-03-04, has no report\nlabels.csv, line 3")
+
+
+@pytest.mark.slow
+def test_a_night_is_compared_with_the_last_complete_one_and_says_on_how_many_cases(project, webhook, dagster):
+    project.write(".down", "1 2 3")
+    dagster.night("2027-03-01T18:00:00+00:00")
+    project.write(".down", "")
+    dagster.night("2027-03-02T18:00:00+00:00")
+    assert (
+        "the fullest recent night (none is complete), on 7 of 10 cases" in dagster.metadata("report")["alert"]
+    )
+    project.write(".down", "5 6 7 8 9 10")
+    dagster.night("2027-03-03T18:00:00+00:00")
+    project.cases(11)
+    project.agent('return "ham" if text in ("message 1", "message 9") else "spam"')
+    dagster.night("2027-03-04T18:00:00+00:00")
+    dagster.tick()
+    assert (
+        "Since mine-2027-03-03, the last complete night, on 10 of 11 cases: pass_rate" in alerts(webhook)[-1]
+    )
+    assert "Broken, 2 cases: 1 (" in alerts(webhook)[-1]
+    assert dagster.points("report", "cases covered") == [10, 11]
+
+
+@pytest.mark.slow
+def test_re_executing_an_older_night_leaves_the_newest_standing(project, webhook, dagster):
+    project.configure(gates=["pass_rate >= 0.9"])
+    project.write(".down", "3 4")
+    older = dagster.night("2027-03-01T18:00:00+00:00")
+    project.write(".down", "")
+    dagster.night("2027-03-02T18:00:00+00:00")
+
+    def reexecuted(**how):
+        assert dagster.reexecute(older, **how).status is dg.DagsterRunStatus.SUCCESS
+        assert dagster.tick() == []
+        assert latest_run(open_store(), "inbox", "mine").name == "mine-2027-03-03"
+        assert {dagster.metadata(asset)["run"] for asset in ("results", "run", "report")} == {
+            "mine-2027-03-03"
+        }
+        assert (len(dagster.having(GREEN)), dagster.points("report", "pass_rate")) == (10, [0.5])
+        assert "The newest night is mine-2027-03-03" in alerts(webhook)[-1]
+        return alerts(webhook)[-1].splitlines()[0]
+
+    project.write(".down", "4")
+    said = reexecuted(from_failure=True)
+    assert said == "OLDER NIGHT: inbox, run mine-2027-03-02, was re-executed and has answers to 9 of 10 cases"
+    project.write(".down", "")
+    project.agent(FLAKY + "# edited")
+    dagster.tick()
+    assert (reexecuted(), len(project.calls)) == (said, 22)
+    project.agent(FLAKY)
+    assert reexecuted().endswith("10 of 10 cases")
+    assert project.calls[22:] == ["message 4"]
 
 
 def test_an_alert_that_is_refused_is_sent_again_and_its_url_is_never_logged(project, webhook, dagster, capfd):

@@ -140,3 +140,4 @@ def test_a_killed_or_interrupted_run_leaves_its_finished_cases_green(project, da
     assert dagster.metadata("report")["cases"] == f"10 cases: {finished} ok, {10 - finished} missing"
     assert dagster.execute("inbox__retry_failed").success
     assert (len(dagster.having(GREEN)), len(project.calls)) == (10, 11 if killed else 10)
+    assert dagster.unsynced("run") == []

@@ -4,6 +4,8 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import dagster as dg
+from dagster._core.definitions.data_version import CachingStaleStatusResolver
+from dagster._core.loader import LoadingContextForTest
 
 from eval_pipeline.defs.build import definitions_for
 from eval_pipeline.defs.instance import open_instance
@@ -22,6 +24,15 @@ if Path(".down").exists() and text.split()[-1] in Path(".down").read_text(encodi
 return "spam"
 """
 """An agent that errors on the messages whose numbers are in the file `.down`, which is not watched."""
+HANGING = """
+while int(text.split()[-1]) > 3 and Path("hang").exists():
+    time.sleep(0.05)
+"""
+"""The start of an agent that stops after three messages for as long as the file `hang` exists."""
+
+
+def job_of(folder, name):
+    return definitions_for(folder).resolve_job_def(name)
 
 
 class Deployment:
@@ -50,6 +61,35 @@ class Deployment:
 
     def materialize_all(self, job="inbox"):
         return self.execute(job, tags=range_tags(self.keys()))
+
+    def reexecute(self, earlier, from_failure=False, executor="in_process"):
+        """As the run page's buttons do. Returns the new Dagster run."""
+        run = self.instance.get_run_by_id(earlier.run_id)
+        job = dg.build_reconstructable_job(__name__, "job_of", (str(self.project.folder), run.job_name))
+        again = dg.ReexecutionOptions(run.run_id)
+        if from_failure:
+            again = dg.ReexecutionOptions.from_failure(run.run_id, self.instance)
+        kept = {tag: value for tag, value in run.tags.items() if "backfill" not in tag}
+        with dg.execute_job(
+            job,
+            self.instance,
+            run_config={**run.run_config, "execution": {"config": {executor: {}}}},
+            tags=kept | ({"dagster/is_resume_retry": "true"} if from_failure else {}),
+            reexecution_options=again,
+        ) as outcome:
+            return self.instance.get_run_by_id(outcome.run_id)
+
+    def unsynced(self, asset):
+        """Why Dagster shows the asset as unsynced, by the class that its webserver asks."""
+        graph = self.defs.resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(self.instance, graph, LoadingContextForTest(self.instance))
+        return [cause.reason for cause in resolver.get_stale_causes(self.names().key(asset))]
+
+    def points(self, asset, label, variant="mine"):
+        """What Dagster plots of a metadata entry, oldest first."""
+        records = self.instance.fetch_materializations(self.names(variant).key(asset), 100, ascending=True)
+        entries = (record.asset_materialization.metadata.get(label) for record in records.records)
+        return [e.value for e in entries if isinstance(e, dg.FloatMetadataValue | dg.IntMetadataValue)]
 
     def backfill(self, *keys):
         self.keys()

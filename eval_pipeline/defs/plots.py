@@ -1,0 +1,47 @@
+"""Dagster plots every number that it is given. So only a complete run's are numbers, and only once."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dagster as dg
+
+from eval_pipeline.grading.rows import Status
+from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.records.values import counted
+
+POINT_TAG = "eval_pipeline/plotted"
+"""On a materialization: the runs whose point this asset has, from this event or an earlier one."""
+_PAGE = 10
+
+
+def why_incomplete(view: RunView) -> str | None:
+    total = len(view.suite.cases)
+    answered = sum(status is Status.OK for status in view.statuses.values())
+    if view.run.stub:
+        return "it is a stub's run"
+    return (
+        None
+        if answered == total
+        else f"{view.run.name} has answers to {answered:,} of {counted(total, 'case')}"
+    )
+
+
+def has_point(instance: dg.DagsterInstance, key: dg.AssetKey, point: str, since: float) -> bool:
+    wanted, cursor = dg.AssetRecordsFilter(key, after_timestamp=since), None
+    while True:
+        page = instance.fetch_materializations(wanted, _PAGE, cursor)
+        events = (record.asset_materialization for record in page.records)
+        if any(event and (event.tags or {}).get(POINT_TAG) == point for event in events):
+            return True
+        if not page.has_more:
+            return False
+        cursor = page.cursor
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def as_texts(display: Mapping[str, Any]) -> dict[str, Any]:
+    """The same entries, with nothing that Dagster would plot."""
+    return {label: str(round(value, 6)) if is_number(value) else value for label, value in display.items()}

@@ -1,0 +1,154 @@
+"""Each way to start or repeat work finishes it or says what to press, and none pays by surprise."""
+
+import dagster as dg
+import pytest
+from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
+
+from eval_pipeline.defs.names import PAY_TAG
+from eval_pipeline.defs.partitions import range_tags
+from eval_pipeline.defs.statuses import GREEN, RED
+from eval_pipeline_tests.support.model_server import Say
+
+FREE = {"type": "python", "function": "agent.py:answer", "free": True}
+CLAUDE = {"type": "anthropic", "model": "claude-haiku-4-5", "prompt": "{{ text }}"}
+VERDICT = {"type": "label", "expected": "label"}
+JUDGE = {"type": "judge", "model": "claude-haiku-4-5", "rubric": "Kind."}
+
+
+def descriptions(defs):
+    named = {part.name: part.description for part in (*defs.jobs, *defs.schedules, *defs.sensors)}
+    return named | {"/".join(spec.key.path[1:]): spec.description for spec in defs.resolve_all_asset_specs()}
+
+
+def test_all_that_can_pay_says_so_first_and_nothing_else_does(project, dagster):
+    def paying():
+        return {
+            name for name, text in descriptions(dagster.defs).items() if text.startswith("Can cost money")
+        }
+
+    schedule = {"cron": "0 2 * * *", "variants": ["mine", "claude"]}
+    project.configure(variants={"mine": FREE, "claude": CLAUDE}, schedule=schedule)
+    own = {"inbox__claude", "inbox__claude__retry_failed", "inbox__claude__nightly", "claude/results"}
+    assert paying() == own
+    assert "the variant claude (claude-haiku-4-5)" in descriptions(dagster.defs)["inbox__claude"]
+    project.configure(checks={"kind": JUDGE})
+    graded = {
+        "inbox",
+        "inbox__retry_failed",
+        "inbox__nightly",
+        "mine/results",
+        "mine/grades",
+        "claude/grades",
+    }
+    assert paying() == own | graded
+
+
+@pytest.mark.slow
+def test_a_run_over_several_variants_buys_nothing_and_says_what_to_press(project, dagster, model_server):
+    verdict = Say(value={"reason": "Fine.", "verdict": "pass"})
+    model_server.script = lambda request: verdict if request.schema else "spam"
+    variants = {"mine": FREE, "claude": CLAUDE, "empty": {"type": "stub"}}
+    project.configure(variants=variants, checks={"verdict": VERDICT, "kind": JUDGE})
+    project.write(".down", "3")
+    everything = range_tags(dagster.keys())
+    assert dagster.execute(tags=everything).success
+    assert (model_server.requests, len(project.calls)) == ([], 10)
+    report = dagster.metadata("report")
+    assert "the judge kind" in report["not bought"] and "inbox__retry_failed" in report["errors"]
+    (note,) = dagster.instance.fetch_observations(dagster.names("claude").key("report"), 5).records
+    assert "open the job inbox__claude" in note.asset_observation.metadata["not run"].value
+    dagster.tick()
+    assert (dagster.having(RED), len(dagster.having(None, "claude"))) == (["3"], 10)
+
+    assert dagster.materialize_all("inbox__claude").success
+    bought = len(model_server.requests)
+    project.edit("suite.yaml", "{{ text }}", "Say: {{ text }}")
+    assert dagster.execute(tags=everything).success
+    assert (len(model_server.requests), len(dagster.having(GREEN, "claude"))) == (bought, 10)
+    report = dagster.metadata("report", "claude")
+    assert (report["cases"], "older system's" in report["out of date"]) == ("10 cases: 10 ok", True)
+
+    both = [dagster.names(variant).key("results") for variant in ("mine", "claude")]
+    dagster.execute(assets=both, tags={**everything, PAY_TAG: "true"})
+    assert sum(request.prompt.startswith("Say: ") for request in model_server.requests) == 10
+
+
+@pytest.mark.slow
+def test_a_backfills_whole_selection_decides_also_when_it_is_re_executed(project, dagster, model_server):
+    model_server.script = lambda request: "spam"
+    project.configure(variants={"mine": CLAUDE, "rules": FREE})
+    names, everything = dagster.names(), range_tags(dagster.keys())
+    own = [names.labels, *names.from_on("results")]
+    selections = {
+        "both": [*own, dagster.names("rules").key("comparison")],
+        "beside": [*own, dg.AssetKey(["another_suite", "labels"])],
+        "alone": own,
+    }
+    for name, assets in selections.items():
+        dagster.instance.add_backfill(
+            PartitionBackfill(name, BulkActionStatus.COMPLETED_FAILED, False, {}, 0.0, asset_selection=assets)
+        )
+
+    def calls(**tags):
+        tags = everything | {f"dagster/{tag}": value for tag, value in tags.items()}
+        assert dagster.execute(assets=[names.key("results")], tags=tags).success
+        return len(model_server.requests)
+
+    assert calls(backfill="both") == calls(backfill="beside") == 0
+    assert calls(backfill="alone", root_backfill_id="both") == 0
+    # Dagster gives the re-execution of a finished backfill's run none of the backfill's tags.
+    part = dagster.execute("inbox", tags={**everything, "dagster/backfill": "both"})
+    assert (dagster.reexecute(part).is_success, model_server.requests) == (True, [])
+    assert calls(backfill="alone") == 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("executor", ["in_process", "multiprocess"])
+def test_re_executing_from_failure_calls_the_errored_cases(project, dagster, executor):
+    project.write(".down", "3 8")
+    config = {"ops": {"inbox__mine__results": {"config": {"fresh": True}}}}
+    failed = dagster.execute("inbox", tags=range_tags(dagster.keys()), config=config)
+    project.write(".down", "8")
+    again = dagster.reexecute(failed, from_failure=True)
+    assert (again.status, dagster.having(RED)) == (dg.DagsterRunStatus.FAILURE, ["8"])
+    project.agent('return "spam"')
+    assert dagster.reexecute(again, from_failure=True, executor=executor).is_success
+    assert sorted(project.calls[10:]) == ["message 3", "message 8", "message 8"]
+    assert (dagster.metadata("report")["cases"], len(dagster.having(GREEN))) == ("10 cases: 10 ok", 10)
+    assert [refresh.success for refresh in dagster.tick()] == [True]
+    assert (len(dagster.runs()), dagster.points("report", "pass_rate")) == (1, [0.5])
+
+
+@pytest.mark.slow
+def test_a_report_says_when_a_file_that_the_system_only_read_has_changed(project, dagster):
+    project.write("word.txt", "spam")
+    project.agent('return Path("word.txt").read_text(encoding="utf-8")')
+    dagster.materialize_all()
+    assert (dagster.tick(), "out of date" in dagster.metadata("report")) == ([], False)
+    project.write("word.txt", "ham")
+    assert (len(dagster.tick()), dagster.tick()) == (1, [])
+    assert dagster.metadata("report")["out of date"] == (
+        "These answers are an older system's (word.txt changed). To run today's, open the job inbox, "
+        'press "Materialize all" and choose "All" partitions.'
+    )
+    dagster.materialize_all()
+    assert ("out of date" in dagster.metadata("report"), len(project.calls)) == (False, 20)
+
+
+@pytest.mark.slow
+def test_each_complete_run_is_one_point_of_each_plot(project, dagster, model_server):
+    model_server.script = lambda request: "spam"
+    project.configure(variants={"mine": CLAUDE})
+    dagster.materialize_all()
+    project.cli("annotate", "2", "--note", "Odd.")
+    assert len(dagster.tick()) == 1
+    project.edit("suite.yaml", "{{ text }}", "Say: {{ text }}")
+    dagster.backfill("1")
+    dagster.tick()
+    assert dagster.metadata("report")["plots"] == "Not plotted, since mine-2 has answers to 1 of 10 cases."
+    project.json("run", "--case", "3")
+    assert dagster.points("report", "pass_rate") == dagster.points("metrics", "pass_rate") == [0.5]
+    assert len(dagster.points("report", "cost in USD")) == len(dagster.points("run", "cost in USD")) == 1
+    dagster.materialize_all()
+    assert dagster.points("metrics", "pass_rate") == [0.5, 0.5]
+    assert dagster.points("report", "cases covered") == [10, 10]
