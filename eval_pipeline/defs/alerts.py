@@ -15,7 +15,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Halt
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
 from eval_pipeline.report.report import CaseCounts, Report
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.store.runs import runs_of
@@ -58,6 +58,7 @@ def night_summary(report: Report, since_last: Sequence[str] = ()) -> str:
         ),
         *(f"Gate {gate.status}: {gate.gate}, at {phrases.gate_value(gate, report)}" for gate in report.gates),
         report.headline.text,
+        *holdout_phrases.report_lines(report),
         *since_last,
         phrases.cost_line(report.cost),
     ]
@@ -81,7 +82,7 @@ def since_last_night(tonight: Analysis) -> list[str]:
         if not why_incomplete(view):
             last, which = night, "the last complete night"
             break
-        answered.append((sum(row.answered is not None for row in view.rows), night))
+        answered.append((sum(row.answered is not None for row in view.all_rows), night))
     else:
         last, which = (
             max(answered, key=lambda pair: pair[0])[1],
@@ -95,7 +96,8 @@ def since_last_night(tonight: Analysis) -> list[str]:
         comparison_phrases.what_broke(compared)
         or f"Nothing broke in {counted(compared.paired, 'paired case')}."
     )
-    return [f"Since {last.name}, {which}, on {covered}: {comparison_phrases.headline(compared)}", broke]
+    since = f"Since {last.name}, {which}, on {covered}: {comparison_phrases.headline(compared)}"
+    return [since, *holdout_phrases.comparison_lines(compared), broke]
 
 
 def stop_summary(suite: str, run: str, cause: str | None, night: StoredNight | None) -> str:

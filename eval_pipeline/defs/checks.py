@@ -12,6 +12,7 @@ from eval_pipeline.defs.unmarked import job_has_op
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audited_metrics import judge_gates
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.report import phrases
 
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
@@ -31,7 +32,7 @@ def gate_results(names: VariantNames, analysis: Analysis) -> list[dg.AssetCheckR
     for name, gate in zip(known, gates, strict=True):
         metadata: dict[str, str | float] = {"gate": plain(gate.gate), "status": str(gate.status)}
         if gate.value is not None:
-            metric = analysis.metrics[gate.metric]
+            metric = analysis.of_part(CasePart.ALL).metrics[gate.metric]
             metadata |= {
                 "value": gate.value,
                 **({"judges": plain(gate.judges)} if gate.judges else {}),
@@ -55,8 +56,8 @@ def complete_results(
     context: dg.AssetExecutionContext, names: VariantNames, analysis: Analysis, resumed: bool
 ) -> list[dg.AssetCheckResult | dg.Failure]:
     """Fails if a case has no answer; but only warns if this Dagster run was not to call it."""
-    rows = analysis.view.rows
-    if not (said := gaps(rows)):
+    rows = analysis.view.all_rows
+    if not (said := gaps(rows, analysis.view.hidden)):
         return [dg.AssetCheckResult(passed=True)]
     keys = keys_of_run(context.instance, names.suite, context.run)
     called = resumed or job_has_op(context, names.op("results"))

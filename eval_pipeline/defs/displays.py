@@ -1,20 +1,23 @@
 """What each asset shows. A number plots across runs, so one that is unknown is left out and never 0."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from eval_pipeline.defs.case_links import app_link, case_entries
 from eval_pipeline.defs.metadata import plain, ranking_chart, table
 from eval_pipeline.defs.partitions import layout
 from eval_pipeline.grading.metrics.gates import Gate
+from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import case_counts, cost_of, error_groups
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.values import unwrapped
-from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.cost import Cost
+from eval_pipeline.report.holdout import HOLDOUT_RATE
 from eval_pipeline.report.report import Report
 from eval_pipeline.report.report_tables import TextTable, cells, evidence_tables
 from eval_pipeline.store.leases import leases_of
@@ -127,14 +130,25 @@ def ranking(analysis: Analysis) -> Display:
 
 
 def metrics(analysis: Analysis) -> Display:
-    columns = ("metric", "value", "95% interval", "over")
-    rows = [dict(zip(columns, [name, *cells(m)], strict=True)) for name, m in analysis.metrics.items()]
     gated = {Gate.parse(text).metric for text in analysis.settings.gates}
     # With many classes, a plot for each would bury the rest.
     first = sorted(analysis.metrics.items(), key=lambda item: (item[0] not in gated, item[0].count(".") > 1))
     plots = {plain(name): float(m.value) for name, m in first[:_MOST_PLOTS] if m.value is not None}
     warning = {"warning": plain(analysis.correctness_warning)} if analysis.correctness_warning else {}
-    return {**warning, "metrics": table(rows, most=400), **plots}
+    return {**warning, "metrics": _metrics_table(analysis.metrics), **_holdout_metrics(analysis), **plots}
+
+
+def _holdout_metrics(analysis: Analysis) -> Display:
+    if not analysis.suite.holdout:
+        return {}
+    held = analysis.of_part(CasePart.HOLDOUT).metrics
+    rate = held["pass_rate"].value
+    return {"holdout metrics": _metrics_table(held), **({} if rate is None else {HOLDOUT_RATE: float(rate)})}
+
+
+def _metrics_table(found: Mapping[str, Metric]) -> Any:
+    columns = ("metric", "value", "95% interval", "over")
+    return table([dict(zip(columns, [name, *cells(m)], strict=True)) for name, m in found.items()], most=400)
 
 
 def comparison(compared: Comparison) -> Display:
@@ -148,6 +162,7 @@ def comparison(compared: Comparison) -> Display:
     notes += [f"Not paired, {why}: {phrases.some(ids)}." for why, ids in compared.unpaired.items()]
     return {
         "headline": plain(comparison_phrases.headline(compared)),
+        **_holdout(holdout_phrases.comparison_lines(compared)),
         "baseline run": plain(compared.a.name),
         "changes": table(rows, most=400),
         "fixed": plain(phrases.some(compared.fixed, 50) or "none"),
@@ -169,12 +184,17 @@ def report(built: Report, analysis: Analysis) -> Display:
         **app_link(analysis.view, "ranking"),
         "cases": phrases.case_counts(built),
         **({} if rate.value is None else {"passed": shown, "pass_rate": float(rate.value)}),
+        **_holdout(holdout_phrases.report_lines(built)),
         **_ranking(analysis),
         "gates": table(gates),
         **({"warnings": table([{"warning": text} for text in warnings])} if warnings else {}),
         **_cost(built.cost),
         **_lineage(analysis.view),
     }
+
+
+def _holdout(lines: list[str]) -> Display:
+    return {"holdout": plain(" ".join(lines))} if lines else {}
 
 
 def _tables(tables: list[TextTable]) -> Display:
@@ -188,7 +208,7 @@ def _ranking(analysis: Analysis) -> Display:
     ranked = analysis.ranking
     columns = ("mode", "priority", "count", "harm", "confirmed")
     rows = [{column: getattr(row, column) for column in columns} for row in ranked.rows]
-    if ranked.estimated:
+    if any(row.estimated for row in ranked.rows):
         rows = [
             shown | {"estimate": phrases.cases_of(row)} for shown, row in zip(rows, ranked.rows, strict=True)
         ]

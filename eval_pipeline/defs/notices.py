@@ -7,6 +7,7 @@ from eval_pipeline.defs.names import VariantNames
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.paid import paid_graders, paid_judges
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.phrases import some
 
@@ -42,7 +43,7 @@ def left_out(names: VariantNames) -> str:
 def awaits_judges(analysis: Analysis, may_pay: bool) -> bool:
     """Whether verdicts are missing that this Dagster run was not allowed to buy."""
     judges = {} if may_pay else paid_judges(analysis.suite)
-    return bool(judges and analysis.ungraded_cases(judges))
+    return bool(judges and analysis.of_part(CasePart.ALL).ungraded_cases(judges))
 
 
 def of_report(

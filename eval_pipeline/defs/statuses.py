@@ -1,7 +1,7 @@
 """Partition status as a view of the store: green only if ok in the latest run, and red if errored."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -15,6 +15,7 @@ from eval_pipeline.defs.names import RUN_TAG, VariantNames
 from eval_pipeline.defs.partitions import cases_by_key, definition_name, partitions_def, range_tags
 from eval_pipeline.grading.rows import Row, Status
 from eval_pipeline.pipeline.filling import latest_run
+from eval_pipeline.pipeline.holdout import shown_error
 from eval_pipeline.pipeline.versions import Versions
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.result import Result
@@ -47,9 +48,9 @@ class PartitionStatuses:
     """The partitions of a whole run, and the events that show them."""
 
     def __init__(self, names: VariantNames, view: RunView) -> None:
-        self.names, self.run = names, view.run
+        self.names, self.run, self._hidden = names, view.run, view.hidden
         rows = defaultdict(list)
-        for row in view.rows:
+        for row in view.all_rows:
             rows[row.case.id].append(row)
         self.partitions = {
             key: Partition(key, [row for case in cases for row in rows[case]])
@@ -70,7 +71,7 @@ class PartitionStatuses:
     def materialization(self, key: str) -> dg.AssetMaterialization:
         results = self.partitions[key].results
         metadata: dict[str, Any] = {"run": plain(self.run.name)}
-        if len({result.case_id for result in results}) == 1:
+        if len({result.case_id for result in results}) == 1 and results[0].case_id not in self._hidden:
             metadata |= {"case": plain(results[0].case_id), "output": plain(excerpt(results[-1].output, 500))}
             metadata["review app"] = self._link(results[0])
         else:
@@ -92,29 +93,32 @@ class PartitionStatuses:
 
     def error(self, key: str) -> dg.AssetObservation:
         errored = [result for result in self.partitions[key].results if result.error is not None]
+        errors = [{"case": r.case_id, "error": shown_error(r, self._hidden)} for r in errored]
         first = errored[0]
-        metadata = {"run": plain(self.run.name), "case": plain(first.case_id), "error": plain(first.error)}
-        details: dict[str, Any] = {"review app": self._link(first)}
-        if first.error_detail:
-            details["detail"] = code_block(first.error_detail)
-        if len(errored) > 1:
-            details["errors"] = table([{"case": r.case_id, "error": r.error} for r in errored])
+        metadata = {"run": plain(self.run.name), **{name: plain(text) for name, text in errors[0].items()}}
+        details: dict[str, Any] = {}
+        if first.case_id not in self._hidden:
+            details["review app"] = self._link(first)
+            details |= {"detail": code_block(first.error_detail)} if first.error_detail else {}
+        if len(errors) > 1:
+            details["errors"] = table(errors)
         return dg.AssetObservation(self.names.key("results"), partition=key, metadata=metadata | details)
 
     def failure(self, keys: Iterable[str]) -> dg.Failure | None:
         rows = [row for key in keys if key in self.partitions for row in self.partitions[key].rows]
-        return dg.Failure(said, allow_retries=False) if (said := gaps(rows)) else None
+        return dg.Failure(said, allow_retries=False) if (said := gaps(rows, self._hidden)) else None
 
     def _link(self, result: Result) -> dg.MetadataValue[Any]:
         return dg.MetadataValue.url(case_link(self.run.suite, self.run.name, result.case_id, result.repeat))
 
 
-def gaps(rows: Iterable[Row]) -> str:
+def gaps(rows: Iterable[Row], hidden: Collection[str]) -> str:
     """The cases among these that have no answer, and why. Empty if there are none."""
     causes: dict[str, dict[str, None]] = defaultdict(dict)
     for row in rows:
         if not row.answered:
-            causes[excerpt(row.result.error, 300) if row.result else "not run"][row.case.id] = None
+            why = excerpt(shown_error(row.result, hidden), 300) if row.result else "not run"
+            causes[why][row.case.id] = None
     lines = [f"{counted(len(ids), 'case')} ({some(list(ids), 10)}): {why}" for why, ids in causes.items()]
     return plain("\n".join(lines[:20]))
 

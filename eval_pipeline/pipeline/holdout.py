@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import CasePart, RunView
+from eval_pipeline.records.result import Result
 from eval_pipeline.records.run import Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.holdout import HoldoutSummary
@@ -19,9 +20,9 @@ _KIND = re.compile(r"\w+(?:Error|Exception)\b|HTTP \d{3}\b")
 
 
 def holdout_summary(analysis: Analysis) -> HoldoutSummary | None:
-    """None if the suite has no holdout."""
+    """None if none of the selected cases is held out."""
     view, held = analysis.view, analysis.suite.holdout
-    if not held:
+    if held.isdisjoint(view.statuses):
         return None
     ids, systems = sorted(held), set[str]()
     with view.store.reading() as connection:
@@ -44,12 +45,17 @@ def kind_of_error(error: str) -> str:
     return found[0] if (found := _KIND.match(error)) else "an error"
 
 
+def shown_error(result: Result, hidden: Collection[str]) -> str:
+    error = result.error or ""
+    return f"{kind_of_error(error)}, in the holdout" if result.case_id in hidden else error
+
+
 def without_held_errors(stop: Stopped, view: RunView) -> Stopped:
     """Its message quotes the last error, which may be a held-out case's."""
     message = stop.message
-    for row in (row for row in view.all_rows if row.case.id in view.hidden):
-        if row.result and (error := row.result.error):
-            message = message.replace(error, f"{kind_of_error(error)}, in the holdout")
+    for row in view.all_rows:
+        if row.result and row.result.error:
+            message = message.replace(row.result.error, shown_error(row.result, view.hidden))
     return replace(stop, message=message)
 
 
