@@ -86,7 +86,7 @@ def compare_runs(
 def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> Comparison:
     """Compares b with a. Both must cover the same cases."""
     options = options or CompareOptions()
-    if not b.suite.holdout:
+    if b.suite.holdout.isdisjoint(b.view.statuses):
         return _compare(a, b, options)
     shown, held = (
         _compare(a.of_part(part), b.of_part(part), replace(options, metrics=(), max_broken=None))
@@ -192,6 +192,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         ],
         broken_gate=broken_gate,
         target=options.target,
+        left_out_checks=tuple(ground.dropped),
         warnings=[
             *_warnings(ground, cases),
             *(f"{name}: {audited.remarks[name]}." for name in told),

@@ -37,7 +37,7 @@ def flaky_reasons(
         side = second if tries[0] else first
         if run.id == side.id or side.mixed or run.fingerprint != side.fingerprint:
             return None
-        if one_system and (run.created > side.created) != tries[0]:
+        if one_system and not (tries[0] and run.created > second.created):
             return None
         return f"{'passed' if tries[0] else 'failed'} in {run.name}, the same system as {side.name}"
 

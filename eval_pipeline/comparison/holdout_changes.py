@@ -2,12 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import TypeVar
 
 from eval_pipeline.grading.metrics.changes import Change, Verdict
-from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.grading.metrics.gates import GateStatus
+from eval_pipeline.report.comparison import BrokenGate, Comparison, RegressionGate
 from eval_pipeline.report.holdout import CarryOver, HoldoutChange
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.gaps import clearly_exceeds
+
+_Gate = TypeVar("_Gate", RegressionGate, BrokenGate)
 
 
 def with_holdout(shown: Comparison, held: Comparison, together: Comparison) -> Comparison:
@@ -17,6 +21,7 @@ def with_holdout(shown: Comparison, held: Comparison, together: Comparison) -> C
         name: (shown.modes[name].change, modes[name]) for name in [shown.target] if name and name in modes
     }
     pairs["pass_rate"] = shown.metrics["pass_rate"], held.metrics["pass_rate"]
+    left_out = [check for check in held.left_out_checks if check not in shown.left_out_checks]
     summary = HoldoutChange(
         cases=held.total,
         paired=held.paired,
@@ -26,9 +31,24 @@ def with_holdout(shown: Comparison, held: Comparison, together: Comparison) -> C
         no_longer_graded=len(held.no_longer_graded),
         metrics=held.metrics,
         modes=modes,
-        gains={name: _carry_over(*pair) for name, pair in pairs.items() if pair[0].verdict is Verdict.BETTER},
+        gains={
+            name: CarryOver.UNCLEAR if left_out else _carry_over(*pair)
+            for name, pair in pairs.items()
+            if pair[0].verdict is Verdict.BETTER
+        },
+        left_out_checks=left_out,
     )
-    return replace(shown, holdout=summary, gates=together.gates, broken_gate=together.broken_gate)
+    gates, broken = together.gates, together.broken_gate
+    if not held.paired:
+        gates, broken = [_without_holdout(gate) for gate in gates], broken and _without_holdout(broken)
+    return replace(shown, holdout=summary, gates=gates, broken_gate=broken)
+
+
+def _without_holdout(gate: _Gate) -> _Gate:
+    """The gates are on all the cases, so none passes on the shown ones alone."""
+    if gate.status is not GateStatus.PASS:
+        return gate
+    return replace(gate, status=GateStatus.INCOMPLETE, reason=f"{gate.reason}; the holdout was not compared")
 
 
 def anonymous(case_ids: list[str], holdout: Collection[str]) -> dict[str, str]:
@@ -45,8 +65,8 @@ def _carry_over(shown: Change, held: Change) -> CarryOver:
     smaller = clearly_exceeds(_gain(shown), _gain(held))
     if held.verdict is Verdict.BETTER:
         return CarryOver.IN_PART if smaller else CarryOver.HOLDS
-    if held.a == held.b == (1 if held.higher_is_better else 0):
-        # There was nothing to fix in it.
+    if held.b == (1 if held.higher_is_better else 0):
+        # It had less to fix than the others, and none of that is left.
         return CarryOver.UNCLEAR
     return (
         CarryOver.LOST

@@ -54,7 +54,9 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
     ]
     with view.store.reading() as connection:
         system = Fingerprint.of_run(connection, view.run)
-        reads = load_files(connection, view.run.suite, reads_topic(view.run.id, view.run.fingerprint))
+        # A file that the system opened for a held-out case may name that case, or hold it.
+        topic = reads_topic(view.run.id, view.run.fingerprint)
+        reads = {} if view.hidden else load_files(connection, view.run.suite, topic)
     variant, labels = analysis.settings.variants.get(view.run.variant), analysis.suite.label_columns()
     more = details(evidence)
     return Brief(

@@ -12,6 +12,7 @@ from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import CasePart, RunView
+from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.history import History
 from eval_pipeline.store.annotations import read_annotations
@@ -152,6 +153,8 @@ class SqlTables:
             except ValueError:
                 time = None
             mode = next(iter(said.modes or ()), None)
+            # An accepted judge's details list the cases that it was measured on.
+            said = replace(said, details=None) if self._hidden and said.act is Act.JUDGE else said
             yield asdict(said) | {"time": time, "mode": mode, "standing": said.id in standing}
 
 

@@ -1,13 +1,11 @@
 """Matches the rows of each recorded variant's file to a suite's cases."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from eval_pipeline.labels.read import id_column_of
 from eval_pipeline.labels.spelling import fields_in_expressions
-from eval_pipeline.records.case import Case
 from eval_pipeline.records.files import stamp
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text, canonical, counted, excerpt
@@ -63,7 +61,7 @@ def _match(suite: Suite, variant: RecordedVariant) -> tuple[RecordedVariant, lis
         has = excerpt(", ".join(table.columns), 200)
         message = f'there is no column "{variant.id}". Add the ids of the cases{inputs}. It has: {has}.'
         raise BadInput(Problem(message, table.name, table.header_line or 1))
-    return variant.matched(table, matches, keys, stamped), notes + _unmatched(suite.cases, table, matches)
+    return variant.matched(table, matches, keys, stamped), notes + _unmatched(suite, table, matches)
 
 
 def _by_inputs(suite: Suite, table: Table, repeat: str, notes: list[str]) -> list[list[str]]:
@@ -110,7 +108,8 @@ def _input_key(suite: Suite, row: dict[str, Any], decimal_comma: bool) -> str:
     return canonical(values)
 
 
-def _unmatched(cases: Sequence[Case], table: Table, matches: list[list[str]]) -> list[str]:
+def _unmatched(suite: Suite, table: Table, matches: list[list[str]]) -> list[str]:
+    cases = suite.cases
     known = {case.id for case in cases}
     strays = [at for at, ids in enumerate(matches) if known.isdisjoint(ids)]
     recorded = {case_id for ids in matches for case_id in ids}
@@ -122,7 +121,8 @@ def _unmatched(cases: Sequence[Case], table: Table, matches: list[list[str]]) ->
         line = table.lines[strays[0]]
         notes.append(f"left out {counted(len(strays), 'row')} with no case, from {what} on line {line}.")
     if missing:
+        named = [f', such as "{excerpt(one, 40)}"' for one in missing if one not in suite.holdout]
         notes.append(
-            f'there is no row for {counted(len(missing), "case")}, such as "{excerpt(missing[0], 40)}".'
+            f"there is no row for {counted(len(missing), 'case')}{named[0] if named else ' of the holdout'}."
         )
     return notes

@@ -37,7 +37,7 @@ def judges_of(analysis: Analysis) -> dict[str, Audited]:
 
 def audits(analysis: Analysis) -> dict[str, Audit]:
     """Each judge's audit, by the name of its check. Nobody reads the holdout, so all rest on the others."""
-    analysis = analysis.of_part(CasePart.SHOWN) if analysis.view.part is CasePart.ALL else analysis
+    analysis = analysis.of_part(CasePart.SHOWN)
     return {name: _AuditedVerdicts(analysis, name).assess() for name in judges_of(analysis)}
 
 

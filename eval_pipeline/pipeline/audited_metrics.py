@@ -40,21 +40,26 @@ class Reliance:
 
 def reliances(analysis: Analysis, metric: str, audited: dict[str, Audit]) -> list[Reliance]:
     """One for each judge behind the metric. Only a `pass_rate` has an error to correct."""
-    checks, card = analysis.settings.checks, analysis.scorecard
-    behind = card.checks_behind(metric)
-    found = []
-    for name in (name for name in behind if checks[name].graded_by == "model"):
-        error = None
-        if name in audited and audited[name].corrected and metric in ("pass_rate", f"{name}.pass_rate"):
-            decisive = {
-                (graded.case_id, graded.repeat): graded.grades[name].outcome is Outcome.PASSED
-                for graded in analysis.grades
-                if (graded.grades[name].facts or {}).get("judged")
-                and all(graded.grades[other].outcome in _NO_OBJECTION for other in behind if other != name)
-            }
-            error = judge_error(audited[name], decisive, card.measures[metric].metric().n)
-        found.append(Reliance(name, audited.get(name), error))
+    checks, found = analysis.settings.checks, []
+    for name in analysis.scorecard.checks_behind(metric):
+        if checks[name].graded_by == "model":
+            audit, is_rate = audited.get(name), metric in ("pass_rate", f"{name}.pass_rate")
+            error = _error(analysis, metric, name, audit) if audit and audit.corrected and is_rate else None
+            found.append(Reliance(name, audit, error))
     return found
+
+
+def _error(analysis: Analysis, metric: str, judge: str, audit: Audit) -> JudgeError | None:
+    """A random sample is of the cases that are shown, and its error is taken to be the holdout's too."""
+    read = analysis.of_part(CasePart.SHOWN) if audit.sample else analysis
+    others = [name for name in read.scorecard.checks_behind(metric) if name != judge]
+    decisive = {
+        (graded.case_id, graded.repeat): graded.grades[judge].outcome is Outcome.PASSED
+        for graded in read.grades
+        if (graded.grades[judge].facts or {}).get("judged")
+        and all(graded.grades[other].outcome in _NO_OBJECTION for other in others)
+    }
+    return judge_error(audit, decisive, read.scorecard.measures[metric].metric().n, read is not analysis)
 
 
 def judge_gates(analysis: Analysis, gates: Iterable[str] | None = None) -> list[GateResult]:
@@ -93,6 +98,7 @@ def with_audits(
             and (shown := one.audit.corrected)
             and name != "pass_rate"
             and not metric.ungraded
+            and analysis.of_part(CasePart.SHOWN) is analysis
         ):
             # The very interval that the report gives for this judge.
             metric = replace(metric, estimate=shown, least=shown, most=shown)

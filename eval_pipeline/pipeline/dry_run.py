@@ -83,8 +83,9 @@ class _Bounds:
             note = f"Its cost cannot be seen beforehand. Give it `max_cost_per_call`, or {free}."
         else:
             note = ""
-        if probe and self._calls and isinstance(variant, PythonVariant):
-            note = f"{note} {probing.probe(suite, variant, self._calls)}".strip()
+        shown = [call for call in self._calls if call.case_id not in suite.holdout]
+        if probe and shown and isinstance(variant, PythonVariant):
+            note = f"{note} {probing.probe(suite, variant, shown)}".strip()
         share = BATCH_SHARE if batch else 1
         return Part("variant", len(self._calls), usd and usd * share, note if self._calls else "")
 

@@ -171,7 +171,9 @@ def _proof(brief: Brief, cases: int) -> Iterator[str]:
     few = [f"--case={case_id}" for case_id in ids if len(case_id) <= 80 and case_id.isprintable()]
     named = brief.mode and len(brief.row.mode) <= _LONGEST_ARGUMENT and brief.row.mode.isprintable()
     target = [f"--target={brief.row.mode}"] if named else []
-    compare = ["eval-pipeline", "compare", folder, run.name, run.variant, *target, "--max-broken=0"]
+    # A variant's name means its latest run, unless a run has that very name.
+    after = "NAME_OF_THE_NEW_RUN" if run.name == run.variant else run.variant
+    compare = ["eval-pipeline", "compare", folder, run.name, after, *target, "--max-broken=0"]
     lines = (
         ["# While you work: only the cases above", shlex.join(start + few)]
         if few and not brief.replays

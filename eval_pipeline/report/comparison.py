@@ -121,6 +121,8 @@ class Comparison:
     warnings: list[str]
     holdout: HoldoutChange | None = None
     """With one, the gates are on all the cases, and all else is of those that are shown."""
+    left_out_checks: tuple[str, ...] = ()
+    """Those that could not grade one of the runs."""
 
     @property
     def flaky(self) -> list[str]:

@@ -54,6 +54,8 @@ class HoldoutChange:
     """Those that code counts, since nobody decides a held-out case."""
     gains: dict[str, CarryOver]
     """For the target and `pass_rate`, if they are better on the other cases."""
+    left_out_checks: list[str]
+    """Those that graded the other cases in both runs, and not the holdout."""
 
     def to_json(self) -> dict[str, Any]:
         changes = {

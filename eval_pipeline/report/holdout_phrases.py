@@ -40,9 +40,10 @@ def comparison_lines(c: Comparison) -> list[str]:
     if (held := c.holdout) is None:
         return []
     if not held.paired:
-        return [
-            "The holdout has no case that is graded in both runs. `pin` keeps it only with --with-holdout."
-        ]
+        why = "`pin` keeps it only with --with-holdout."
+        if held.no_longer_graded:
+            why = f"{counted(held.no_longer_graded, 'case')} of it passed, and now have no grade."
+        return [f"The holdout has no case that is graded in both runs. {why}"]
     changes = {name: held.modes[name] for name in [c.target] if name in held.modes and name}
     changes["pass_rate"] = held.metrics["pass_rate"]
     moved = "; ".join(comparison_phrases.sentence(name, change) for name, change in changes.items())
@@ -50,5 +51,9 @@ def comparison_lines(c: Comparison) -> list[str]:
     names = {gain: [name for name in held.gains if held.gains[name] is gain] for gain in held.gains.values()}
     return [
         f"Holdout, {held.paired:,} of {counted(held.cases, 'case')} paired, {counts}. {moved}.",
+        *(
+            f"{check} has not graded the holdout in both runs, so that is without it."
+            for check in held.left_out_checks
+        ),
         *(_GAINS[gain].format(" and ".join(of)) for gain, of in names.items()),
     ]

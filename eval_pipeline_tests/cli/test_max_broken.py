@@ -83,8 +83,10 @@ def test_a_change_outside_the_fingerprint_does_not_excuse_itself(project, run):
     run("a", 1)
     run("between", 1, wrong="1 2")
     run("b", 1, wrong="1 2")
+    assert gate(project, 0, 1)["counted"] == ["1", "2"]
+    run("later", 1, wrong="2")
     got = gate(project, 0, 1)
-    assert (got["counted"], got["excused"]) == (["2"], {"1": "failed in earlier, the same system as a"})
+    assert (got["counted"], got["excused"]) == (["2"], {"1": "passed in later, the same system as b"})
 
 
 def test_a_case_that_passed_and_now_errors_keeps_the_gate_from_passing(project, run):

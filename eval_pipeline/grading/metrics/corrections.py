@@ -23,8 +23,13 @@ class JudgeError:
     """What each case of the audit's random sample says that it is. Empty if the audit is no sample."""
 
 
-def judge_error(audit: Audit, decisive: dict[tuple[str, int], bool], cases: int) -> JudgeError | None:
-    """`decisive` has the judge's verdict on each result that it alone decides. The rate is over `cases`."""
+def judge_error(
+    audit: Audit, decisive: dict[tuple[str, int], bool], cases: int, for_others: bool = False
+) -> JudgeError | None:
+    """`decisive` has the judge's verdict on each result that it alone decides. The rate is over `cases`.
+
+    An error that is `for_others` than the cases that were sampled is uncertain even if all were read.
+    """
     if audit.corrected is None or not decisive or not cases:
         return None
     if audit.sample:
@@ -33,7 +38,8 @@ def judge_error(audit: Audit, decisive: dict[tuple[str, int], bool], cases: int)
             key[0]: share * (p.person - p.judge) * (key in decisive) for key, p in audit.sample.items()
         }
         errors = np.array(list(sampled.values()))
-        mean, is_whole = float(errors.mean()), audit.corrected.method != "prediction_powered"
+        mean = float(errors.mean())
+        is_whole = audit.corrected.method != "prediction_powered" and not for_others
         low, high = (mean, mean) if is_whole else padded_bounds(errors, share, z_value(0.95) ** 2 / 2, 0.95)
         return JudgeError(Estimate(mean, low, high, "audit"), sampled)
     own, n = float(np.mean(list(decisive.values()))), len({case for case, _ in decisive})
