@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
@@ -70,7 +70,8 @@ def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -
             with separate_connections(client for _, described in used for client in described.clients):
                 report = _launch(now.suite, name, run_options)
         finally:
-            for function, described in used:
+            # Another variant may share a cache with this one.
+            for function, described in now.functions:
                 function.excuse_changes(described)
     return replace(report, warnings=[*notes, *report.warnings])
 
@@ -150,8 +151,14 @@ def _run_options(options: dict[str, Any]) -> RunOptions:
                 options[key] = _NUMBERS[key](value)
             else:
                 problems.append(f"{key} must be a {'whole ' * (_NUMBERS[key] is int)}number, not {value!r}.")
+        elif key in ("name", "model") and not isinstance(value, str | None):
+            problems.append(f"{key} must be text, not {value!r}.")
+        elif key == "cases" and value is None:
+            options[key] = []
         elif key == "cases":
-            ids = [value] if isinstance(value, str | int) else [] if value is None else list(value)
+            ids = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            if not ids:
+                problems.append("cases is empty, so it selects no case. Leave it out to run them all.")
             if hasattr(value, "columns") or any(isinstance(one, dict) for one in ids):
                 problems.append(f'cases takes ids to select, such as ["7", "12"]. {_MAKE_A_SUITE}')
             options[key] = [str(one) for one in ids]

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -29,6 +30,7 @@ from eval_pipeline.variants.file_hashes import content_hash
 from eval_pipeline.variants.fingerprint import Fingerprint
 
 Functions = list[tuple[GivenFunction, Description]]
+_OPENS = re.compile(r"\bopen\(|\.read_\w+\(")
 _log = logging.getLogger("eval_pipeline")
 
 
@@ -89,6 +91,8 @@ def save(
     notes += [f"{problem} Fill it in before that function is called." for problem in lacking]
     if copied:
         notes.append(f"The saved suite reads its own copies of: {', '.join(copied[:20])}.")
+    if target != suite.folder and not copied and any(_OPENS.search(one.text) for _, one in functions):
+        notes.append("A file that a function opens is copied only once a run has read it. None was copied.")
     needed = {variable for _, described in functions for variable in described.variables}
     if unset := sorted(needed - set(os.environ)):
         notes.append(f"No secret was saved. Before the saved suite makes a call, set {', '.join(unset)}.")

@@ -266,11 +266,13 @@ def _warnings(ground: CommonGround, cases: CaseShares) -> Iterator[str]:
     runs, paired = [side.view.run for side in ground.sides], cases.paired.any()
     for check, name in ground.dropped.items():
         yield f"{check} could not grade {name}, so both runs are compared without it."
+    if ground.dropped:
+        yield "After a check is added or edited, start the older run again, which grades what it holds."
     if paired and (n := int(cases.doubtful.sum())):
         yield f"Intervals are wider for the {counted(n, 'ungraded case')}, which could have gone either way."
     if (runs[0].id, runs[0].name) == (runs[1].id, runs[1].name):
         yield f"Both sides are the run {runs[0].name}. `eval-pipeline runs` lists the others."
-    if not paired:
+    if not paired and not ground.dropped:
         yield "No case has a graded result in both runs. A case whose input was edited counts as missing."
     for run in runs:
         if run.mixed:

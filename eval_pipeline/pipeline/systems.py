@@ -12,6 +12,7 @@ from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.file_hashes import content_hash
 from eval_pipeline.variants.fingerprint import Fingerprint
+from eval_pipeline.variants.live_function import LiveFunction
 from eval_pipeline.variants.system_files import changed_reads
 from eval_pipeline.variants.variant import Variant
 
@@ -25,6 +26,8 @@ class TodaysSystem:
     def __init__(self, connection: sa.Connection, suite: Suite, variant: Variant) -> None:
         self.fingerprint = Fingerprint.of(variant, suite.folder)
         self._connection, self._suite, self._ignored = connection, suite, variant.ignore
+        # A saved suite's worker reads the file that stands for such a function, which the fingerprint covers.
+        self._unwritten = [f.rpartition(":")[0] for f in variant.functions() if isinstance(f, LiveFunction)]
         # Runs share snapshots and files, and a model's file may be large.
         self._stored, self._hash_of = cache(partial(load_snapshot, connection)), cache(content_hash)
 
@@ -49,4 +52,5 @@ class TodaysSystem:
     def _changed(self, run: Run, label: str) -> dict[str, str]:
         reads = load_files(self._connection, self._suite.name, reads_topic(run.id, label))
         writes = load_files(self._connection, self._suite.name, writes_topic(run.variant)) if reads else {}
-        return changed_reads(self._suite.folder, reads, writes, self._ignored, self._hash_of)
+        ignored = [*self._ignored, *self._unwritten]
+        return changed_reads(self._suite.folder, reads, writes, ignored, self._hash_of)

@@ -109,14 +109,11 @@ def _column_names(keys: Iterable[Any], where: str) -> list[str]:
 
 
 def _cells(column: Any) -> list[Any]:
-    """A gap turns a column of whole numbers into floats, which would change the input of every other row."""
+    """One gap or fraction turns a whole column into floats, which must not change the other rows' inputs."""
     if column.dtype.kind != "f":
         return list(column.array if column.dtype.kind in "mM" else column.tolist())
-    cells = [_ordinary(cell) for cell in column.array]
-    known = [cell for cell in cells if cell is not None]
-    if len(known) < len(cells) and all(cell.is_integer() and abs(cell) < 2**53 for cell in known):
-        return [cell if cell is None else int(cell) for cell in cells]
-    return cells
+    cells = map(_ordinary, column.array)
+    return [int(n) if n is not None and n.is_integer() and abs(n) < 2**53 else n for n in cells]
 
 
 def _fields(value: Any) -> Any:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from eval_pipeline import evaluate, meter, trace
+from eval_pipeline import BadInput, evaluate, meter, trace
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.records.run import Halt, Purpose
 from eval_pipeline_tests.support.model_server import Say
@@ -154,3 +154,22 @@ def test_a_model_s_tool_can_be_a_closure(model_server):
     assert last[0]["tools"] == last[1]["tools"]
     stock["lamp"] = 4
     assert run(suite, cases=["1"]).run.changes == ["the tool look changed"]
+
+
+@pytest.mark.slow
+def test_a_cache_that_two_variants_share_starts_no_new_run(kernel):
+    names = kernel("""
+        CACHE = {}
+        def ask(prompt): return CACHE.setdefault(prompt, "spam")
+        variants = {"a": lambda text: ask("a" + text), "b": lambda text: ask("b" + text)}
+    """).names
+    suite = suite_of(None, variants=names["variants"])
+    assert [evaluate(suite, variant).run.name for variant in "aba"] == ["a-1", "b-1", "a-1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"cases": []}, "selects no case"), ({"name": 5}, "must be text")]
+)
+def test_an_option_that_cannot_be_meant_is_refused(options, words):
+    with pytest.raises(BadInput, match=words):
+        evaluate(suite_of(lambda text: "spam"), redo=True, **options)

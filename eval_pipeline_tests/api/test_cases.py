@@ -43,7 +43,7 @@ def test_every_dtype_becomes_json_and_the_saved_file_gives_the_same_cases():
         {
             **{"text": 'é\u2028\n"', "gappy": 1, "small": 0.1, "nullable": 2**60, "flag": True, "kind": "a"},
             **{"when": "2024-01-02T03:04:00+00:00", "day": "2024-01-02", "span": 60.0},
-            **{"nested": {"a": [1, 2], "3": [None, ["x", "y"]]}, "7": 1.0},
+            **{"nested": {"a": [1, 2], "3": [None, ["x", "y"]]}, "7": 1},
         }
     )
     assert {k: v for k, v in second.row.items() if v is not None} == {

@@ -40,6 +40,22 @@ WRITABLE = {
         class Config: word = 'x'
         Config.word = VALUE
         def answer(text): return Config.word""",
+    "a class as an attribute set later": """
+        class One: word = 'x'
+        class Other: word = VALUE
+        class Config: kind = One
+        Config.kind = Other
+        def answer(text): return Config.kind.word""",
+    "a nested class's attribute set later": """
+        class Config:
+            class Model: word = 'x'
+        Config.Model.word = VALUE
+        def answer(text): return Config.Model.word""",
+    "a docstring set later": "def tool(): 'x'\ntool.__doc__ = VALUE\ndef answer(text): return tool.__doc__",
+    "a dict with attributes": """
+        class Config(dict): __getattr__ = dict.__getitem__
+        config = Config(word=VALUE)
+        def answer(text): return config.word""",
     "dataclass and enum": """
         import dataclasses, enum
         class Kind(enum.Enum): ONE = VALUE
@@ -274,6 +290,39 @@ def test_an_imported_module_counts_as_it_is_in_memory(app, kernel):
     importlib.reload(sys.modules["my_app"])
     assert fingerprint(suite).hash == fingerprint(suite).hash != outdated.hash
     assert fingerprint(suite).changes_since(first) == ["the module my_app.py changed"]
+
+
+def test_a_constant_that_a_module_computed_on_import_is_followed(app, here, kernel):
+    app.write_text("with open('word.txt') as file: WORD = file.read()\ndef answer(text): return WORD")
+    hashes = []
+    for word in ("spam", "spam", "ham"):
+        (here / "word.txt").write_text(word)
+        sys.modules.pop("my_app", None)
+        hashes.append(fingerprint(kernel("from my_app import answer").suite()).hash)
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+def test_a_function_that_was_patched_to_what_its_file_says_is_known(app, kernel):
+    """As IPython's autoreload does it."""
+    notebook = kernel("from my_app import answer")
+    fingerprint(suite := notebook.suite())
+    app.write_text(text := app.read_text().replace("return WORD", "return WORD * 2"))
+    exec(compile(text, app, "exec"), patched := {})
+    notebook.names["answer"].__code__ = patched["answer"].__code__
+    assert fingerprint(suite).hash == fingerprint(suite).hash
+
+
+def test_a_draw_of_random_is_no_change_and_a_field_s_type_is(kernel):
+    model = "Reply = pydantic.create_model('Reply', word=(str, ...))"
+    notebook = kernel(
+        "import pydantic\nfrom random import uniform\nclass Reply(pydantic.BaseModel): word: str"
+    )
+    suite = notebook.run(model).run("def answer(text): return Reply, uniform(0, 1)").suite()
+    first = fingerprint(suite).hash
+    notebook.run("uniform(0, 1)")
+    assert fingerprint(suite).hash == first
+    notebook.run(model.replace("str", "int"))
+    assert fingerprint(suite).hash != first
 
 
 def test_a_saved_suite_imports_the_project_s_function_and_does_not_copy_it(app, kernel):

@@ -82,3 +82,38 @@ def test_the_files_that_the_settings_name_are_copied_and_nothing_is_called_again
     run(suite)
     assert run(load_suite(suite.save("saved"))).cases.reused == 1
     assert "its own copies of: agent.py, one.txt" in caplog.text
+
+
+def test_python_goes_on_from_the_calls_that_the_saved_folder_made():
+    suite = suite_of(lambda text: "spam")
+    run(suite, limit=2)
+    Project(suite.save("saved")).run()
+    again = run(suite)
+    assert (again.run.name, again.cases.reused) == ("mine-1", 4)
+
+
+@pytest.mark.slow
+def test_a_client_with_another_address_never_gets_the_provider_s_key(
+    model_server, monkeypatch, kernel, caplog
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "the-key-for-openai-1")
+    monkeypatch.setenv("OTHER_API_KEY", "the-key-for-another-2")
+    model_server.script = lambda request: "spam"
+    suite = kernel("""
+        import openai, os
+        client = openai.OpenAI(api_key="the-key-for-another-2", base_url=os.environ["OPENAI_BASE_URL"])
+        def answer(text):
+            asked = [{"role": "user", "content": text}]
+            return client.chat.completions.create(model="x", messages=asked).choices[0].message.content
+    """).suite()
+    Project(suite.save("saved")).run()
+    sent = [
+        v
+        for request in model_server.requests
+        for k, v in request.headers.items()
+        if k.lower() == "authorization"
+    ]
+    assert sent == ["Bearer the-key-for-another-2"] * 4
+    monkeypatch.delenv("OTHER_API_KEY")
+    suite.save("saved")
+    assert "set API_KEY_127_0_0_1." in caplog.text

@@ -3,6 +3,8 @@
 import ast
 import builtins
 import enum
+import inspect
+import re
 import sys
 from collections.abc import Sequence
 from types import FunctionType, ModuleType
@@ -131,7 +133,11 @@ class DefinitionWriter(ValueWriter):
             node.name = node.name if calls_itself else own
             if value is function:
                 node.decorator_list = []
+            documented = ast.get_docstring(node) or ""
             self._define(own, node, {node: function}, cells, function.__globals__)
+            # A tool's docstring is part of a prompt.
+            if isinstance(doc := function.__doc__, str) and inspect.cleandoc(doc) != documented:
+                self.draft.statements.append(f"{own}.__doc__ = {self.expression(doc, own)}")
         self._open.discard(id(value))
         if value is function:
             if wrapped := vars(function).get("__wrapped__"):
@@ -164,14 +170,20 @@ class DefinitionWriter(ValueWriter):
             # Its body computed these from globals that may have changed since.
             self.draft.statements.append(repr(f"{own} as it was made: {digest(self.hashed(declared, own))}"))
         else:
-            # Any of these may have been set after the class was made.
-            plain = {
-                k: v for k, v in vars(cls).items() if isinstance(v, FunctionType) or not hasattr(v, "__get__")
-            }
-            self._set_attributes(
-                own, {k: v for k, v in plain.items() if k not in methods and not isinstance(v, type)}
-            )
+            self._set_class_attributes(own, cls, node)
         return own
+
+    def _set_class_attributes(self, own: str, cls: type, node: ast.ClassDef) -> None:
+        """Any of them may have been set after the class was made."""
+        nested = {part.name: part for part in node.body if isinstance(part, ast.ClassDef)}
+        plain = {
+            k: v for k, v in vars(cls).items() if isinstance(v, FunctionType) or not hasattr(v, "__get__")
+        }
+        written = (*source.methods_of(cls), *nested)
+        self._set_attributes(own, {k: v for k, v in plain.items() if k not in written})
+        for name, part in nested.items():
+            if isinstance(inner := plain.get(name), type) and _declared_values(inner) is None:
+                self._set_class_attributes(f"{own}.{name}", inner, part)
 
     def _define(
         self,
@@ -237,5 +249,13 @@ def _declared_values(cls: Any) -> list[Any] | None:
     if issubclass(cls, enum.Enum):
         return [member.value for member in cls]
     if hasattr(cls, "model_fields"):
-        return [[None if f.is_required() else f.default, f.description] for f in cls.model_fields.values()]
+        return [
+            [
+                name,
+                re.sub("0x[0-9a-f]+", "", repr(f.annotation)),
+                f.description,
+                None if f.is_required() else f.default,
+            ]
+            for name, f in cls.model_fields.items()
+        ]
     return [getattr(cls, "_field_defaults", None)] if issubclass(cls, tuple) else None

@@ -106,6 +106,8 @@ def home_of(value: Any, is_inlined: IsInlined) -> tuple[str, str] | None:
 
     None for what a notebook, a script or another inlined module defines.
     """
+    if not callable(value):
+        return None
     module = getattr(value, "__module__", None)
     name = getattr(value, "__qualname__", None) or getattr(value, "__name__", None)
     if not isinstance(module, str) or not isinstance(name, str) or is_inlined(module):

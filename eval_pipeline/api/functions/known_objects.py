@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
@@ -76,19 +76,34 @@ def _client(draft: ModuleDraft, client: Any, library: str, name: str, write: Wri
     }
     if kind not in _PLAIN_CLIENTS:
         return draft.missing(name, f"a client of {library}", [kind, secrets.without_secrets([url, headers])])
-    usual = os.environ.get(f"{library.upper()}_BASE_URL") or _DEFAULT_URLS[library]
     options = {
-        "base_url": None if url == usual.rstrip("/") else url,
+        "base_url": None if url == _DEFAULT_URLS[library] else url,
         "default_headers": headers or None,
         "default_query": dict(client.default_query) or None,
         "max_retries": None if client.max_retries == 2 else client.max_retries,
         "timeout": client.timeout if isinstance(client.timeout, int | float) else None,
     }
-    given = ", ".join(f"{key}={write(value, key)}" for key, value in options.items() if value is not None)
-    draft.variables.setdefault(f"{library.upper()}_API_KEY")
-    made = f"{draft.module(library)}.{kind}({given})"
+    given = [f"{key}={write(value, key)}" for key, value in options.items() if value is not None]
+    if options["base_url"]:
+        # Left to the SDK, the provider's own key would be sent to this other address.
+        given += _keys(draft, client, library)
+    else:
+        draft.variables.setdefault(f"{library.upper()}_API_KEY")
+    made = f"{draft.module(library)}.{kind}({', '.join(given)})"
     is_metered = hasattr(getattr(getattr(client, "_client", None), "send", None), "is_metered")
     return f"{draft.module('eval_pipeline')}.meter({made})" if is_metered else made
+
+
+def _keys(draft: ModuleDraft, client: Any, library: str) -> Iterator[str]:
+    """Each as the variable that holds it, or else as one that is named after the client's host."""
+    host = re.sub(r"\W", "_", client.base_url.host)
+    for option in ("api_key", "auth_token"):
+        if key := getattr(client, option, None):
+            holders = (name for name in sorted(os.environ) if os.environ[name] == key)
+            usual = f"{library}_{option}".upper()
+            variable = usual if os.environ.get(usual) == key else next(holders, f"{option}_{host}".upper())
+            draft.variables.setdefault(variable)
+            yield f"{option}={draft.module('os')}.environ[{variable!r}]"
 
 
 def _array(draft: ModuleDraft, array: Any, name: str, write: Write, hashed: Write) -> str:

@@ -113,6 +113,10 @@ class ValueWriter:
         if home := home_of(value, self._is_inlined):
             return f"{draft.module(home[0])}.{home[1]}"
         if isinstance(value, MethodType | BuiltinFunctionType):
+            # Such as `random.uniform`, a method of a generator whose state is no part of the function.
+            library = type(value.__self__).__module__
+            if is_library_module(library) and getattr(sys.modules[library], value.__name__, None) == value:
+                return f"{draft.module(library)}.{value.__name__}"
             owner = self.expression(value.__self__, name)
             if getattr(value.__self__, value.__name__, None) == value:
                 return f"{owner}.{value.__name__}"
@@ -174,7 +178,7 @@ class ValueWriter:
     def _state(self, value: Any, own: str, state: Any, name: str) -> list[str]:
         if type(state) is dict:
             state = {key: item for key, item in state.items() if key not in _NO_PART_OF_AN_OBJECT}
-        if hasattr(value, "__setstate__"):
+        if hasattr(type(value), "__setstate__"):
             return [f"{own}.__setstate__({self.expression(state, name)})"]
         attributes = (state[0] or {}) | state[1] if isinstance(state, tuple) else state
         # Only of classes that are written here is all the code known.
