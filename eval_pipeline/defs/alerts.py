@@ -8,7 +8,7 @@ import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eval_pipeline.defs.plots import why_incomplete
+from eval_pipeline.defs.plots import unjudged_cases, why_incomplete
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.history.nights import nights_of
 from eval_pipeline.pipeline.analysis import Analysis
@@ -79,10 +79,13 @@ def since_last_night(tonight: Analysis) -> list[str]:
     for night in nights[:_NIGHTS_SEARCHED]:
         # On the cases that it had then, so that a case added since makes no night incomplete.
         view = RunView.stored(store, tonight.suite, night)
-        if not why_incomplete(view):
+        unjudged = unjudged_cases(Analysis(view))
+        if not (why_incomplete(view) or unjudged):
             last, which = night, "the last complete night"
             break
-        answered.append((sum(row.answered is not None for row in view.all_rows), night))
+        answered.append(
+            (sum(bool(row.answered) and row.case.id not in unjudged for row in view.all_rows), night)
+        )
     else:
         last, which = (
             max(answered, key=lambda pair: pair[0])[1],

@@ -5,7 +5,7 @@ import dagster as dg
 from eval_pipeline.defs.metadata import fenced, plain
 from eval_pipeline.defs.names import VariantNames, gate_names
 from eval_pipeline.defs.partitions import cases_by_key, keys_of_run
-from eval_pipeline.defs.reexecution import superseding_night
+from eval_pipeline.defs.reexecution import superseded_run, superseding_night
 from eval_pipeline.defs.selection import leaves_a_variant_out
 from eval_pipeline.defs.statuses import gaps
 from eval_pipeline.defs.unmarked import job_has_op
@@ -61,7 +61,8 @@ def complete_results(
         return [dg.AssetCheckResult(passed=True)]
     keys = keys_of_run(context.instance, names.suite, context.run)
     called = resumed or job_has_op(context, names.op("results"))
-    older = superseding_night(analysis.view.store, names, context.run)
+    store, run = analysis.view.store, context.run
+    older = superseding_night(store, names, run) or superseded_run(context.instance, store, names, run)
     if not called or older or leaves_a_variant_out(context, names):
         own = False
     elif keys is None:

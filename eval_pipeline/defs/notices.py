@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import VariantNames
+from eval_pipeline.defs.plots import unjudged_cases
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.paid import paid_graders, paid_judges
-from eval_pipeline.pipeline.view import CasePart
+from eval_pipeline.pipeline.paid import paid_graders
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.phrases import some
 
@@ -40,12 +40,6 @@ def left_out(names: VariantNames) -> str:
     )
 
 
-def awaits_judges(analysis: Analysis, may_pay: bool) -> bool:
-    """Whether verdicts are missing that this Dagster run was not allowed to buy."""
-    judges = {} if may_pay else paid_judges(analysis.suite)
-    return bool(judges and analysis.of_part(CasePart.ALL).ungraded_cases(judges))
-
-
 def of_report(
     names: VariantNames, analysis: Analysis, changes: Sequence[str], may_pay: bool
 ) -> dict[str, str]:
@@ -64,7 +58,7 @@ def of_report(
         notices["unfinished"] = (
             f"No call has finished for {counted(missing, 'case')}. To run them, {press_job(names)}."
         )
-    if awaits_judges(analysis, may_pay) or (not may_pay and analysis.lacks_model_proposals):
+    if not may_pay and (unjudged_cases(analysis) or analysis.lacks_model_proposals):
         notices["not bought"] = (
             f"This was built without paying for {', '.join(paid_graders(analysis.suite))}, so some verdicts "
             "or proposals are missing. To buy them, select only this variant's grades and the assets after "

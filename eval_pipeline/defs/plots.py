@@ -6,7 +6,10 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.grading.rows import Status
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.paid import paid_judges
+from eval_pipeline.pipeline.view import CasePart, RunView
+from eval_pipeline.records.grade import UNLABELLED, Outcome
 from eval_pipeline.records.values import counted
 
 POINT_TAG = "eval_pipeline/plotted"
@@ -24,6 +27,17 @@ def why_incomplete(view: RunView) -> str | None:
         if answered == total
         else f"{view.run.name} has answers to {answered:,} of {counted(total, 'case')}"
     )
+
+
+def unjudged_cases(analysis: Analysis) -> set[str]:
+    """Those, of the holdout too, with an answer that a model has yet to judge."""
+    every, judges = analysis.of_part(CasePart.ALL), paid_judges(analysis.suite)
+    return {
+        graded.case_id
+        for row, graded in (zip(every.view.rows, every.grades, strict=True) if judges else ())
+        for grade in (graded.grades[name] for name in judges)
+        if row.answered and grade.outcome is Outcome.UNGRADED and grade.kind != UNLABELLED
+    }
 
 
 def has_point(instance: dg.DagsterInstance, key: dg.AssetKey, point: str, since: float) -> bool:

@@ -9,6 +9,7 @@ from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG, VariantNames
 from eval_pipeline.defs.partitions import cases_by_key, keys_of_run
 from eval_pipeline.defs.unmarked import run_events
 from eval_pipeline.history.nights import newer_night
+from eval_pipeline.pipeline.filling import latest_run
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
 from eval_pipeline.store.database import Store
@@ -52,6 +53,21 @@ def superseding_night(store: Store, names: VariantNames, run: dg.DagsterRun) -> 
     if not (run.parent_run_id and NIGHT_TAG in run.tags):
         return None
     return newer_night(runs_of(store, names.suite.name), names.variant, run.tags[RUN_TAG])
+
+
+def superseded_run(
+    instance: dg.DagsterInstance, store: Store, names: VariantNames, run: dg.DagsterRun
+) -> Run | None:
+    """The run that this Dagster run takes up from its failure, if that is no night and no longer the
+    latest.
+    """
+    if NIGHT_TAG in run.tags or not (is_from_failure(run) or repeats_failed_report(instance, run, names)):
+        return None
+    made, latest = (
+        run_made_by(store, names, ancestors(instance, run)),
+        latest_run(store, names.suite.name, names.variant),
+    )
+    return made if made and latest and made.id != latest.id else None
 
 
 def cases_asked_for(instance: dg.DagsterInstance, names: VariantNames, suite: Suite, run: Run) -> set[str]:

@@ -15,6 +15,7 @@ from eval_pipeline.defs.reexecution import (
     cases_asked_for,
     is_from_failure,
     run_made_by,
+    superseded_run,
     superseding_night,
 )
 from eval_pipeline.defs.resources import LoadedSuite
@@ -57,8 +58,7 @@ class ResultsStep:
         context, loaded, names = self._context, self._loaded, self._names
         retrying = context.job_name == names.retry_job
         calling = retrying or loaded.plan or names.key("results") in context.selected_asset_keys
-        if superseding_night(self._store, names, context.run):
-            self._finish_older_night()
+        if self._repeats_older_run():
             return self._show_latest()
         if not loaded.singled_out and (must_be_singled_out(names) if calling else not self._latest()):
             return self._leave_out()
@@ -76,8 +76,7 @@ class ResultsStep:
         "Re-execute from failure" repeats only the step that failed, so the report's step does this.
         """
         context = self._context
-        if superseding_night(self._store, self._names, context.run):
-            self._finish_older_night()
+        if self._repeats_older_run():
             return self._regrade(self._required_run())
         run = run_made_by(self._store, self._names, ancestors(context.instance, context.run))
         if run is None or (must_be_singled_out(self._names) and not self._loaded.singled_out):
@@ -146,6 +145,19 @@ class ResultsStep:
         due = {case for case in asked if view.statuses.get(case, Status.OK) is not Status.OK}
         self._events.keys = [key for key, cases in self._members.items() if not due.isdisjoint(cases)]
         return self._start(due, view.run)
+
+    def _repeats_older_run(self) -> bool:
+        """If so it has done all that it may, since the latest run must stay the latest."""
+        context = self._context
+        if superseding_night(self._store, self._names, context.run):
+            self._finish_older_night()
+            return True
+        if older := superseded_run(context.instance, self._store, self._names, context.run):
+            self._events.say(
+                f"Nothing was called, since {older.name} is no longer the latest run. "
+                f"To run today's system, {press_job(self._names)}."
+            )
+        return older is not None
 
     def _finish_older_night(self) -> None:
         """Fills its gaps without making it the latest run, unless today's answers would not be its own."""

@@ -16,7 +16,6 @@ from pydantic_core import to_json
 from eval_pipeline.defs import plots
 from eval_pipeline.defs.metadata import code_tag, plain
 from eval_pipeline.defs.names import VariantNames
-from eval_pipeline.defs.notices import awaits_judges
 from eval_pipeline.defs.resources import LoadedSuite
 from eval_pipeline.defs.unmarked import loading_run
 from eval_pipeline.labels.source import source_of
@@ -26,7 +25,7 @@ from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.files import replacing
 from eval_pipeline.records.problems import Problem
-from eval_pipeline.records.values import digest
+from eval_pipeline.records.values import counted, digest
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.home import home
 
@@ -71,7 +70,7 @@ def materialized(
         also_read["annotations"] = annotations_version(*analysis.annotations)
     count = {} if records is None else {"dagster/row_count": len(records)}
     source = dg.MetadataValue.json(json.loads(json.dumps(dataclasses.asdict(scope) | also_read)))
-    display, tags = _plotted_once(context, names.key(asset), loaded, analysis, against, display)
+    display, tags = _plotted_once(context, names.key(asset), analysis, against, display)
     if asset == "run":
         tags |= _after_partitions(context.instance, names.key("results"))
     return dg.MaterializeResult(
@@ -86,7 +85,6 @@ def materialized(
 def _plotted_once(
     context: dg.AssetExecutionContext,
     key: dg.AssetKey,
-    loaded: LoadedSuite,
     analysis: Analysis,
     against: RunView | None,
     display: Mapping[str, Any],
@@ -96,8 +94,10 @@ def _plotted_once(
         return dict(display), {}
     views = [analysis.view, *([against] if against else [])]
     why = next(filter(None, map(plots.why_incomplete, views)), None)
-    if not why and key.path[-1] != "run" and awaits_judges(analysis, loaded.may_pay):
-        why = "the judges have not been asked about every case"
+    if not why and key.path[-1] != "run" and (unjudged := plots.unjudged_cases(analysis)):
+        why = f"a judge has given no verdict on {counted(len(unjudged), 'case')}"
+    if not why and (model := analysis.view.run.model):
+        why = f"it ran on {model}, in place of the variant's own model"
     if why:
         return plots.as_texts(display) | {"plots": plain(f"Not plotted, since {why}.")}, {}
     # A followed day is never known to be complete, so it has a point each time that it grows.

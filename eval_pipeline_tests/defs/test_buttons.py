@@ -152,3 +152,37 @@ def test_each_complete_run_is_one_point_of_each_plot(project, dagster, model_ser
     dagster.materialize_all()
     assert dagster.points("metrics", "pass_rate") == [0.5, 0.5]
     assert dagster.points("report", "cases covered") == [10, 10]
+
+
+@pytest.mark.slow
+def test_re_executing_an_older_failure_leaves_the_newer_run_standing(project, dagster):
+    project.write(".down", "3 8")
+    old = dagster.materialize_all()
+    project.agent('return "ham"')
+    dagster.materialize_all()
+    calls = len(project.calls)
+    assert dagster.reexecute(old, from_failure=True).is_success
+    assert (len(project.calls), dagster.metadata("report")["run"]) == (calls, "mine-2")
+    assert not any(run.mixed for run in dagster.runs())
+
+
+@pytest.mark.slow
+def test_a_night_that_lacks_verdicts_is_neither_plotted_nor_compared_with(project, dagster, model_server):
+    def judging(others):
+        passed = Say(value={"reason": "Fine.", "verdict": "pass"})
+        return lambda request: passed if "message 2" in request.prompt or others is None else others
+
+    project.configure(
+        variants={"mine": FREE},
+        checks={"kind": JUDGE},
+        schedule={"cron": "0 2 * * *"},
+        run={"concurrency": 1},
+    )
+    nights = (None, Say("bad", status=400), Say(value={"reason": "No.", "verdict": "fail"}))
+    for day, others in enumerate(nights, 1):
+        model_server.script = judging(others)
+        project.agent(f'return "day {day}"')
+        dagster.night(f"2026-12-0{day}T02:00:00+00:00")
+    alert = dagster.metadata("report")["alert"]
+    assert "Since mine-2026-12-01, the last complete night" in alert and "Broken, 9 cases" in alert
+    assert dagster.points("report", "pass_rate") == [1, 0.1]
