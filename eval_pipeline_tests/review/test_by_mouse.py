@@ -52,8 +52,13 @@ def test_a_newcomer_reaches_the_report_and_confirms_a_failure_in_four_clicks(tmp
         assert reviewed(OpenSuite(data / "scam_checker"), case).finding.decided
 
         tab.page.get_by_role("link", name="Dagster").click()
-        link = tab.page.get_by_role("link", name=re.compile(r"/ranking\?suite=scam_checker")).first
-        tab.page.goto(link.get_attribute("href"))
+        expect(tab.page.locator("a[href*='/ranking?suite=scam_checker']").first).to_be_visible(
+            timeout=120_000
+        )
+        tab.page.goto(tab.page.url.split("?")[0].replace("/report", "/failures"))
+        tab.page.goto(tab.page.get_by_role("link", name="Review this case").first.get_attribute("href"))
+        tab.wait()
+        assert tab.case and tab.page.locator("#decide").is_visible()
         tab.click("All suites")
         tab.page.locator(card).get_by_text("Run it in Dagster").click()
         expect(tab.page.get_by_role("button", name="Materialize all")).to_be_visible(timeout=120_000)
