@@ -96,7 +96,7 @@ def test_the_page_has_every_public_name_parameter_and_column(suite):
     tables = re.findall(
         r"^\| `(\w+\.to_pandas\(.*?\))` \|.*\|(.*)\|$", PAGE.partition("## Reference")[0], re.M
     )
-    assert len(tables) == 8
+    assert len(tables) == 9
     for call, listed in tables:
         theirs = (*CASES[0], "cases.cost" if "cost" in listed else "cost")
         own = [c.removeprefix("verdict") or c for c in eval(call, made) if c not in theirs]

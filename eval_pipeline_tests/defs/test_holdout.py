@@ -1,3 +1,5 @@
+import pytest
+
 from eval_pipeline.defs.statuses import GREEN, RED
 from eval_pipeline_tests.pipeline.test_holdout import CASES
 from eval_pipeline_tests.support.in_dagster import checks
@@ -6,6 +8,7 @@ PRIVATE = "zqprivate"
 AGENT = 'if text.endswith(" 1"):\n    raise KeyError(text)\nreturn text if "zq" in text else "ham"'
 
 
+@pytest.mark.slow
 def test_dagster_counts_the_holdout_and_shows_none_of_its_text(project, dagster):
     rows = [(i, f"{PRIVATE} {i}", "ham", "test") for i in range(3)]
     project.labels(

@@ -57,6 +57,9 @@ def test_two_branches_merge_with_nothing_lost_and_follow_a_rename(tmp_path):
     found, problems = read_annotations(tmp_path)
     decisions = Decisions(found, ["new"])
     assert (len(found), problems) == (4, [])
-    assert [decisions.on(case, "in", "out").modes for case in "12"] == [["new"], ["new"]]
-    assert [note.note for note in decisions.on("2", "in", "out").notes] == ["on main", "on the branch"]
-    assert Decisions(found, ["new", "old"]).on("2", "in", "out").modes == ["old"]
+    assert [decisions.on((case, "in", "out", None)).modes for case in "12"] == [["new"], ["new"]]
+    assert [note.note for note in decisions.on(("2", "in", "out", None)).notes] == [
+        "on main",
+        "on the branch",
+    ]
+    assert Decisions(found, ["new", "old"]).on(("2", "in", "out", None)).modes == ["old"]
