@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from eval_pipeline.api.evaluating import compare, evaluate
     from eval_pipeline.api.python_suite import PythonSuite as Suite
     from eval_pipeline.defs.build import definitions_for
+    from eval_pipeline.defs.component import EvalSuites
     from eval_pipeline.records.problems import BadInput
     from eval_pipeline.report.comparison import Comparison
     from eval_pipeline.report.report import Report
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BadInput",
     "Comparison",
+    "EvalSuites",
     "RepeatGuard",
     "Report",
     "Suite",
@@ -31,6 +33,7 @@ __all__ = [
 _HOMES = {
     "BadInput": "records.problems",
     "Comparison": "report.comparison",
+    "EvalSuites": "defs.component",
     "RepeatGuard": "runtime.repeat_guard",
     "Report": "report.report",
     "compare": "api.evaluating",

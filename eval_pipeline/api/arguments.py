@@ -24,7 +24,7 @@ _EXAMPLES = {
 def settings_data(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """What suite.yaml would hold, with callables still in it. A key of `cases` is an argument of its own."""
     known = [*Cases.model_fields, *SuiteSettings.model_fields, "folder"]
-    known = [key for key in known if key not in ("file", "follow")]
+    known = [key for key in known if key not in ("file", "asset", "follow")]
     problems = [
         Problem(f"Suite takes no such argument. {suggest(key, known)}", key)
         for key in arguments

@@ -39,7 +39,7 @@ def command(suite: Path, as_json: bool) -> None:
     for warning in of_models:
         say(f"Warning: {warning}", "yellow")
     for doubt in doubtful:
-        say(f"Warning: {loaded.settings.cases.file}: {doubt.message}", "yellow")
+        say(f"Warning: {loaded.settings.cases.origin}: {doubt.message}", "yellow")
     show(f"{loaded.name} is valid: {counted(len(loaded.cases), 'case')}", "bold")
     for column, classes in counts.items():
         listed = [f"{excerpt(name, 60)} {n}" for name, n in list(classes.items())[:_MOST_CLASSES]]

@@ -18,15 +18,22 @@ from eval_pipeline.defs.suite_states import SuiteState, read_state, suite_folder
 from eval_pipeline.defs.watch import watch_sensor
 from eval_pipeline.pipeline.paid import paid_parts
 from eval_pipeline.records.values import digest
+from eval_pipeline.suite.addresses import set_review_url
 from eval_pipeline.suite.suite_file import SuiteFile, slug
 
 
-def definitions_for(folder: Path | str) -> dg.Definitions:
+def definitions_for(folder: Path | str, review_url: str | None = None) -> dg.Definitions:
     """The definitions of the suite in `folder`, or of the suites in it, to merge into your own.
 
     They set no executor, logger or default IO manager. A suite that cannot be loaded is one asset that shows
     why. Raises `BadInput` if there is no suite.
+
+    `review_url` is the address of the review app, for links. By default it is EVAL_PIPELINE_REVIEW_URL.
     """
+    return _definitions(folder, review_url, with_upstream=True)
+
+
+def _definitions(folder: Path | str, review_url: str | None, with_upstream: bool) -> dg.Definitions:
     states = [read_state(found) for found in suite_folders(folder)]
     misnamed = naming_problems([state.file for state in states if state.file])
     usable = {
@@ -36,7 +43,9 @@ def definitions_for(folder: Path | str) -> dg.Definitions:
     parts = [dg.Definitions()]
     for state in states:
         if file := usable.get(state.folder):
-            parts += [variant_definitions(file, file.settings.variants, state), _automation(file)]
+            set_review_url(file.name, review_url)
+            assets = variant_definitions(file, file.settings.variants, state, with_upstream=with_upstream)
+            parts += [assets, _automation(file)]
         else:
             prefix = slug(state.folder.name)
             prefix = f"{prefix}_{digest(state.folder.name)[:6]}" if prefix in taken else prefix
@@ -48,17 +57,22 @@ def definitions_for(folder: Path | str) -> dg.Definitions:
 
 def standalone_definitions(folder: Path | str) -> dg.Definitions:
     """Definitions that run all steps in one process, so that the suite is loaded only once."""
-    return dg.Definitions.merge(definitions_for(folder), dg.Definitions(executor=dg.in_process_executor))
+    own = _definitions(folder, None, with_upstream=False)
+    return dg.Definitions.merge(own, dg.Definitions(executor=dg.in_process_executor))
 
 
 def variant_definitions(
-    suite: SuiteFile, variants: Iterable[str], state: SuiteState, loaded: dg.ResourceDefinition | None = None
+    suite: SuiteFile,
+    variants: Iterable[str],
+    state: SuiteState,
+    loaded: dg.ResourceDefinition | None = None,
+    with_upstream: bool = False,
 ) -> dg.Definitions:
     """The assets and main jobs of these variants, with the code versions that `state` has."""
     every = [VariantNames(suite, variant) for variant in variants]
     return dg.Definitions(
         assets=[
-            labels_asset(every, state.version("labels")),
+            labels_asset(every, state.version("labels"), with_upstream),
             annotations_asset(every[0]),
             *(a for names in every for a in (results_asset(names, state), *stage_assets(names, state))),
         ],
@@ -76,14 +90,14 @@ def variant_definitions(
         resources={
             every[0].store: StoreResource(),
             every[0].loaded: loaded or suite_resource(every[0], suite.folder),
-            every[0].files: _files,
+            every[0].files: _files(suite.folder),
         },
     )
 
 
-@dg.io_manager(description="Passes each asset's scope to the next, and keeps its table as Parquet.")
-def _files() -> StageFiles:
-    return StageFiles()
+def _files(folder: Path) -> dg.IOManagerDefinition:
+    about = "Passes each asset's scope to the next, and keeps its table as Parquet."
+    return dg.IOManagerDefinition(lambda _: StageFiles(folder), description=about)
 
 
 def _automation(suite: SuiteFile) -> dg.Definitions:

@@ -1,6 +1,5 @@
 """Links into the review app. Dagster's tables cannot hold one, so each case is an entry of its own."""
 
-import os
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ import dagster as dg
 from eval_pipeline.defs.metadata import code_span, plain
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.values import excerpt
-from eval_pipeline.suite.addresses import REVIEW_URL, review_link
+from eval_pipeline.suite.addresses import review_link, review_url
 
 # Dagster folds away the entries after the 100th, and Markdown of 1,000 characters.
 _MOST_CASES = 90
@@ -24,7 +23,7 @@ def case_link(suite: str, run: str, case_id: str, repeat: int) -> str:
 def app_link(view: RunView, page: str) -> dict[str, Any]:
     link = {"review app": dg.MetadataValue.url(review_link(page, view.suite.name, view.run.name))}
     start = {"start it with": plain(f"eval-pipeline review {shlex.quote(str(view.suite.folder))}")}
-    return link if os.environ.get(REVIEW_URL, "").strip() else link | start
+    return link if review_url(view.suite.name) else link | start
 
 
 def case_entries(view: RunView, rows: Sequence[tuple[str, int, Mapping[str, Any]]]) -> dict[str, Any]:

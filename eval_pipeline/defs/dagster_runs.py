@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from eval_pipeline.defs.names import VariantNames
+from eval_pipeline.defs.names import ALL_CASES_TAG, VariantNames
 from eval_pipeline.defs.unmarked import fail_run
 from eval_pipeline.records.files import replacing
 from eval_pipeline.records.run import Purpose
@@ -22,6 +22,7 @@ def unfinished_runs(instance: dg.DagsterInstance, names: VariantNames) -> list[d
         run
         for run in runs
         if run.job_name in jobs
+        or run.tags.get(ALL_CASES_TAG) == names.prefix
         or keys.intersection(run.asset_selection or ())
         or names.op("results") in (run.step_keys_to_execute or ())
     ]

@@ -37,7 +37,7 @@ def labels(suite: Suite) -> Display:
     return {
         "dagster/row_count": len(suite.cases),
         "class counts": table(counts),
-        "file": plain(suite.settings.cases.file),
+        "snapshot of" if suite.settings.cases.asset else "file": plain(suite.settings.cases.origin),
         "partitions": layout(suite),
         **notes,
     }

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.defs import columns, displays
+from eval_pipeline.defs.asset_cases import take_cases
 from eval_pipeline.defs.metadata import code_tag, fenced, plain, table
 from eval_pipeline.defs.names import SuiteNames, VariantNames
 from eval_pipeline.defs.partitions import keys_of_run
@@ -22,11 +23,16 @@ CHECK = "valid"
 _LISTED = 20
 
 
-def labels_asset(every: Sequence[VariantNames], version: str | None) -> dg.AssetsDefinition:
+def labels_asset(
+    every: Sequence[VariantNames], version: str | None, with_upstream: bool
+) -> dg.AssetsDefinition:
+    """Without `with_upstream` the user's assets are not defined, so `cases.asset` gives its snapshot."""
     names = every[0]
+    upstream = names.suite.settings.cases.asset if with_upstream else None
 
     @dg.asset(
         key=names.labels,
+        ins={"cases": dg.AssetIn(dg.AssetKey(upstream))} if upstream else None,
         group_name=names.prefix,
         kinds={"pandera"},
         code_version=version,
@@ -36,10 +42,12 @@ def labels_asset(every: Sequence[VariantNames], version: str | None) -> dg.Asset
         io_manager_key=names.files,
         check_specs=[_check(names)],
     )
-    def labels(context: dg.AssetExecutionContext) -> Iterator[Any]:
+    def labels(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
         """The labelled cases, validated against suite.yaml before any call is made."""
         loaded = LoadedSuite.of(context, names)
         try:
+            if upstream:
+                loaded.suite = take_cases(context, every, inputs["cases"])
             suite = loaded.suite
         except BadInput as bad:
             for variant in every:
@@ -48,7 +56,7 @@ def labels_asset(every: Sequence[VariantNames], version: str | None) -> dg.Asset
             return
         yield dg.MaterializeResult(
             metadata=displays.labels(suite) | columns.of_labels(suite),
-            data_version=dg.DataVersion(LABELS_DATA_VERSION),
+            data_version=dg.DataVersion(suite.asset_version or LABELS_DATA_VERSION),
             tags=code_tag(loaded.versions(suite).step("labels")),
         )
         yield dg.AssetCheckResult(**verdict([]))

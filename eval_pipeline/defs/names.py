@@ -17,6 +17,8 @@ NIGHT_TAG = "eval_pipeline/night"
 RUN_TAG = "eval_pipeline/run"
 FREE_TAG = "eval_pipeline/free"
 """A Dagster run with this tag makes no paid call, to a variant, a judge or the triage model."""
+ALL_CASES_TAG = "eval_pipeline/all_cases"
+"""On a Dagster run that also covers the cases that it has just taken from an asset: the suite's prefix."""
 PAY_TAG = "eval_pipeline/pay"
 """Set to `true`, it lets a Dagster run pay for every variant that it covers."""
 

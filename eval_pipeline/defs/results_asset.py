@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.defs import columns, displays
+from eval_pipeline.defs.asset_cases import supply_range
 from eval_pipeline.defs.config import RunConfig
 from eval_pipeline.defs.names import VariantNames
 from eval_pipeline.defs.notices import with_cost
@@ -42,7 +43,8 @@ def results_asset(names: VariantNames, state: SuiteState) -> dg.AssetsDefinition
             ).with_io_manager_key(names.files),
             dg.AssetSpec(
                 run,
-                deps=[results],
+                # No code version covers an asset's cases, so their data version must reach it.
+                deps=[results, names.labels] if names.suite.settings.cases.asset else [results],
                 skippable=True,
                 code_version=state.version("run", names.variant),
                 kinds={"sql"},
@@ -57,6 +59,7 @@ def results_asset(names: VariantNames, state: SuiteState) -> dg.AssetsDefinition
     )
     def compute(context: dg.AssetExecutionContext, config: RunConfig) -> Iterator[Any]:
         loaded = LoadedSuite.of(context, names)
+        supply_range(context, names)
         with without_traceback():
             step = ResultsStep(context, names, loaded, config.options())
             analysis = step.run()

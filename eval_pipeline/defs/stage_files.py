@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from eval_pipeline.defs import plots
+from eval_pipeline.defs.asset_frames import asset_frame, wants_frame
 from eval_pipeline.defs.metadata import code_tag, plain
 from eval_pipeline.defs.names import VariantNames
 from eval_pipeline.defs.resources import LoadedSuite
@@ -28,6 +29,9 @@ from eval_pipeline.records.problems import Problem
 from eval_pipeline.records.values import counted, digest
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.home import home
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SOURCE = "computed from"
 """The metadata entry that names the run, the label snapshot and the last result behind an asset."""
@@ -68,6 +72,8 @@ def materialized(
     )
     if asset in _DECIDED or (asset == "metrics" and judges_of(analysis)):
         also_read["annotations"] = annotations_version(*analysis.annotations)
+    if version := view.suite.asset_version:
+        also_read["asset version"] = version
     count = {} if records is None else {"dagster/row_count": len(records)}
     source = dg.MetadataValue.json(json.loads(json.dumps(dataclasses.asdict(scope) | also_read)))
     display, tags = _plotted_once(context, names.key(asset), analysis, against, display)
@@ -129,7 +135,8 @@ def computed_from(record: dg.EventLogRecord | None) -> dict[str, Any]:
 class StageFiles(dg.IOManager):
     """A file for each Dagster run, so that two runs at once never read each other's."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._scopes: dict[tuple[dg.AssetKey, str], Scope] = {}
 
     def handle_output(self, context: dg.OutputContext, obj: Stage | None) -> None:
@@ -141,7 +148,7 @@ class StageFiles(dg.IOManager):
             _write(path, obj.records())
             context.add_output_metadata({"path": dg.MetadataValue.path(path)})
 
-    def load_input(self, context: dg.InputContext) -> Stage:
+    def load_input(self, context: dg.InputContext) -> "Stage | pd.DataFrame":
         key, (instance, run_id) = context.asset_key, loading_run(context)
         if (scope := self._scopes.get((key, run_id))) is None:
             recent = [r for r in instance.fetch_materializations(key, limit=20).records if computed_from(r)]
@@ -149,6 +156,8 @@ class StageFiles(dg.IOManager):
                 raise dg.Failure(f"{key.to_user_string()} has no value yet. Materialize it first.")
             record = next((record for record in recent if record.run_id == run_id), recent[0])
             scope, run_id = TypeAdapter(Scope).validate_python(computed_from(record)), record.run_id
+        if wants_frame(context):
+            return asset_frame(key, self._folder, scope)
         path = _path(key, run_id)
         return Stage(scope, (lambda: _read(path)) if path.exists() else None)
 

@@ -48,7 +48,7 @@ class PartitionStatuses:
     """The partitions of a whole run, and the events that show them."""
 
     def __init__(self, names: VariantNames, view: RunView) -> None:
-        self.names, self.run, self._hidden = names, view.run, view.hidden
+        self.names, self.run, self._suite = names, view.run, view.suite
         rows = defaultdict(list)
         for row in view.all_rows:
             rows[row.case.id].append(row)
@@ -71,7 +71,7 @@ class PartitionStatuses:
     def materialization(self, key: str) -> dg.AssetMaterialization:
         results = self.partitions[key].results
         metadata: dict[str, Any] = {"run": plain(self.run.name)}
-        if len({result.case_id for result in results}) == 1 and results[0].case_id not in self._hidden:
+        if len({result.case_id for result in results}) == 1 and results[0].case_id not in self._suite.holdout:
             metadata |= {"case": plain(results[0].case_id), "output": plain(excerpt(results[-1].output, 500))}
             metadata["review app"] = self._link(results[0])
         else:
@@ -86,18 +86,18 @@ class PartitionStatuses:
         tags = code_tag(code) | {
             "dagster/data_version": digest([self.run.id, [result.id for result in results]]),
             # Without both of these, Dagster calls the labels a new dependency, and the partition stale.
-            f"dagster/input_data_version/{labels}": LABELS_DATA_VERSION,
+            f"dagster/input_data_version/{labels}": self._suite.asset_version or LABELS_DATA_VERSION,
             f"dagster/input_event_pointer/{labels}": "NULL",
         }
         return dg.AssetMaterialization(self.names.key("results"), partition=key, metadata=metadata, tags=tags)
 
     def error(self, key: str) -> dg.AssetObservation:
         errored = [result for result in self.partitions[key].results if result.error is not None]
-        errors = [{"case": r.case_id, "error": shown_error(r, self._hidden)} for r in errored]
+        errors = [{"case": r.case_id, "error": shown_error(r, self._suite.holdout)} for r in errored]
         first = errored[0]
         metadata = {"run": plain(self.run.name), **{name: plain(text) for name, text in errors[0].items()}}
         details: dict[str, Any] = {}
-        if first.case_id not in self._hidden:
+        if first.case_id not in self._suite.holdout:
             details["review app"] = self._link(first)
             details |= {"detail": code_block(first.error_detail)} if first.error_detail else {}
         if len(errors) > 1:
@@ -106,7 +106,7 @@ class PartitionStatuses:
 
     def failure(self, keys: Iterable[str]) -> dg.Failure | None:
         rows = [row for key in keys if key in self.partitions for row in self.partitions[key].rows]
-        return dg.Failure(said, allow_retries=False) if (said := gaps(rows, self._hidden)) else None
+        return dg.Failure(said, allow_retries=False) if (said := gaps(rows, self._suite.holdout)) else None
 
     def _link(self, result: Result) -> dg.MetadataValue[Any]:
         return dg.MetadataValue.url(case_link(self.run.suite, self.run.name, result.case_id, result.repeat))

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.versions import Versions
+from eval_pipeline.records.faults import StoreFault
 from eval_pipeline.records.files import stamp
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.runtime.secrets import redact
@@ -32,7 +35,7 @@ class SuiteState:
     versions: Versions | None = None
     fingerprints: dict[str, str] = field(default_factory=dict)
     sources: list[Path] = field(default_factory=list)
-    """The files that it names, which may be outside its folder."""
+    """Its variants' files, which may be outside its folder."""
 
     @property
     def name(self) -> str:
@@ -67,7 +70,6 @@ def _load(folder: Path) -> SuiteState:
     sources: list[Path] = []
     try:
         file = read_suite_file(folder)
-        sources.append(folder / file.settings.cases.file)
         suite = load_suite(folder)
         variants = suite.settings.variants
         sources += [path for v in variants.values() for path in (*v.files(folder), *watched(v, folder))]
@@ -84,7 +86,11 @@ def _load(folder: Path) -> SuiteState:
 
 def _stamp(state: SuiteState) -> _Stamp:
     paths = {state.folder / FILE, *state.sources, *islice(_files(state.folder), _MOST_FILES)}
-    return {path: stamp(path) for path in paths}
+    stamps = {path: stamp(path) for path in paths}
+    # While the store is down an asset's snapshot has no stamp, and loading it says why.
+    with suppress(BadInput, StoreFault):
+        stamps |= {state.folder: source_of(state.file).stamp(state.file)} if state.file else {}
+    return stamps
 
 
 def _files(folder: Path) -> Iterator[Path]:

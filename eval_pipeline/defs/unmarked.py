@@ -1,8 +1,8 @@
 """What we need of Dagster that has no `@public` mark and no public equal. `pyproject.toml` caps Dagster's
 version for the sake of this file."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 import dagster as dg
 
@@ -23,6 +23,11 @@ def cancel_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
 
 def tag_run(instance: dg.DagsterInstance, run_id: str, tag: str, value: str) -> None:
     instance.add_run_tags(run_id, {tag: value})
+
+
+def tag_step(context: dg.AssetExecutionContext, tags: Mapping[str, str]) -> None:
+    """Changes the step's own copy of its run, from which Dagster reads the partitions that it covers."""
+    cast(dict[str, str], context.run.tags).update(tags)
 
 
 def run_events(

@@ -105,7 +105,13 @@ def _keep_in_step(
         if run is None or unfinished_runs(instance, names):
             continue
         scope = Scope.whole(store, run)
-        basis = [scope.run, scope.last_result, scope.repeats, state.version("run")]
+        basis = [
+            scope.run,
+            scope.last_result,
+            scope.repeats,
+            state.version("run"),
+            state.suite and state.suite.asset_version,
+        ]
         if not by_day and cursor.get(names.group + "/shown") != digest([basis, shown(instance, names)]):
             statuses = PartitionStatuses.latest(store, names, state.suite)
             if statuses and reconcile(instance, statuses, _RUNS_A_TICK):

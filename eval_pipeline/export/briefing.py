@@ -85,7 +85,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         ),
         replays=bool(variant and variant.replays),
         holdout=len(analysis.suite.holdout),
-        labels_file=analysis.settings.cases.file,
+        labels_file=analysis.settings.cases.origin,
         warnings=list(_warnings(analysis)),
     )
 

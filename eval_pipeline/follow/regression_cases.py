@@ -114,7 +114,7 @@ def _target(suite: SuiteFile, case: Case) -> SuiteFile:
     follow = suite.settings.follow
     if follow and follow.regressions:
         target = read_suite_file(suite.folder / follow.regressions)
-        if target.settings.follow:
+        if target.settings.follow or target.settings.cases.asset:
             message = "this suite has no labelled file. Name one that has."
             raise BadInput(suite.problem(message, "follow", "regressions"))
         return target

@@ -13,7 +13,6 @@ from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import case_counts, cost_of
 from eval_pipeline.pipeline.view import CasePart, RunView, Scope
-from eval_pipeline.records.files import stamp
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.report.history import History, ModeCount, Point, RunSummary, line_of
@@ -50,7 +49,7 @@ class _Today:
             mode="json", exclude={"variants", "schedule"}, exclude_unset=True
         )
         cases = suite.settings.cases
-        labels = stamp(suite.folder / cases.file) if isinstance(cases.holdout, str) else ()
+        labels = source_of(suite).stamp(suite) if isinstance(cases.holdout, str) else ()
         said = Decisions(read_annotations(suite.folder)[0], suite.settings.modes)
         bare = {key: replace(decision, notes=[], step=None) for key, decision in said.by_output.items()}
         decided = [pair for pair in bare.items() if pair[1] != Decision()]

@@ -21,7 +21,7 @@ _MOST_TRIES = 200
 
 
 class NotEditable(Exception):
-    """The cell cannot be changed in place, as in a workbook or a Parquet file."""
+    """The cell cannot be changed in place, as in a workbook, a Parquet file or an asset."""
 
 
 def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Case:
@@ -30,6 +30,8 @@ def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Cas
     Whatever the format, a change is kept only if the file then reads the same in all but that cell.
     """
     settings = suite.settings.cases
+    if settings.asset:
+        raise NotEditable
     path = suite.folder / settings.file
     before = path.read_bytes()
     labels = read_labels(suite)

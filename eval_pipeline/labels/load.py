@@ -57,7 +57,7 @@ def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels]) -> Suite:
         cases=labels.cases,
         columns=labels.columns,
         pins=pins,
-        notes=[f"{file.settings.cases.file}: {note}" for note in labels.notes],
+        notes=[f"{file.settings.cases.origin}: {note}" for note in labels.notes],
     )
     suite, of_recordings = with_recordings(suite)
     # A bad id in the labels would otherwise be reported again for each recorded file.
@@ -204,7 +204,7 @@ def _unreadable_calls(suite: Suite) -> Iterator[str]:
                 unreadable.append((case.line, str(error)))
         if unreadable:
             line, why = min(unreadable)
-            where = f"{suite.settings.cases.file}, line {line}, {check.expected}"
+            where = f"{suite.settings.cases.origin}, line {line}, {check.expected}"
             yield f"{where}: {why}. The check {name} cannot grade {counted(len(unreadable), 'case')}."
 
 

@@ -35,6 +35,8 @@ def scrub(source: Path, out: Path | None, regions: Sequence[str], options: dict[
     if source.is_dir() or source.name == FILE:
         suite = read_suite_file(source)
         cases = suite.settings.cases
+        if cases.asset:
+            raise BadInput(f"The cases come from {cases.origin}. Export that to a file, and scrub the file.")
         id_column, source = cases.id or "id", suite.folder / cases.file
         named = [id_column, *cases.input, *cases.columns]
         expect = [*named, *columns_in_expressions(suite.settings, besides=named)]

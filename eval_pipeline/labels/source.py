@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from importlib import import_module
 
+from eval_pipeline.labels.asset_snapshots import asset_snapshot_stamp, read_asset_snapshot
 from eval_pipeline.labels.read import Labels, read_labels
+from eval_pipeline.records.files import stamp
 from eval_pipeline.suite.suite_file import SuiteFile
 
 
 class CaseSource:
-    """A labelled file. The other source is `follow.days.FollowedFolder`."""
+    """A labelled file. The other sources are `AssetSource` and `follow.days.FollowedFolder`."""
 
     labelled = True
     """Every run is of the same cases, so runs can be compared case by case, and a label can be fixed."""
@@ -20,6 +22,10 @@ class CaseSource:
     def read(self, file: SuiteFile) -> Labels:
         return read_labels(file)
 
+    def stamp(self, file: SuiteFile) -> tuple[int, ...]:
+        """Cheap to get, and differs once the labels have changed."""
+        return stamp(file.folder / file.settings.cases.file)
+
     def forget(self, file: SuiteFile, runs: Sequence[str]) -> None:
         """Drops what it keeps for the runs of these names, which were pruned."""
 
@@ -28,7 +34,19 @@ class CaseSource:
         return None
 
 
+class AssetSource(CaseSource):
+    """The user's own Dagster asset, as it was when the suite's `labels` was last materialized."""
+
+    def read(self, file: SuiteFile) -> Labels:
+        return read_asset_snapshot(file)
+
+    def stamp(self, file: SuiteFile) -> tuple[int, ...]:
+        return asset_snapshot_stamp(file)
+
+
 def source_of(file: SuiteFile) -> CaseSource:
+    if file.settings.cases.asset:
+        return AssetSource()
     # By name, since `follow` is built on the pipeline, which is built on this.
     return (
         import_module("eval_pipeline.follow.days").FollowedFolder() if file.settings.follow else CaseSource()

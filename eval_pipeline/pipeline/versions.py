@@ -38,12 +38,15 @@ class Versions:
             return suite.settings.model_dump(mode="json", include=set(names))
 
         cases, modes = sorted(suite.cases, key=lambda case: case.id), suite.settings.modes
-        if not source_of(suite).labelled:
-            # New traces are data, not an edit.
+        held: list[Any] = sorted(suite.holdout)
+        if suite.settings.cases.asset:
+            # An asset's new rows are data, not an edit, as new traces are.
+            cases, held = [], [suite.settings.cases.holdout]
+        elif not source_of(suite).labelled:
             cases = []
         parts = {
             "inputs": [(case.id, case.input_hash) for case in cases],
-            "labels": [*(case.row for case in cases), *sorted(suite.holdout)],
+            "labels": [*(case.row for case in cases), *held],
             "schema": section("cases"),
             "checks": [section("checks"), suite.pins],
             "failure_types": list(suite.settings.failure_types.items()),

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from eval_pipeline.grading.rows import Row, Status, case_statuses, result_frame
 from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.source import source_of
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.files import stamp
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Trace
 from eval_pipeline.records.run import Run
@@ -132,8 +132,7 @@ def _held_today(then: Suite, today: SuiteFile) -> frozenset[str] | None:
     """An expression is read on today's labels, since a case may have been moved. None for a share."""
     if not isinstance(rule := today.settings.cases.holdout, str):
         return None
-    labels = today.folder / today.settings.cases.file
-    now = today if isinstance(today, Suite) else _loaded(today.folder, rule, stamp(labels))
+    now = today if isinstance(today, Suite) else _loaded(today.folder, rule, source_of(today).stamp(today))
     deleted = {case.id for case in then.cases}.difference(case.id for case in now.cases)
     return now.holdout | (then.holdout & deleted if _can_evaluate([rule], then) else deleted)
 

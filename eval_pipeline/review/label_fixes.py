@@ -89,7 +89,7 @@ def case_named(suite: Suite, case_id: str) -> Case:
     suite.refuse_held_out(case_id)
     if case := next((case for case in suite.cases if case.id == case_id), None):
         return case
-    raise BadInput(f'{suite.settings.cases.file} has no case "{case_id}" any more.')
+    raise BadInput(f'{suite.settings.cases.origin} has no case "{case_id}" any more.')
 
 
 def fixable_columns(suite: Suite) -> list[str]:

@@ -99,8 +99,7 @@ class OpenSuite:
     def suite(self) -> Suite:
         """The suite with today's labels and checks. Its modes may be out of date."""
         file = self.file
-        labels = self.folder / file.settings.cases.file
-        state = (_without_modes(file), stamp(labels))
+        state = (_without_modes(file), source_of(file).stamp(file))
         return self.kept("suite", state, lambda: load_suite(self.folder))
 
     def runs(self) -> list[Run]:

@@ -3,16 +3,30 @@
 import os
 from urllib.parse import quote, urlencode
 
+from eval_pipeline.records.problems import BadInput
 from eval_pipeline.suite.suite_file import SuiteFile, slug
 
 REVIEW_URL = "EVAL_PIPELINE_REVIEW_URL"
 """The variable that tells Dagster's assets where the review app is."""
 REVIEW_PORT = 8765
+_review_urls: dict[str, str | None] = {}
+
+
+def set_review_url(suite: str, url: str | None) -> None:
+    """For this process. Each of Dagster's processes builds the definitions, and so comes by here."""
+    if url and not url.startswith(("http://", "https://")):
+        raise BadInput(f'review_url "{url}" is no address. Write one such as https://review.example.com.')
+    _review_urls[suite] = url
+
+
+def review_url(suite: str) -> str:
+    """Empty if nobody has said where the app is."""
+    return (_review_urls.get(suite) or os.environ.get(REVIEW_URL, "")).strip().rstrip("/")
 
 
 def review_link(page: str, suite: str, run: str, **query: str | int) -> str:
     """A page of the app, such as `ranking`, `report`, or `case` with an `id` and a `repeat` from 1."""
-    base = os.environ.get(REVIEW_URL, "").strip().rstrip("/") or f"http://127.0.0.1:{REVIEW_PORT}"
+    base = review_url(suite) or f"http://127.0.0.1:{REVIEW_PORT}"
     return f"{base}/{page}?{urlencode({'suite': suite, 'run': run, **query}, errors='replace')}"
 
 

@@ -1,6 +1,6 @@
 """What suite.yaml can say."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -48,11 +48,23 @@ class Column(Settings):
     """Each cell names a file in the suite's folder. A variant gets the file's text, or its path."""
 
 
+def _key_parts(key: Any) -> Any:
+    return key.split("/") if isinstance(key, str) else key
+
+
 class Cases(ReadOptions):
     """The labelled cases."""
 
-    file: str
+    model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": ["file"]}, {"required": ["asset"]}]})
+
+    file: str = ""
     """The labelled file. Paths are relative to the suite's folder."""
+    # Left out when it is not set, so that the hashes of a suite with a file stay as they are.
+    asset: Annotated[list[str] | None, BeforeValidator(_key_parts)] = Field(
+        default=None, min_length=1, exclude_if=lambda key: key is None
+    )
+    """In place of `file`: the key of your own Dagster asset, whose value is a DataFrame or a list of dicts,
+    such as `[warehouse, tickets]` or `warehouse/tickets`."""
     id: str | None = None
     """The column of ids. By default the column `id`; without one, or under `null`, a hash of the inputs."""
     input: Names = Field(default_factory=list)
@@ -69,6 +81,21 @@ class Cases(ReadOptions):
     holdout: float | str | None = None
     """Cases that are run and graded but never shown, so that no fix can be fitted to them: a share such as
     0.3, picked by id, or an expression such as `split = 'test'`."""
+
+    @property
+    def origin(self) -> str:
+        """What messages call the file or the asset."""
+        return f"the asset {'/'.join(self.asset)}" if self.asset else self.file
+
+    @model_validator(mode="after")
+    def _file_or_asset(self) -> Self:
+        if bool(self.file) == bool(self.asset):
+            raise ValueError("give either `file`, the labelled file, or `asset`, the key of a Dagster asset")
+        if not all(self.asset or ()):
+            raise ValueError(
+                "a part of the asset's key is empty. Write it as in  asset: [warehouse, tickets]"
+            )
+        return self
 
     @field_validator("holdout", mode="before")
     @classmethod

@@ -49,6 +49,13 @@ class Suite(SuiteFile):
             )
 
     @cached_property
+    def asset_version(self) -> str | None:
+        """A hash of the cases, if they come from an asset. It is the data version of `labels`."""
+        return (
+            digest([[c.id, c.input_hash, c.row] for c in self.cases]) if self.settings.cases.asset else None
+        )
+
+    @cached_property
     def frame(self) -> Frame:
         return case_frame(self.cases, self.columns)
 

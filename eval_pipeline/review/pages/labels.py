@@ -35,7 +35,7 @@ def labels_page(visit: Visit) -> Page:
     }
     shown = [suspect for suspect in suspects if suspect.case.id not in blind]
     facts = {
-        "file": suite.settings.cases.file,
+        "file": suite.settings.cases.origin,
         "relabellings": [
             (r, len(n), r.agreements(standing)) for r, n in zip(relabellings, left, strict=True)
         ],
@@ -69,7 +69,7 @@ def fix_page(visit: Visit) -> Page:
         name: label_choices(suite, name)[:_MOST_CHOICES] for name in label_fixes.fixable_columns(suite)
     }
     case = label_fixes.case_named(suite, visit["id"])
-    return Page("fix", {"case": case, "columns": columns, "file": suite.settings.cases.file})
+    return Page("fix", {"case": case, "columns": columns, "source": suite.settings.cases})
 
 
 def fix(visit: Visit) -> ActionResult:
@@ -77,15 +77,15 @@ def fix(visit: Visit) -> ActionResult:
     cells = {name: text for name, text in visit.prefixed("cell.").items() if text != was.get(name)}
     with editing(opened.folder):
         suite = opened.suite
-        file, case = suite.settings.cases.file, label_fixes.case_named(suite, visit["id"])
+        cases, case = suite.settings.cases, label_fixes.case_named(suite, visit["id"])
         with opened.undoer.recording(
-            opened.folder / file, partial(label_fixes.regrade, suite, case, list(cells))
+            opened.folder / cases.file, partial(label_fixes.regrade, suite, case, list(cells))
         ) as undo:
             said = label_fixes.fix_label(suite, run, case.id, cells, visit["reason"], visit.author, was)
     if (said[0].details or {}).get("pending"):
-        say = f"The fix is recorded, but {file} cannot be edited in place. Change the cell there."
+        say = f"The fix is recorded, but {cases.origin} cannot be edited in place. Change the cell there."
     else:
-        say = f"Changed case {case.id} in {file}, and graded every run on the new label."
+        say = f"Changed case {case.id} in {cases.file}, and graded every run on the new label."
     return ActionResult(say, undo=undo)
 
 
