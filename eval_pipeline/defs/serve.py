@@ -6,8 +6,7 @@ import json
 import os
 import signal
 import socket
-import subprocess
-import sys
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,16 +17,14 @@ from eval_pipeline.defs.dagster_runs import fail_dead_runs
 from eval_pipeline.defs.instance import dagster_home, open_instance
 from eval_pipeline.defs.names import naming_problems
 from eval_pipeline.defs.partitions import sync_partitions
+from eval_pipeline.defs.services import services
 from eval_pipeline.defs.suite_states import read_state, suite_folders
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.home import home
 from eval_pipeline.suite.addresses import REVIEW_URL
 
-_MODULE = "eval_pipeline.definitions"
-_WORKSPACE = f"load_from:\n  - python_module: {{module_name: {_MODULE}, location_name: eval_pipeline}}\n"
 _POLL_SECONDS = 2
-_GRACE_SECONDS = 10
 
 
 @contextlib.contextmanager
@@ -47,18 +44,17 @@ def reserved(host: str, port: int) -> Iterator[None]:
 
 
 def serve(folder: Path, host: str, port: int, review_url: str, say: Callable[[str], None]) -> int:
-    """Runs until Ctrl-C or SIGTERM, and returns Dagster's exit code."""
+    """Runs until Ctrl-C or SIGTERM, or returns 1 if Dagster ends by itself."""
     with contextlib.ExitStack() as stack:
         loaded = _outline(folder)
         _prepare(folder)
         # A background job inherits an ignored SIGINT, and with that Dagster ignores SIGTERM too.
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        dagster = _start(folder, host, port, review_url)
-        stack.callback(_stop, dagster)
+        started = stack.enter_context(services(host, port, _environment(folder, review_url)))
         own = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         up = False
-        while (code := _exit_code(dagster)) is None:
+        while all(process.poll() is None for process in started):
             if not up:
                 if up := _ask(own, port, "{ version }"):
                     say(f"Dagster is at http://{f'[{own}]' if ':' in own else own}:{port}. Ctrl-C stops it.")
@@ -66,7 +62,9 @@ def serve(folder: Path, host: str, port: int, review_url: str, say: Callable[[st
                 say("A suite has changed. Reloading the definitions.")
                 _prepare(folder)
                 loaded = now if _ask(own, port, "mutation { reloadWorkspace { __typename } }") else loaded
-        return code
+            time.sleep(_POLL_SECONDS)
+        say("One of Dagster's processes has ended, so the others are stopped.")
+        return 1
 
 
 def _outline(folder: Path) -> list[Any]:
@@ -89,37 +87,14 @@ def _prepare(folder: Path) -> None:
                 sync_partitions(instance, state.suite)
 
 
-def _start(folder: Path, host: str, port: int, review_url: str) -> "subprocess.Popen[bytes]":
-    workspace = Path("workspace.yaml")
-    if not (workspace.is_file() and _MODULE.encode() in workspace.read_bytes()):
-        workspace = home() / "workspace.yaml"
-        workspace.write_text(_WORKSPACE, encoding="utf-8")
-    # Dagster's own notice that `dg dev` supersedes `dagster dev` is nothing that our users can act on.
-    filters = ["ignore:Function `dev_command`", *filter(None, [os.environ.get("PYTHONWARNINGS")])]
-    environment = {
+def _environment(folder: Path, review_url: str) -> dict[str, str]:
+    return {
         **os.environ,
         "DAGSTER_HOME": str(dagster_home()),
         "EVAL_PIPELINE_HOME": str(home()),
         "EVAL_PIPELINE_SUITES": str(folder.expanduser().resolve()),
         REVIEW_URL: review_url,
-        "PYTHONWARNINGS": ",".join(filters),
     }
-    options = ["--workspace", str(workspace), "--host", host, "--port", str(port), "--log-level", "warning"]
-    return subprocess.Popen([sys.executable, "-m", "dagster", "dev", *options], env=environment)
-
-
-def _exit_code(process: "subprocess.Popen[bytes]", seconds: float = _POLL_SECONDS) -> int | None:
-    try:
-        return process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return None
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    # A terminal's Ctrl-C has reached Dagster too, and a second signal would cut its shutdown short.
-    if process.poll() is None and _exit_code(process, _GRACE_SECONDS) is None:
-        process.terminate()
-    process.wait()
 
 
 def _ask(host: str, port: int, query: str) -> bool:

@@ -11,6 +11,8 @@ NO_COMPUTE_LOGS = {
     "class": "NoOpComputeLogManager",
 }
 """The setting of dagster.yaml under which a step's standard streams are left alone."""
+DAEMON_MODULE = "dagster._daemon"
+"""What the `dagster-daemon` command runs, whose script need not be on the PATH."""
 
 
 def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, why: str) -> None:
