@@ -14,7 +14,7 @@ from eval_pipeline import BadInput, definitions_for
 from eval_pipeline.suite.addresses import REVIEW_URL, review_link
 from eval_pipeline_tests.support.projects import Project
 
-# dagster-duckdb-pandas 0.29 needs pandas 2, so the project has a type handler of its own.
+# dagster-duckdb-pandas 0.29 needs pandas 2 and the tests pin 3, so the project has a type handler of its own.
 WAREHOUSE = """
 import dagster as dg
 import pandas as pd

@@ -34,7 +34,7 @@ def test_the_front_page_lists_each_suite_and_every_link_keeps_to_its_suite(suite
         front = ann.get("/")
         for words in (
             "Most failures are unexplained",
-            "fail pass_rate >= 0.9: 67.6%",
+            "fail pass_rate >= 0.9 at 67.6%",
             'Did you mean "cases"',
             "Run claude in Dagster, paid",
             "A run pays for the variant claude (claude-haiku-4-5)",
