@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import dagster as dg
 
 from eval_pipeline.defs.resources import without_traceback
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import RunView, Scope
-from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report import frames
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite_file import read_suite_file
@@ -27,12 +26,15 @@ _FRAMES: dict[str, Callable[[Analysis], "pd.DataFrame"]] = {
 
 
 def wants_frame(context: dg.InputContext) -> bool:
-    """Whether the input is annotated `pd.DataFrame`."""
-    return "pandas" in sys.modules and context.dagster_type.typing_type is sys.modules["pandas"].DataFrame
+    """Whether the input is annotated `pd.DataFrame`, or as an optional one. Fails if that asset is none."""
+    kind, key = context.dagster_type.typing_type, context.asset_key
+    if "pandas" not in sys.modules or sys.modules["pandas"].DataFrame not in (kind, *get_args(kind)):
+        return False
+    if key.path[-1] not in _FRAMES:
+        raise dg.Failure(f"{key.to_user_string()} is no DataFrame. Take one of: {', '.join(_FRAMES)}.")
+    return True
 
 
 def asset_frame(key: dg.AssetKey, folder: Path, scope: Scope) -> "pd.DataFrame":
     with without_traceback():
-        if key.path[-1] not in _FRAMES:
-            raise BadInput(f"{key.to_user_string()} is no DataFrame. Take one of: {', '.join(_FRAMES)}.")
         return _FRAMES[key.path[-1]](Analysis(RunView.stored(open_store(), read_suite_file(folder), scope)))

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.defs import columns, displays
-from eval_pipeline.defs.asset_cases import take_cases
+from eval_pipeline.defs.asset_cases import last_provenance, take_cases
 from eval_pipeline.defs.metadata import code_tag, fenced, plain, table
 from eval_pipeline.defs.names import SuiteNames, VariantNames
 from eval_pipeline.defs.partitions import keys_of_run
@@ -54,10 +54,12 @@ def labels_asset(
                 _keep_green(context, loaded.store, variant)
             yield dg.AssetCheckResult(**verdict([str(problem) for problem in bad.problems]))
             return
+        of_snapshot = suite.settings.cases.asset and not upstream
+        provenance = last_provenance(context.instance, names.labels) if of_snapshot else {}
         yield dg.MaterializeResult(
             metadata=displays.labels(suite) | columns.of_labels(suite),
             data_version=dg.DataVersion(suite.asset_version or LABELS_DATA_VERSION),
-            tags=code_tag(loaded.versions(suite).step("labels")),
+            tags=code_tag(loaded.versions(suite).step("labels")) | provenance,
         )
         yield dg.AssetCheckResult(**verdict([]))
 

@@ -19,6 +19,8 @@ FREE_TAG = "eval_pipeline/free"
 """A Dagster run with this tag makes no paid call, to a variant, a judge or the triage model."""
 ALL_CASES_TAG = "eval_pipeline/all_cases"
 """On a Dagster run that also covers the cases that it has just taken from an asset: the suite's prefix."""
+LAST_KEY_TAG = "eval_pipeline/last_partition"
+"""On such a run: where the partitions ended when it took the cases."""
 PAY_TAG = "eval_pipeline/pay"
 """Set to `true`, it lets a Dagster run pay for every variant that it covers."""
 

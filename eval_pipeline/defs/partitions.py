@@ -8,7 +8,7 @@ from urllib.parse import quote
 import dagster as dg
 
 from eval_pipeline.defs.dagster_runs import unfinished_runs
-from eval_pipeline.defs.names import ALL_CASES_TAG, VariantNames
+from eval_pipeline.defs.names import ALL_CASES_TAG, LAST_KEY_TAG, VariantNames
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile, slug
@@ -87,8 +87,10 @@ def range_tags(keys: Sequence[str]) -> dict[str, str]:
 def keys_of_run(instance: dg.DagsterInstance, suite: SuiteFile, run: dg.DagsterRun) -> list[str] | None:
     """The partitions that a Dagster run covers, or None if it names none."""
     # The tag is newer than a step's copy of the run.
-    if suite.settings.cases.asset and ALL_CASES_TAG in (instance.get_run_by_id(run.run_id) or run).tags:
-        return list(instance.get_dynamic_partitions(definition_name(suite)))
+    tags = (instance.get_run_by_id(run.run_id) or run).tags if suite.settings.cases.asset else {}
+    if ALL_CASES_TAG in tags:
+        keys = list(instance.get_dynamic_partitions(definition_name(suite)))
+        return keys[: keys.index(last) + 1] if (last := tags.get(LAST_KEY_TAG, "")) in keys else keys
     if _PARTITION in run.tags:
         return [run.tags[_PARTITION]]
     if RANGE_START not in run.tags:

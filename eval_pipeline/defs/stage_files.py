@@ -150,13 +150,14 @@ class StageFiles(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> "Stage | pd.DataFrame":
         key, (instance, run_id) = context.asset_key, loading_run(context)
+        as_frame = wants_frame(context)
         if (scope := self._scopes.get((key, run_id))) is None:
             recent = [r for r in instance.fetch_materializations(key, limit=20).records if computed_from(r)]
             if not recent:
                 raise dg.Failure(f"{key.to_user_string()} has no value yet. Materialize it first.")
             record = next((record for record in recent if record.run_id == run_id), recent[0])
             scope, run_id = TypeAdapter(Scope).validate_python(computed_from(record)), record.run_id
-        if wants_frame(context):
+        if as_frame:
             return asset_frame(key, self._folder, scope)
         path = _path(key, run_id)
         return Stage(scope, (lambda: _read(path)) if path.exists() else None)

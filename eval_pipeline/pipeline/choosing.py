@@ -129,10 +129,12 @@ def find_run(store: Store, suite: SuiteFile, name: str | None = None) -> Run:
         return latest(found)
     if name is None or name in suite.settings.variants or not runs:
         which = f" --variant {name}" if name in suite.settings.variants else ""
-        raise BadInput(
-            f"{suite.name} has no run{f' of {name}' if name else ''} in {store.name}. "
-            f"Make one with `eval-pipeline run SUITE{which}`."
-        )
+        remedy = f"Make one with `eval-pipeline run SUITE{which}`."
+        if suite.settings.cases.asset and not source_of(suite).stamp(suite):
+            remedy = (
+                f"In your Dagster project, materialize {suite.settings.cases.origin}, then launch its job."
+            )
+        raise BadInput(f"{suite.name} has no run{f' of {name}' if name else ''} in {store.name}. {remedy}")
     raise BadInput(f'{suite.name} has no run "{name}". {suggest(name, [run.name for run in runs])}')
 
 

@@ -132,7 +132,11 @@ def _held_today(then: Suite, today: SuiteFile) -> frozenset[str] | None:
     """An expression is read on today's labels, since a case may have been moved. None for a share."""
     if not isinstance(rule := today.settings.cases.holdout, str):
         return None
-    now = today if isinstance(today, Suite) else _loaded(today.folder, rule, source_of(today).stamp(today))
+    stamp = source_of(today).stamp(today)
+    if today.settings.cases.asset and not stamp and _can_evaluate([rule], then):
+        # An unpacked run is all that this store has of the asset's cases.
+        return None
+    now = today if isinstance(today, Suite) else _loaded(today.folder, rule, stamp)
     deleted = {case.id for case in then.cases}.difference(case.id for case in now.cases)
     return now.holdout | (then.holdout & deleted if _can_evaluate([rule], then) else deleted)
 

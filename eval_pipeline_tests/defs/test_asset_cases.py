@@ -9,12 +9,13 @@ import pytest
 from eval_pipeline import BadInput, definitions_for, evaluate
 from eval_pipeline.defs.build import standalone_definitions
 from eval_pipeline.defs.instance import open_instance
+from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG
 from eval_pipeline.defs.partitions import range_tags
 from eval_pipeline.defs.statuses import GREEN
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.review import label_fixes
 from eval_pipeline.review.open_suite import OpenSuite
-from eval_pipeline_tests.support.in_dagster import Deployment, checks
+from eval_pipeline_tests.support.in_dagster import FLAKY, Deployment, checks
 
 TICKETS, LABELS = dg.AssetKey(["warehouse", "tickets"]), dg.AssetKey(["inbox", "labels"])
 CASES = {"asset": ["warehouse", "tickets"], "input": ["text"]}
@@ -41,9 +42,9 @@ class Theirs(Deployment):
         self.publish(value)
         return self.execute(assets=[LABELS])
 
-    def frame(self, asset):
+    def frame(self, asset, kind=pd.DataFrame):
         key = self.names().key(asset)
-        return self.defs.load_asset_value(key, python_type=pd.DataFrame, instance=self.instance)
+        return self.defs.load_asset_value(key, python_type=kind, instance=self.instance)
 
 
 @pytest.fixture
@@ -75,6 +76,7 @@ def test_before_any_snapshot_the_verbs_say_what_to_materialize(project):
         refused = project.cli(verb)
         said = " ".join(refused.stderr.split())
         assert (refused.exit_code, "materialize that asset and then inbox/labels" in said) == (2, True)
+    assert "materialize the asset warehouse/tickets" in " ".join(project.cli("report").stderr.split())
     assert "Export that to a file" in project.cli("scrub").stderr
     dg.Definitions.validate_loadable(standalone_definitions(project.folder))
 
@@ -135,5 +137,53 @@ def test_the_dataframes_are_the_notebooks_and_come_from_the_store_without_the_ho
             theirs.frame(asset), report.to_pandas(asset.replace("grades", "results"))
         )
     assert (list(theirs.frame("grades").case_id), len(project.calls)) == (["1", "2", "3", "4"], 6)
+    assert len(theirs.frame("grades", pd.DataFrame | None)) == 4
     with pytest.raises(dg.Failure, match="Take one of: grades, failures, ranking, metrics"):
         theirs.frame("evidence")
+
+
+@pytest.mark.slow
+def test_the_retry_job_calls_no_row_that_came_after_the_failed_launch(theirs, project):
+    project.agent(FLAKY)
+    project.write(".down", "2")
+    theirs.load()
+    theirs.take(tickets(3))
+    theirs.materialize_all()
+    project.write(".down", "")
+    theirs.take(tickets(8))
+    theirs.execute(theirs.names().retry_job)
+    assert project.calls[3:] == ["message 2"]
+
+
+@pytest.mark.slow
+def test_a_night_covers_the_rows_that_came_after_its_tick(theirs, project):
+    theirs.take(tickets(6))
+    theirs.execute("inbox", tags=range_tags(["1", "3"]) | {NIGHT_TAG: "mine", RUN_TAG: "mine-2026-03-01"})
+    assert len(project.calls) == 6
+
+
+@pytest.mark.slow
+def test_the_command_line_leaves_labels_in_sync_and_reads_an_unpacked_run(
+    theirs, project, tmp_path, monkeypatch
+):
+    project.configure(cases=CASES | {"holdout": "id::int > 4"})
+    theirs.load()
+    theirs.take(tickets(6))
+    project.cli("run")
+    assert theirs.unsynced(LABELS) == []
+    project.cli("pack", "--with-holdout", "--out", packed := tmp_path / "run.jsonl.gz")
+    monkeypatch.setenv("EVAL_PIPELINE_HOME", str(tmp_path / "another"))
+    project.cli("unpack", packed)
+    assert [failure["case_id"] for failure in project.json("failures")] == ["2", "4"]
+
+
+def test_a_partitioned_asset_is_one_table(theirs, project):
+    @dg.asset(key=TICKETS, partitions_def=dg.StaticPartitionsDefinition(["0", "1"]))
+    def table(context):
+        return pd.DataFrame(tickets(4)[int(context.partition_key) :: 2])
+
+    theirs.defs = dg.Definitions.merge(dg.Definitions([table]), definitions_for(project.folder))
+    for key in "01":
+        theirs.execute(assets=[TICKETS], tags={"dagster/partition": key})
+    theirs.execute(assets=[LABELS])
+    assert [case.id for case in load_suite(project.folder).cases] == ["1", "2", "3", "4"]

@@ -83,7 +83,8 @@ class Deployment:
         """Why Dagster shows the asset as unsynced, by the class that its webserver asks."""
         graph = self.defs.resolve_asset_graph()
         resolver = CachingStaleStatusResolver(self.instance, graph, LoadingContextForTest(self.instance))
-        return [cause.reason for cause in resolver.get_stale_causes(self.names().key(asset))]
+        key = self.names().key(asset) if isinstance(asset, str) else asset
+        return [cause.reason for cause in resolver.get_stale_causes(key)]
 
     def points(self, asset, label, variant="mine"):
         """What Dagster plots of a metadata entry, oldest first."""
