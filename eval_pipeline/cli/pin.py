@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from eval_pipeline.cli.output import holdout_option, json_option, print_json, say, show, suite_argument
-from eval_pipeline.comparison.comparing import regraded
+from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.export.packing import pinned, write_run_file
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.view import CasePart

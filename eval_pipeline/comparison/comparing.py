@@ -1,11 +1,9 @@
 """Compares runs case by case, on today's labels and checks. Nothing is called."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -17,8 +15,8 @@ from eval_pipeline.comparison.flaky import flaky_reasons
 from eval_pipeline.comparison.holdout_changes import anonymous, with_holdout
 from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
 from eval_pipeline.comparison.noise import noise_of
+from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
-from eval_pipeline.export.run_files import analysis_of_file
 from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.metrics.changes import Change, rate_change
 from eval_pipeline.grading.metrics.measures import Flags, Mean, Measure, Numbers
@@ -26,16 +24,14 @@ from eval_pipeline.grading.metrics.pairing import Pairing, shares, unknown_cases
 from eval_pipeline.grading.rows import Status, case_frame
 from eval_pipeline.grading.scorecard import EMPTY_SLICE, MOST_SLICE_VALUES
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.choosing import find_run
-from eval_pipeline.pipeline.view import CasePart, RunView, Scope
-from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.pipeline.view import CasePart
+from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.metric_choice import PER_CLASS
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.critical import corrected_level
-from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite import Suite
 
 _DRIFT_SHARE, _DRIFT_SECONDS = 0.1, 0.01
@@ -52,28 +48,6 @@ class CompareOptions:
     level: float = 0.95
     max_broken: int | None = None
     """How many cases may break, besides the flaky ones. None sets no such gate."""
-
-
-def regraded(suite: Suite, run: Run | str | None, cases: Sequence[str] | None = None) -> Analysis:
-    """A run on today's labels and checks; a name is read as on the command line.
-
-    One that is no run's or variant's may be a pinned or packed file, here or in the suite's folder.
-    """
-    store = open_store()
-    try:
-        found = run if isinstance(run, Run) else find_run(store, suite, run)
-    except BadInput:
-        if not isinstance(run, str) or run in suite.settings.variants:
-            raise
-        if path := next((path for path in (Path(run), suite.folder / run) if os.path.isfile(path)), None):  # noqa: PTH113
-            return analysis_of_file(suite, path, cases)
-        if Path(run).suffix in (".jsonl", ".json", ".gz"):
-            raise BadInput(
-                Problem("there is no such file. `eval-pipeline pin` writes a baseline.", run)
-            ) from None
-        raise
-    scope = replace(Scope.whole(store, found), cases=None if cases is None else tuple(cases))
-    return Analysis(RunView.on(store, suite, scope))
 
 
 def compare_runs(

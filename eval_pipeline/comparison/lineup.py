@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 
 from eval_pipeline.comparison.common_checks import common_ground
-from eval_pipeline.comparison.comparing import (
-    CompareOptions,
-    compare,
-    regraded,
-    result_values,
-)
+from eval_pipeline.comparison.comparing import CompareOptions, compare, result_values
 from eval_pipeline.comparison.edits import system_of
+from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.export.run_files import FileView
 from eval_pipeline.grading.metrics.measures import Flags
 from eval_pipeline.grading.metrics.metric import Metric

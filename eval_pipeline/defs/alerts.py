@@ -67,7 +67,8 @@ def night_summary(report: Report, since_last: Sequence[str] = ()) -> str:
 
 def since_last_night(tonight: Analysis) -> list[str]:
     """Lines on what broke since the last complete night, or failing that since the one with most answers."""
-    from eval_pipeline.comparison.comparing import compare, regraded
+    from eval_pipeline.comparison.comparing import compare
+    from eval_pipeline.comparison.regrading import regraded
 
     store, run = tonight.view.store, tonight.view.run
     nights = [

@@ -206,7 +206,8 @@ def comparison(step: AssetStep) -> Iterator[Any]:
         why = "a stub's answers are not real" if baseline else f"the baseline, {first}, has no run yet"
         yield step.result({"headline": plain(f"Nothing to compare: {why}.")}, [], baseline=read)
         return
-    from eval_pipeline.comparison.comparing import compare, regraded
+    from eval_pipeline.comparison.comparing import compare
+    from eval_pipeline.comparison.regrading import regraded
 
     before = regraded(view.suite, baseline, view.scope.cases)
     compared = compare(before, step.analysis)

@@ -7,42 +7,37 @@ from typing import Self
 
 from eval_pipeline.grading.checks.judge import Audited
 from eval_pipeline.pipeline.choosing import find_run
-from eval_pipeline.pipeline.graded_run import GradedRun
+from eval_pipeline.pipeline.decided_run import UNDECIDED, DecidedRun
 from eval_pipeline.pipeline.other_runs import decided_elsewhere
 from eval_pipeline.pipeline.view import CasePart, RunView
-from eval_pipeline.records.annotation import Annotation, OutputKey
+from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.grade import Outcome
-from eval_pipeline.records.problems import Problem
 from eval_pipeline.running.questions import Ask
-from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.triage import proposals
-from eval_pipeline.triage.coded_modes import CodedModes, find_coded_modes
 from eval_pipeline.triage.correctness import correctness_warning
-from eval_pipeline.triage.decision import Decision, Shown
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decision import Shown
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
-from eval_pipeline.triage.findings import Finding, confirm, decision_on, flagged_failures, judge_records
+from eval_pipeline.triage.findings import Finding, confirm, judge_records
 from eval_pipeline.triage.headline import Headline, headline_of
 from eval_pipeline.triage.judged_counts import judged_counts
 from eval_pipeline.triage.lexicon import Lexicon, Words
-from eval_pipeline.triage.mode_judges import AcceptedJudge, accepted_judges
+from eval_pipeline.triage.mode_counts import rank
 from eval_pipeline.triage.model_proposer import ModelProposer
 from eval_pipeline.triage.proposals import Proposal
-from eval_pipeline.triage.ranking import Ranking, rank
+from eval_pipeline.triage.ranking import Ranking
 from eval_pipeline.triage.sampling import Queue, review_queue
 from eval_pipeline.triage.similarity import Similarity
 from eval_pipeline.triage.track_records import TrackRecord, track_records
 from eval_pipeline.triage.transcripts import Transcript, step_text
 
 _MOST_ASKED_WHY = 20
-_UNDECIDED = Decision()
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis(GradedRun):
-    """Adds the steps that rest on the modes, the triage model and people's decisions."""
+class Analysis(DecidedRun):
+    """Adds the proposals, the findings and the ranking."""
 
     @classmethod
     def of_run(cls, suite: SuiteFile, run: str | None = None) -> Self:
@@ -50,57 +45,12 @@ class Analysis(GradedRun):
         store = open_store()
         return cls(RunView.stored(store, suite, find_run(store, suite, run)))
 
-    @cached_property
-    def annotations(self) -> tuple[list[Annotation], list[Problem]]:
-        return read_annotations(self.suite.own_folder)
-
-    @cached_property
-    def decisions(self) -> Decisions:
-        hidden = self.view.hidden
-        return Decisions(
-            [said for said in self.annotations[0] if said.case_id not in hidden], self.settings.modes
-        )
-
     def of_part(self, part: CasePart) -> "Analysis":
         """The same run on its holdout, or on all its cases. Only numbers may be shown of either."""
         if not self.suite.holdout or part is self.view.part:
             return self
         view = replace(self.view, part=part)
         return Analysis(view, self.replies, self.cached(part, lambda: Analysis(view, self.replies)))
-
-    @cached_property
-    def accepted_judges(self) -> dict[str, AcceptedJudge]:
-        return accepted_judges(self.decisions, self.settings.modes)
-
-    def decision_at(self, index: int) -> Decision:
-        """What stands for that row."""
-        failed = self.grades[index].outcome is Outcome.FAILED
-        return decision_on(self.view.rows[index], self.decisions, failed) or _UNDECIDED
-
-    @cached_property
-    def clashing(self) -> list[int]:
-        """One row for each decision on which people disagree."""
-        cases = {key[0] for key, decision in self.decisions.by_output.items() if decision.clashes}
-        rows = sorted(index for case_id in cases for index in self.places.get(case_id or "", {}).values())
-        return sorted(
-            {
-                self.decisions.key_of(self.view.rows[i].output_key): i
-                for i in reversed(rows)
-                if self.decision_at(i).clashes
-            }.values()
-        )
-
-    @cached_property
-    def flagged(self) -> list[Failure]:
-        return flagged_failures(self.view.rows, self.grades, self.decisions)
-
-    @cached_property
-    def coded_modes(self) -> CodedModes:
-        view, modes, checks = self.view, self.settings.modes, self.settings.checks
-        find = partial(
-            find_coded_modes, view.rows, self.grades, modes, checks, self.suite.columns, view.traces
-        )
-        return self.cached(("coded modes", repr(modes)), find)
 
     @cached_property
     def examples(self) -> list[proposals.Example]:
@@ -249,7 +199,7 @@ class Analysis(GradedRun):
                 decided=bool(said.modes or said.label_wrong),
             )
             for failure in failures
-            for said in [self.decisions.on(failure.output_key) or _UNDECIDED]
+            for said in [self.decisions.on(failure.output_key) or UNDECIDED]
         ]
 
     def by_model(self, model: ModelProposer, failures: Sequence[Failure], ask: Ask) -> list[Proposal | None]:
@@ -289,7 +239,7 @@ class Analysis(GradedRun):
 
     def _pointed_at(self, failure: Failure, is_own: bool) -> str:
         """The text of the step at which a person found that it went wrong."""
-        if (step := (self.decisions.on(failure.output_key) or _UNDECIDED).step) is None:
+        if (step := (self.decisions.on(failure.output_key) or UNDECIDED).step) is None:
             return ""
 
         def text() -> str:
