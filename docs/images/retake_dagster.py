@@ -37,6 +37,7 @@ def retake(folder: Path) -> None:
     with (suite / "agent.py").open("a", encoding="utf-8") as agent:
         agent.write(OUTAGE)
     os.environ.update(EVAL_PIPELINE_HOME=str(folder / ".home"), EVAL_PIPELINE_DB="", DAGSTER_HOME="")
+    os.environ["EVAL_PIPELINE_REVIEW_URL"] = "http://127.0.0.1:8765"
     report = subprocess.run([*COMMAND, "run", suite, "--json"], stdout=subprocess.PIPE, check=False).stdout
     errored = json.loads(report)["errors"][0]["cases"][0]
     with Ui(folder, folder) as ui, browser_page(ui, 1440, 900) as page:

@@ -15,10 +15,10 @@ from unittest import mock
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.audit import record_audit
 from eval_pipeline.pipeline.deciding import annotate
-from eval_pipeline.review.deciding import undo
 from eval_pipeline.review.label_fixes import fix_label
 from eval_pipeline.review.naming import edit_mode
 from eval_pipeline.review.relabelling import Relabelling
+from eval_pipeline.review.undoing import Undoer
 from eval_pipeline.store.schema import FORMAT
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 from eval_pipeline_tests.support.projects import Project
@@ -66,7 +66,7 @@ def use(project):
     annotate(analysis, "4", ["hasty"], author="ada")
     annotate(analysis, "6", ["fooled by a link"], author="ben")
     (slip,) = annotate(analysis, "8", ["fooled by a link"], author="ben")
-    undo(project.folder, [slip.id], "ben")
+    Undoer(project.folder).undo([slip.id], "ben")
     record_audit(analysis, "polite", "1", False, "Curt.", "ada")
     Relabelling(load_suite(project.folder), "label").record("3", "spam", "ben")
     edit_mode(project.folder, "hasty", {"name": "hasty"}, {"name": "did not read"}, "ada")
