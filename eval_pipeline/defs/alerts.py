@@ -15,7 +15,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Halt
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
+from eval_pipeline.report import comparison_phrases, holdout_gain_phrases, holdout_phrases, phrases
 from eval_pipeline.report.report import CaseCounts, Report
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.store.runs import runs_of
@@ -101,7 +101,7 @@ def since_last_night(tonight: Analysis) -> list[str]:
         or f"Nothing broke in {counted(compared.paired, 'paired case')}."
     )
     since = f"Since {last.name}, {which}, on {covered}: {comparison_phrases.headline(compared)}"
-    return [since, *holdout_phrases.comparison_lines(compared), broke]
+    return [since, *holdout_gain_phrases.comparison_lines(compared), broke]
 
 
 def stop_summary(suite: str, run: str, cause: str | None, night: StoredNight | None) -> str:

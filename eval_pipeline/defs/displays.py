@@ -14,7 +14,7 @@ from eval_pipeline.pipeline.reporting import case_counts, cost_of, error_groups
 from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.values import unwrapped
-from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
+from eval_pipeline.report import comparison_phrases, holdout_gain_phrases, holdout_phrases, phrases
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.holdout import HOLDOUT_RATE
@@ -162,7 +162,7 @@ def comparison(compared: Comparison) -> Display:
     notes += [f"Not paired, {why}: {phrases.some(ids)}." for why, ids in compared.unpaired.items()]
     return {
         "headline": plain(comparison_phrases.headline(compared)),
-        **_holdout(holdout_phrases.comparison_lines(compared)),
+        **_holdout(holdout_gain_phrases.comparison_lines(compared)),
         "baseline run": plain(compared.a.name),
         "changes": table(rows, most=400),
         "fixed": plain(phrases.some(compared.fixed, 50) or "none"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.records.values import counted
 from eval_pipeline.report import comparison_phrases as say
-from eval_pipeline.report import holdout_phrases
+from eval_pipeline.report import holdout_gain_phrases
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.metric_choice import is_main, lesser_repeat_metrics
 from eval_pipeline.report.phrases import some
@@ -94,7 +94,7 @@ def findings(c: Comparison) -> list[str]:
     if better:
         lines.append(f"Better: {some(better, 8)}.")
     if c.holdout:
-        lines = [*holdout_phrases.comparison_lines(c), *lines]
+        lines = [*holdout_gain_phrases.comparison_lines(c), *lines]
         worse += [f"{name} on the holdout" for name in say.worse_on_holdout(c)]
     if c.paired:
         lines.append(f"Worse: {some(worse, 8)}." if worse else _short_of_worse(c))
@@ -102,7 +102,7 @@ def findings(c: Comparison) -> list[str]:
 
 
 def is_bad_news(finding: str) -> bool:
-    return finding.startswith(("Worse", _NO_NUMBER, holdout_phrases.LOST))
+    return finding.startswith(("Worse", _NO_NUMBER, holdout_gain_phrases.LOST))
 
 
 def _short_of_worse(c: Comparison) -> str:

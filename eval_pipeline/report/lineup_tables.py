@@ -6,7 +6,7 @@ from eval_pipeline.records.values import counted
 from eval_pipeline.report import comparison_phrases as say
 from eval_pipeline.report.comparison import Lineup
 from eval_pipeline.report.comparison_tables import caveats, findings
-from eval_pipeline.report.holdout_phrases import comparison_lines
+from eval_pipeline.report.holdout_gain_phrases import comparison_lines
 from eval_pipeline.report.phrases import dollars, duration, number
 from eval_pipeline.report.report_tables import TextTable
 from eval_pipeline.report.system_names import system_columns

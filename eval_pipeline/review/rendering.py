@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from eval_pipeline.pipeline.audit import judges_of
 from eval_pipeline.records.values import as_text, counted, excerpt
-from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
+from eval_pipeline.report import comparison_phrases, holdout_gain_phrases, phrases
 from eval_pipeline.review.naming import harm_text
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
@@ -65,7 +65,7 @@ def _environment() -> Environment:
     )
     environment.tests["long"] = lambda text: len(text) > _FOLD_CHARACTERS or text.count("\n") > _FOLD_LINES
     environment.globals.update(
-        phrases=phrases, comparison_phrases=comparison_phrases, holdout_phrases=holdout_phrases
+        phrases=phrases, comparison_phrases=comparison_phrases, holdout_gain_phrases=holdout_gain_phrases
     )
     return environment
 
