@@ -60,7 +60,7 @@ def test_a_newcomer_reaches_the_report_and_confirms_a_failure_in_four_clicks(tmp
         tab.wait()
         assert tab.case and tab.page.locator("#decide").is_visible()
         tab.click("All suites")
-        tab.page.locator(card).get_by_text("Run it in Dagster").click()
+        tab.page.locator(card).get_by_text("Run it in Dagster").first.click()
         expect(tab.page.get_by_role("button", name="Materialize all")).to_be_visible(timeout=120_000)
         assert tab.page.url.split("?")[0].endswith("/jobs/scam_checker")
         eventually(ui.idle)
