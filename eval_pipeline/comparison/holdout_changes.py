@@ -68,13 +68,9 @@ def _carry_over(shown: Change, held: Change) -> CarryOver:
     if held.b == (1 if held.higher_is_better else 0):
         # It had less to fix than the others, and none of that is left.
         return CarryOver.UNCLEAR
-    return (
-        CarryOver.LOST
-        if smaller
-        else CarryOver.UNSEEN
-        if (_gain(held).value or 0) <= 0
-        else CarryOver.UNCLEAR
-    )
+    if smaller:
+        return CarryOver.LOST
+    return CarryOver.UNSEEN if (_gain(held).value or 0) <= 0 else CarryOver.UNCLEAR
 
 
 def _gain(change: Change) -> Estimate:

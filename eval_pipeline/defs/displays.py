@@ -75,7 +75,7 @@ def failures(analysis: Analysis) -> Display:
             f.repeat,
             {
                 "type": f.type,
-                "why": "; ".join(f"{check}: {reason}" for check, reason in f.reasons.items()),
+                "why": f.why,
                 "input": unwrapped(f.inputs),
                 "output": f.output,
             },

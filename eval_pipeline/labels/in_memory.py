@@ -3,21 +3,19 @@
 import copy
 import re
 from dataclasses import replace
-from typing import Any
 
 from eval_pipeline.labels.read import Labels, expected_columns, labels_in
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.tables.in_memory import MemoryRows, memory_rows
+from eval_pipeline.tables.in_memory import MemoryRows
 from eval_pipeline.tables.objects import objects_table
 
 
-def labels_of(cases: Any, suite: SuiteFile, name: str = "cases") -> Labels:
-    """The cases of a DataFrame, a list of dicts or `MemoryRows`, as a JSON Lines file of them would give.
+def labels_of(given: MemoryRows, suite: SuiteFile) -> Labels:
+    """The cases of these rows, as a JSON Lines file of them would give.
 
-    Problems name a row of `name`, and no line. Raises `BadInput` only if this is no table at all.
+    Problems name a row, and no line. Raises `BadInput` only if this is no table at all.
     """
-    given = cases if isinstance(cases, MemoryRows) else memory_rows(cases, name)
     settings = suite.settings.cases
 
     def placed(problem: Problem) -> Problem:

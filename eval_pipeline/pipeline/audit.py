@@ -110,7 +110,7 @@ class _Verdicts:
         items, taught = items_for(name, check, analysis.view.rows, analysis.context), check.example_cases
         for item, graded in zip(items, analysis.grades, strict=True):
             grade = graded.grades[name]
-            if isinstance(item, Item) and (grade.facts or {}).get("judged") and item.case.id not in taught:
+            if isinstance(item, Item) and grade.is_verdict and item.case.id not in taught:
                 key = digest([check.criterion, item.case.id, plain(check.material(item))])
                 self.judged.append(Judged(item.case.id, graded.repeat, key, grade.outcome is Outcome.PASSED))
                 self.items[key] = item

@@ -56,7 +56,7 @@ def _error(analysis: Analysis, metric: str, judge: str, audit: Audit) -> JudgeEr
     decisive = {
         (graded.case_id, graded.repeat): graded.grades[judge].outcome is Outcome.PASSED
         for graded in read.grades
-        if (graded.grades[judge].facts or {}).get("judged")
+        if graded.grades[judge].is_verdict
         and all(graded.grades[other].outcome in _NO_OBJECTION for other in others)
     }
     return judge_error(audit, decisive, read.scorecard.measures[metric].metric().n, read is not analysis)

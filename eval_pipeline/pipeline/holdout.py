@@ -54,7 +54,7 @@ def without_held_errors(stop: Stopped, view: RunView) -> Stopped:
     """Its message quotes the last error, which may be a held-out case's."""
     message = stop.message
     for row in view.all_rows:
-        if row.result and row.result.error:
+        if row.case.id in view.hidden and row.result and row.result.error:
             message = message.replace(row.result.error, shown_error(row.result, view.hidden))
     return replace(stop, message=message)
 

@@ -36,6 +36,11 @@ class Grade:
     facts: dict[str, Any] | None = None
     """JSON values that the check's metrics are computed from."""
 
+    @property
+    def is_verdict(self) -> bool:
+        """A judge read the result and decided it."""
+        return bool((self.facts or {}).get("judged"))
+
     @classmethod
     def passed(cls, reason: str = "", **facts: Any) -> Self:
         return cls(Outcome.PASSED, reason, facts=facts or None)

@@ -59,10 +59,7 @@ def failures_frame(failures: Sequence[Failure], ranking: Ranking) -> "pd.DataFra
     own: _Columns = {
         "output": ([f.output for f in failures], None),
         "type": ([f.type for f in failures], "str"),
-        "reason": (
-            ["; ".join(f"{check}: {why}" for check, why in f.reasons.items()) for f in failures],
-            "str",
-        ),
+        "reason": ([f.why for f in failures], "str"),
         "modes": ([modes[f.case_id] for f in failures], "object"),
         "tools": ([f.tools for f in failures], "object"),
     }

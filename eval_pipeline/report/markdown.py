@@ -42,7 +42,7 @@ def report_markdown(full: FullReport) -> str:
 
 
 def _warnings(report: Report) -> Iterator[str]:
-    stopped = [f"Calls for the {purpose} stopped. {stop.message}" for purpose, stop in report.stopped.items()]
+    stopped = [phrases.stop_line(purpose, stop) for purpose, stop in report.stopped.items()]
     yield "\n>\n".join(f"> {sentence(line)}" for line in [*stopped, *report.warnings[:_MOST_ROWS]])
 
 

@@ -46,7 +46,7 @@ class JudgeMeasurement:
         return [
             MeasuredVerdict(one.row.output_key, one.failed, grade.outcome is Outcome.FAILED)
             for one, grade in self.results
-            if _is_verdict(grade)
+            if grade.is_verdict
         ]
 
     @property
@@ -60,7 +60,7 @@ class JudgeMeasurement:
         wrong = (
             (one, grade)
             for one, grade in self.results
-            if _is_verdict(grade) and (grade.outcome is Outcome.FAILED) != one.has_mode
+            if grade.is_verdict and (grade.outcome is Outcome.FAILED) != one.has_mode
         )
         return sorted(wrong, key=lambda pair: not pair[0].has_mode)
 
@@ -100,7 +100,7 @@ class JudgeMeasurement:
     def warnings(self) -> list[str]:
         found = [*filter(None, [self.stopped]), *self.left_out]
         if any(grade.kind != UNASKED for _, grade in self.results):
-            lacking = [(one, grade) for one, grade in self.results if not _is_verdict(grade)]
+            lacking = [(one, grade) for one, grade in self.results if not grade.is_verdict]
             found += [
                 f"It gave no verdict on {counted(len(lacking), 'case')}. "
                 f"Case {one.row.case.id}: {_why(grade).rstrip('.')}."
@@ -156,10 +156,6 @@ class JudgeMeasurement:
             "accepted": self.accepted,
             "warnings": self.warnings,
         }
-
-
-def _is_verdict(grade: Grade) -> bool:
-    return bool((grade.facts or {}).get("judged"))
 
 
 def _why(grade: Grade) -> str:

@@ -39,7 +39,7 @@ def report_fragment(report: Report) -> str:
         *([report_tables.holdout_table(report)] if report.holdout else []),
         *report_tables.slice_tables(report),
     ]
-    stops = [f"Calls for the {purpose} stopped. {stop.message}" for purpose, stop in report.stopped.items()]
+    stops = [phrases.stop_line(purpose, stop) for purpose, stop in report.stopped.items()]
     return fragment(
         "notebook_report.html",
         report=report,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from eval_pipeline.grading.metrics.gates import GateResult
 from eval_pipeline.grading.metrics.metric import Metric
-from eval_pipeline.records.run import Purpose
+from eval_pipeline.records.run import Purpose, Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.report import Report
@@ -56,6 +56,10 @@ def gate_value(gate: GateResult, report: Report) -> str:
         return f"it has no interval ({basis(metric)})"
     over = basis(replace(metric, hits=None) if gate.judges else metric)
     return f"{number(gate.value, metric.unit)} ({'; '.join(filter(None, [over, gate.judges]))})"
+
+
+def stop_line(purpose: str, stop: Stopped) -> str:
+    return f"Calls for the {purpose} stopped. {stop.message}"
 
 
 def case_counts(report: Report) -> str:

@@ -80,7 +80,7 @@ def _problems(report: Report) -> Iterator[str]:
         yield f"{counted(report.cases.errored, 'case')} errored, such as: {cause}"
     for purpose, stop in report.stopped.items():
         if stop.why is not Halt.CAP:
-            yield f"Calls for the {purpose} stopped. {stop.message}"
+            yield phrases.stop_line(purpose, stop)
     for status, words in ((GateStatus.FAIL, "failed"), (GateStatus.INCOMPLETE, "cannot be decided")):
         if gates := [gate.gate for gate in report.gates if gate.status is status]:
             yield f"{counted(len(gates), 'gate')} {words}: {phrases.some(gates, 3)}"

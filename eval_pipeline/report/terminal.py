@@ -107,7 +107,7 @@ def errors(report: Report) -> Iterator[RenderableType]:
     if report.errors:
         yield from table_parts(errors_table(report), "bold red")
     for purpose, stop in report.stopped.items():
-        yield heading(f"Calls for the {purpose} stopped. {stop.message}", "bold red")
+        yield heading(phrases.stop_line(purpose, stop), "bold red")
 
 
 def _gates(report: Report) -> Iterator[RenderableType]:

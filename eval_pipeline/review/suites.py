@@ -51,8 +51,9 @@ class Suites:
 
     def named(self, name: str) -> OpenSuite:
         """With no name, the only one."""
-        names = [opened.name for opened in self.all()]
-        found = [opened for opened in self.all() if name in ("", opened.name)]
+        every = self.all()
+        names = [opened.name for opened in every]
+        found = [opened for opened, own in zip(every, names, strict=True) if name in ("", own)]
         if len(found) == 1:
             return found[0]
         if not name:

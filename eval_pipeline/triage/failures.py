@@ -44,6 +44,11 @@ class Failure:
         return self.case_id, self.repeat
 
     @property
+    def why(self) -> str:
+        """Each check's reason, on one line."""
+        return "; ".join(f"{check}: {reason}" for check, reason in self.reasons.items())
+
+    @property
     def output_key(self) -> OutputKey:
         return self.case_id, self.input_hash, self.output_hash, self.trace_hash
 

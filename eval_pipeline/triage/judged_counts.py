@@ -128,4 +128,4 @@ def _settles(said: Decision) -> bool:
 def _found(graded: Graded, judge: AcceptedJudge) -> bool | None:
     """None where the judge gave no verdict."""
     grade = graded.grades[judge.check]
-    return grade.outcome is Outcome.FAILED if (grade.facts or {}).get("judged") else None
+    return grade.outcome is Outcome.FAILED if grade.is_verdict else None

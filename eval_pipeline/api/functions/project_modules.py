@@ -46,10 +46,11 @@ def account_for_modules(writer: DefinitionWriter, files: list[Path]) -> None:
     for module, path in covered.items():
         text, tree = texts[module], trees[module]
         draft.clients += filter(is_client, list(vars(module).values()))
+        now = _outside_bodies(text)
         spec, then = _first_seen.get(module.__name__, (None, ""))
         if spec is None or spec is not module.__spec__:
-            _first_seen[module.__name__] = module.__spec__, (then := _outside_bodies(text))
-        if then != _outside_bodies(text) or not _has_its_functions(module, tree, text):
+            _first_seen[module.__name__] = module.__spec__, (then := now)
+        if then != now or not _has_its_functions(module, tree, text):
             why = f"which is no longer what {path.name} says: reload it, or restart the kernel"
             draft.unknown.append((module.__name__, why))
             continue
