@@ -22,7 +22,9 @@ def search_manual(query: str) -> list[dict[str, Any]]:
     words = _stems(query)
     scored = [{**s, "score": len(words & _stems(s["text"])) / max(len(words), 1)} for s in SENTENCES]
     scored.sort(key=lambda hit: (hit["score"], hit["id"] == ERRATA), reverse=True)
-    return [hit for hit in scored[:4] if hit["score"]]
+    hits = [hit for hit in scored[:4] if hit["score"]]
+    trace.retrieval(query, hits)
+    return hits
 
 
 def answer(question: str) -> dict[str, Any]:

@@ -33,6 +33,7 @@ variants:
       additionalProperties: false
 
 checks:
+  found: {type: retrieval, expected: sections, k: 3, advisory: true, when: sections is not null}
   declines: {type: exact, got: output.answer, value: not in the manual, ignore_case: true, when: kind = 'unanswerable'}
   fact: {type: contains, got: output.answer, expected: fact, whole_words: true, when: fact is not null}
   figure: {type: number, got: output.answer, expected: figure, pick: last, relative: 0.01, when: kind = 'numeric'}

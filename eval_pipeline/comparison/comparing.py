@@ -29,7 +29,7 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.comparison import Comparison
-from eval_pipeline.report.metric_choice import PER_CLASS
+from eval_pipeline.report.metric_choice import is_of_one_part
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.suite.suite import Suite
@@ -84,12 +84,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
     before, after = (side.cached(_measures, partial(_measures, side)) for side in (a, b))
     names = [name for name in after if name in before]
     gated = gated_names(options.metrics, [*names, *b.settings.modes])
-    of_classes = frozenset(names) & {
-        f"{check}.{kind}.{name}"
-        for check, classes in b.suite.classes.items()
-        for name in classes
-        for kind in PER_CLASS
-    }
+    of_classes = frozenset(filter(is_of_one_part, names))
     # A metric that was named beforehand is not one of many looked through, whatever its kind.
     levels = dict.fromkeys(of_classes, corrected_level(len(of_classes), options.level))
     levels |= dict.fromkeys(gated, corrected_level(len(gated), options.level))

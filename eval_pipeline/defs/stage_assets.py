@@ -165,6 +165,7 @@ def evidence(step: AssetStep) -> Iterator[Any]:
     found = step.analysis.evidence
     rows = [EvidenceRow("difference", g.name, len(g.cases), g.cases, "") for g in found.differences]
     rows += [EvidenceRow("confusion", g.name, len(g.cases), g.cases, "") for g in found.confusions]
+    rows += [EvidenceRow("retrieval", g.name, len(g.cases), g.cases, "") for g in found.retrieval.groups]
     for pattern in found.patterns:
         cases = list(dict.fromkeys(case_id for case_id, _ in found.in_pattern[pattern.name]))
         rows.append(EvidenceRow("pattern", pattern.name, pattern.failed, cases, pattern.when))

@@ -46,7 +46,7 @@ class Check(Settings):
     turn: int | None = Field(default=None, ge=1)
     """Grade this turn of a conversation, counted from 1."""
     step: str | None = None
-    """Grade the output of this named step of a workflow."""
+    """Grade the output of this named step of a workflow, or of this named retrieval."""
 
     of_result: ClassVar[tuple[str, ...]] = ()
     """The keys that hold an expression about the result. If it cannot be evaluated, the check fails."""
@@ -83,6 +83,10 @@ class Check(Settings):
 
     def measures(self, sheet: "Sheet") -> "dict[str, Measure]":
         """Metrics besides `pass_rate` and `failed`, each by its name after `<check>.`."""
+        return {}
+
+    def titles(self) -> dict[str, str]:
+        """A few words on each of those metrics that a short report should show."""
         return {}
 
 

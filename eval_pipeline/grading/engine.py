@@ -178,6 +178,7 @@ def _narrow(check: Check, result: Result, trace: Trace | None) -> tuple[Result, 
             trace = [step for step in trace if (step.turn or 1) == check.turn]
             result = replace(result, **summarize(trace))
     if check.step is not None:
-        named = [step for step in trace or [] if step.kind is StepKind.STEP and step.name == check.step]
+        kinds = (StepKind.STEP, StepKind.RETRIEVAL)
+        named = [step for step in trace or [] if step.kind in kinds and step.name == check.step]
         result = replace(result, output=named[-1].output if named else None)
     return result, trace

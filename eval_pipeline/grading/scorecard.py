@@ -38,7 +38,7 @@ class Scorecard:
     """One for each row."""
     checks: Mapping[str, Check]
     classes: Mapping[str, Sequence[str]]
-    """Of each label check."""
+    """Of each label check; and of each `fields` check, its fields."""
     repeats: int = 1
     must_pass: int | None = None
 

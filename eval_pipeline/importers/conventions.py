@@ -31,7 +31,7 @@ _ROLES = {
     **dict.fromkeys(("llm", "chat", "text_completion", "generate_content", "completion"), Role.MODEL),
     **dict.fromkeys(("embedding", "embeddings"), Role.EMBEDDING),
     **dict.fromkeys(("tool", "execute_tool"), Role.TOOL),
-    **dict.fromkeys(("retriever", "retrieval"), Role.RETRIEVER),
+    **dict.fromkeys(("retriever", "retrieval", "reranker"), Role.RETRIEVER),
     **dict.fromkeys(("chain", "agent", "invoke_agent", "workflow", "invoke_workflow", "task"), Role.CHAIN),
 }
 _KINDS = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
@@ -58,6 +58,7 @@ def input_of(span: Span) -> Any:
         "input.value",
         "traceloop.entity.input",
         "gen_ai.retrieval.query.text",
+        "reranker.query",
         *_whole(span, "gen_ai.prompt"),
     )
     return _structured(attribute(span, *keys))
@@ -82,8 +83,19 @@ def _structured(given: Any) -> Any:
 
 
 def documents_of(span: Span) -> Any:
-    found = [entry.get("document", {}).get("content") for entry in _listed(span, "retrieval.documents")]
+    listed = _listed(span, "retrieval.documents") or _listed(span, "reranker.output_documents")
+    found = [_document(entry.get("document", entry)) for entry in listed]
     return found or parsed(attribute(span, "gen_ai.retrieval.documents")) or output_of(span)
+
+
+def _document(given: dict[str, Any]) -> dict[str, Any]:
+    parts = {
+        **given,
+        "text": given.get("content"),
+        "content": None,
+        "metadata": parsed(given.get("metadata")),
+    }
+    return {key: part for key, part in parts.items() if part not in (None, {})}
 
 
 def tool_of(span: Span) -> tuple[LoggedCall, LoggedResult]:

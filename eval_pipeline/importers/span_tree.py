@@ -137,12 +137,16 @@ class SpanTree:
                 conversation.add(reply)
             if self._role[span.id] is Role.TOOL:
                 self._add_tool(conversation, span)
-            elif self._role[span.id] is Role.RETRIEVER:
+            elif self._role[span.id] is Role.RETRIEVER and not self._is_inside_a_retriever(span):
                 found = conventions.documents_of(span)
                 conversation.append(
-                    Step(StepKind.STEP, span.name, conventions.input_of(span), found, span.error)
+                    Step(StepKind.RETRIEVAL, span.name, conventions.input_of(span), found, span.error)
                 )
         return conversation
+
+    def _is_inside_a_retriever(self, span: Span) -> bool:
+        """What a reranker or an ensemble drew on never reached the model."""
+        return any(self._role[outer.id] is Role.RETRIEVER for outer in self._ancestors(span))
 
     def _add_tool(self, conversation: Conversation, span: Span) -> None:
         call, result = conventions.tool_of(span)

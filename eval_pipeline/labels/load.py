@@ -7,6 +7,7 @@ from typing import Any
 
 from eval_pipeline.expressions.frame import Frame, Unevaluable
 from eval_pipeline.grading.checks.call_lists import expected_calls_in
+from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.grading.checks.tool_calls import ExpectedCalls
 from eval_pipeline.grading.metrics.gates import Gate
@@ -217,13 +218,21 @@ def _metric_problems(suite: Suite) -> Iterator[Problem]:
                 yield suite.problem(
                     f'no case has the label "{label}". {suggest(label, classes)}', "checks", name, "costly"
                 )
+        for key in ("tolerance", "relative") if isinstance(check, Fields) else ():
+            known, given = suite.metric_parts[name], getattr(check, key)
+            for field in (f for f in given if f not in known) if isinstance(given, dict) else ():
+                yield suite.problem(
+                    f'no label has the field "{field}". {suggest(field, known)}', "checks", name, key
+                )
     gates = [Gate.parse(text) for text in settings.gates]
     ks = [
         int(gate.metric[5:])
         for gate in gates
         if gate.metric[:5] in ("pass^", "pass@") and gate.metric[5:].isdigit()
     ]
-    card = Scorecard([], [], settings.checks, suite.classes, min(max([2, *ks]), 1000), settings.run.must_pass)
+    card = Scorecard(
+        [], [], settings.checks, suite.metric_parts, min(max([2, *ks]), 1000), settings.run.must_pass
+    )
     for index, gate in enumerate(gates):
         if gate.metric not in card.measures:
             yield suite.problem(

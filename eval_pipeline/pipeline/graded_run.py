@@ -83,7 +83,7 @@ class GradedRun:
     def evidence(self) -> Evidence:
         view, suite = self.view, self.suite
         patterns = find_patterns(view.rows, self.grades, self.settings.checks, suite.columns, view.traces)
-        return gather_evidence(self.failures, self.grades, suite.classes, self.differences, patterns)
+        return gather_evidence(self.failures, self.scorecard, suite.classes, self.differences, patterns)
 
     @shared_step
     def answered_cases(self) -> int:
@@ -102,7 +102,9 @@ class GradedRun:
     @shared_step
     def scorecard(self) -> Scorecard:
         view, checks, must_pass = self.view, self.settings.checks, self.settings.run.must_pass
-        return Scorecard(view.rows, self.grades, checks, self.suite.classes, view.scope.repeats, must_pass)
+        return Scorecard(
+            view.rows, self.grades, checks, self.suite.metric_parts, view.scope.repeats, must_pass
+        )
 
     @shared_step
     def metrics(self) -> dict[str, Metric]:

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.rows import Status, slice_values
 from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
@@ -54,11 +53,7 @@ def build_report(analysis: Analysis) -> Report:
         confusion=analysis.scorecard.confusions(),
         reliability=analysis.scorecard.reliability(),
         slices=slices,
-        titles={
-            f"{n}.costly": c.costly.name
-            for n, c in settings.checks.items()
-            if isinstance(c, Label) and c.costly
-        },
+        titles={f"{n}.{key}": text for n, c in settings.checks.items() for key, text in c.titles().items()},
         warnings=[*_warnings(analysis), *holdout_warnings(analysis), *too_fine],
         stopped={
             s.purpose: without_held_errors(s.stopped, view)
@@ -143,6 +138,7 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
     results = [row.answered for row in view.rows if row.answered]
     if analysis.correctness_warning:
         yield analysis.correctness_warning
+    yield from analysis.evidence.retrieval.warnings
     if view.run.stub:
         yield "This is a stub's run: its answers, and so its numbers, are not real."
     if view.run.mixed:

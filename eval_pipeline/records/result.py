@@ -63,6 +63,8 @@ class StepKind(StrEnum):
     """Something the system logged: `name`, with its details in `input`."""
     STEP = "step"
     """A named step of a workflow, or one agent's answer: `name`, `input` and `output`."""
+    RETRIEVAL = "retrieval"
+    """A search: `input` is the query, and `output` the passages, best first."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -56,11 +56,12 @@ def change_tables(c: Comparison, everything: bool = False) -> list[ChangeTable]:
         if name not in (*c.of_classes, *say.EFFORT) and (name in named or is_main(name, c.metrics))
     ]
     effort = [(name, d) for name in say.EFFORT if (d := c.metrics.get(name)) and (d.a or d.b)]
+    parts = "Classes and fields" if any(".field." in name for name in c.of_classes) else "Classes"
     tables = [
         table("Metrics", scores, 8),
         table("Modes, in cases", modes, 10, _UNBACKED * unbacked),
         table("Failure types, in cases*", c.failure_types.items(), 3),
-        table("Classes*", (row for row in c.metrics.items() if row[0] in c.of_classes), 3),
+        table(f"{parts}*", (row for row in c.metrics.items() if row[0] in c.of_classes), 3),
         table("Slices*", ((f"{n} = {v}", d) for n, of in c.slices.items() for v, d in of.items()), 3),
         table("Cost and effort", effort, len(effort)),
     ]

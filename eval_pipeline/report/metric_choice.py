@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from eval_pipeline.grading.checks.field_values import Fault
+from eval_pipeline.grading.checks.fields import PER_FIELD
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.report.report import Report
+from eval_pipeline.stats.retrieval import METRICS
 
 PER_CLASS = ("precision", "recall", "f1")
 _REPEATS = re.compile(r"pass([\^@])(\d+)")
@@ -28,25 +31,30 @@ _MEANINGS_OF_A_CHECK = {
     "pick_recall": "right where an answer was due",
     "ece": "gap between stated confidence and accuracy",
     "brier": "squared error of the stated confidence",
+    "missing_rate": "results that lack a value",
+    "wrong_rate": "results with a wrong value",
+    "invented_rate": "results with a value that the label lacks",
+    "field": "results that have this field right",
     "recall": "cases of this class that it found",
     "precision": "answers of this class that are right",
 }
 
 
-def is_per_class(name: str) -> bool:
-    return _kind(name) in PER_CLASS and name.count(".") > 1
+def is_of_one_part(name: str) -> bool:
+    """Whether it is about one class, or one field."""
+    return _kind(name) in (*PER_CLASS, *PER_FIELD) and name.count(".") > 1
 
 
 def is_score(name: str) -> bool:
     """Whether it runs from 0 to 1 although it is no rate."""
-    return _kind(name) in ("f1", "macro_f1", "ece", "brier")
+    return _kind(name) in ("f1", "macro_f1", "ece", "brier", *METRICS)
 
 
 def is_main(name: str, metrics: Mapping[str, object]) -> bool:
-    """Whether it is neither about one class, nor another metric under a second name."""
+    """Whether it is neither about one class or field, nor another metric under a second name."""
     same_as_accuracy = _kind(name) == "pass_rate" and f"{name.split('.')[0]}.accuracy" in metrics
     return not (
-        is_per_class(name) or same_as_accuracy or _kind(name) == "failed" or name in ("pass^1", "pass@1")
+        is_of_one_part(name) or same_as_accuracy or _kind(name) == "failed" or name in ("pass^1", "pass@1")
     )
 
 
@@ -80,6 +88,8 @@ def meaning(name: str, titles: Mapping[str, str]) -> str:
     """Empty for a metric that only its check's manual explains."""
     if repeats := _REPEATS.fullmatch(name):
         return f"chance of passing {'each' if repeats[1] == '^' else 'at least one'} of {repeats[2]} tries"
+    if _kind(name) in list(Fault) and is_of_one_part(name):
+        return f"results in which this field is {_kind(name)}"
     return titles.get(name) or _MEANINGS.get(name) or _MEANINGS_OF_A_CHECK.get(_kind(name), "")
 
 

@@ -120,6 +120,7 @@ class Report:
             "differences": [asdict(group) for group in self.evidence.differences],
             "patterns": [asdict(pattern) for pattern in self.evidence.patterns],
             "confused_classes": [asdict(group) for group in self.evidence.confusions],
+            "retrieval": [asdict(group) for group in self.evidence.retrieval.groups],
             "evidence_notes": self.evidence.notes,
             "ranking": [asdict(row) for row in ranking.rows],
             "provisional": ranking.provisional,

@@ -1,8 +1,9 @@
 """The tables of a report, the same in every renderer. All of it is plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from eval_pipeline.grading.checks.field_values import Fault
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report.metric_choice import main_metrics, weakest_first
@@ -13,8 +14,10 @@ from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.ranking import Ranking
 from eval_pipeline.triage.references import DifferenceGroup
+from eval_pipeline.triage.retrieval_split import RetrievalGroup
 
 MOST_ROWS = 10
+MOST_FIELDS = 30
 _MOST_GROUPS = 6
 
 
@@ -60,7 +63,9 @@ def evidence_tables(ranking: Ranking | None, evidence: Evidence) -> list[TextTab
     def table(title: str, headers: list[str], rows: list[list[str]], numeric: list[int]) -> TextTable:
         return TextTable(title, headers, rows[:_MOST_GROUPS], numeric, max(0, len(rows) - _MOST_GROUPS))
 
-    def groups(title: str, header: str, found: list[DifferenceGroup] | list[ConfusionGroup]) -> TextTable:
+    def groups(
+        title: str, header: str, found: Sequence[DifferenceGroup | ConfusionGroup | RetrievalGroup]
+    ) -> TextTable:
         rows = [[g.name, f"{len(g.cases):,}", known[g.name]] for g in found if g.name not in ranked]
         return table(title, [header, "Cases", "In detail"], rows, [1])
 
@@ -82,6 +87,8 @@ def evidence_tables(ranking: Ranking | None, evidence: Evidence) -> list[TextTab
             [[name, f"{len(ids):,}", ", ".join(ids[:3])] for name, ids in unexplained.items()],
             [1],
         ),
+        groups("Wrong answers, by retrieval", "Group", evidence.retrieval.groups),
+        fields_table(evidence),
         groups("How the failures' calls differ", "First difference", evidence.differences),
         groups("Classes that are confused", "Group", evidence.confusions),
         table(
@@ -89,6 +96,18 @@ def evidence_tables(ranking: Ranking | None, evidence: Evidence) -> list[TextTab
         ),
     ]
     return [table for table in tables if table.rows]
+
+
+def fields_table(evidence: Evidence) -> TextTable:
+    several = len({one.check for one in evidence.fields}) > 1
+    rows = [
+        [f"{one.check}: " * several + one.field, *cells(one.right), *(f"{n:,}" for n in one.cases.values())]
+        for one in evidence.fields
+    ]
+    headers = ["Field", "Right", "95% interval", "Over", *(fault.capitalize() for fault in Fault)]
+    return TextTable(
+        "Fields that go wrong", headers, rows[:MOST_FIELDS], [1, 4, 5, 6], len(rows[MOST_FIELDS:])
+    )
 
 
 def errors_table(report: Report) -> TextTable:
@@ -125,7 +144,7 @@ def cells(metric: Metric) -> list[str]:
 
 
 def details(evidence: Evidence) -> dict[str, str]:
-    """A few words on each group of differences or confusions, by its name."""
+    """A few words on each group of evidence, by its name."""
     found = {}
     for group in evidence.differences:
         parts = [counted(group.results, "result")]
@@ -137,4 +156,6 @@ def details(evidence: Evidence) -> dict[str, str]:
     for classes in evidence.confusions:
         pair, n = next(iter(classes.pairs.items()))
         found[classes.name] = f"most often {pair} ({n:,})" if len(classes.pairs) > 1 else ""
+    for answers in evidence.retrieval.groups:
+        found[answers.name] = f"against {counted(answers.passed, 'right answer')}"
     return found

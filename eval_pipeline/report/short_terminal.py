@@ -47,6 +47,8 @@ def _evidence(report: Report) -> Iterator[RenderableType]:
     else:
         for p in report.evidence.patterns[:1]:
             yield text(f"Clearest pattern: {p.name} ({p.failed:,} of {p.cases:,} fail).")
+    if not report.ranking.by_type and (groups := report.evidence.retrieval.groups):
+        yield text(f"Of the wrong answers, {'; '.join(f'in {len(g.cases):,} {g.name}' for g in groups)}.")
     # A note that names a setting tells of a guess, on which a ranking without modes rests.
     guesses = [note for note in report.evidence.notes if "`evidence." in note and report.ranking.by_type]
     yield from (text(note, "dim") for note in guesses)

@@ -207,7 +207,8 @@ def _tests(review: Review, wanted: Filter) -> Iterator[Callable[[int], object]]:
     if wanted.check:
         yield lambda i: (grade := grades[i].grades.get(wanted.check)) and grade.outcome is Outcome.FAILED
     if wanted.group:
-        yield lambda i: i in findings and review.evidence.groups.get(findings[i].key) == wanted.group
+        namings = (review.evidence.groups, review.evidence.retrieval.by_failure)
+        yield lambda i: i in findings and any(names.get(findings[i].key) == wanted.group for names in namings)
     if wanted.pattern:
         meeting = set(review.evidence.in_pattern.get(wanted.pattern, ()))
         yield lambda i: review.view.rows[i].key in meeting

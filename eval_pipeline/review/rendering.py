@@ -10,6 +10,7 @@ from eval_pipeline.pipeline.audit import judges_of
 from eval_pipeline.records.values import as_text, counted, excerpt
 from eval_pipeline.report import comparison_phrases, holdout_gain_phrases, phrases
 from eval_pipeline.review.naming import harm_text
+from eval_pipeline.review.passages import ranked_passages
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.suite.addresses import asset_link
@@ -65,7 +66,10 @@ def _environment() -> Environment:
     )
     environment.tests["long"] = lambda text: len(text) > _FOLD_CHARACTERS or text.count("\n") > _FOLD_LINES
     environment.globals.update(
-        phrases=phrases, comparison_phrases=comparison_phrases, holdout_gain_phrases=holdout_gain_phrases
+        phrases=phrases,
+        comparison_phrases=comparison_phrases,
+        holdout_gain_phrases=holdout_gain_phrases,
+        ranked_passages=ranked_passages,
     )
     return environment
 

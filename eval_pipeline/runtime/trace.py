@@ -65,6 +65,11 @@ def step(name: str, output: Any, input: Any = None) -> None:
     _add("step", name, input=input, output=output)
 
 
+def retrieval(query: Any, passages: Any, name: str = "retrieval") -> None:
+    """Reports a search and what it found, best first: objects with an `id` and a `text`, or bare texts."""
+    _add("retrieval", name, input=query, output=passages)
+
+
 def message(role: str, text: str) -> None:
     """Reports a message of the conversation."""
     _add("message", role, output=text)

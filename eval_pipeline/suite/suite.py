@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from eval_pipeline.expressions.frame import Frame, Unevaluable, truth
+from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.labels import Label, label_text
 from eval_pipeline.grading.rows import case_frame, is_about_cases
 from eval_pipeline.models.prices import Prices
@@ -73,6 +74,16 @@ class Suite(SuiteFile):
                 labels = [v for v in self.frame.evaluate(check.expected) if not isinstance(v, Unevaluable)]
                 found[name] = check.classes([*labels, *(column and column.values or ())])  # noqa: RUF021
         return found
+
+    @cached_property
+    def metric_parts(self) -> dict[str, list[str]]:
+        """What a check has metrics for each of: a label check's classes, or an extraction's fields."""
+        fields = {
+            name: check.names(self.frame.evaluate(check.expected) if check.expected else [check.value])
+            for name, check in self.settings.checks.items()
+            if isinstance(check, Fields)
+        }
+        return self.classes | fields
 
     @property
     def case_slices(self) -> list[str]:

@@ -8,6 +8,7 @@ from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.checks.expect import Expect
 from eval_pipeline.grading.checks.limits import Limits
 from eval_pipeline.grading.checks.recordings import NoToolErrors
+from eval_pipeline.grading.checks.retrieval import Retrieval
 from eval_pipeline.grading.checks.trajectories import NoRepeats
 from eval_pipeline.records.grade import Graded, Outcome
 
@@ -29,7 +30,7 @@ def correctness_warning(checks: Mapping[str, Check], grades: Sequence[Graded]) -
         if not check.advisory
         and any(g.grades[name].outcome in (Outcome.PASSED, Outcome.FAILED) for g in grades)
     ]
-    if not decided or any(_tests_correctness(checks[name]) for name in decided):
+    if not decided or any(tests_correctness(checks[name]) for name in decided):
         return ""
     return (
         f"{NOT_GRADED}: a wrong answer passes {', '.join(decided)}, and no other check decided a result. "
@@ -37,7 +38,9 @@ def correctness_warning(checks: Mapping[str, Check], grades: Sequence[Graded]) -
     )
 
 
-def _tests_correctness(check: Check) -> bool:
+def tests_correctness(check: Check) -> bool:
+    if isinstance(check, Retrieval):
+        return check.got == "output"
     if not isinstance(check, Expect):
         return not isinstance(check, NoToolErrors | NoRepeats | Limits)
     try:

@@ -101,7 +101,11 @@ def _step_parts(number: int, step: Step) -> list[_Part]:
         return [_part(f"[step {number}] {step.name}", step.output, step.name == "tool")]
     parts = [_part(f"[step {number}] {'call to' if is_tool else step.kind} {step.name}", step.input)]
     endings = (("  result", step.output), ("  error", step.error))
-    return parts + [_part(heading, value, is_tool) for heading, value in endings if value is not None]
+    return parts + [
+        _part(heading, value, is_tool or step.kind is StepKind.RETRIEVAL)
+        for heading, value in endings
+        if value is not None
+    ]
 
 
 def _part(heading: str, value: object, is_tool_result: bool = False) -> _Part:

@@ -4,7 +4,15 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
@@ -56,9 +64,15 @@ class _Usage(_Lenient):
 class _Step(_Lenient):
     kind: StepKind = StepKind.TOOL
     name: str = Field(validation_alias=AliasChoices("name", "tool"))
-    input: Any = Field(default=None, validation_alias=AliasChoices("input", "arguments"))
-    output: Any = Field(default=None, validation_alias=AliasChoices("output", "result"))
+    input: Any = Field(default=None, validation_alias=AliasChoices("input", "arguments", "query"))
+    output: Any = Field(default=None, validation_alias=AliasChoices("output", "result", "passages"))
     error: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _retrieval_needs_no_name(cls, step: Any) -> Any:
+        is_retrieval = isinstance(step, dict) and step.get("kind") == StepKind.RETRIEVAL
+        return {"name": step["kind"], **step} if is_retrieval else step
 
 
 class _Envelope(_Lenient):

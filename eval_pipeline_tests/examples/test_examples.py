@@ -20,6 +20,7 @@ SIZES = {
     "mail_classify": 37,
     "mail_resolve": 27,
     "manual_qa": 28,
+    "invoice_fields": 24,
 }
 
 
@@ -130,6 +131,16 @@ def test_the_manuals_scripts_are_graded_on_the_simulator(example):
         "line 3, OUT ON: the settings allow more than 120 W",
     ]
     assert (report.metrics["pass_rate"].hits, report.metrics["pass_rate"].n) == (17, 28)
+    assert [len(group.cases) for group in report.evidence.retrieval.groups] == [6, 1]
+
+
+def test_the_invoice_patterns_fail_in_each_way(example):
+    metrics = example("invoice_fields").run().metrics
+    assert [metrics[f"invoice.{n}"].hits for n in ("missing.due", "wrong.total", "invented.order")] == [
+        6,
+        8,
+        2,
+    ]
 
 
 def test_the_manuals_judge_works_once_it_is_switched_on(example, server):

@@ -11,7 +11,9 @@ from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.checks.kinds import CHECKS
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = "\n".join((DOCS / page).read_text(encoding="utf-8") for page in ("checks.md", "judges.md"))
+MANUAL = "\n".join(
+    (DOCS / page).read_text(encoding="utf-8") for page in ("checks.md", "judges.md", "retrieval.md")
+)
 KINDS = {get_args(kind.model_fields["type"].annotation)[0]: kind for kind in CHECKS}
 WRITTEN = {
     name: settings

@@ -72,7 +72,7 @@ def test_a_trace_reads_as_its_question_and_answer(shared_data, tmp_path):
         "what was meta's revenue in Q4 2023",
     )
     assert row["output"] == "Meta Platforms Inc.'s revenue in Q4 2023 was $40.1 billion."
-    assert row["trace"][0]["output"][0].startswith("Meta Platforms Inc. Q4 2023")
+    assert row["trace"][0]["output"][0]["text"].startswith("Meta Platforms Inc. Q4 2023")
 
 
 def test_a_zstandard_inspect_log(tmp_path):

@@ -75,7 +75,19 @@ def test_the_outermost_chain_gives_the_question_and_the_answer():
 def test_a_retrieval_is_a_step():
     found = {"gen_ai__retrieval__query__text": "hours", "gen_ai__retrieval__documents": [{"id": "d7"}]}
     (step,) = recording(span("1", gen_ai__operation__name="retrieval", **found)).answer.trace
-    assert (step.kind, step.input, step.output) == ("step", "hours", [{"id": "d7"}])
+    assert (step.kind, step.input, step.output) == ("retrieval", "hours", [{"id": "d7"}])
+
+
+def test_only_what_the_outermost_retriever_gave_is_a_step():
+    def retriever(own, parent, name):
+        found = {
+            "retrieval__documents__0__document__id": name,
+            "retrieval__documents__0__document__content": "x",
+        }
+        return span(own, parent, openinference__span__kind="RETRIEVER", **found)
+
+    (step,) = recording(retriever("1", None, "kept"), retriever("2", "1", "dropped")).answer.trace
+    assert step.output == [{"id": "kept", "text": "x"}]
 
 
 def test_a_failed_root_is_an_error():

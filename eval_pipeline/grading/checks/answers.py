@@ -10,13 +10,11 @@ from eval_pipeline.grading.check import Check, Item
 from eval_pipeline.grading.checks.figures import Figure, figures, numbers_stated
 from eval_pipeline.grading.checks.matching import (
     as_number,
-    differences,
     folded,
     is_broken_list,
     listed,
     members,
     parsed,
-    parsed_answer,
     same,
     shown,
 )
@@ -194,11 +192,15 @@ class Number(AnswerComparison):
         figure = found[-1 if self.pick == "last" else 0]
         if (number := figure.value) is None:
             return Grade.failed(f"{shown(figure.written)} cannot be read as one number", "no number")
-        allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative)) * abs(wanted))
+        allowed = allowance(wanted, self.tolerance, self.relative)
         if abs(number - wanted) <= allowed:
             return Grade.passed()
         within = f" ± {allowed.normalize():f}" if allowed else ""
         return Grade.failed(f"got {number}, expected {wanted}{within}", "wrong number")
+
+
+def allowance(wanted: Decimal, tolerance: float, relative: float) -> Decimal:
+    return max(Decimal(str(tolerance)), Decimal(str(relative)) * abs(wanted))
 
 
 def _figures(value: Any) -> list[Figure]:
@@ -207,20 +209,3 @@ def _figures(value: Any) -> list[Figure]:
         return [Figure(text, number)]
     boxed = [(box, [] if _UNKNOWN.search(box) else figures(box.rpartition("=")[2])) for box in boxes(text)]
     return [one[0] if len(one) == 1 else Figure(box[1:-1], None) for box, one in boxed] or figures(text)
-
-
-class Fields(AnswerComparison):
-    """Passes when each field of the expected object has the same value in the answer, which may have more."""
-
-    type: Literal["fields"]
-    ignore_case: bool = False
-
-    def grade_answer(self, got: Any, item: Item) -> Grade:
-        wanted = parsed(self.wanted(item))
-        if not isinstance(wanted, dict) or not wanted:
-            return Grade.unlabelled(f"the label {shown(wanted)} is not a JSON object with fields")
-        if not isinstance(answer := parsed_answer(got), dict):
-            return Grade.failed(f"{shown(got)} is not an object", "not an object")
-        if wrong := differences(answer, wanted, self.ignore_case):
-            return Grade.failed("; ".join(wrong.values()), f"wrong {next(iter(wrong))}")
-        return Grade.passed()

@@ -10,14 +10,15 @@ from eval_pipeline.grading.checks.answers import AnswerCheck, holds, no_label
 from eval_pipeline.grading.checks.matching import folded, listed, members, parsed, shown
 from eval_pipeline.grading.checks.passages import cited_in, name_of, passages_of, read_sources, retrieved
 from eval_pipeline.records.grade import Grade
-from eval_pipeline.records.result import StepKind
+from eval_pipeline.records.passage import retrievals
+from eval_pipeline.records.result import StepKind, Trace
 
 
 class Citation(AnswerCheck):
     """Passes when the answer cites passages that exist, and they are the ones that hold the fact.
 
-    `got` gives a list of names, or a text with names in square brackets. Passages come from `files`, and
-    from each object with an `id` in the inputs or the tool results.
+    `got` gives a list of names, or a text with names in square brackets. Passages come from `files`, from
+    the trace's retrievals, and from each object with an `id` in the inputs or the tool results.
     """
 
     type: Literal["citation"]
@@ -42,7 +43,8 @@ class Citation(AnswerCheck):
 
     def grade_answer(self, got: Any, item: Item) -> Grade:
         results = [parsed(step.output) for step in item.trace if step.kind == StepKind.TOOL]
-        passages = retrieved([*map(parsed, item.case.inputs.values()), *results]) | (item.pinned or {})
+        passages = retrieved([*map(parsed, item.case.inputs.values()), *results])
+        passages |= _of_retrievals(item.trace) | (item.pinned or {})
         cited = _names(got, passages)
         if not cited:
             return Grade.failed("cites nothing", "no citation")
@@ -57,6 +59,16 @@ class Citation(AnswerCheck):
                 f"cites {_brackets(cited)}, but not {_brackets(missing)}", "wrong passage cited"
             )
         return Grade.passed()
+
+
+def _of_retrievals(trace: Trace) -> dict[str, str]:
+    """An id has the text of all the passages that share it. One with no id is cited by its rank."""
+    texts: dict[str, str] = {}
+    for found in retrievals(trace):
+        for rank, passage in enumerate(found, 1):
+            for name in {name_of(passage.id() or rank), name_of(passage.name or rank)}:
+                texts[name] = f"{texts.get(name, '')}\n{passage.text}"
+    return texts
 
 
 def _names(got: Any, passages: dict[str, str]) -> list[str]:

@@ -16,6 +16,7 @@ from eval_pipeline.grading.checks.figures import SCALE_WORDS, Figure, numbers_st
 from eval_pipeline.grading.checks.matching import listed
 from eval_pipeline.grading.checks.passages import cited_in, mentions_citation, read_sources
 from eval_pipeline.records.grade import Grade
+from eval_pipeline.records.passage import retrievals
 from eval_pipeline.records.result import StepKind
 from eval_pipeline.records.values import as_text
 
@@ -90,7 +91,7 @@ _SEARCHES: dict[Mention, tuple[str, Callable[[str, list[str]], list[str]]]] = {
 class Grounded(AnswerCheck):
     """Passes when each phone number, link, figure or citation in the output comes from a source.
 
-    The sources are the case's inputs, the results of the tools that were called, and `files`.
+    The sources are the case's inputs, the results of tools, the retrieved passages, and `files`.
     """
 
     type: Literal["grounded"]
@@ -109,8 +110,9 @@ class Grounded(AnswerCheck):
 
     def grade_answer(self, got: Any, item: Item) -> Grade:
         results = [step.output for step in item.trace if step.kind == StepKind.TOOL]
+        passages = [passage.content for found in retrievals(item.trace) for passage in found]
         files = item.pinned or {}
-        given = [item.case.inputs, results, item.values.get("allow"), list(files)]
+        given = [item.case.inputs, results, passages, item.values.get("allow"), list(files)]
         # A key such as revenue_millions states a scale too, and keys are no part of the text.
         scales = _STATED_SCALE.findall(as_text(given)) if "figures" in listed(self.what) else []
         own = mentions.text_of([given, scales])
@@ -120,7 +122,8 @@ class Grounded(AnswerCheck):
         if not invented:
             return Grade.passed()
         what = "; ".join(f"{noun} {', '.join(found)}" for noun, found in invented.items())
-        places = ["the input", *(["the tool results"] if results else []), *self.files]
+        traced = {"the tool results": results, "the retrieved passages": passages}
+        places = ["the input", *(name for name, found in traced.items() if found), *self.files]
         return Grade.failed(
             f"invented {what}: not in {' or '.join(places)}", f"invented {next(iter(invented))}"
         )

@@ -15,8 +15,9 @@ from eval_pipeline.models import ask
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import NO_TRACE, Grade
+from eval_pipeline.records.passage import retrievals
 from eval_pipeline.records.result import StepKind, Stop, Trace
-from eval_pipeline.records.values import as_text, digest, unwrapped
+from eval_pipeline.records.values import as_text, canonical, digest, unwrapped
 from eval_pipeline.runtime.recording import plain
 from eval_pipeline.variants.variant import Setting
 
@@ -86,7 +87,9 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
     """Show the judge the case's inputs."""
     show_trace: bool = False
     """Show it the trace too. A result with no trace is then ungraded."""
-    # Left out of a dump while empty, so that a judge with none keeps its hashes.
+    # These two are left out of a dump at their defaults, so that a judge without them keeps its hashes.
+    show_passages: bool = Field(default=True, exclude_if=bool)
+    """Show it the passages that were retrieved, if any."""
     examples: list[JudgeExample] = Field(default_factory=list, exclude_if=lambda examples: not examples)
     """Graded outputs, which are sent with every question."""
 
@@ -99,7 +102,7 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
 
     @property
     def loads_trace(self) -> bool:
-        return self.show_trace or super().loads_trace
+        return self.show_trace or self.show_passages or super().loads_trace
 
     @property
     def criterion(self) -> str:
@@ -108,9 +111,12 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
     def material(self, item: Item) -> dict[str, Any]:
         own = steps_to_judge(item.trace)
         steps = [{k: v for k, v in step.to_json().items() if k != "usage"} for step in own]
+        found = (passage.content for search in retrievals(item.trace) for passage in search)
+        passages = list({canonical(passage): passage for passage in found}.values())
         parts = {
             "input": _inputs(item.case) if self.show_input else None,
             "reference_answer": item.values.get("expected"),
+            "retrieved_passages": (passages or None) if self.show_passages and not self.show_trace else None,
             "trace": steps if self.show_trace else None,
             "output": item.values["got"],
         }

@@ -81,6 +81,9 @@ class Label(Check):
     def known_facts(self, values: dict[str, Any]) -> dict[str, Any]:
         return {"expected": label_text(values["expected"])}
 
+    def titles(self) -> dict[str, str]:
+        return {"costly": self.costly.name} if self.costly else {}
+
     def grade(self, item: Item) -> Grade:
         expected, got = label_text(item.values["expected"]), label_text(item.values["got"])
         if expected is None:

@@ -38,10 +38,14 @@ def is_only_a_score(grade: Grade) -> bool:
 
 
 def mean_score(sheet: Sheet) -> dict[str, Measure]:
-    """`mean`, over the results that have a score. One that failed without a score counts as unknown."""
-    scores = np.array(sheet.facts("score"), dtype=float)
+    return {"mean": mean_of(sheet, "score")}
+
+
+def mean_of(sheet: Sheet, fact: str) -> Measure:
+    """Over the results that have this score. One that failed without it counts as unknown."""
+    scores = np.array(sheet.facts(fact), dtype=float)
     unknown = sheet.ungraded | (sheet.failed & np.isnan(scores))
-    return {"mean": Mean(sheet, scores, unknown, higher_is_better=True, is_score=True)}
+    return Mean(sheet, scores, unknown, higher_is_better=True, is_score=True)
 
 
 class Score(AnswerCheck):

@@ -27,7 +27,7 @@ class Sheet:
     """Each row's case, from 0 to `n_cases`."""
     n_cases: int
     classes: Sequence[str] = ()
-    """For a label check, the labels of all the suite's cases."""
+    """For a label check, the labels of all the suite's cases. For `fields`, their fields."""
 
     def having(self, *outcomes: Outcome) -> Flags:
         return np.fromiter((grade.outcome in outcomes for grade in self.grades), bool, len(self.grades))

@@ -3,7 +3,8 @@ from datetime import date
 import pytest
 from pydantic import ValidationError
 
-from eval_pipeline.grading.checks.answers import Contains, Exact, Fields, Number, Regex
+from eval_pipeline.grading.checks.answers import Contains, Exact, Number, Regex
+from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.grading.checks.scores import Overlap, Score
 from eval_pipeline.grading.checks.validity import ValidJson

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from eval_pipeline.expressions.frame import Frame
 from eval_pipeline.expressions.words import has_word
-from eval_pipeline.grading.checks.answers import Contains, Exact, Fields, Regex
+from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.citations import Citation
 from eval_pipeline.grading.checks.executed import Executed
+from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.grounding import Grounded
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.grading.checks.scores import Overlap, Score
