@@ -1,8 +1,6 @@
 """The command line. Each verb is the function `command` in the file of its name."""
 
-import atexit
 import errno
-import gc
 import io
 import os
 import sys
@@ -12,6 +10,7 @@ from typing import Any
 
 import click
 
+from eval_pipeline.cli.garbage import spare_what_lasts
 from eval_pipeline.cli.repeated_flags import warn_of_repeats
 from eval_pipeline.records.problems import BadInput, suggest
 
@@ -50,6 +49,7 @@ class Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in VERBS:
             ctx.fail(f'There is no command "{cmd_name}". {suggest(cmd_name, VERBS)}')
+        spare_what_lasts()
         module = import_module(f"eval_pipeline.cli.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         return command
@@ -117,9 +117,6 @@ def main() -> None:
 
     Exit codes: 0 done, 1 a gate failed, 2 bad input, 3 incomplete, 70 a bug of ours, 130 interrupted.
     """
-    # Nearly all that a verb allocates lives to its end, so collecting often, or at exit, only costs time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

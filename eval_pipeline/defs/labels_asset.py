@@ -34,7 +34,7 @@ def labels_asset(
         key=names.labels,
         ins={"cases": dg.AssetIn(dg.AssetKey(upstream))} if upstream else None,
         group_name=names.prefix,
-        kinds={"pandera"},
+        kinds={"python"},
         code_version=version,
         metadata=columns.of_labels(names.suite),
         output_required=False,

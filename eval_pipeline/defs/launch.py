@@ -13,6 +13,7 @@ from eval_pipeline.defs.instance import open_instance
 from eval_pipeline.defs.names import VariantNames, naming_problems
 from eval_pipeline.defs.partitions import buckets, layout, range_tags, sync_partitions
 from eval_pipeline.defs.resources import PROBLEMS, suite_resource
+from eval_pipeline.defs.sqlite_connections import kept_connections
 from eval_pipeline.defs.statuses import QUIET, PartitionStatuses, reconcile
 from eval_pipeline.defs.suite_states import SuiteState
 from eval_pipeline.defs.unmarked import step_errors
@@ -80,7 +81,7 @@ def materialize_report(
 def _launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:
     plan, store = plan_for_dagster(suite, variant, options), open_store()
     names, whole = VariantNames(suite, plan.variant_name), len(plan.selected) == len(suite.cases)
-    with open_instance() as instance:
+    with open_instance() as instance, kept_connections(instance):
         fail_dead_runs(instance)
         keys = sync_partitions(instance, suite)
         last = latest_run(store, suite.name, names.variant)
@@ -88,9 +89,10 @@ def _launch(suite: Suite, variant: str | None, options: RunOptions, listener: Li
             # The partitions outside the selection would go on showing the other run.
             instance.wipe_assets([names.key("results")])
         try:
-            # A selection is no range, and a range that failed would turn the cases outside it red.
+            # A selection is no range, and a range that failed would turn the cases outside it red. Nor does a
+            # run with nothing to call need one, for which Dagster would write each partition twice more.
             report = materialize_report(
-                instance, suite, names, options, listener, plan, keys if whole else ()
+                instance, suite, names, options, listener, plan, keys if whole and plan.to_call else ()
             )
         finally:
             if not whole and (statuses := PartitionStatuses.latest(store, names, suite)):

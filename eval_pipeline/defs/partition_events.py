@@ -8,7 +8,7 @@ from eval_pipeline.defs.names import VariantNames
 from eval_pipeline.defs.partitions import buckets
 from eval_pipeline.defs.reexecution import run_made_by
 from eval_pipeline.defs.resources import LoadedSuite
-from eval_pipeline.defs.statuses import GREEN, PartitionStatuses, shown
+from eval_pipeline.defs.statuses import GREEN, PartitionStatuses, already_green, shown
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.pipeline.view import RunView
@@ -50,6 +50,8 @@ class PartitionEvents(Listener):
             # Here and not afterwards, when they would make `run` look stale.
             now = shown(self._context.instance, self._names)
             self.keys += [key for key in statuses.having(Status.OK, now) if now[key] != GREEN]
+        if self._loaded.plan and not self._context.has_partition_key_range:
+            self._greened |= already_green(self._context.instance, statuses)
         self.show_green(statuses)
         for key in statuses.having(Status.ERRORED, self.keys):
             self._context.log_event(statuses.error(key))

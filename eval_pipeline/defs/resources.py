@@ -16,6 +16,7 @@ from eval_pipeline.defs.follow import suite_of_run
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import FREE_TAG, SuiteNames
 from eval_pipeline.defs.selection import singles_out
+from eval_pipeline.defs.sqlite_connections import kept_connections
 from eval_pipeline.pipeline import buying
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import Plan
@@ -142,10 +143,11 @@ def suite_resource(
     names: SuiteNames, source: Path | Suite, listener: Listener | None = None, plan: Plan | None = None
 ) -> dg.ResourceDefinition:
     @dg.resource(description="The suite, loaded once a run.", required_resource_keys={names.store})
-    def loaded_suite(context: dg.InitResourceContext) -> LoadedSuite:
-        assert context.log and context.run
+    def loaded_suite(context: dg.InitResourceContext) -> Iterator[LoadedSuite]:
+        assert context.log and context.run and context.instance
         store = getattr(context.resources, names.store)
-        return LoadedSuite(store, context.run, source, listener or LogListener(context.log), plan)
+        with kept_connections(context.instance):
+            yield LoadedSuite(store, context.run, source, listener or LogListener(context.log), plan)
 
     return loaded_suite
 

@@ -38,7 +38,7 @@ SOURCE = "computed from"
 _DECIDED = ("proposed_modes", "confirmed_modes", "ranking", "comparison", "report")
 _ROWS_AT_ONCE = 5000
 _KEPT_FILES = 20
-_SCALARS = (str, int, float, bool)
+_SCALARS = {str: "string", bool: "bool", int: "int64", float: "double"}
 
 
 @dataclass(frozen=True)
@@ -165,26 +165,34 @@ class StageFiles(dg.IOManager):
 
 def _write(path: Path, records: Sequence[Any]) -> None:
     import pyarrow as pa
+    import pyarrow.json
     import pyarrow.parquet as pq
 
     fields = dataclasses.fields(records[0]) if records else ()
-    nested = [f.name for f in fields if not (isinstance(f.type, type) and issubclass(f.type, _SCALARS))]
+    types = {f.name: _scalar_type(f.type) for f in fields}
+    nested = [name for name, kind in types.items() if kind is None]
     about = {"format": "1", "json_columns": json.dumps(nested)}
-
-    def block(start: int) -> Any:
-        rows = records[start : start + _ROWS_AT_ONCE]
-        cells = {f.name: [_cell(getattr(row, f.name), f.name in nested) for row in rows] for f in fields}
-        return pa.table(cells, metadata=about)
-
-    first = block(0)
-    with replacing(path) as scratch, pq.ParquetWriter(scratch, first.schema) as writer:
-        writer.write_table(first)
-        for start in range(_ROWS_AT_ONCE, len(records), _ROWS_AT_ONCE):
-            writer.write_table(block(start).cast(first.schema))
+    schema = pa.schema([(name, kind or "string") for name, kind in types.items()], about)
+    with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+        for start in range(0, len(records), _ROWS_AT_ONCE):
+            rows = records[start : start + _ROWS_AT_ONCE]
+            # Through JSON, since Arrow imports pandas to read any Python object.
+            lines = b"\n".join(to_json({n: _cell(getattr(r, n), n in nested) for n in types}) for r in rows)
+            table = pyarrow.json.read_json(
+                pa.BufferReader(lines),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
+                pyarrow.json.ParseOptions(explicit_schema=schema),
+            )
+            writer.write_table(table)
     # Another run may be clearing the same folder.
     with suppress(FileNotFoundError):
         for old in sorted(path.parent.glob("*.parquet"), key=os.path.getmtime)[:-_KEPT_FILES]:
             old.unlink()
+
+
+def _scalar_type(annotation: object) -> str | None:
+    is_class = isinstance(annotation, type)
+    return next((name for kind, name in _SCALARS.items() if is_class and issubclass(annotation, kind)), None)  # type: ignore[arg-type]
 
 
 def _read(path: Path) -> list[dict[str, Any]]:

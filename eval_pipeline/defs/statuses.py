@@ -130,6 +130,20 @@ def shown(instance: dg.DagsterInstance, names: VariantNames) -> dict[str, str | 
     return {key: status.value if (status := statuses.get(key)) else None for key in keys}
 
 
+def already_green(instance: dg.DagsterInstance, statuses: PartitionStatuses) -> set[str]:
+    """The finished partitions whose latest event says all that a new one would."""
+    now = shown(instance, statuses.names)
+    green = statuses.having(Status.OK, [key for key, status in now.items() if status == GREEN])
+    # A partition whose event is older than these is shown again, which does no harm.
+    recent = instance.fetch_materializations(statuses.names.key("results"), limit=max(len(now), 1)).records
+    latest = {event.partition: event for record in recent[::-1] if (event := record.asset_materialization)}
+
+    def is_same(old: dg.AssetMaterialization, new: dg.AssetMaterialization) -> bool:
+        return old.metadata == new.metadata and (new.tags or {}).items() <= (old.tags or {}).items()
+
+    return {key for key in green if key in latest and is_same(latest[key], statuses.materialization(key))}
+
+
 def reconcile(
     instance: dg.DagsterInstance, statuses: PartitionStatuses, most_runs: int | None = None
 ) -> bool:

@@ -26,7 +26,7 @@ def use_claude(project, cases, **keys):
 def start_warm(project, *arguments):
     """The real `run` in a process of its own, forked from one that has paid for the slow imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["anthropic", "pandera.pandas", "eval_pipeline.defs.launch", __name__])
+    context.set_forkserver_preload(["anthropic", "eval_pipeline.defs.launch", __name__])
     process = context.Process(target=_run, args=(dict(os.environ), [str(project.folder), *arguments]))
     process.start()
     return process
