@@ -1,8 +1,11 @@
 """docs/suite-yaml.md, from the settings' docstrings: `python -m eval_pipeline.suite.reference`."""
 
+import inspect
 import json
+import re
 import typing
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union
@@ -33,38 +36,75 @@ starts `suite.yaml` with the line below. After an upgrade, `eval-pipeline schema
 
 ```yaml
 {MODELINE}
-```
-"""
+```"""
 _WORDS = {str: "text", int: "whole number", float: "number", bool: "true or false"}
+_Listed = dict[tuple[type, str], str]
 
 
 def reference() -> str:
     """The page."""
-    parts = [_INTRODUCTION, "## Top level\n", _table(SuiteSettings)]
-    parts += _sections(SuiteSettings, "", "##")
-    parts += ["## Reading a file\n", f"{_about(ReadOptions)} See [files](files.md).\n", _table(ReadOptions)]
+    listed: _Listed = {}
+    parts = [_INTRODUCTION, *_section("##", "Top level", SuiteSettings, listed, about="")]
+    parts += _inner_sections(SuiteSettings, "", "##", listed)
+    reading = f"{_about(ReadOptions)} See [labelled files](files.md)."
+    parts += _section("##", "Reading a file", ReadOptions, listed, about=reading)
     for title, base, kinds in (("variants", Variant, VARIANTS), ("checks", Check, CHECKS)):
-        parts += [
-            f"## `{title}`\n",
-            f"{_about(base)} Each has a `type`, and can have these keys.\n",
-            _table(base),
-        ]
+        about = f"{_about(base)} Each has a `type`, and can have these keys."
+        parts += _section("##", f"`{title}`", base, listed, about=about)
         for kind in kinds:
             tag = typing.get_args(kind.model_fields["type"].annotation)[0]
-            parts += [f"### `type: {tag}`\n", f"{_about(kind)}\n", _table(kind, base)]
-            parts += _sections(kind, "", "####")
-    return "\n".join(filter(None, parts))
+            parts += _section("###", f"`type: {tag}`", kind, listed, base=base)
+            parts += _inner_sections(kind, "", "####", listed)
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _sections(model: type[BaseModel], path: str, heading: str) -> Iterator[str]:
+def _inner_sections(model: type[BaseModel], path: str, heading: str, listed: _Listed) -> Iterator[str]:
     for name, field in model.model_fields.items():
         inner = list(models_in(field.annotation))
         if len(inner) == 1:
             key = (
                 f"{path}{field.alias or name}{'.NAME' if typing.get_origin(field.annotation) is dict else ''}"
             )
-            yield from (f"{heading} `{key}`\n", f"{_about(inner[0])}\n", _table(inner[0]))
-            yield from _sections(inner[0], f"{key}.", f"{heading}#")
+            yield from _section(heading, f"`{key}`", inner[0], listed)
+            yield from _inner_sections(inner[0], f"{key}.", f"{heading}#", listed)
+
+
+def _section(
+    heading: str,
+    title: str,
+    model: type[BaseModel],
+    listed: _Listed,
+    about: str | None = None,
+    base: type[BaseModel] | None = None,
+) -> Iterator[str]:
+    """Describes the model's keys. One that an earlier section has from the same class is only named.
+
+    `listed` has the title under which each key was described. The keys of `base` are left out.
+    """
+    yield f"{heading} {title}"
+    yield _about(model) if about is None else about
+    reads = issubclass(model, ReadOptions) and model is not ReadOptions
+    own, elsewhere = [], defaultdict(list)
+    for name, field in model.model_fields.items():
+        owner = next(parent for parent in model.__mro__ if name in inspect.get_annotations(parent))
+        is_tag = name == "type" and issubclass(model, Check | Variant)
+        if is_tag or owner is base or (reads and owner is ReadOptions):
+            continue
+        if (first := listed.setdefault((owner, name), title)) == title:
+            own.append(_item(name, field, descriptions(model).get(name) or _about_inner(field)))
+        else:
+            elsewhere[first].append(f"`{field.alias or name}`")
+    yield "\n".join(own)
+    if elsewhere:
+        shared = (f"{', '.join(names)} from {_link(first)}" for first, names in elsewhere.items())
+        yield f"It {'also ' * bool(own)}takes {', and '.join(shared)}."
+    if reads:
+        yield "It also takes the keys for [reading a file](#reading-a-file)."
+
+
+def _link(title: str) -> str:
+    anchor = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+    return f"[{title.replace('type: ', '')}](#{anchor})"
 
 
 def _about(model: type[BaseModel]) -> str:
@@ -75,35 +115,9 @@ def _about_inner(field: FieldInfo) -> str:
     return "".join(map(_about, models_in(field.annotation)))
 
 
-def _table(model: type[BaseModel], base: type[BaseModel] | None = None) -> str:
-    """The model's keys, but for those that it has unchanged from `base` or from ReadOptions."""
-    reads = issubclass(model, ReadOptions) and model is not ReadOptions
-    parents = [parent for parent in (base, ReadOptions if reads else None) if parent]
-    about = {kind: descriptions(kind) for kind in (model, *parents)}
-    shared = {
-        (name, about[parent].get(name), repr(field.default))
-        for parent in parents
-        for name, field in parent.model_fields.items()
-    }
-    rows = [
-        _row(
-            [
-                f"`{field.alias or name}`",
-                _kind(field.annotation),
-                _default(field),
-                about[model].get(name) or _about_inner(field),
-            ]
-        )
-        for name, field in model.model_fields.items()
-        if not (name == "type" and issubclass(model, Check | Variant))
-        and (name, about[model].get(name), repr(field.default)) not in shared
-    ]
-    table = "\n".join(["| Key | Value | Default | Meaning |", "|---|---|---|---|", *rows, ""]) if rows else ""
-    return table + ("\nIt also takes the keys for [reading a file](#reading-a-file).\n" if reads else "")
-
-
-def _row(cells: Iterable[str]) -> str:
-    return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|") for cell in cells) + " |"
+def _item(name: str, field: FieldInfo, meaning: str) -> str:
+    value = "; ".join(filter(None, [_kind(field.annotation), _default(field)]))
+    return " ".join(f"- `{field.alias or name}` ({value}){':' * bool(meaning)} {meaning}".split())
 
 
 def _default(field: FieldInfo) -> str:
@@ -112,7 +126,7 @@ def _default(field: FieldInfo) -> str:
     value = field.get_default(call_default_factory=True)
     if value is None or isinstance(value, BaseModel) or value in ("", [], {}, ()):
         return ""
-    return f"`{value if isinstance(value, str) else json.dumps(value)}`"
+    return f"default `{value if isinstance(value, str) else json.dumps(value)}`"
 
 
 def _kind(annotation: Any) -> str:

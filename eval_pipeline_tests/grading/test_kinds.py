@@ -12,11 +12,12 @@ from eval_pipeline.grading.checks.kinds import CHECKS
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = "\n".join((DOCS / page).read_text(encoding="utf-8") for page in ("checks.md", "judges.md"))
+REFERENCE = (DOCS / "suite-yaml.md").read_text(encoding="utf-8").partition("\n## `checks`")[2]
 KINDS = {get_args(kind.model_fields["type"].annotation)[0]: kind for kind in CHECKS}
 WRITTEN = {
     name: settings
     for block in re.findall(r"```yaml\n(.*?)```", MANUAL, re.S)
-    for name, settings in YAML(typ="safe").load(block)["checks"].items()
+    for name, settings in YAML(typ="safe").load(block).get("checks", {}).items()
 }
 
 AGENT = """
@@ -58,11 +59,12 @@ RUN = (
 
 
 @pytest.mark.parametrize("name", sorted(KINDS.keys() - {"recorded_score", "no_tool_errors"}))
-def test_the_manual_shows_each_kind_and_names_its_keys(name):
+def test_the_manual_shows_each_kind_and_the_reference_names_its_keys(name):
     shown = [KINDS[name](**settings) for settings in WRITTEN.values() if settings["type"] == name]
     assert shown
     own = KINDS[name].model_fields.keys() - Check.model_fields.keys()
-    assert [key for key in own if not re.search(rf"`{key}[`:]", MANUAL)] == []
+    entry = REFERENCE.partition(f"### `type: {name}`")[2].partition("\n#")[0]
+    assert [key for key in own if not re.search(rf"^(- |It (also )?takes .*)`{key}`", entry, re.M)] == []
 
 
 def test_the_manuals_checks_pass_a_good_agent_and_fail_a_bad_one(project):
