@@ -1,4 +1,8 @@
-"""The sensor that keeps Dagster in step with a suite's files and with the store. It starts no paid call."""
+"""The sensor that keeps Dagster in step with a suite's files and with the store. It starts no paid call.
+
+It stands in for automation conditions, since Dagster refuses two automation sensors on one asset and a user's
+may target `*`. It sends the alerts too, since a run-status sensor cannot try a refused one again.
+"""
 
 import json
 from collections.abc import Sequence
