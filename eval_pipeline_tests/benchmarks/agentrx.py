@@ -1,6 +1,6 @@
 """AgentRx's failed retail runs as a suite, with the root causes that its human annotators gave them.
 
-    python -m eval_pipeline_tests.benchmarks.agentrx FOLDER             # the free figures of docs/ranking.md
+    python -m eval_pipeline_tests.benchmarks.agentrx FOLDER             # the figures of docs/statistics.md
     python -m eval_pipeline_tests.benchmarks.agentrx FOLDER --model M   # scores a model, in 29 paid calls
 
 FOLDER holds tau_dataset_failed.json and tau_ground_truth.json, from github.com/microsoft/AgentRx (MIT).

@@ -1,4 +1,4 @@
-"""Seeded simulations behind docs/ranking.md: `python -m eval_pipeline_tests.benchmarks.diagnosis`.
+"""Seeded simulations behind docs/statistics.md: `python -m eval_pipeline_tests.benchmarks.diagnosis`.
 
 Name `patterns` or `reviews` to run only those.
 """

@@ -102,7 +102,7 @@ def test_the_more_models_agree_against_a_label_of_mmlu_redux_the_more_often_it_i
     shared_data, tmp_path
 ):
     found = mmlu_redux.precision(shared_data / "mmlu-redux" / "all.csv", tmp_path / "mmlu", (5,))
-    # docs/review.md states these.
+    # docs/statistics.md quotes these.
     assert list(found.items()) == [((5, 5), (89, 218)), ((4, 5), (25, 151)), ((3, 5), (35, 270))]
 
 

@@ -17,7 +17,7 @@ def data(shared_data):
 def test_the_human_root_causes_rank_as_published_and_a_pointed_step_helps_word_matching(data, tmp_path):
     project, truth = agentrx.imported(data, tmp_path / "retail"), agentrx.causes(data)
     project.run()
-    # docs/ranking.md states these.
+    # docs/statistics.md states these.
     assert (agentrx.word_matches(project, truth), agentrx.word_matches(project, truth, with_steps=True)) == (
         11,
         16,
