@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 from eval_pipeline.cli import VERBS, main
+from eval_pipeline.cli.reference import reference
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import call_variant
@@ -62,14 +64,63 @@ def test_a_misspelt_verb_or_flag_is_caught():
     ]
 
 
-def test_the_readme_lists_every_page_and_the_cli_page_every_verb_and_key(project):
-    assert [
-        path.name for path in ROOT.glob("docs/*.md") if f"docs/{path.name}" not in page("README.md")
-    ] == []
+def test_the_pages_that_the_code_names_exist():
+    sources = [*ROOT.glob("eval_pipeline*/**/*.py"), *ROOT.glob("deploy/*.*")]
+    named = {name for path in sources for name in re.findall(r"docs/[a-z-]+\.md", path.read_text("utf-8"))}
+    assert "docs/cluster.md" in named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_readme_and_the_index_list_every_page():
+    names = [path.name for path in ROOT.glob("docs/*.md")]
+    assert [name for name in names if f"(docs/{name})" not in page("README.md")] == []
+    assert [name for name in names if f"({name})" not in page("docs/README.md")] == ["README.md"]
+
+
+def test_the_command_line_page_is_current_and_has_every_flag():
+    text = page("docs/cli.md")
+    assert text == reference(), "Run: python -m eval_pipeline.cli.reference"
+    for verb in VERBS:
+        entry = text.partition(f"\n## {verb}\n")[2].partition("\n## ")[0]
+        options = main.get_command(click.Context(main), verb).params
+        flags = [flag for option in options for flag in option.opts if flag.startswith("--")]
+        assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", entry)] == [], verb
+
+
+def test_the_scripting_page_has_every_key_of_the_report(project):
     replay(project, [("a", "b")])
-    assert [
-        name for name in [*VERBS, *project.run().to_json()] if f"`{name}" not in page("docs/cli.md")
-    ] == []
+    assert [key for key in project.run().to_json() if f"`{key}`" not in page("docs/scripting.md")] == []
+
+
+def play(console):
+    """Runs each `$ eval-pipeline` command, and gives the lines shown below it with what it printed."""
+    for command, *shown in (step.splitlines() for step in console.split("$ eval-pipeline ")[1:]):
+        result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        yield shown, result.output
+
+
+@pytest.mark.slow
+def test_the_readme_s_diagnosis_is_what_its_commands_print(shared_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
+    [console] = [body for _, language, body in BLOCK.findall(page("README.md")) if language == "console"]
+    shutil.copy(shared_data / "tau-bench" / re.search(r"\$ curl .*/(.*)", console)[1], tmp_path)
+    *_, (shown, output) = play(console)
+    assert shown[0].startswith("Fix this first")
+    assert [line.rstrip() for line in output.splitlines() if line.rstrip() in shown] == shown
+
+
+@pytest.mark.slow
+def test_the_scam_checker_s_ranking_and_comparison_are_as_the_pages_show(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
+    shutil.copytree(ROOT / "data" / "scam_checker", tmp_path / "data" / "scam_checker")
+    _, (_, _, commands), (_, _, compared), *_ = BLOCK.findall(page("docs/comparing.md"))
+    [ranked] = [body for _, language, body in BLOCK.findall(page("docs/ranking.md")) if language == "text"]
+    first, _, last = (output for _, output in play(commands.replace("eval-pipeline", "$ eval-pipeline")))
+    for shown, output in ((ranked.splitlines(), first), (compared.splitlines(), last)):
+        assert [line.rstrip() for line in output.splitlines() if line.rstrip() in shown] == shown
 
 
 def test_the_architecture_page_s_variant_answers_and_its_check_grades(project):
@@ -105,10 +156,8 @@ def test_the_tutorial_goes_as_it_says(tmp_path, monkeypatch):
             with Path(re.findall(r"`(.+?)`", lead)[-1]).open("a" if language == "yaml" else "w") as file:
                 file.write(body)
             continue
-        for command, *shown in (step.splitlines() for step in body.split("$ eval-pipeline ")[1:]):
-            result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
-            assert result.exit_code == 0, result.output
-            assert [line for line in shown if line not in result.output] == [], result.output
+        for shown, output in play(body):
+            assert [line for line in shown if line not in output] == [], output
 
 
 def test_the_files_that_the_architecture_page_names_exist():
