@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import TypeAdapter
-from pydantic_core import to_json
 
 from eval_pipeline.defs import plots
 from eval_pipeline.defs.asset_frames import asset_frame, wants_frame
 from eval_pipeline.defs.metadata import code_tag, plain
 from eval_pipeline.defs.names import VariantNames
+from eval_pipeline.defs.record_files import read_records, write_records
 from eval_pipeline.defs.resources import LoadedSuite
 from eval_pipeline.defs.unmarked import loading_run
 from eval_pipeline.labels.source import source_of
@@ -24,7 +24,6 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import judges_of
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.annotation import Annotation
-from eval_pipeline.records.files import replacing
 from eval_pipeline.records.problems import Problem
 from eval_pipeline.records.values import counted, digest
 from eval_pipeline.report.report import Report
@@ -36,9 +35,7 @@ if TYPE_CHECKING:
 SOURCE = "computed from"
 """The metadata entry that names the run, the label snapshot and the last result behind an asset."""
 _DECIDED = ("proposed_modes", "confirmed_modes", "ranking", "comparison", "report")
-_ROWS_AT_ONCE = 5000
 _KEPT_FILES = 20
-_SCALARS = {str: "string", bool: "bool", int: "int64", float: "double"}
 
 
 @dataclass(frozen=True)
@@ -145,7 +142,8 @@ class StageFiles(dg.IOManager):
         self._scopes[context.asset_key, context.run_id] = obj.scope
         if obj.records is not None:
             path = _path(context.asset_key, context.run_id)
-            _write(path, obj.records())
+            write_records(path, obj.records())
+            _drop_old_files(path.parent)
             context.add_output_metadata({"path": dg.MetadataValue.path(path)})
 
     def load_input(self, context: dg.InputContext) -> "Stage | pd.DataFrame":
@@ -160,57 +158,14 @@ class StageFiles(dg.IOManager):
         if as_frame:
             return asset_frame(key, self._folder, scope)
         path = _path(key, run_id)
-        return Stage(scope, (lambda: _read(path)) if path.exists() else None)
+        return Stage(scope, (lambda: read_records(path)) if path.exists() else None)
 
 
-def _write(path: Path, records: Sequence[Any]) -> None:
-    import pyarrow as pa
-    import pyarrow.json
-    import pyarrow.parquet as pq
-
-    fields = dataclasses.fields(records[0]) if records else ()
-    types = {f.name: _scalar_type(f.type) for f in fields}
-    nested = [name for name, kind in types.items() if kind is None]
-    about = {"format": "1", "json_columns": json.dumps(nested)}
-    schema = pa.schema([(name, kind or "string") for name, kind in types.items()], about)
-    with replacing(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
-        for start in range(0, len(records), _ROWS_AT_ONCE):
-            rows = records[start : start + _ROWS_AT_ONCE]
-            # Through JSON, since Arrow imports pandas to read any Python object.
-            lines = b"\n".join(to_json({n: _cell(getattr(r, n), n in nested) for n in types}) for r in rows)
-            table = pyarrow.json.read_json(
-                pa.BufferReader(lines),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=schema),
-            )
-            writer.write_table(table)
+def _drop_old_files(folder: Path) -> None:
     # Another run may be clearing the same folder.
     with suppress(FileNotFoundError):
-        for old in sorted(path.parent.glob("*.parquet"), key=os.path.getmtime)[:-_KEPT_FILES]:
+        for old in sorted(folder.glob("*.parquet"), key=os.path.getmtime)[:-_KEPT_FILES]:
             old.unlink()
-
-
-def _scalar_type(annotation: object) -> str | None:
-    is_class = isinstance(annotation, type)
-    return next((name for kind, name in _SCALARS.items() if is_class and issubclass(annotation, kind)), None)  # type: ignore[arg-type]
-
-
-def _read(path: Path) -> list[dict[str, Any]]:
-    import pyarrow.parquet as pq
-
-    table = pq.read_table(path)
-    nested = json.loads(table.schema.metadata[b"json_columns"])
-    return [row | {name: json.loads(row[name]) for name in nested} for row in table.to_pylist()]
-
-
-def _cell(value: Any, as_json: bool) -> Any:
-    if not as_json:
-        return value.encode(errors="replace").decode() if isinstance(value, str) else value
-    try:
-        return to_json(value).decode()
-    except ValueError:
-        # Half of a surrogate pair, which only escaped JSON can hold.
-        return json.dumps(value, default=dataclasses.asdict)
 
 
 def _path(key: dg.AssetKey, run_id: str) -> Path:

@@ -13,6 +13,7 @@ Ints = NDArray[np.int64]
 
 SEED = 0
 _MOST_CELLS = 2_000_000
+_RESAMPLES_AT_ONCE = 100
 _FURTHEST_LEVEL = 0.99
 
 
@@ -40,7 +41,7 @@ def resampled_totals(case: Ints, column: Ints, amount: Floats, columns: int) -> 
     order = np.argsort(amount)
     cell = (group[case] * columns + column)[order]
     table = np.bincount(cell, amount[order], groups * columns).reshape(groups, columns)
-    return table.sum(axis=0), _times_drawn(groups, 2 * size) @ table
+    return table.sum(axis=0), np.concatenate([block @ table for block in _times_drawn(groups, 2 * size)])
 
 
 def resampled_sums(*per_case: Floats) -> tuple[Floats, Floats]:
@@ -73,10 +74,14 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
 
 
 @lru_cache(maxsize=2)
-def _times_drawn(groups: int, resamples: int) -> Floats:
-    picks = np.random.default_rng(SEED).integers(groups, size=(resamples, groups))
-    picks += np.arange(resamples)[:, None] * groups
-    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(float)
+def _times_drawn(groups: int, resamples: int) -> list[NDArray[np.uint8]]:
+    """How often each resample holds each group. In blocks of bytes, it takes a twentieth of the memory."""
+    random, blocks = np.random.default_rng(SEED), []
+    for start in range(0, resamples, _RESAMPLES_AT_ONCE):
+        picks = random.integers(groups, size=(min(_RESAMPLES_AT_ONCE, resamples - start), groups))
+        picks += np.arange(len(picks))[:, None] * groups
+        blocks.append(np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8))
+    return blocks
 
 
 def _scramble(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
