@@ -166,20 +166,24 @@ def _refuse_too_few(mode: str, measuring: list[DecidedResult], left_out: list[st
         raise BadInput(f'There are too few decisions for a judge of "{mode}". {kept}', *lacks, *left_out)
 
 
-def _judge(fields: dict[str, Any], base: ModelChoice | None, options: JudgeOptions) -> Judge:
-    """The judge that asks the model of `base`, or the one that `options` name."""
+def model_settings(base: ModelChoice | None, model: str | None, provider: str | None) -> dict[str, Any]:
+    """The keys of `base` that still hold for that model and provider, where either is given."""
     asked = base.model_dump(include=set(ModelChoice.model_fields), exclude_unset=True) if base else {}
-    if options.provider and options.provider != asked.get("provider", "anthropic"):
-        asked = {"provider": options.provider}
-    if options.model and options.model != asked.get("model"):
+    if provider and provider != asked.get("provider", "anthropic"):
+        asked = {"provider": provider}
+    if model and model != asked.get("model"):
         # These two were chosen for another model.
-        asked = {k: v for k, v in asked.items() if k not in ("params", "max_tokens")} | {
-            "model": options.model
-        }
+        asked = {k: v for k, v in asked.items() if k not in ("params", "max_tokens")} | {"model": model}
     if "model" not in asked:
         raise NoJudgeModel(
             "Name the judge's model with --model, or add to suite.yaml:  triage: {model: claude-haiku-4-5}"
         )
+    return asked
+
+
+def _judge(fields: dict[str, Any], base: ModelChoice | None, options: JudgeOptions) -> Judge:
+    """The judge that asks the model of `base`, or the one that `options` name."""
+    asked = model_settings(base, options.model, options.provider)
     others = {key: value for key, value in fields.items() if key not in ModelChoice.model_fields}
     try:
         return Judge.model_validate(others | asked)

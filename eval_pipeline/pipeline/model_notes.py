@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.models.ask import ModelChoice
-from eval_pipeline.records.problems import Problem
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.running.budget import Cap
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.openai import OpenAIVariant
 from eval_pipeline.variants.prompted import PromptedVariant
@@ -32,6 +33,13 @@ def unpriced_models(suite: Suite, variants: Iterable[Variant]) -> list[str]:
 
 def how_to_price(model: str) -> str:
     return f'Add to suite.yaml, in dollars a million tokens:  prices: {{"{model}": {{input: 1, output: 5}}}}'
+
+
+def refuse_unpriced_judge(judge: ModelChoice, suite: Suite, cap: Cap) -> None:
+    """An explicit cap cannot be kept on a model with no price."""
+    if cap.explicit and not judge.endpoint.prices(suite.prices).knows(judge.model):
+        unkept = f"so a cap of ${cap.usd:g} cannot be kept"
+        raise BadInput(f"The price of {judge.model} is unknown, {unkept}. {how_to_price(judge.model)}")
 
 
 def no_cap(models: list[str]) -> str:

@@ -85,12 +85,17 @@ def case_counts(view: RunView) -> CaseCounts:
     return CaseCounts(n.total(), n[Status.OK], n[Status.ERRORED], n[Status.MISSING], reused)
 
 
-def cost_of(view: RunView, leases: list[Lease]) -> Cost:
+def spent_by_purpose(leases: list[Lease]) -> dict[Purpose, Spending]:
     spent: dict[Purpose, Spending] = defaultdict(Spending)
     for lease in leases:
         lost = 0.0 if lease.alive else lease.held
         if lease.spent != Spending() or lost:
             spent[lease.purpose] += replace(lease.spent, unconfirmed_usd=lease.spent.unconfirmed_usd + lost)
+    return dict(spent)
+
+
+def cost_of(view: RunView, leases: list[Lease]) -> Cost:
+    spent = spent_by_purpose(leases)
     if replayed := spent.get(Purpose.RECORDED):
         # A result that was replayed twice was still paid for once.
         used = [r for row in view.all_rows if (r := row.result) and r.input_tokens is not None]
@@ -105,7 +110,7 @@ def cost_of(view: RunView, leases: list[Lease]) -> Cost:
         # A system that has only ever failed may have paid first, and would not have said so.
         unseen = len(silent)
     cap = view.suite.settings.run.max_cost if view.scope.max_cost is None else view.scope.max_cost
-    return Cost(dict(spent), 0 if view.run.stub else unseen, cap)
+    return Cost(spent, 0 if view.run.stub else unseen, cap)
 
 
 def error_groups(view: RunView) -> list[ErrorGroup]:

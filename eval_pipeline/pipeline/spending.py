@@ -1,6 +1,6 @@
 """The cap and the concurrency of paid calls, and buying answers within them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +76,11 @@ def stored_answers(store: Store, suite: Suite) -> Ask:
 
 def bought_answers(view: RunView, purpose: Purpose, limits: SpendingLimits) -> Ask:
     """Gives what is stored, after buying the rest at the run's expense."""
-    store, suite, run_id = view.store, view.suite, view.run.id
+    return bought_under(view.store, view.suite, lambda: Lease(view.suite.name, view.run.id, purpose), limits)
+
+
+def bought_under(store: Store, suite: Suite, new_lease: Callable[[], Lease], limits: SpendingLimits) -> Ask:
+    """Gives what is stored, after buying the rest under a lease."""
     stored = stored_answers(store, suite)
 
     def ask(topic: str, questions: Mapping[str, Any], answerer: Answerer) -> Mapping[str, Reply]:
@@ -87,7 +91,7 @@ def bought_answers(view: RunView, purpose: Purpose, limits: SpendingLimits) -> A
         if not unanswered:
             return replies
         work = Questions(suite.name, topic, unanswered, answerer, suite.folder, suite.prices, planned_at)
-        limits.run(store, Lease(suite.name, run_id, purpose), work)
+        limits.run(store, new_lease(), work)
         return stored(topic, questions, answerer)
 
     return ask
