@@ -85,11 +85,17 @@ def compare(
     metrics: Sequence[str] = (),
     margin: float = 0.0,
     max_broken: int | None = None,
+    prefer: str | None = None,
+    model: str | None = None,
+    provider: str | None = None,
+    base_url: str | None = None,
+    max_cost: float | None = None,
+    dry_run: bool = False,
 ) -> Comparison:
     """Compares run `b` with run `a`, case by case, as `eval-pipeline compare` does. Raises `BadInput`.
 
-    It calls no variant and no judge. `compare(before, after)` takes two reports, and uses the labels and
-    checks of the one that ran last.
+    It calls no variant, and no judge but that of `prefer`. `compare(before, after)` takes two reports, and
+    uses the labels and checks of the one that ran last.
 
     Args:
         suite: A `Suite` or a suite's folder, whose labels and checks are used; or the earlier report.
@@ -99,7 +105,16 @@ def compare(
         metrics: The metrics or modes that `exit_code(gate=True)` judges. By default `pass_rate`.
         margin: The loss that it tolerates: 0.02 is 2 points of a rate.
         max_broken: It also fails if more cases than this passed and now fail, besides known flaky ones.
+        prefer: A rubric, by which a judge chooses between the runs' outputs. See the result's `preference`.
+        model: That judge. By default the triage model.
+        provider: The API that it speaks, `anthropic` or `openai`.
+        base_url: Its server.
+        max_cost: The cap in dollars on that judge for these runs, over all resumes.
+        dry_run: Call nothing, and give the most that `prefer` could cost.
     """
+    from eval_pipeline.comparison.preference.options import PreferOptions
+
+    asked = PreferOptions(prefer, model, provider, base_url, max_cost, dry_run)
     if not (isinstance(margin, int | float) and 0 <= margin < math.inf):
         raise BadInput("margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
     if max_broken is not None and not (isinstance(max_broken, int) and max_broken >= 0):
@@ -129,6 +144,8 @@ def compare(
         if now:
             sides = [_with_unknown_checks(side, now) for side in sides]
         comparison = comparing.compare(sides[0], sides[1], options)
+        if prefer is not None:
+            comparison = replace(comparison, preference=asked.preference(sides[0], sides[1], listener_here()))
     outdated = [note for side, name in zip(sides, named, strict=False) if (note := _outdated(side, name))]
     return replace(comparison, warnings=[*outdated, *comparison.warnings])
 

@@ -1,13 +1,18 @@
 """`eval-pipeline compare`."""
 
 import math
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from eval_pipeline.cli.output import console, json_option, max_broken_option, print_json, say, suite_argument
+from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.comparison.comparing import CompareOptions, compare
 from eval_pipeline.comparison.lineup import chosen_runs, line_up, side_by_side
+from eval_pipeline.comparison.preference.options import PreferOptions
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
@@ -37,6 +42,16 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
     "--margin", type=float, default=0.0, help="The loss that the gate tolerates: 0.02 is 2 points of a rate."
 )
 @max_broken_option
+@click.option(
+    "--prefer", metavar="RUBRIC", help="Have a judge choose between the two runs' outputs, in both orders."
+)
+@click.option("--model", help="The judge of --prefer. By default the triage model.")
+@click.option("--provider", type=click.Choice(["anthropic", "openai"]), help="The API that --model speaks.")
+@click.option("--base-url", metavar="URL", help="The server of --model.")
+@click.option(
+    "--max-cost", type=float, metavar="USD", help="The cap on that judge for these runs, over all resumes."
+)
+@click.option("--dry-run", is_flag=True, help="Call nothing, and print the most that --prefer could cost.")
 @click.option("--all", "everything", is_flag=True, help="List every number, case and changed line.")
 @click.option("--markdown", type=_FILE, help="Also write the comparison to this file, as Markdown.")
 @click.option("--html", type=_FILE, help="Also write it as one HTML page.")
@@ -53,8 +68,9 @@ def command(
     markdown: Path | None,
     html: Path | None,
     as_json: bool,
+    **preferring: Any,
 ) -> None:
-    """Compare B with A, case by case, on today's labels and checks. Nothing is called.
+    """Compare B with A, case by case, on today's labels and checks. Only --prefer calls a model.
 
     Each is a run's name, a variant's name for its latest run, or a file from `pin` or `pack`. Three or
     more give one table. One alone is compared with the first variant's latest run, or with its own
@@ -62,11 +78,18 @@ def command(
     """
     if not 0 <= margin < math.inf:
         raise BadInput("--margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
+    asked = PreferOptions(**preferring)
     loaded = load_suite(suite)
     refuse_overwriting(loaded, [path for path in (markdown, html) if path])
     gate = gate or max_broken is not None
     sides, options = chosen_runs(loaded, runs), CompareOptions(target, metrics, margin, max_broken=max_broken)
+    if asked.prefer is not None and len(sides) > 2:
+        names = ", ".join(side.view.run.name for side in sides)
+        raise BadInput(f"--prefer chooses between two runs. Name two of {names}.")
     outcome = compare(sides[0], sides[1], options) if len(sides) == 2 else line_up(sides, options)
+    if asked.prefer is not None and isinstance(outcome, Comparison):
+        with closing(TerminalListener()) as listener:
+            outcome = replace(outcome, preference=asked.preference(sides[0], sides[1], listener))
     _write(outcome, sides, markdown, html)
     show_gate = gate or bool(metrics or margin)
     if as_json:

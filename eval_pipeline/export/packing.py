@@ -15,6 +15,7 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.store import schema
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.leases import Lease, add_lease, leases_of
+from eval_pipeline.store.preferences import preferences_about
 from eval_pipeline.store.reads import reads_topic
 from eval_pipeline.store.replies import load_replies, reply_row
 from eval_pipeline.store.results import Slot, attempts, every_attempt
@@ -68,11 +69,12 @@ def packed(view: RunView) -> RunFile:
         snapshots = {key: load_snapshot(connection, key) for key in ids}
         topics = (reads_topic(run.id, fingerprint) for fingerprint in run.systems)
         reads = {topic: found for topic in topics if (found := load_replies(connection, run.suite, topic))}
+        preferences = preferences_about(connection, run.suite, run.id, results)
         spent = [Spent(s.id, s.purpose, s.started, s.spent, s.stopped) for s in leases_of(connection, run.id)]
     traces = view.traces([result.id for result in results])
     replies = _verdicts(view)
     _ = with_replies(replace(view, part=CasePart.SHOWN), replies).proposed_modes
-    return RunFile("pack", run, True, snapshots, results, traces, replies | reads, spent)
+    return RunFile("pack", run, True, snapshots, results, traces, replies | reads | preferences, spent)
 
 
 def write_run_file(file: RunFile, path: Path) -> int:

@@ -126,10 +126,11 @@ def _keep_annotated(
     reasons: dict[str, list[str]],
 ) -> None:
     """Keeps the runs that annotations name and, as a colleague's names differ, one with each output."""
-    named = {annotation.run for annotation in annotations}
+    outputs = [output for annotation in annotations for output in annotation.outputs]
+    named = {name for name, _ in outputs}
     for run in runs:
         reasons[run.id] += ["an annotation was made on it"] * (run.name in named)
-    unseen = {a.output_key for a in annotations if a.output_hash}
+    unseen = {key for _, key in outputs if key[2]}
     cases = {annotation.case_id for annotation in annotations}
     for run in sorted(runs, key=lambda run: not reasons[run.id]):
         if not unseen:

@@ -22,6 +22,11 @@ class Act(StrEnum):
     """Earlier decisions for the mode `details["from"]` now mean `details["to"]`. A merge is a rename too."""
     AUDIT = "audit"
     """A person's own verdict, `details["passed"]`, on what the judge `details["check"]` read."""
+    PREFER = "prefer"
+    """A blind pick under `details["rubric"]` between its own output and that of `details["other"]`.
+
+    `details["outputs"]` has a hash of what was shown of each, and `details["chosen"]` is one of them, or None
+    for a tie."""
     NAME = "name"
     """Its author is the guest who was called `details["was"]`."""
     JUDGE = "judge"
@@ -65,3 +70,12 @@ class Annotation:
     @property
     def output_key(self) -> OutputKey:
         return self.case_id, self.input_hash, self.output_hash, self.trace_hash
+
+    @property
+    def outputs(self) -> list[tuple[str | None, OutputKey]]:
+        """Each output that it is about, with the name of its run. A pick is about two."""
+        other = (self.details or {}).get("other")
+        if self.act is not Act.PREFER or not isinstance(other, dict):
+            return [(self.run, self.output_key)]
+        key = self.case_id, self.input_hash, other.get("output_hash"), other.get("trace_hash")
+        return [(self.run, self.output_key), (other.get("run"), key)]

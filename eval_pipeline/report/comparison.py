@@ -18,6 +18,8 @@ from eval_pipeline.stats.estimate import Estimate
 if TYPE_CHECKING:
     import pandas as pd
 
+    from eval_pipeline.report.preference import Preference
+
 
 @dataclass(frozen=True)
 class ModeChange:
@@ -123,6 +125,8 @@ class Comparison:
     """With one, the gates are on all the cases, and all else is of those that are shown."""
     left_out_checks: tuple[str, ...] = ()
     """Those that could not grade one of the runs."""
+    preference: "Preference | None" = None
+    """A judge's choice between the runs' outputs, if one was asked for."""
 
     @property
     def flaky(self) -> list[str]:
@@ -136,9 +140,13 @@ class Comparison:
         return [*self.gates, RegressionGate(gate.name, gate.status, gate.limit, gate.reason)]
 
     def exit_code(self, gate: bool = False) -> int:
-        """0, or if `gate`: 1 when a gate fails, and 3 when one cannot be judged."""
+        """0, or if `gate`: 1 when a gate fails, and 3 when one cannot be judged.
+
+        It is 3 too while a preference lacks calls, as after the cap.
+        """
         statuses = {result.status for result in self.all_gates} if gate else set()
-        return 1 if GateStatus.FAIL in statuses else 3 if statuses - {GateStatus.PASS} else 0
+        unfinished = self.preference and self.preference.bill and self.preference.bill.is_incomplete
+        return 1 if GateStatus.FAIL in statuses else 3 if statuses - {GateStatus.PASS} or unfinished else 0
 
     def to_json(self) -> dict[str, Any]:
         """Outside scripts rely on these keys: add to them, and never take one away."""
@@ -177,6 +185,7 @@ class Comparison:
             "max_broken": self.broken_gate and asdict(self.broken_gate),
             "warnings": self.warnings,
             "holdout": self.holdout and self.holdout.to_json(),
+            "preference": self.preference and self.preference.to_json(),
         }
 
     def to_pandas(

@@ -1,9 +1,14 @@
 """How a comparison reads, the same in every renderer. All of it is plain text."""
 
+from typing import TYPE_CHECKING
+
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.comparison import Comparison, Noise
 from eval_pipeline.report.phrases import dollars, duration, number, some
+
+if TYPE_CHECKING:
+    from eval_pipeline.report.preference_phrases import PreferenceText
 
 EFFORT = (
     "cost.mean",
@@ -72,6 +77,15 @@ def leading(comparison: Comparison) -> tuple[str, Change]:
 def headline(comparison: Comparison) -> str:
     """One sentence: whether the fix worked."""
     return sentence(*leading(comparison))
+
+
+def preferred(comparison: Comparison, most_cases: int = 12) -> "PreferenceText | None":
+    """What is said of its preference, if it has one."""
+    if comparison.preference is None:
+        return None
+    from eval_pipeline.report.preference_phrases import preference_text
+
+    return preference_text(comparison.preference, most_cases)
 
 
 def power_note(name: str, change: Change) -> str | None:

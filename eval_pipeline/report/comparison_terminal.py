@@ -70,6 +70,11 @@ def _parts(c: Comparison, gate: bool, everything: bool) -> Iterator[RenderableTy
     if gate:
         yield from _gates(c, "Gate", everything)
     yield from _every_table(c) if everything else _deciding_table(c)
+    if said := say.preferred(c, c.total if everything else _MOST_CASES):
+        yield heading(said.title)
+        yield text(said.headline, f"bold {_STYLES.get(said.verdict or '', '')}")
+        yield from map(text, said.findings)
+        yield from (text(line, "yellow") for line in said.caveats)
     yield heading("What changed")
     yield from _edits(c, everything)
     if notes := tables.caveats(c):

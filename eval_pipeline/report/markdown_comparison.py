@@ -38,6 +38,10 @@ def comparison_blocks(c: Comparison) -> Iterator[str]:
     lists = [f"{title}, {len(cases):,}: {some(cases, 12)}" for title, cases in tables.case_lists(c).items()]
     paired = f"Over {counted(c.paired, 'paired case')} of {c.total:,}. Intervals are 95%, and paired by case."
     yield bullets([*lists, paired, *filter(None, [tables.systems_note(c)]), *tables.caveats(c)])
+    if said := say.preferred(c):
+        yield f"#### {text(said.title)}"
+        yield bold(said.headline + ".")
+        yield bullets([*said.findings, *said.caveats])
     if rest := every[2:]:
         blocks = (block for shown in rest for block in _table(c, shown.title, shown.main, shown.note))
         titles = [shown.title.split(",")[0].rstrip("*").lower() for shown in rest]

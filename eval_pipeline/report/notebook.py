@@ -24,6 +24,8 @@ def report_repr(report: Report) -> str:
 def comparison_repr(comparison: Comparison) -> str:
     runs = excerpt(f"{comparison.b.name} against {comparison.a.name}", 100)
     moved = f"{len(comparison.fixed):,} fixed, {len(comparison.broken):,} broken"
+    if preferred := comparison_phrases.preferred(comparison):
+        moved += f". {excerpt(preferred.headline, 200)}"
     return f"<Comparison of {runs}. {excerpt(comparison_phrases.headline(comparison), 200)}. {moved}>"
 
 

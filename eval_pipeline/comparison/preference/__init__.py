@@ -1,0 +1,1 @@
+"""Which of two runs' outputs a judge prefers, and whether people agree."""

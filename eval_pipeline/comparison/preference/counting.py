@@ -1,0 +1,98 @@
+"""Counts a judge's choices. The case is the unit, however many repeats it has."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from eval_pipeline.comparison.preference.choices import PreferenceRequest, StoredChoices
+from eval_pipeline.comparison.preference.picks import peoples_picks
+from eval_pipeline.export.run_files import FileView
+from eval_pipeline.pipeline.model_notes import no_cap
+from eval_pipeline.records.annotation import Annotation
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.preference import (
+    Favoured,
+    Preference,
+    PreferenceBill,
+    ShareOfPairs,
+    UnjudgedPair,
+)
+from eval_pipeline.stats.estimate import Estimate
+from eval_pipeline.stats.paired import paired_rate
+from eval_pipeline.stats.rates import rate
+
+_POINTS = {Favoured.B: 1, Favoured.TIE: 0, Favoured.A: -1}
+
+
+def preference_of(
+    request: PreferenceRequest,
+    choices: StoredChoices,
+    standing: Sequence[Annotation],
+    bill: PreferenceBill | None = None,
+) -> Preference:
+    a, b, judge = request.a, request.b, request.judge
+    pairs = [judged for _, judged in choices.judged]
+    leads: Counter[str] = Counter()
+    for pair in pairs:
+        leads[pair.case_id] += _POINTS[pair.favoured]
+    asked = [pair for pair in pairs if pair.choices]
+    picks = peoples_picks(judge.rubric, choices.judged, standing)
+    decisive = [pick for pick in picks if Favoured.TIE not in (pick.person, pick.judge)]
+    return Preference(
+        a=a.run.name,
+        b=b.run.name,
+        rubric=judge.rubric,
+        model=judge.model,
+        total=len({row.case.id for row in b.rows}),
+        wins=[case for case, lead in leads.items() if lead > 0],
+        ties=[case for case, lead in leads.items() if lead == 0],
+        losses=[case for case, lead in leads.items() if lead < 0],
+        win_rate=_win_rate(leads, Counter(one.case.id for one in choices.unjudged if one.doubtful)),
+        pairs=pairs,
+        unjudged=[UnjudgedPair(u.case.id, u.repeat, u.why, u.detail, u.doubtful) for u in choices.unjudged],
+        flipped=_share((pair.case_id, pair.flipped) for pair in asked),
+        longer_won=_share((p.case_id, p.longer_won) for p in asked if p.longer_won is not None),
+        picks=picks,
+        agreement=_share((pick.case_id, pick.person is pick.judge) for pick in picks),
+        agreement_without_ties=_share((pick.case_id, pick.person is pick.judge) for pick in decisive),
+        in_app=not any(isinstance(view, FileView) for view in (a, b)),
+        bill=bill,
+        warnings=list(_warnings(request, bill)),
+    )
+
+
+def _win_rate(leads: Counter[str], doubtful: Counter[str]) -> Estimate:
+    """The interval also holds those that it would have if every doubtful pair had gone to either run."""
+
+    def estimate(towards: int) -> Estimate:
+        cases = {*leads, *doubtful} if towards else leads
+        each = np.array([leads[case] + towards * doubtful[case] for case in cases])
+        return paired_rate(each < 0, each > 0)
+
+    found = estimate(0)
+    if found.value is None:
+        return Estimate(None, None, None, found.method)
+    ends = [end or 0.0 for one in (found, estimate(-1), estimate(1)) for end in (one.low, one.high)]
+    value, low, high = ((1 + lead) / 2 for lead in (found.value, min(ends), max(ends)))
+    return Estimate(value, low, high, found.method)
+
+
+def _share(flags: Iterable[tuple[str, bool]]) -> ShareOfPairs:
+    """Of flags, each with the id of its case."""
+    listed = list(flags)
+    tries, hits = Counter(case for case, _ in listed), Counter(case for case, flag in listed if flag)
+    estimate = rate([hits[case] for case in tries], list(tries.values()))
+    return ShareOfPairs(hits.total(), tries.total(), len(tries), estimate)
+
+
+def _warnings(request: PreferenceRequest, bill: PreferenceBill | None) -> Iterator[str]:
+    a, b = request.a, request.b
+    if held := len(b.hidden.intersection(b.statuses)):
+        yield f"The holdout, {counted(held, 'case')}, is not judged."
+    if spare := len({row.key for row in a.rows} ^ {row.key for row in b.rows}):
+        yield f"Left out: {counted(spare, 'repeat')} that only one of the runs has."
+    if any(row.case.paths for row in b.rows):
+        yield "The judge sees the names of input files such as images, and not what they hold."
+    if bill and (bill.to_buy.max_usd is None or not bill.cost.is_capped):
+        yield no_cap([request.judge.model])
