@@ -23,6 +23,7 @@ from eval_pipeline.review.pages import (
     judges,
     labels,
     modes,
+    preference,
     sheets,
     team,
 )
@@ -57,6 +58,8 @@ PAGES: dict[str, Show] = {
     "/audit": labels.audit_page,
     "/compare": comparison.comparison_page,
     "/pair": comparison.pair_page,
+    "/prefer": preference.prefer_page,
+    "/preferred": preference.results_page,
     "/annotations.csv": sheets.download,
 }
 ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
@@ -81,6 +84,7 @@ ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
     "relabel": labels.relabel,
     "fix": labels.fix,
     "audit": labels.audit,
+    "prefer": preference.prefer,
     "import": sheets.upload,
 }
 _LARGEST_FORM = 64 << 20

@@ -17,11 +17,15 @@ from eval_pipeline.triage.decision import in_words
 
 _FOLD_CHARACTERS, _FOLD_LINES = 700, 10
 _OF_NO_RUN = ("problem", "front")
+_BLIND = ("prefer",)
+"""Pages that act on a suite, and must name none of its runs."""
 
 
 def render(page: Page, visit: Visit, path: str) -> bytes:
     frame: dict[str, Any] = {"review": None, "suite_key": ""}
-    if page.template not in _OF_NO_RUN:
+    if page.template in _BLIND:
+        frame["suite_key"] = visit.opened.key
+    elif page.template not in _OF_NO_RUN:
         review, opened, dagster = visit.review, visit.opened, visit.suites.dagster
         known = dagster and review.view.run.variant in opened.file.settings.variants
         frame = {

@@ -2,6 +2,7 @@
 
 from eval_pipeline.review.browsing import place_of, reviewed_at
 from eval_pipeline.review.pages.cases import trace_of
+from eval_pipeline.review.pages.preference import preference_cards
 from eval_pipeline.review.side_by_side import Sides, side_by_side
 from eval_pipeline.review.visit import Page, Visit
 
@@ -34,7 +35,7 @@ def comparison_page(visit: Visit) -> Page:
         if side.row_index.outcomes != visit.opened.review(side.view.run.name).row_index.outcomes
     ]
     facts = {"comparison": comparison, "listed": listed, "mode_changes": modes, "regraded": regraded}
-    return Page("compare", facts)
+    return Page("compare", facts | {"preferences": preference_cards(visit, sides.a, sides.b)})
 
 
 def pair_page(visit: Visit) -> Page | str:
