@@ -109,4 +109,7 @@ gates:
   - phones.failed <= 0
   - low(pass_rate) >= 0.6
 
+# The rule that stands in for a judge in prefer_without_key.py.
+prices: {stand-in: {input: 0, output: 0}}
+
 schedule: "0 2 * * *"
