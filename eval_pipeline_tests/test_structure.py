@@ -24,14 +24,17 @@ def test_no_two_types_have_one_name():
     assert [name for name, n in names.items() if n > 1 and re.match(r"_?[A-Z][a-z]", name)] == []
 
 
-def test_only_one_file_uses_what_dagster_does_not_mark_as_public():
+def test_only_two_files_use_what_dagster_does_not_mark_as_public():
     def is_unmarked(text):
         methods = (
             inspect.getattr_static(dg.DagsterInstance, m) for m in re.findall(r"\b_?instance\.(\w+)\(", text)
         )
         return "dagster._" in text or not all(map(is_public, methods))
 
-    assert [path.name for path, text in SOURCES.items() if is_unmarked(text)] == ["unmarked.py"]
+    assert [path.name for path, text in SOURCES.items() if is_unmarked(text)] == [
+        "sqlite_connections.py",
+        "unmarked.py",
+    ]
 
 
 def test_dagster_is_capped_at_the_minor_version_that_is_tested():

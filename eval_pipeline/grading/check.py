@@ -65,6 +65,9 @@ class Check(Settings):
     def loads_trace(self) -> bool:
         return self.reads_trace or self.turn is not None or self.step is not None
 
+    def loads_trace_of(self, result: Result) -> bool:
+        return self.loads_trace
+
     def grade(self, item: Item) -> Grade:
         raise NotImplementedError
 

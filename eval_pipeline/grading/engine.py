@@ -50,7 +50,8 @@ def items_for(
     name: str, check: Check, rows: Sequence[Row], context: GradingContext
 ) -> Iterator[Item | Grade]:
     """For each row, what the check is to grade; or its grade, where that follows from the common rules."""
-    size = TRACES_AT_ONCE if check.loads_trace else _ROWS_AT_ONCE
+    loads = any(row.answered and check.loads_trace_of(row.answered) for row in rows)
+    size = TRACES_AT_ONCE if loads else _ROWS_AT_ONCE
     for start in range(0, len(rows), size):
         yield from _items(check, rows[start : start + size], context, context.pins.get(name))
 
@@ -105,7 +106,8 @@ def _answerer(check: CostlyCheck) -> Answerer:
 def _items(check: Check, rows: Sequence[Row], context: GradingContext, pinned: Any) -> Iterator[Item | Grade]:
     cases, results = [row.case for row in rows], [row.answered for row in rows]
     narrows = check.turn is not None or check.step is not None
-    loaded = context.traces([r.id for r in results if r]) if check.loads_trace else {}
+    traced = [r.id for r in results if r and check.loads_trace_of(r)]
+    loaded = context.traces(traced) if traced else {}
     seen = [_narrow(check, r, loaded.get(r.id)) if r else (None, None) for r in results]
     narrowed = {result.id: trace for result, trace in seen if result and trace is not None}
     traces = (lambda _: narrowed) if narrows else context.traces

@@ -200,6 +200,8 @@ class Result:
     tool_errors: list[str] | None = None
     """The tools whose calls ended in an error. Format 1 has them only in the trace."""
     trace_hash: str | None = None
+    retrievals: int | None = None
+    """The number of searches in its trace. None if there are none."""
     with_reasoning: Any = None
     """The output as format 1 stored it, if that held a model's reasoning. People's decisions name its
     hash.

@@ -31,12 +31,13 @@ def ranked_passages(step: Step, checks: Mapping[str, Check], graded: Graded | No
     passages = passages_in(step.output)
     for name, check in checks.items():
         facts = graded and graded.grades[name].facts
-        if isinstance(check, Retrieval) and facts and check.turn in (None, step.turn or 1):
-            ids, right = check.ranking(passages), facts["right"]
+        if not (isinstance(check, Retrieval) and facts):
+            continue
+        if check.turn in (None, step.turn or 1) and check.step in (None, step.name):
+            ids, right = [passage.id(check.by) for passage in passages], facts["right"]
             ranked = [
-                RankedPassage(p, own if check.by else p.name, own in right, own not in ids[: check.k])
-                for p in passages
-                for own in [p.id(check.by)]
+                RankedPassage(p, own if check.by else p.name, own in right, rank > (check.k or rank))
+                for rank, (p, own) in enumerate(zip(passages, ids, strict=True), 1)
             ]
             return RankedPassages(ranked, [one for one in right if one not in ids], check.k)
     return RankedPassages([RankedPassage(passage, passage.name) for passage in passages], [])

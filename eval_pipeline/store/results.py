@@ -81,6 +81,7 @@ def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
         "tools": [step.name for step in calls],
         "tool_errors": failed_tools(calls),
         "trace_hash": trace_hash(trace),
+        "retrievals": sum(step.kind is StepKind.RETRIEVAL for step in trace) or None,
         "events": [step.name for step in trace if step.kind is StepKind.EVENT],
         "steps": len(calls) if steps is None else steps,
         "repeated": {name: n for (name, _), n in reversed(times.most_common()) if n > 1} or None,

@@ -78,8 +78,13 @@ class Suite(SuiteFile):
     @cached_property
     def metric_parts(self) -> dict[str, list[str]]:
         """What a check has metrics for each of: a label check's classes, or an extraction's fields."""
+
+        def shown_labels(expected: str) -> list[Any]:
+            labels = zip(self.cases, self.frame.evaluate(expected), strict=True)
+            return [label for case, label in labels if case.id not in self.holdout]
+
         fields = {
-            name: check.names(self.frame.evaluate(check.expected) if check.expected else [check.value])
+            name: check.names(shown_labels(check.expected) if check.expected else [check.value])
             for name, check in self.settings.checks.items()
             if isinstance(check, Fields)
         }

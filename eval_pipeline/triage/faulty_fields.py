@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from eval_pipeline.grading.checks.field_values import Fault
 from eval_pipeline.grading.checks.fields import Fields
@@ -31,7 +32,10 @@ def faulty_fields(card: Scorecard) -> list[FaultyField]:
 
     found = []
     for check in (name for name, kind in card.checks.items() if isinstance(kind, Fields)):
-        faulty = {name for faults in card.sheets[check].facts("faults") for name, _ in faults or ()}
+        sheet = card.sheets[check]
+        faulty = {
+            name for faults in compress(sheet.facts("faults"), sheet.failed) for name, _ in faults or ()
+        }
         for name in (name for name in card.classes.get(check, ()) if name in faulty):
             right = card.measures[f"{check}.field.{name}"].metric()
             found.append(FaultyField(check, name, right, {f: cases(f"{check}.{f}.{name}") for f in Fault}))

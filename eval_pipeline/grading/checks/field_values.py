@@ -72,11 +72,13 @@ class FieldComparison:
         if isinstance(wanted, dict) and isinstance(got, dict) and (wanted or not field):
             return self._of_objects(got, wanted, field, place)
         if isinstance(wanted, list) and isinstance(got, list):
-            return self._of_lists(got, wanted, field, place)
-        if is_empty(got) != is_empty(wanted):
-            return [FieldFault(Fault.MISSING if is_empty(got) else Fault.INVENTED, field, place, got, wanted)]
-        if is_empty(got) or self.agree(field, got, wanted):
+            faults = self._of_lists(got, wanted, field, place)
+            if faults or len(got) == len(wanted) or self.any_order:
+                return faults
+        if self.agree(field, got, wanted) or (is_empty(got) and is_empty(wanted)):
             return []
+        if is_empty(got) or is_empty(wanted):
+            return [FieldFault(Fault.MISSING if is_empty(got) else Fault.INVENTED, field, place, got, wanted)]
         return [FieldFault(Fault.WRONG, field, place, got, wanted)]
 
     def _of_objects(

@@ -53,7 +53,11 @@ class Fields(AnswerComparison):
 
     def known_facts(self, values: dict[str, Any]) -> dict[str, Any]:
         label = parsed(self.value if self.expected is None else values["expected"])
-        return {"fields": field_names(label)} if isinstance(label, dict) else {}
+        if not isinstance(label, dict):
+            return {}
+        # Until an object is found in the answer, every value is missing.
+        missing = [(name, Fault.MISSING) for name in field_names(label, only_filled=True)]
+        return {"fields": field_names(label), "faults": missing}
 
     def grade(self, item: Item) -> Grade:
         grade = super().grade(item)
@@ -66,7 +70,7 @@ class Fields(AnswerComparison):
         if not isinstance(answer := parsed_answer(got), dict):
             return Grade.failed(f"{shown(got)} is not an object", "not an object")
         if not (found := FieldComparison(self._agree, self.strict, self.any_order).faults(answer, wanted)):
-            return Grade.passed()
+            return Grade.passed(faults=[])
         return Grade.failed(
             "; ".join(fault.sentence for fault in found),
             f"wrong {found[0].place}",
@@ -75,15 +79,12 @@ class Fields(AnswerComparison):
         )
 
     def measures(self, sheet: Sheet) -> dict[str, Measure]:
-        """A result that is no object is missing every field."""
         size, position = len(sheet.grades), {name: n for n, name in enumerate(sheet.classes)}
         labelled = np.zeros((len(position), size), bool)
         faulty = {fault: np.zeros((len(position), size), bool) for fault in Fault}
         any_field = {fault: np.zeros(size, bool) for fault in Fault}
         for row, (names, faults) in enumerate(zip(sheet.facts("fields"), sheet.facts("faults"), strict=True)):
             labelled[[position[name] for name in names or () if name in position], row] = True
-            if faults is None and sheet.failed[row]:
-                faults = [(name, Fault.MISSING) for name in names or ()]
             for name, fault in faults or ():
                 any_field[fault][row] = True
                 faulty[fault][[position[one] for one in _with_outer(name) if one in position], row] = True
@@ -100,15 +101,11 @@ class Fields(AnswerComparison):
         return found
 
     def _agree(self, field: str, got: Any, wanted: Any) -> bool:
+        # Digits that are text on both sides, such as a postcode, have a tolerance only by name.
+        is_code = isinstance(got, str) and isinstance(wanted, str) and wanted.strip().isdecimal()
+
         def given(setting: float | dict[str, float]) -> float:
-            # Text such as a postcode may look like a number, so it has a tolerance only by name.
-            return (
-                setting.get(field, 0)
-                if isinstance(setting, dict)
-                else 0
-                if isinstance(wanted, str)
-                else setting
-            )
+            return setting.get(field, 0) if isinstance(setting, dict) else 0 if is_code else setting
 
         if same(got, wanted, self.ignore_case):
             return True

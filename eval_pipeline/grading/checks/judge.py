@@ -16,7 +16,7 @@ from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import NO_TRACE, Grade
 from eval_pipeline.records.passage import retrievals
-from eval_pipeline.records.result import StepKind, Stop, Trace
+from eval_pipeline.records.result import Result, StepKind, Stop, Trace
 from eval_pipeline.records.values import as_text, canonical, digest, unwrapped
 from eval_pipeline.runtime.recording import plain
 from eval_pipeline.variants.variant import Setting
@@ -102,7 +102,10 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
 
     @property
     def loads_trace(self) -> bool:
-        return self.show_trace or self.show_passages or super().loads_trace
+        return self.show_trace or super().loads_trace
+
+    def loads_trace_of(self, result: Result) -> bool:
+        return self.loads_trace or (self.show_passages and bool(result.retrievals))
 
     @property
     def criterion(self) -> str:

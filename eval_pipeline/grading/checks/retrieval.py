@@ -1,6 +1,5 @@
 """The check that the right passages were retrieved."""
 
-from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -40,8 +39,9 @@ class Retrieval(Check):
     got: str | None = None
     """An expression: the passages or their ids, best first. By default those in the trace."""
     by: str | None = None
-    """The field of a passage, or of its metadata, that the labels name, such as `source`. By default its
-    id."""
+    """The field of a passage, or of its metadata, that the labels name, such as `source` or `metadata.id`. By
+    default its id.
+    """
     need: Literal["all", "any"] = "all"
     """How many of the right passages it takes to pass."""
     separator: str = Field(default=",", min_length=1)
@@ -59,7 +59,7 @@ class Retrieval(Check):
             return relevance
         if self.got is None and item.result.tools is None:
             return NO_TRACE
-        searches = [self.ranking(passages) for passages in self._searches(item)]
+        searches = [[passage.id(self.by) for passage in passages] for passages in self._searches(item)]
         if nameless := next((ids for ids in searches if None in ids), None):
             return Grade.ungraded(
                 f"passage {nameless.index(None) + 1} has no {self.by or 'id'}. "
@@ -67,7 +67,9 @@ class Retrieval(Check):
             )
         ranked = [[name for name in ids if name] for ids in searches]
         first = list(dict.fromkeys(name for ids in ranked for name in ids[: self.k]))
-        scores = ranking_scores(first, relevance, max(self.k or 0, len(first)))
+        # Passages that share an id count once, and a place that the searches left empty counts as a miss.
+        empty = max((self.k or 0) - sum(map(len, ranked)), 0)
+        scores = ranking_scores(first, relevance, len(first) + empty)
         facts: dict[str, Any] = {**scores, "right": list(relevance), "first": first[0] if first else None}
         lacking = [name for name in relevance if name not in first]
         if not lacking or (self.need == "any" and scores["recall"]):
@@ -86,10 +88,6 @@ class Retrieval(Check):
             f"{'; '.join(reasons[:_MOST_NAMED])}; got {_named(first) or 'nothing'}", kind, **facts
         )
 
-    def ranking(self, passages: Iterable[Passage]) -> list[str | None]:
-        """Several passages of one document take one place."""
-        return list(dict.fromkeys(passage.id(self.by) for passage in passages))
-
     def measures(self, sheet: Sheet) -> dict[str, Measure]:
         return {name: mean_of(sheet, name) for name in METRICS}
 
@@ -103,8 +101,9 @@ class Retrieval(Check):
         }
 
     def _searches(self, item: Item) -> list[list[Passage]]:
-        if self.got is None and self.step is None:
-            return list(retrievals(item.trace))
+        traced = list(retrievals(item.trace, self.step))
+        if self.got is None and (traced or self.step is None):
+            return traced
         found = item.result.output if self.got is None else item.values["got"]
         return [] if found is None else [passages_in(self._entries(found))]
 
@@ -116,7 +115,8 @@ class Retrieval(Check):
         entries = self._entries(label)
         if isinstance(entries, dict):
             given = {
-                id_text(name): as_number(int(n) if isinstance(n, bool) else n) for name, n in entries.items()
+                id_text(name): as_number(int(n or 0) if isinstance(n, bool | None) else n)
+                for name, n in entries.items()
             }
         else:
             given = {one.id(self.by) or one.id(): as_number(1) for one in passages_in(entries)}

@@ -28,6 +28,14 @@ def test_a_dropped_or_added_item_is_one_fault():
     assert causes({"lines": [{"sku": "c", "n": 4}]}, label) == ["missing lines", "wrong lines.n"]
     assert causes({"lines": LINES[::-1]}, label) == ["wrong lines.sku", "wrong lines.n"]
     assert causes({"lines": LINES[::-1]}, label, any_order=True) == []
+    assert causes({"tags": ["b", "a", None]}, {"tags": ["a", "b"]}) == ["wrong tags"]
+
+
+def test_a_label_from_text_cells_is_read_like_one_from_json():
+    assert causes({"tags": [], "total": 10.004}, {"tags": "[]", "total": "10.00"}, tolerance=0.01) == []
+    assert Fields(type="fields", value={"a": 1, "b": None}).grade(item("Sorry")).facts["faults"] == [
+        ("a", "missing")
+    ]
 
 
 @pytest.mark.parametrize(

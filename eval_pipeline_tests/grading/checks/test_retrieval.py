@@ -78,10 +78,20 @@ def test_the_reason_tells_a_low_rank_from_a_miss():
     assert (graded("a").kind, graded("a").facts["recall"]) == ("no retrieval", 0)
 
 
-def test_each_search_has_its_own_first_k_and_a_document_one_place():
+def test_each_search_has_its_own_first_k_in_which_a_document_counts_once():
     assert graded("a, d", search("a", "b", "c"), search("a", "d"), k=2).facts["precision"] == 2 / 3
     chunks = [{"id": n, "metadata": {"file": file}} for n, file in enumerate("xxy")]
-    assert graded("y", search(*chunks), k=2, by="file").facts["mrr"] == 0.5
+    assert graded("y", search(*chunks), k=2, by="file").kind == "ranked too low"
+    assert graded("y", search(*chunks), k=3, by="file").facts["precision"] == 0.5
+    assert said(graded("a", search("a"), search("z"), step="retrieval")) == "passed"
+    assert said(graded({"a": 1, "b": None}, search("a"))) == "passed"
+
+
+def test_metadata_neither_hides_a_passages_own_fields_nor_is_hidden():
+    [passage] = passages_in(
+        [{"id": "u", "page_content": "Text", "metadata": {"id": "a", "content": "manual"}}]
+    )
+    assert (passage.id(), passage.id("metadata.id"), passage.text) == ("u", "a", "Text")
 
 
 def test_what_cannot_be_graded_is_never_a_miss():
@@ -105,7 +115,9 @@ def test_a_service_reports_a_retrieval_in_its_envelope():
 def test_passages_are_sources_and_their_scores_are_not():
     trace = [
         search(
-            {"id": "a", "text": "It draws 40 W.", "score": 87.5}, {"id": "a", "text": "More."}, "It is red."
+            {"id": "a", "text": "It draws 40 W.", "score": 87.5, "end_char_idx": 87.5},
+            {"id": "a", "text": "More."},
+            "It is red.",
         )
     ]
     grounded, cites = Grounded(type="grounded", what="figures"), Citation(type="citation", fact="fact")
