@@ -63,6 +63,8 @@ def given_functions(data: dict[str, Any], caller: str, folder: Path) -> list[Giv
                 (entry.get(k), (k,)) for k in ("function", "setup")
             ]
             places += [(tool, ("tools", at)) for at, tool in enumerate(tools)]
+            if kind == "variant" and isinstance(user := entry.get("user"), dict):
+                places.append((user.get("function"), ("user", "function")))
             ignored = entry.get("ignore") if isinstance(entry.get("ignore"), list) else []
             for value, keys in places:
                 if not callable(value):
@@ -72,7 +74,9 @@ def given_functions(data: dict[str, Any], caller: str, folder: Path) -> list[Giv
                 if role == "tool" and not own.isidentifier():
                     message = "a model sees a tool's name, and this one has none. Define it with def."
                     raise BadInput(Problem(message, f"{section}.{name}.tools"))
-                stem = f"{kind}_{slug(name)}" + {"setup": "_setup", "tools": f"_{own}"}.get(str(keys[0]), "")
+                stem = f"{kind}_{slug(name)}" + {"setup": "_setup", "user": "_user", "tools": f"_{own}"}.get(
+                    str(keys[0]), ""
+                )
                 if any(other.file.lower() == f"{stem}.py".lower() for other in found):
                     stem += f"_{digest([name, keys])[:6]}"
                 path = (section, name, *keys)

@@ -10,6 +10,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.paid import paid_graders
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.phrases import some
+from eval_pipeline.variants.turn_taking import user_of
 
 
 def with_cost(description: str, parts: Sequence[str]) -> str:
@@ -34,6 +35,7 @@ def left_out(names: VariantNames) -> str:
     if variant.is_free:
         return no_run(names)
     free = " If it costs nothing, set `free: true` in suite.yaml." if variant.type == "python" else ""
+    free = "" if (user := user_of(variant)) and user.model else free
     return plain(
         f"{names.variant} was not called, since it can cost money and the launch covered other assets too. "
         f"To run it, {press_job(names)}.{free}"

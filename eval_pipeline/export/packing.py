@@ -14,7 +14,7 @@ from eval_pipeline.records.result import Result, Trace
 from eval_pipeline.records.run import Run
 from eval_pipeline.store import schema
 from eval_pipeline.store.database import open_store
-from eval_pipeline.store.leases import Lease, add_lease, leases_of
+from eval_pipeline.store.leases import Lease, add_lease, by_purpose, leases_of
 from eval_pipeline.store.reads import reads_topic
 from eval_pipeline.store.replies import load_replies, reply_row
 from eval_pipeline.store.results import Slot, attempts, every_attempt
@@ -68,7 +68,10 @@ def packed(view: RunView) -> RunFile:
         snapshots = {key: load_snapshot(connection, key) for key in ids}
         topics = (reads_topic(run.id, fingerprint) for fingerprint in run.systems)
         reads = {topic: found for topic in topics if (found := load_replies(connection, run.suite, topic))}
-        spent = [Spent(s.id, s.purpose, s.started, s.spent, s.stopped) for s in leases_of(connection, run.id)]
+        spent = [
+            Spent(s.id, s.purpose, s.started, s.spent, s.stopped)
+            for s in by_purpose(leases_of(connection, run.id))
+        ]
     traces = view.traces([result.id for result in results])
     replies = _verdicts(view)
     _ = with_replies(replace(view, part=CasePart.SHOWN), replies).proposed_modes
@@ -118,7 +121,7 @@ def unpack(suite: SuiteFile, path: Path, name: str | None = None) -> tuple[Run, 
                 reply_row(suite.name, topic, k, v, False) for k, v in replies.items() if k not in have
             ]:
                 connection.execute(schema.replies.insert(), rows)
-        counted = {lease.id for lease in leases_of(connection, run.id)}
+        counted = {lease.id for lease in by_purpose(leases_of(connection, run.id))}
         for s in (spent for spent in file.spent if spent.id not in counted):
             lease = Lease(suite.name, run.id, s.purpose, s.id, started=s.started, open=False)
             add_lease(connection, replace(lease, spent=s.spending, stopped=s.stopped))

@@ -34,6 +34,11 @@ class Item:
     pinned: Any = None
     """What the check's `pin` returned when the run was made."""
 
+    @property
+    def has_trace(self) -> bool:
+        """Whether the system reported one, or else there is its conversation with a simulated user."""
+        return self.result.tools is not None or self.result.trace_hash is not None
+
 
 class Check(Settings):
     """A test of a result."""

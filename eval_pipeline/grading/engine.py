@@ -176,7 +176,7 @@ def _narrow(check: Check, result: Result, trace: Trace | None) -> tuple[Result, 
         result = replace(result, output=turns[check.turn - 1] if check.turn <= len(turns) else None)
         if trace is not None:
             trace = [step for step in trace if (step.turn or 1) == check.turn]
-            result = replace(result, **summarize(trace))
+            result = result if result.tools is None else replace(result, **summarize(trace))
     if check.step is not None:
         named = [step for step in trace or [] if step.kind is StepKind.STEP and step.name == check.step]
         result = replace(result, output=named[-1].output if named else None)

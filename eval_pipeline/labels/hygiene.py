@@ -41,7 +41,7 @@ def doubts(suite: Suite) -> list[Doubt]:
 
 
 def _repeats(suite: Suite) -> Iterator[Doubt]:
-    if not suite.settings.cases.input:
+    if not (suite.settings.cases.input or suite.settings.user_columns):
         return
     texts = {case.id: _input_texts(case) for case in suite.cases}
     if empty := [case for case in suite.cases if not any(texts[case.id])]:

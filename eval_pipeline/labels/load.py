@@ -23,6 +23,7 @@ from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file, slu
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.variants.fingerprint import matching
+from eval_pipeline.variants.turn_taking import user_of
 
 _ROWS_TRIED = 200
 
@@ -67,7 +68,7 @@ def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels]) -> Suite:
     problems += [] if labels.problems else holdout_problems(suite)
     if problems or labels.problems:
         raise BadInput(*sorted(problems, key=lambda problem: problem.line or 0), *labels.problems)
-    return replace(suite, notes=[*suite.notes, *_unreadable_calls(suite)])
+    return replace(suite, notes=[*suite.notes, *_unreadable_calls(suite), *_shared_goals(suite)])
 
 
 def load_suites(folders: Sequence[Path]) -> list[Suite]:
@@ -140,12 +141,12 @@ def _mode_problems(file: SuiteFile) -> Iterator[Problem]:
 
 def _variant_problems(file: SuiteFile) -> Iterator[Problem]:
     inputs = file.settings.cases.input
-    if not inputs and not all(variant.replays for variant in file.settings.variants.values()):
+    if not inputs and not all(v.replays or user_of(v) for v in file.settings.variants.values()):
         yield file.problem("name the columns that a variant sees, as in  input: [text]", "cases", "input")
         return
     for name, variant in file.settings.variants.items():
         for key, message in variant.problems(file.folder, inputs):
-            yield file.problem(message, "variants", name, key)
+            yield file.problem(message, "variants", name, *key.split("."))
         for pattern in variant.watch:
             if not matching(file.folder, pattern):
                 yield file.problem(
@@ -206,6 +207,19 @@ def _unreadable_calls(suite: Suite) -> Iterator[str]:
             line, why = min(unreadable)
             where = f"{suite.settings.cases.origin}, line {line}, {check.expected}"
             yield f"{where}: {why}. The check {name} cannot grade {counted(len(unreadable), 'case')}."
+
+
+def _shared_goals(suite: Suite) -> Iterator[str]:
+    for name, variant in suite.settings.variants.items():
+        if not (user := user_of(variant)):
+            continue
+        if not user.columns:
+            yield f"The simulated user of {name} is the same in every case. Name a column in its prompt."
+        elif set(user.columns) <= set(suite.settings.cases.input):
+            yield (
+                f"{name} is given all that its simulated user knows: {', '.join(user.columns)}. "
+                "To keep a column from the system, take it out of cases.input."
+            )
 
 
 def _metric_problems(suite: Suite) -> Iterator[Problem]:

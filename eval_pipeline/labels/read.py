@@ -24,6 +24,7 @@ from eval_pipeline.tables.documents import read_text
 from eval_pipeline.tables.paths import inside
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table
+from eval_pipeline.variants.turn_taking import user_of
 
 _DIGITS = re.compile(r"([0-9]{1,50})")
 
@@ -50,6 +51,7 @@ def read_labels(suite: SuiteFile, draft: Path | None = None) -> Labels:
 def expected_columns(suite: SuiteFile) -> list[str]:
     """Those that the suite names, which help to read a table."""
     named, id_column = _named_columns(suite.settings.cases), id_column_of(suite.settings.cases)
+    named += [name for name in suite.settings.user_columns if name not in named]
     return [*named, *columns_in_expressions(suite.settings, besides=named), *filter(None, [id_column])]
 
 
@@ -62,6 +64,7 @@ def labels_in(table: Table, suite: SuiteFile) -> Labels:
     settings = suite.settings.cases
     named, id_column = _named_columns(settings), id_column_of(settings)
     problems = [_absent(name, table, settings) for name in named if name not in table.columns]
+    problems += _unknown_to_users(suite, table)
     if not table.rows:
         problems.append(Problem("there are no cases. Add a row for each.", table.name))
     ids: list[str] = []
@@ -75,7 +78,7 @@ def labels_in(table: Table, suite: SuiteFile) -> Labels:
         name: _typed_values(column) for name, column in settings.columns.items() if name in table.columns
     }
     unreadable = [p for name, column in declared.items() for p in _convert(table, name, column, settings)]
-    cases = _cases(table, settings, suite.folder, ids, problems)
+    cases = _cases(table, suite, ids, problems)
     rules = {}
     frame = case_frame(cases, table.columns)
     for name, text in settings.rules.items():
@@ -107,6 +110,22 @@ def _absent(name: str, table: Table, settings: Cases) -> Problem:
     if not settings.header and lacks_header(table):
         remedy = "The first row looks like data. Name the columns in order, as in header: [label, text]."
     return Problem(f'there is no column "{name}". {remedy}', table.name, table.header_line or 1)
+
+
+def _unknown_to_users(suite: SuiteFile, table: Table) -> list[Problem]:
+    users = {name: user for name, variant in suite.settings.variants.items() if (user := user_of(variant))}
+    return [
+        suite.problem(
+            f'{table.name} has no column "{column}". {suggest(column, table.columns)}',
+            "variants",
+            name,
+            "user",
+            "prompt",
+        )
+        for name, user in users.items()
+        for column in user.columns
+        if column not in table.columns
+    ]
 
 
 def _notes_behind(problems: list[Problem], table: Table) -> list[Problem]:
@@ -165,10 +184,11 @@ def _convert(table: Table, name: str, column: Column, settings: Cases) -> list[P
     return problems
 
 
-def _cases(
-    table: Table, settings: Cases, folder: Path, ids: Sequence[str], problems: list[Problem]
-) -> list[Case]:
-    columns = {name: settings.columns.get(name, Column()) for name in settings.input if name in table.columns}
+def _cases(table: Table, suite: SuiteFile, ids: Sequence[str], problems: list[Problem]) -> list[Case]:
+    settings, folder = suite.settings.cases, suite.folder
+    for_user = tuple(name for name in suite.settings.user_columns if name in table.columns)
+    names = [name for name in (*settings.input, *for_user) if name in table.columns]
+    columns = {name: settings.columns.get(name, Column()) for name in names}
     cases = []
     for index, (row, line) in enumerate(zip(table.rows, table.lines, strict=True)):
         inputs = {
@@ -183,7 +203,8 @@ def _cases(
                 except (ValueError, BadInput) as error:
                     problems.append(Problem(str(error), table.name, line, name))
         paths = tuple(name for name in contents if columns[name].file == "path")
-        cases.append(Case(ids[index] if ids else "", row, inputs, digest([inputs, contents]), line, paths))
+        input_hash = digest([inputs, contents, *for_user])
+        cases.append(Case(ids[index] if ids else "", row, inputs, input_hash, line, paths, for_user))
     return cases if ids else _named_by_inputs(cases)
 
 

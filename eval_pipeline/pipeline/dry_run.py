@@ -16,7 +16,6 @@ from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
 from eval_pipeline.pipeline.view import CasePart, RunView, Scope, repeats_of
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade, Outcome
 from eval_pipeline.records.result import Trace
 from eval_pipeline.report.forecast import Forecast, Part, at_most
@@ -27,7 +26,7 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.triage.proposals import BY_SIMILARITY
 from eval_pipeline.variants.prompted import PromptedVariant
 from eval_pipeline.variants.python import PythonVariant
-from eval_pipeline.variants.script import turns_in
+from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
 from eval_pipeline.variants.variant import Call, NoJournal
 
 _BYTES_A_TOKEN = 5
@@ -42,7 +41,7 @@ def forecast(suite: Suite, variant: str | None, options: RunOptions, probe: bool
         plan = plan_start(connection, suite, variant, options)
         spent = sum(lease.against_cap for lease in leases_of(connection, plan.choice.run.id))
     bounds = _Bounds(store, suite, plan)
-    parts = [bounds.variant(options.batch, probe), *bounds.judges(), *bounds.triage()]
+    parts = [bounds.variant(options.batch, probe), *bounds.user(), *bounds.judges(), *bounds.triage()]
     return Forecast(
         suite=suite.name,
         variant=plan.variant_name,
@@ -84,10 +83,27 @@ class _Bounds:
         else:
             note = ""
         shown = [call for call in self._calls if call.case_id not in suite.holdout]
-        if probe and shown and isinstance(variant, PythonVariant):
+        if user := user_of(variant):
+            note = f"Every conversation at max_turns ({user.max_turns}). {note}" * bool(usd) or note
+            note += " It is not probed, since it has a simulated user." * probe
+        elif probe and shown and isinstance(variant, PythonVariant):
             note = f"{note} {probing.probe(suite, variant, shown)}".strip()
         share = BATCH_SHARE if batch else 1
-        return Part("variant", len(self._calls), usd and usd * share, note if self._calls else "")
+        return Part("variant", len(self._calls), usd and usd * share, note.strip() if self._calls else "")
+
+    def user(self) -> Iterator[Part]:
+        variant = self._plan.variant
+        if not (isinstance(variant, TurnTakingVariant) and (user := variant.user)):
+            return
+        usd = _sum([variant.users_worst_case(call, self._suite.prices) for call in self._calls])
+        if user.function:
+            note = "Its cost cannot be seen beforehand. If it has none, give `user` `free: true`." * (
+                usd is None
+            )
+        else:
+            longest = "Every conversation at max_turns, and every message at its longest."
+            note = _unpriced(user.model) if usd is None else longest * bool(self._calls)
+        yield Part("simulated user", len(self._calls) * (user.max_turns + 1), usd, note)
 
     def judges(self) -> Iterator[Part]:
         for name, check in self._judges.items():
@@ -164,12 +180,7 @@ class _Bounds:
     def _coming_tokens(self, row: Row, with_trace: bool) -> int | None:
         variant = self._plan.variant
         if isinstance(variant, PromptedVariant) and not with_trace:
-            try:
-                return variant.max_tokens * (
-                    len(turns_in(row.case.inputs, variant.turns)) if variant.turns else 1
-                )
-            except CallError:
-                return 1
+            return variant.max_tokens * variant.most_turns(row.case.inputs) or 1
         return self._recorded_tokens.get(row.key)
 
     @cached_property

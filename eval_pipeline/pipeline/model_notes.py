@@ -8,14 +8,15 @@ from eval_pipeline.records.problems import Problem
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.openai import OpenAIVariant
 from eval_pipeline.variants.prompted import PromptedVariant
+from eval_pipeline.variants.turn_taking import user_of
 from eval_pipeline.variants.variant import Variant
 
 
 def unpriced_models(suite: Suite, variants: Iterable[Variant]) -> list[str]:
-    """Of these variants, the judges and the triage model."""
+    """Of these variants and their simulated users, the judges and the triage model."""
     checks = (check for check in suite.settings.checks.values() if isinstance(check, CostlyCheck))
     users: list[Variant | CostlyCheck | ModelChoice] = [
-        *variants,
+        *(part for variant in variants for part in (variant, user_of(variant)) if part),
         *checks,
         *filter(None, [suite.settings.triage]),
     ]

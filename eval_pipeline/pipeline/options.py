@@ -9,6 +9,7 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.anthropic import AnthropicVariant
+from eval_pipeline.variants.turn_taking import user_of
 from eval_pipeline.variants.variant import Variant
 
 
@@ -74,6 +75,7 @@ class RunOptions:
             )
         if self.batch and not can_batch(variant):
             why = "has tools or turns" if variant.type == "anthropic" else f"is of the type {variant.type}"
+            why = "has a simulated user" if user_of(variant) else why
             why = f"is on {platform}" if (platform := getattr(variant, "platform", None)) else why
             raise BadInput(
                 f"--batch takes an anthropic variant that makes one request a case, and {name} {why}. "

@@ -2,13 +2,18 @@
 
 from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
 
 
 def paid_parts(suite: SuiteFile, variant: str) -> list[str]:
     """Names each part, for a sentence. Empty only if nothing can cost money."""
     system = suite.settings.variants[variant]
     own = ", ".join(system.models()) or "whatever it calls"
-    return [*([] if system.is_free else [f"the variant {variant} ({own})"]), *paid_graders(suite)]
+    is_free = system.is_system_free if isinstance(system, TurnTakingVariant) else system.is_free
+    parts = [] if is_free else [f"the variant {variant} ({own})"]
+    if (user := user_of(system)) and not user.free:
+        parts.append(f"the simulated user ({user.model or 'whatever it calls'})")
+    return [*parts, *paid_graders(suite)]
 
 
 def paid_graders(suite: SuiteFile) -> list[str]:

@@ -16,16 +16,22 @@ from eval_pipeline.pipeline.audited_metrics import judge_gates
 from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, without_held_errors
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import Outcome
-from eval_pipeline.records.result import Stop
+from eval_pipeline.records.result import Resumed, Stop
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.phrases import some
 from eval_pipeline.report.report import CaseCounts, ErrorGroup, Report
 from eval_pipeline.runtime.secrets import MASK
-from eval_pipeline.store.leases import Lease, leases_of
+from eval_pipeline.store.leases import Lease, by_purpose, leases_of
 
 FEW_CASES = 20
+_RESUMED = {
+    Resumed.CONTINUED: "went on after a stop. If the system keeps state of its own between turns, that may "
+    "be lost: set `stateless: false`, and call them again with --redo. If not, set `stateless: true`.",
+    Resumed.RESTARTED: "started over after a stop, since the system may keep state of its own. Whatever the "
+    "first attempt changed is still changed.",
+}
 _PARTICULARS = re.compile(r"\b[0-9a-f]{8,}\b|(?<!\d)(?![45]\d\d\b)\d+")
 
 
@@ -87,7 +93,7 @@ def case_counts(view: RunView) -> CaseCounts:
 
 def cost_of(view: RunView, leases: list[Lease]) -> Cost:
     spent: dict[Purpose, Spending] = defaultdict(Spending)
-    for lease in leases:
+    for lease in by_purpose(leases):
         lost = 0.0 if lease.alive else lease.held
         if lease.spent != Spending() or lost:
             spent[lease.purpose] += replace(lease.spent, unconfirmed_usd=lease.spent.unconfirmed_usd + lost)
@@ -101,7 +107,7 @@ def cost_of(view: RunView, leases: list[Lease]) -> Cost:
     silent = [row.result for row in view.all_rows if row.result and row.result.input_tokens is None]
     unseen = sum(result.error is None for result in silent)
     variant = view.suite.settings.variants.get(view.run.variant)
-    if not spent and not (variant and variant.models()):
+    if not set(spent) - {Purpose.USER} and not (variant and variant.models()):
         # A system that has only ever failed may have paid first, and would not have said so.
         unseen = len(silent)
     cap = view.suite.settings.run.max_cost if view.scope.max_cost is None else view.scope.max_cost
@@ -179,6 +185,9 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
     for ending, ids in endings.items():
         remedy = " Raise the model's max_tokens, or call them again with --redo." * (ending == Stop.TRUNCATED)
         yield f"{ending.capitalize()} in {counted(len(ids), 'case')}: {some(list(ids))}.{remedy}"
+    for how, meaning in _RESUMED.items():
+        if resumed := list(dict.fromkeys(r.case_id for r in results if r.resumed == how)):
+            yield f"The conversations of {counted(len(resumed), 'case')} ({some(resumed)}) {meaning}"
 
     for name in settings.checks:
         grades = (

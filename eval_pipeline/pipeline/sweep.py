@@ -21,7 +21,7 @@ from eval_pipeline.report.report import Report
 from eval_pipeline.report.sweep import NotRun, SweepCaps, SweepForecast, SweepReport, SweptRun
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.store.database import open_store
-from eval_pipeline.store.leases import Lease, leases_of
+from eval_pipeline.store.leases import Lease, by_purpose, leases_of
 from eval_pipeline.store.runs import list_runs
 from eval_pipeline.suite.suite import Suite
 
@@ -120,7 +120,7 @@ class Sweep:
     def report(self, outcomes: Sequence[SweptRun | NotRun]) -> SweepReport:
         runs = [one for one in outcomes if isinstance(one, SweptRun)]
         leases = self._leases(self.combinations, but={one.report.run.id for one in runs})
-        unreported = Cost.together([Cost({lease.purpose: lease.spent}, 0, 0) for lease in leases])
+        unreported = Cost.together([Cost({lease.purpose: lease.spent}, 0, 0) for lease in by_purpose(leases)])
         return SweepReport(runs, [one for one in outcomes if isinstance(one, NotRun)], self.caps, unreported)
 
     def _spent_by_others(self, one: Combination, own: Run) -> float:

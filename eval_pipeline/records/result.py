@@ -125,7 +125,16 @@ class Stop(StrEnum):
     REFUSAL = "refusal"
     TRUNCATED = "truncated"
     STEP_LIMIT = "step_limit"
+    TURN_LIMIT = "turn_limit"
+    """The simulated user was not done after `max_turns`."""
     NOT_RUN = "not_run"
+
+
+class Resumed(StrEnum):
+    """What became of a stopped conversation, with a system that may keep state of its own."""
+
+    CONTINUED = "continued"
+    RESTARTED = "restarted"
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +157,10 @@ class Answer:
     """The system's own time, without waits for a retry or for money. None when it isn't known."""
     reasoning: list[str] | None = None
     """What was taken out of the output. It ends the stored trace, even where the system reports none."""
+    only_messages: bool | None = None
+    """The trace is what a simulated user and the system said. The system reports none, so its tools are
+    unknown."""
+    resumed: Resumed | None = None
 
     def to_json(self) -> dict[str, Any]:
         data = {f.name: getattr(self, f.name) for f in fields(self)}
@@ -202,6 +215,8 @@ class Result:
     """The output as format 1 stored it, if that held a model's reasoning. People's decisions name its
     hash.
     """
+    resumed: str | None = None
+    """One of `Resumed`."""
 
     @property
     def output_hash(self) -> str:

@@ -44,6 +44,8 @@ class Run:
 
 class Purpose(StrEnum):
     VARIANT = "variant"
+    USER = "user"
+    """The simulated user."""
     JUDGES = "judges"
     TRIAGE = "triage"
     RECORDED = "recorded"

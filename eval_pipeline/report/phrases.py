@@ -83,7 +83,7 @@ def cost_line(cost: Cost) -> str:
     total = cost.total
     tokens = f"{total.input_tokens:,} tokens in, {total.output_tokens:,} out"
     details = [tokens] if total.input_tokens or total.output_tokens else []
-    if len(cost.by_purpose) > 1 or Purpose.RECORDED in cost.by_purpose:
+    if len(cost.by_purpose) > 1 or {Purpose.RECORDED, Purpose.USER} & set(cost.by_purpose):
         details += [
             f"{p} {'unknown' if s.unpriced_calls else dollars(s.usd)}" for p, s in cost.by_purpose.items()
         ]
@@ -94,6 +94,15 @@ def cost_line(cost: Cost) -> str:
     head = "cost unknown" if cost.usd is None else f"cost {dollars(cost.usd)}"
     head += "" if cost.is_capped else ", cap not enforced"
     return head + (f" ({'; '.join(details)})" if details else "")
+
+
+def user_cost_line(cost: Cost) -> str | None:
+    """The simulated user's part of the cost. None if there was none."""
+    if (spent := cost.by_purpose.get(Purpose.USER)) is None:
+        return None
+    tokens = f", {spent.input_tokens:,} tokens in, {spent.output_tokens:,} out" * bool(spent.input_tokens)
+    usd = "cost unknown" if spent.unpriced_calls else dollars(spent.usd)
+    return f"of that, the simulated user: {usd} ({spent.calls:,} call{'s' * (spent.calls != 1)}{tokens})"
 
 
 def latency_line(report: Report) -> str:

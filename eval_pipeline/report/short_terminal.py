@@ -66,6 +66,8 @@ def _metrics(report: Report) -> Iterator[RenderableType]:
     yield table([""] * len(found.headers), found.rows, found.numeric)
     yield from map(text, holdout_phrases.report_lines(report))
     yield text(f"{phrases.cost_line(report.cost)}; {phrases.latency_line(report)}")
+    if of_user := phrases.user_cost_line(report.cost):
+        yield text(of_user)
     for check, audit in report.judges.items():
         yield text(audit_title(check, audit), "" if audit.status == "audited" else "yellow")
 

@@ -123,6 +123,8 @@ def gates_table(report: Report, gates: Iterable[GateResult]) -> RenderableType:
 def _metrics(report: Report) -> Iterator[RenderableType]:
     yield from table_parts(metrics_table(report))
     yield text(f"{phrases.cost_line(report.cost)}; {phrases.latency_line(report)}")
+    if of_user := phrases.user_cost_line(report.cost):
+        yield text(of_user)
 
 
 def _holdout(report: Report) -> Iterator[RenderableType]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from eval_pipeline.records.faults import CapReached, Fatal, RunStopped
 from eval_pipeline.records.result import Usage
-from eval_pipeline.store.leases import Lease
+from eval_pipeline.records.run import Purpose, Spending
+from eval_pipeline.store.leases import Lease, by_purpose
 
 _ROUNDING = 1e-9
 _PATIENCE_SECONDS = 900
@@ -26,7 +27,7 @@ class LeaseBudget:
 
     def __init__(self, lease: Lease, cap: Cap, wake: Callable[[], None]) -> None:
         self._lease, self._cap, self._wake = lease, cap, wake
-        self._asked: deque[tuple[float, asyncio.Future[None]]] = deque()
+        self._asked: deque[tuple[float, bool, asyncio.Future[None]]] = deque()
         self.stopped = asyncio.Event()
         self._holds = 0
         self._elsewhere = 0.0
@@ -36,32 +37,41 @@ class LeaseBudget:
     def is_waiting(self) -> bool:
         return bool(self._asked)
 
-    async def reserve(self, usd: float | None) -> None:
+    async def reserve(self, usd: float | None, for_user: bool = False) -> None:
         if self.stopped.is_set():
             raise RunStopped
         if usd is None and self._cap.explicit:
             raise Fatal("A model has no known price, so max_cost cannot be kept. Add the model to `prices:`.")
         if usd:
-            self._asked.append((usd, granted := asyncio.get_running_loop().create_future()))
+            self._asked.append((usd, for_user, granted := asyncio.get_running_loop().create_future()))
             self._wake()
             await granted
         elif self._elsewhere + self._lease.against_cap > self._cap.usd + _ROUNDING:
             raise self._reached(0.0)
 
-    def settle(self, reserved: float | None, usage: Usage | None) -> None:
+    def settle(self, reserved: float | None, usage: Usage | None, for_user: bool = False) -> None:
         if usage:
-            self._lease.spent.add(usage)
+            self._spent(for_user).add(usage)
         if reserved:
             self._holds -= 1
+            if for_user:
+                self._lease.held_for_user = max(0.0, round(self._lease.held_for_user - reserved, 12))
             self._lease.held = self._lease.held - reserved if self._holds else 0.0
             self._last_movement = time.monotonic()
             if self._asked:
                 self._wake()
 
-    def forfeit(self, reserved: float | None, answered: bool = False) -> None:
-        self._lease.spent.unconfirmed_usd += reserved or 0.0
-        self._lease.spent.bounded_calls += answered and reserved is not None
-        self.settle(reserved, Usage() if answered else None)
+    def forfeit(self, reserved: float | None, answered: bool = False, for_user: bool = False) -> None:
+        spent = self._spent(for_user)
+        spent.unconfirmed_usd += reserved or 0.0
+        spent.bounded_calls += answered and reserved is not None
+        self.settle(reserved, Usage() if answered else None, for_user)
+
+    def close(self) -> None:
+        """What is still held may have been billed."""
+        for part in by_purpose([self._lease]):
+            self._spent(part.purpose is Purpose.USER).unconfirmed_usd += part.held
+        self._lease.held = self._lease.held_for_user = 0.0
 
     def decide(self, others: Sequence[Lease], alive: Sequence[Lease]) -> list[asyncio.Future[None]]:
         """Holds what fits, in order. The futures are to be resolved once the holds are committed."""
@@ -69,7 +79,7 @@ class LeaseBudget:
         self._elsewhere = sum(other.against_cap for other in others if other.run == run)
         granted = []
         while self._asked:
-            usd, future = self._asked[0]
+            usd, for_user, future = self._asked[0]
             total = self._elsewhere + self._lease.against_cap + usd
             in_flight = self._lease.held + sum(other.held for other in alive if other.run == run)
             patient = time.monotonic() - self._last_movement < _PATIENCE_SECONDS
@@ -80,6 +90,7 @@ class LeaseBudget:
             elif total <= self._cap.usd + _ROUNDING:
                 self._holds += 1
                 self._lease.held += usd
+                self._lease.held_for_user += usd * for_user
                 self._last_movement = time.monotonic()
                 granted.append(future)
             elif total - in_flight <= self._cap.usd + _ROUNDING and patient:
@@ -89,9 +100,28 @@ class LeaseBudget:
             self._asked.popleft()
         return granted
 
+    def _spent(self, for_user: bool) -> Spending:
+        return self._lease.spent_on_user if for_user else self._lease.spent
+
     def _reached(self, usd: float) -> CapReached:
         next_call = f" (the next call could cost ${usd:.4f})" if usd else ""
         return CapReached(
             f"The cap of ${self._cap.usd:g} is reached{next_call}. "
             "Raise --max-cost or run.max_cost, and run again to go on."
         )
+
+
+class UserBudget:
+    """The same money, for a simulated user, whose spending is counted apart."""
+
+    def __init__(self, budget: LeaseBudget) -> None:
+        self._budget, self.stopped = budget, budget.stopped
+
+    async def reserve(self, usd: float | None) -> None:
+        await self._budget.reserve(usd, for_user=True)
+
+    def settle(self, reserved: float | None, usage: Usage | None) -> None:
+        self._budget.settle(reserved, usage, for_user=True)
+
+    def forfeit(self, reserved: float | None, answered: bool = False) -> None:
+        self._budget.forfeit(reserved, answered, for_user=True)

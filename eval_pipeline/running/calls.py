@@ -13,12 +13,13 @@ from eval_pipeline.records.case import Case
 from eval_pipeline.records.faults import CallError, CapReached, Fatal, NoAnswer
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.run import Halt, Run
-from eval_pipeline.running.answers import without_reasoning
+from eval_pipeline.running.budget import UserBudget
 from eval_pipeline.running.runner import Doer, Done, Runner
 from eval_pipeline.store import schema
 from eval_pipeline.store.reads import file_rows, load_files, reads_topic, writes_topic
 from eval_pipeline.store.replies import load_replies, reply_row
 from eval_pipeline.store.results import Slot, attempts, result_row
+from eval_pipeline.variants.answers import without_reasoning
 from eval_pipeline.variants.file_hashes import is_path, name_from
 from eval_pipeline.variants.fingerprint import watched
 from eval_pipeline.variants.system_files import SystemFiles
@@ -61,7 +62,9 @@ class Calls:
         )
         async with AsyncExitStack() as stack:
             stack.callback(self._close, runner, files)
-            setting = Setting(folder, runner.concurrency, self._prices, runner.budget, files)
+            setting = Setting(
+                folder, runner.concurrency, self._prices, runner.budget, files, UserBudget(runner.budget)
+            )
             caller = await stack.enter_async_context(variant.open(setting))
             if not files.are_unchanged(self._hashes):
                 raise Fatal(files.remedy)

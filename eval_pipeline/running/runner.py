@@ -130,7 +130,7 @@ class Runner:
             self._awake.clear()
             for key in self._commit():
                 self._flying[key] = asyncio.create_task(self._attempt(key))
-            self.progress.in_flight, self.progress.usd = len(self._flying), self.lease.spent.usd
+            self.progress.in_flight, self.progress.usd = len(self._flying), self.lease.usd
 
     def _commit(self) -> list[str]:
         """Stores what has finished, and claims work and money, in one transaction. Returns the claims."""
@@ -215,8 +215,7 @@ class Runner:
 
     def _close(self) -> None:
         self.lease.open = False
-        self.lease.spent.unconfirmed_usd += self.lease.held
-        self.lease.held = 0.0
+        self.budget.close()
         self._commit()
 
 

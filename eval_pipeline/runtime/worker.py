@@ -76,6 +76,7 @@ class Worker:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._modules: dict[str, ModuleType] = {}
         self._loop: Any = None
+        self._kept: dict[str, Any] = {}
         self.opened: Any = None
 
     def load(self, order: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +105,7 @@ class Worker:
 
         record = recording.current = recording.Recording(self._channel.ask, self._channel.send)
         try:
-            reply = invoke(self._functions[order["function"]], order, record, self._awaited)
+            reply = invoke(self._functions[order["function"]], order, record, self._awaited, self._kept)
         finally:
             recording.current, record.has_ended = None, True
         # Code that imports the tracing API and reports no step has called no tool; other code cannot tell us.

@@ -9,8 +9,8 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import psutil
@@ -57,6 +57,10 @@ class Lease:
     """It has more work than it has claimed."""
     held: float = 0.0
     spent: Spending = field(default_factory=Spending)
+    held_for_user: float = 0.0
+    """The part of `held` that is a simulated user's."""
+    spent_on_user: Spending = field(default_factory=Spending)
+    """It is no part of `spent`."""
     stopped: Stopped | None = None
     connected: bool = False
     """It is silent, but PostgreSQL still has its connection: it may only be waiting for its turn to write."""
@@ -87,12 +91,26 @@ class Lease:
             return True
 
     @property
+    def usd(self) -> float:
+        """All that it is known to have spent."""
+        return self.spent.usd + self.spent_on_user.usd
+
+    @property
     def against_cap(self) -> float:
-        return (
-            0.0
-            if self.purpose is Purpose.RECORDED
-            else self.spent.usd + self.spent.unconfirmed_usd + self.held
-        )
+        unconfirmed = self.spent.unconfirmed_usd + self.spent_on_user.unconfirmed_usd
+        return 0.0 if self.purpose is Purpose.RECORDED else self.usd + unconfirmed + self.held
+
+
+def by_purpose(found: Iterable[Lease]) -> Iterator[Lease]:
+    """For adding up and showing: what a lease has for a simulated user comes as a lease of its own."""
+    for lease in found:
+        system = replace(lease, held_for_user=0.0, spent_on_user=Spending())
+        yield replace(system, held=max(0.0, round(lease.held - lease.held_for_user, 12)))
+        if system != lease:
+            held, spent = lease.held_for_user, lease.spent_on_user
+            yield replace(
+                system, id=f"{lease.id}-user", purpose=Purpose.USER, held=held, spent=spent, stopped=None
+            )
 
 
 def add_lease(connection: sa.Connection, lease: Lease) -> None:
@@ -127,6 +145,8 @@ def _machine() -> str:
 def _changing(lease: Lease) -> dict[str, Any]:
     stopped = lease.stopped and [lease.stopped.why, lease.stopped.message]
     state = {"claims": lease.claims, "waiting": lease.waiting, "held": lease.held, "stopped": stopped}
+    if lease.held_for_user or lease.spent_on_user != Spending():
+        state |= {"held_for_user": lease.held_for_user, "spent_on_user": lease.spent_on_user.to_json()}
     return {
         "beat": time.time(),
         "open": lease.open,
@@ -149,4 +169,5 @@ def _lease(row: sa.Row[Any]) -> Lease:
     state = json.loads(columns.pop("state"))
     stopped = state["stopped"] and Stopped(Halt(state["stopped"][0]), state["stopped"][1])
     parsed = {"purpose": Purpose(columns["purpose"]), "spent": Spending(**state["spent"]), "stopped": stopped}
+    parsed["spent_on_user"] = Spending(**state.get("spent_on_user", {}))
     return Lease(**(columns | state | parsed))

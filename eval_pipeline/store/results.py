@@ -49,6 +49,7 @@ def result_row(run: str, slot: Slot, fingerprint: str, ending: Answer | CallErro
     else:
         stop = None if answer.stop is Stop.DONE else answer.stop
         body.update(output=answer.output, turns=answer.turns, stop=stop, fallback=answer.fallback or None)
+        body["resumed"] = answer.resumed
     if answer.usage:
         prices = [usage.usd for usage in answer.usage if usage.usd is not None]
         body["cost"] = sum(prices) if len(prices) == len(answer.usage) else None
@@ -56,7 +57,8 @@ def result_row(run: str, slot: Slot, fingerprint: str, ending: Answer | CallErro
         body["output_tokens"] = sum(usage.output_tokens for usage in answer.usage)
     steps = None if answer.trace is None else storable([step.to_json() for step in answer.trace])
     if steps is not None:
-        body.update(summarize(list(map(Step.from_json, steps)), answer.steps))
+        summary = summarize(list(map(Step.from_json, steps)), answer.steps)
+        body.update({"trace_hash": summary["trace_hash"]} if answer.only_messages else summary)
     if answer.reasoning:
         thoughts = [
             Step(StepKind.MESSAGE, reasoning.STEP, output=text).to_json() for text in answer.reasoning

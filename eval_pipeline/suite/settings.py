@@ -18,6 +18,7 @@ from eval_pipeline.triage.model_proposer import TriageModel
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.tools import EvidenceSettings
 from eval_pipeline.variants.kinds import VARIANTS
+from eval_pipeline.variants.turn_taking import user_of
 from eval_pipeline.variants.variant import Variant
 
 if TYPE_CHECKING:
@@ -156,6 +157,12 @@ class SuiteSettings(Settings):
     """A folder of traces, in place of `cases` and `variants`."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """By model, in place of the built-in prices."""
+
+    @property
+    def user_columns(self) -> list[str]:
+        """The columns that simulated users see, and the system does not."""
+        users = filter(None, map(user_of, self.variants.values()))
+        return sorted({name for user in users for name in user.columns} - set(self.cases.input))
 
     @model_validator(mode="before")
     @classmethod

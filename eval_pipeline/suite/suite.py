@@ -118,10 +118,7 @@ class Suite(SuiteFile):
             },
             "columns": self.columns,
             "pins": self.pins,
-            "cases": [
-                [c.id, c.input_hash, c.row, {k: v for k, v in c.inputs.items() if v != c.row[k]}, c.paths]
-                for c in self.cases
-            ],
+            "cases": [[c.id, c.input_hash, c.row, _inputs_beside_the_row(c), c.paths] for c in self.cases],
         }
 
     @classmethod
@@ -134,7 +131,13 @@ class Suite(SuiteFile):
                 {name: row[name] for name in settings.cases.input} | read,
                 input_hash,
                 paths=tuple(paths),
+                for_user=tuple(name for name in read if name not in settings.cases.input),
             )
             for case_id, input_hash, row, read, paths in snapshot["cases"]
         ]
         return cls(folder, settings, cases=cases, columns=snapshot["columns"], pins=snapshot["pins"])
+
+
+def _inputs_beside_the_row(case: Case) -> dict[str, Any]:
+    """Those that the row and `cases.input` do not give."""
+    return {k: v for k, v in case.inputs.items() if v != case.row[k] or k in case.for_user}

@@ -1,6 +1,7 @@
-"""Plays one case to a model: its turns in order, and the model's tool calls within each."""
+"""Plays one case to a model: its turns, and the model's tool calls within each."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from eval_pipeline.runtime import reasoning
 from eval_pipeline.runtime.recording import plain
 from eval_pipeline.runtime.repeat_guard import EVENT, RepeatGuard
 from eval_pipeline.runtime.responses import Json, Response, ToolCall, json_in, text_of
+from eval_pipeline.variants.conversation import Dialogue, turn_after
 from eval_pipeline.variants.script import Script
 from eval_pipeline.variants.toolbox import Toolbox
 from eval_pipeline.variants.variant import Journal
@@ -30,7 +32,6 @@ class Agent:
     max_steps: int
     max_tool_output: int
     repeat_guard: bool
-    is_conversation: bool
 
     def body(self, script: Script, messages: list[Json]) -> Json:
         return self.client.provider.body(
@@ -38,48 +39,67 @@ class Agent:
         )
 
 
-class AgentLoop:
-    """One call. Every step that another follows goes into the journal, and is read from there on resume."""
+class AgentSpeaker:
+    """The model's side of a conversation. `script` gives one for the user's messages so far."""
 
-    def __init__(self, agent: Agent, script: Script, journal: Journal) -> None:
+    seems_stateless = True
+
+    def __init__(self, agent: Agent, script: Callable[[list[Any]], Script], journal: Journal) -> None:
         self._agent, self._script, self._journal = agent, script, journal
-        self._messages: list[Json] = []
-        self._trace = [Step(StepKind.MESSAGE, "system", output=script.system)] if script.system else []
+        self.memory: Any = []
+        """The messages as the provider has them, with tool calls and thinking."""
+
+    async def answer(self, said: Any, history: Dialogue) -> Answer:
+        script = self._script([*(message["content"] for message in history[::2]), said])
+        loop = AgentLoop(self._agent, script, self._journal, turn_after(history), self.memory)
+        answer = await loop.run()
+        self.memory = loop.messages
+        return answer
+
+
+class AgentLoop:
+    """One turn. Every step that another may follow goes into the journal, and is read from it on resume."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        script: Script,
+        journal: Journal,
+        turn: int | None = None,
+        earlier: Sequence[Json] = (),
+    ) -> None:
+        self._agent, self._script, self._journal, self._turn = agent, script, journal, turn
+        self.messages = list(earlier)
+        opens = script.system and not earlier
+        self._trace = [Step(StepKind.MESSAGE, "system", output=script.system)] if opens else []
         self._usage: list[Usage] = []
-        self._outputs: list[Any] = []
+        self._final: Any = None
         self._seconds: float | None = 0.0
         self._fallback = False
-        self._turn: int | None = None
         self._request_key = ""
 
     async def run(self) -> Answer:
-        stop = Stop.DONE
+        self._hear(self._script.turns[(self._turn or 1) - 1])
         try:
-            for number, said in enumerate(self._script.turns, 1):
-                self._turn = number if self._agent.is_conversation else None
-                self._hear(said)
-                stop = await self._play_turn(is_last=number == len(self._script.turns))
-                if stop is not Stop.DONE:
-                    break
+            return self._answer(await self._play_turn())
         except CallError as error:
             if error.partial:
                 self._take_in(error.partial)
-            raise CallError(error.cause, error.detail, self._answer(stop)) from None
-        return self._answer(stop)
+            raise CallError(error.cause, error.detail, self._answer(Stop.DONE)) from None
 
     def answered_by(self, exchange: Exchange) -> Answer | CallError:
         """The ending of a single request that was sent some other way."""
         self._hear(self._script.turns[0])
         try:
-            self._outputs.append(self._output(self._record(exchange)))
+            self._final = self._output(self._record(exchange))
         except CallError as error:
             return CallError(error.cause, partial=self._answer(Stop.DONE))
         return self._answer(Stop(exchange.response.stop))
 
-    async def _play_turn(self, is_last: bool) -> Stop:
+    async def _play_turn(self) -> Stop:
         guard, steps = RepeatGuard(), 0
         while True:
-            response = self._record(await self._exchange(is_last))
+            response = self._record(await self._exchange())
             stop, calls = Stop(response.stop), response.tool_calls if self._agent.toolbox else []
             steps += len(calls)
             if stop is Stop.DONE and steps > self._agent.max_steps:
@@ -87,20 +107,20 @@ class AgentLoop:
                 asked = [{"tool": call.name, "arguments": call.arguments} for call in calls]
                 self._add(Step(StepKind.EVENT, stop.value, {"not_run": asked}))
             if stop is not Stop.DONE or not calls:
-                self._outputs.append(None if stop is Stop.STEP_LIMIT else self._output(response))
+                self._final = None if stop is Stop.STEP_LIMIT else self._output(response)
                 return stop
             results = [await self._use_tool(call, index, guard) for index, call in enumerate(calls)]
-            self._messages += self._agent.client.provider.tool_results(results)
+            self.messages += self._agent.client.provider.tool_results(results)
 
-    async def _exchange(self, is_last_turn: bool) -> Exchange:
-        client, body = self._agent.client, self._agent.body(self._script, self._messages)
+    async def _exchange(self) -> Exchange:
+        client, body = self._agent.client, self._agent.body(self._script, self.messages)
         if not self._agent.ask.continues:
             return await client.send(body, self._agent.ask.max_tokens)
         self._request_key = digest(body)
         if kept := self._journal.get(self._request_key):
             return client.read(kept["data"], kept["seconds"])
         exchange = await client.send(body, self._agent.ask.max_tokens)
-        if not exchange.fault and (exchange.response.tool_calls or not is_last_turn):
+        if not exchange.fault and (exchange.response.tool_calls or self._turn):
             await self._journal.put(self._request_key, {"data": exchange.data, "seconds": exchange.seconds})
         return exchange
 
@@ -131,7 +151,7 @@ class AgentLoop:
         return f"{encoded[:limit].decode(errors='ignore')}\n[cut at {limit} of {len(encoded)} bytes]"
 
     def _hear(self, messages: list[Json]) -> None:
-        self._messages += messages
+        self.messages += messages
         for message in messages:
             self._add(Step(StepKind.MESSAGE, message["role"], output=text_of(message["content"])))
 
@@ -140,7 +160,7 @@ class AgentLoop:
         self._usage.append(exchange.usage)
         self._spend(exchange.seconds)
         if response.text or response.tool_calls:
-            self._messages.append(response.message)
+            self.messages.append(response.message)
         self._add(Step(StepKind.MODEL, self._agent.client.endpoint.model, usage=exchange.usage))
         if response.reasoning:
             self._add(Step(StepKind.MESSAGE, reasoning.STEP, output=plain(response.reasoning)))
@@ -170,11 +190,10 @@ class AgentLoop:
 
     def _answer(self, stop: Stop) -> Answer:
         return Answer(
-            output=self._outputs[-1] if self._outputs else None,
+            output=self._final,
             trace=self._trace,
             usage=self._usage,
             stop=stop,
             fallback=self._fallback,
-            turns=self._outputs if self._agent.is_conversation else None,
             seconds=self._seconds,
         )

@@ -25,7 +25,7 @@ from eval_pipeline.runtime.responses import json_in
 from eval_pipeline.variants.envelope import reports_in
 from eval_pipeline.variants.external import ExternalVariant, ReportedCharges, expanded
 from eval_pipeline.variants.sources import source_files
-from eval_pipeline.variants.variant import Call, Caller, Setting
+from eval_pipeline.variants.variant import Caller, Setting
 
 _MODEL = re.compile(r"\{\{\s*model\s*\}\}")
 _SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
@@ -63,7 +63,8 @@ class CommandVariant(ExternalVariant):
         # `os.path` takes an argument that is too long for a path, where `Path.is_file` raises.
         named = [workdir / word for word in words if os.path.isfile(workdir / word)]  # noqa: PTH113
         scripts = [path for path in named if path.suffix == ".py"]
-        return named + [file for path in scripts for file in source_files(folder, f"{path}:main", workdir)]
+        imported = [file for path in scripts for file in source_files(folder, f"{path}:main", workdir)]
+        return named + imported + super().files(folder)
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
@@ -78,10 +79,8 @@ class CommandVariant(ExternalVariant):
             given = json.dumps(values, default=str).encode() + b"\n"
             return await charges.paid(lambda: self._run(words, place, given))
 
-        async def call(call: Call) -> Answer:
-            return await self._play(call, send)
-
-        yield call
+        async with self._calling(setting, send) as caller:
+            yield caller
 
     async def _run(self, words: list[str], place: dict[str, Any], given: bytes) -> Answer:
         started, pipe = time.perf_counter(), asyncio.subprocess.PIPE

@@ -5,6 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,21 +15,22 @@ from pydantic import Field
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.faults import CallError, Fatal
-from eval_pipeline.records.problems import BadInput, suggest
-from eval_pipeline.records.result import Answer, Stop, Usage
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.runtime.recording import plain
 from eval_pipeline.runtime.responses import json_in
 from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.conversation import Dialogue, converse, scripted, turn_after
 from eval_pipeline.variants.envelope import read_answer
-from eval_pipeline.variants.script import turns_in
-from eval_pipeline.variants.variant import Call, Setting, Variant
+from eval_pipeline.variants.turn_taking import TurnTakingVariant
+from eval_pipeline.variants.variant import Call, Caller, Setting
 
 Send = Callable[[dict[str, Any]], Awaitable[Answer]]
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
-class ExternalVariant(Variant):
+class ExternalVariant(TurnTakingVariant):
     """A system outside this process."""
 
     output: str | None = None
@@ -41,7 +43,9 @@ class ExternalVariant(Variant):
     max_cost_per_call: float | None = Field(default=None, ge=0)
     """The most that one request can cost, in US dollars; 0 if it is free. It makes the cap hard."""
 
-    outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {"max_cost_per_call"}
+    outside_fingerprint: ClassVar[frozenset[str]] = TurnTakingVariant.outside_fingerprint | {
+        "max_cost_per_call"
+    }
 
     def with_model(self, model: str) -> Self:
         if self.model is None:
@@ -52,28 +56,23 @@ class ExternalVariant(Variant):
         return self.model_copy(update={"model": model})
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
-        found = []
-        if self.turns and self.turns not in inputs:
-            found.append(("turns", f'"{self.turns}" is not in cases.input. {suggest(self.turns, inputs)}'))
+        found = super().problems(folder, inputs)
         for name in set(self._added_names()) & set(inputs):
-            key = "model" if name == "model" else "turns"
+            key = "model" if name == "model" else "turns" if self.turns else "user"
             found.append((key, f'this sends "{name}", which is an input too. Rename the column.'))
         return found
 
     @property
-    def is_free(self) -> bool:
+    def is_system_free(self) -> bool:
         return self.max_cost_per_call == 0
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         if self.max_cost_per_call is None:
             return None
-        try:
-            return self.max_cost_per_call * (len(turns_in(call.inputs, self.turns)) if self.turns else 1)
-        except CallError:
-            return 0.0
+        return self.max_cost_per_call * self.most_turns(call.inputs)
 
     def _added_names(self) -> list[str]:
-        return [*(["model"] if self.model else []), *(["history", "session"] if self.turns else [])]
+        return [*(["model"] if self.model else []), *(["history", "session"] if self.message_name else [])]
 
     def _read(self, reply: str, started: float) -> Answer:
         value = json_in(reply)
@@ -83,29 +82,46 @@ class ExternalVariant(Variant):
             read_answer(plain(value), self.output, self.model), seconds=time.perf_counter() - started
         )
 
-    async def _play(self, call: Call, send: Send) -> Answer:
-        """A conversation starts over on resume, since the system may have lost its side of it."""
-        values = call.inputs | ({"model": self.model} if self.model else {})
-        if not self.turns:
-            return await send(values)
-        session, history = uuid.uuid4().hex, list[dict[str, Any]]()
-        answers: list[Answer] = []
-        for said in turns_in(call.inputs, self.turns):
-            try:
-                answer = await send(values | {self.turns: said, "history": history, "session": session})
-            except CallError as error:
-                raise CallError(
-                    error.cause, error.detail, _joined([*answers, error.partial or Answer()])
-                ) from None
-            answers.append(answer)
-            history = [
-                *history,
-                {"role": "user", "content": said},
-                {"role": "assistant", "content": answer.output},
-            ]
-            if answer.stop is not Stop.DONE:
-                break
-        return _joined(answers)
+    def _calling(
+        self, setting: Setting, send: Send, stateless: bool = False
+    ) -> AbstractAsyncContextManager[Caller]:
+        """Unless it is `stateless`, a conversation starts over on resume: the system may have lost its side
+        of it, or have gone on with a turn whose answer was lost.
+        """
+
+        def values(call: Call) -> dict[str, Any]:
+            return call.inputs | ({"model": self.model} if self.model else {})
+
+        def session(call: Call) -> _Session:
+            return _Session(send, values(call), self.message_name or "", stateless)
+
+        async def call(call: Call) -> Answer:
+            if not self.turns:
+                return await send(values(call))
+            return await converse(scripted(self.scripted_turns(call.inputs)), session(call).answer)
+
+        return self.with_user(setting, call, lambda call: nullcontext(session(call)))
+
+
+class _Session:
+    """One conversation with such a system, under an id that no other attempt has."""
+
+    def __init__(self, send: Send, values: dict[str, Any], name: str, seems_stateless: bool) -> None:
+        self._send, self._values, self._name, self._id = send, values, name, uuid.uuid4().hex
+        self.seems_stateless = seems_stateless
+        self.memory: Any = {}
+
+    async def answer(self, said: Any, history: Dialogue) -> Answer:
+        def numbered(answer: Answer) -> Answer:
+            turn = turn_after(history)
+            return replace(answer, trace=answer.trace and [replace(step, turn=turn) for step in answer.trace])
+
+        turn = {self._name: said, "history": history, "session": self._id}
+        try:
+            return numbered(await self._send(self._values | turn))
+        except CallError as error:
+            error.partial = error.partial and numbered(error.partial)
+            raise
 
 
 class ReportedCharges:
@@ -159,20 +175,3 @@ def expanded(text: str) -> str:
     if missing := [name for name in _VARIABLE.findall(text) if not os.environ.get(name)]:
         raise Fatal(f"The variant needs the environment variable {missing[0]}. Set it, then run again.")
     return _VARIABLE.sub(lambda found: os.environ[found[1]], text)
-
-
-def _joined(answers: list[Answer]) -> Answer:
-    traced = any(answer.trace is not None for answer in answers)
-    trace = [
-        replace(step, turn=turn) for turn, answer in enumerate(answers, 1) for step in answer.trace or ()
-    ]
-    counts = [answer.steps for answer in answers if answer.steps is not None]
-    return replace(
-        answers[-1],
-        trace=trace if traced else None,
-        usage=[usage for answer in answers for usage in answer.usage],
-        fallback=any(answer.fallback for answer in answers),
-        steps=sum(counts) if counts else None,
-        turns=[answer.output for answer in answers],
-        seconds=sum(answer.seconds or 0.0 for answer in answers),
-    )

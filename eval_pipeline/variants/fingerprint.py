@@ -14,6 +14,7 @@ from eval_pipeline.runtime.secrets import MASK, redact, without_secrets
 from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.variants.file_hashes import content_hashed, is_ignored, lasting_name, name_from, text_hash
 from eval_pipeline.variants.sources import source_files, written_code
+from eval_pipeline.variants.turn_taking import user_of
 from eval_pipeline.variants.variant import Variant
 
 _KEPT_BYTES = 200_000
@@ -32,7 +33,9 @@ class Fingerprint:
 
     @classmethod
     def of(cls, variant: Variant, folder: Path) -> "Fingerprint":
-        left_out = set(variant.outside_fingerprint | variant.secret)
+        left_out: dict[str, Any] = {}
+        for key, _, inner in (name.partition(".") for name in variant.outside_fingerprint | variant.secret):
+            left_out[key] = {inner, *left_out.get(key, ())} if inner else True
         settings = without_secrets(variant.model_dump(mode="json", exclude=left_out, exclude_defaults=True))
         hashed: dict[str, tuple[str, bytes | None]] = {}
         paths = set(variant.files(folder))
@@ -42,6 +45,8 @@ class Fingerprint:
                 settings = _renamed(settings, reference, function)
                 paths -= set(source_files(folder, reference))
                 title = f"the tool {function}" if "tools" in settings else "the function"
+                if (user := user_of(variant)) and reference == user.function:
+                    title = "the simulated user"
                 hashed |= {
                     f"the module {n}" if n else title: content_hashed(text) for n, text in code.items()
                 }

@@ -22,7 +22,7 @@ from eval_pipeline.variants.envelope import reports_in
 from eval_pipeline.variants.external import ExternalVariant, ReportedCharges, expanded
 from eval_pipeline.variants.script import read_input
 from eval_pipeline.variants.templates import names_in, render, template_problems
-from eval_pipeline.variants.variant import Call, Caller, Setting
+from eval_pipeline.variants.variant import Caller, Setting
 
 if TYPE_CHECKING:
     import aiohttp
@@ -56,7 +56,7 @@ class HttpVariant(ExternalVariant):
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
-        names = [*inputs, *self._added_names()]
+        names = list(dict.fromkeys([*inputs, *self._added_names(), *filter(None, [self.message_name])]))
         templates = [("url", self.url), *(("body", text) for text in _texts(self.body))]
         found += [(key, problem) for key, text in templates for problem in template_problems(text, names)]
         if not self.url.startswith(("http://", "https://", "${")):
@@ -65,9 +65,10 @@ class HttpVariant(ExternalVariant):
             )
         if self.method == "GET" and self.body is not None:
             found.append(("body", "a GET has no body. Remove it, or use method: POST."))
-        used = {name for _, text in templates for name in names_in(text)}
-        if self.model and not self._sends_inputs_as_they_are() and not used & {"model", "inputs"}:
+        if self.model and not self._sends("model"):
             found.append(("model", "it is never sent. Put {{ model }} in the body or the url, or remove it."))
+        if self.user and not self._sends(name := self.message_name or ""):
+            found.append(("user", f"its message is never sent. Put {{{{ {name} }}}} in the body or the url."))
         return found
 
     @asynccontextmanager
@@ -97,18 +98,19 @@ class HttpVariant(ExternalVariant):
                 )
             return await retrier.run(lambda: charges.paid(lambda: self._request(session, server, request)))
 
-        async def call(call: Call) -> Answer:
-            return await self._play(call, send)
-
-        async with aiohttp.ClientSession(
-            headers=headers,
-            timeout=aiohttp.ClientTimeout(total=self.timeout, sock_connect=10),
-            connector=aiohttp.TCPConnector(limit=0),
-            # A cookie would carry one case's state into the next.
-            cookie_jar=aiohttp.DummyCookieJar(),
-            trust_env=True,
-        ) as session:
-            yield call
+        stateless = self._sends("history") and not self._sends("session")
+        async with (
+            aiohttp.ClientSession(
+                headers=headers,
+                timeout=aiohttp.ClientTimeout(total=self.timeout, sock_connect=10),
+                connector=aiohttp.TCPConnector(limit=0),
+                # A cookie would carry one case's state into the next.
+                cookie_jar=aiohttp.DummyCookieJar(),
+                trust_env=True,
+            ) as session,
+            self._calling(setting, send, stateless) as caller,
+        ):
+            yield caller
 
     async def _request(
         self, session: "aiohttp.ClientSession", server: Server, request: dict[str, Any]
@@ -138,6 +140,10 @@ class HttpVariant(ExternalVariant):
         if response.content_type.endswith("json") and reply.lstrip()[0] in "[{" and json_in(reply) is None:
             raise CallError("the reply's JSON is cut short or broken", excerpt(reply, 2000))
         return self._read(reply, started)
+
+    def _sends(self, name: str) -> bool:
+        used = {used for text in (self.url, *_texts(self.body)) for used in names_in(text)}
+        return self._sends_inputs_as_they_are() or bool(used & {name, "inputs"})
 
     def _sends_inputs_as_they_are(self) -> bool:
         return not names_in(self.url) if self.method == "GET" else self.body is None

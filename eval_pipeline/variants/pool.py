@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +19,7 @@ from eval_pipeline.variants.sources import import_roots, project_folders, source
 from eval_pipeline.variants.thread_calls import ThreadCalls
 from eval_pipeline.variants.variant import Setting
 from eval_pipeline.variants.worker_process import ForkServer, Interpreter, WorkerProcess
+from eval_pipeline.variants.worker_thread import CallThread
 
 _CORES = os.cpu_count() or 1
 _START_SECONDS = 300
@@ -26,6 +28,17 @@ _WORTH_A_FORK_SERVER = 3
 
 class FileChanged(CallError):
     """The call read a file that has changed during the run."""
+
+
+@dataclass
+class KeptWorker:
+    """Keeps a conversation's turns in one process, or on one thread, until it is given to `release`."""
+
+    history: list[dict[str, Any]] = field(default_factory=list)
+    state: dict[str, Any] | None = field(default_factory=dict)
+    """What the first call starts from, and then a copy of what the last one left, if JSON can hold that."""
+    process: WorkerProcess | None = None
+    thread: CallThread | None = None
 
 
 class WorkerPool:
@@ -88,33 +101,57 @@ class WorkerPool:
         *,
         timeout: float,
         turns: str | None = None,
+        kept: KeptWorker | None = None,
         charges: CallCharges,
     ) -> Answer:
         """Calls one of the pool's functions. Its exception, hang or crash raises `CallError`."""
         paths = {name: str(value) for name, value in arguments.items() if isinstance(value, Path)}
-        given = {"arguments": {**arguments, **paths}, "paths": paths, "turns": turns}
-        order, hear = {"op": "call", "function": function, **given}, partial(self._hear, charges)
-        worker = None if isinstance(function, LiveFunction) else await self._take()
-        began = time.time_ns()
-        if self._setting.purse.stopped.is_set():
-            if worker:
-                self._idle.put_nowait(worker)
-            raise RunStopped
-        if worker is None:
-            reply = await self._threads.call(order, timeout, charges.serve, hear)
-        else:
-            try:
-                reply = await worker.order(order, timeout, charges.serve, hear)
-            except BaseException:
-                await self._discard(worker)
-                raise
-            self._idle.put_nowait(worker)
+        given: dict[str, Any] = {"arguments": {**arguments, **paths}, "paths": paths, "turns": turns}
+        given["earlier"] = kept and {
+            "history": kept.history,
+            "state": None if kept.process or kept.thread else kept.state,
+        }
+        order = {"op": "call", "function": function, **given}
+        place = kept or KeptWorker()
+        try:
+            if isinstance(function, LiveFunction):
+                place.thread = place.thread or CallThread()
+            else:
+                place.process = place.process or await self._take()
+            began = time.time_ns()
+            reply = await self._order(place, order, timeout, charges)
+        finally:
+            if kept is None:
+                self.release(place)
+        place.state = reply.get("state")
         answer, changed = Answer.from_json(reply.get("answer", {})), self._changed(reply, began)
         if changed:
             raise FileChanged(f"{changed} changed during the call", partial=answer)
         if "error" in reply:
             raise CallError(reply["error"], reply["detail"], answer)
         return answer
+
+    def release(self, kept: KeptWorker) -> None:
+        if kept.process:
+            self._idle.put_nowait(kept.process)
+        if kept.thread:
+            kept.thread.close()
+
+    async def _order(
+        self, place: KeptWorker, order: dict[str, Any], timeout: float, charges: CallCharges
+    ) -> dict[str, Any]:
+        hear = partial(self._hear, charges)
+        if self._setting.purse.stopped.is_set():
+            raise RunStopped
+        if place.thread:
+            return await self._threads.call(order, timeout, charges.serve, hear, place.thread)
+        assert place.process
+        try:
+            return await place.process.order(order, timeout, charges.serve, hear)
+        except BaseException:
+            worker, place.process = place.process, None
+            await self._discard(worker)
+            raise
 
     async def paid_call(self, function: str, arguments: Mapping[str, Any], *, timeout: float) -> Answer:
         """Like `call`, for a caller with no more to do about money than to have it counted."""

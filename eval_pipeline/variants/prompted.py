@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -19,18 +20,20 @@ from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.result import Answer
 from eval_pipeline.runtime.responses import Json, json_in
-from eval_pipeline.variants.agent_loop import Agent, AgentLoop
+from eval_pipeline.variants.agent_loop import Agent, AgentLoop, AgentSpeaker
+from eval_pipeline.variants.conversation import converse, scripted
 from eval_pipeline.variants.script import Prompts
 from eval_pipeline.variants.sources import function_problem, source_files
-from eval_pipeline.variants.templates import template_problems
+from eval_pipeline.variants.templates import names_in, template_problems
 from eval_pipeline.variants.toolbox import ToolSettings, description_bound, open_toolbox, tool_name
-from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
+from eval_pipeline.variants.turn_taking import TurnTakingVariant
+from eval_pipeline.variants.variant import Call, Caller, NoJournal, Setting
 
 _MESSAGE_FRAMING = 150
 """Tokens around a reply or a tool's result when it is sent back."""
 
 
-class PromptedVariant(Variant):
+class PromptedVariant(TurnTakingVariant):
     """A model with its prompts and tools."""
 
     type: Literal["anthropic", "openai"]
@@ -71,7 +74,7 @@ class PromptedVariant(Variant):
     platform: Platform | None = None
     """The cloud that serves it: `bedrock` or `vertex` for Claude, `azure` for OpenAI's models."""
 
-    outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {"api_key_env"}
+    outside_fingerprint: ClassVar[frozenset[str]] = TurnTakingVariant.outside_fingerprint | {"api_key_env"}
 
     @property
     def endpoint(self) -> Endpoint:
@@ -79,7 +82,15 @@ class PromptedVariant(Variant):
 
     @property
     def is_single_request(self) -> bool:
-        return not (self.tools or self.turns)
+        return not (self.tools or self.message_name)
+
+    @property
+    def longest_reply(self) -> int:
+        return reply_limit(self.model, self.params, self.max_tokens, "max_tokens" in self.model_fields_set)
+
+    @property
+    def _resumes_safely(self) -> bool:
+        return super()._resumes_safely or not self.tools
 
     def models(self) -> list[str]:
         return [self.model]
@@ -88,17 +99,17 @@ class PromptedVariant(Variant):
         return self.model_copy(update={"model": model})
 
     def functions(self) -> list[str]:
-        return self.tools
+        return [*self.tools, *super().functions()]
 
     def files(self, folder: Path) -> list[Path]:
         named = [self.system_file, self.prompt_file, self.output_schema]
         sources = [path for reference in self.tools for path in source_files(folder, reference)]
-        return [folder / name for name in named if isinstance(name, str)] + sources
+        return [folder / name for name in named if isinstance(name, str)] + sources + super().files(folder)
 
     def prompts(self, folder: Path) -> Prompts:
         system = _read(folder, self.system_file) if self.system_file else self.system
         prompt = _read(folder, self.prompt_file) if self.prompt_file else self.prompt
-        return Prompts(system, prompt, self.messages, self.turns)
+        return Prompts(system, prompt, self.messages, self.message_name)
 
     @asynccontextmanager
     async def open_agent(self, setting: Setting) -> AsyncIterator[Agent]:
@@ -111,18 +122,25 @@ class PromptedVariant(Variant):
             schema = None if ask.schema is None else client.provider.fit_schema(ask.schema)
             ask = replace(ask, schema=schema, tools=toolbox.described if toolbox else [])
             limits = self.max_steps, self.max_tool_output, self.repeat_guard
-            yield Agent(client, ask, toolbox, *limits, is_conversation=bool(self.turns))
+            yield Agent(client, ask, toolbox, *limits)
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
         prompts = self.prompts(setting.folder)
         async with self.open_agent(setting) as agent:
 
+            def speaker(call: Call) -> AgentSpeaker:
+                script = partial(prompts.script, call.inputs, agent.client.provider)
+                return AgentSpeaker(agent, script, NoJournal() if self.stateless is False else call.journal)
+
             async def call(call: Call) -> Answer:
                 script = prompts.script(call.inputs, agent.client.provider)
+                if self.turns:
+                    return await converse(scripted(self.scripted_turns(call.inputs)), speaker(call).answer)
                 return await AgentLoop(agent, script, call.journal).run()
 
-            yield call
+            async with self.with_user(setting, call, lambda call: nullcontext(speaker(call))) as caller:
+                yield caller
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         """Every reply and tool result at its limit, and one tool call a request up to `max_steps`."""
@@ -130,15 +148,18 @@ class PromptedVariant(Variant):
             return None
         provider = PROVIDERS[self.type]
         try:
-            script = self.prompts(folder).script(call.inputs, provider)
+            said = self.scripted_turns(call.inputs)
+            if self.user:
+                said += ["x" * self.user.longest_message] * (self.user.max_turns - len(said))
+            script = self.prompts(folder).script(call.inputs, provider, said)
         except CallError:
             return 0.0
         unread = [{"name": tool_name(reference), "doc": "", "schema": {}} for reference in self.tools]
         ask = replace(self._ask(folder), system=script.system, tools=unread)
         grown = sum(description_bound(folder, reference) for reference in self.tools)
         total, messages = 0.0, []
-        for said in script.turns:
-            messages += said
+        for added in script.turns:
+            messages += added
             body = provider.body(self.endpoint, ask, messages)
             for step in range(self.max_steps + 1 if self.tools else 1):
                 grown += self.max_tool_output + _MESSAGE_FRAMING if step else 0
@@ -147,11 +168,13 @@ class PromptedVariant(Variant):
         return total
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
-        found = _prompt_problems("system", self.system, self.system_file, folder, inputs)
-        found += _prompt_problems("prompt", self.prompt, self.prompt_file, folder, inputs)
-        for key, name in (("messages", self.messages), ("turns", self.turns)):
-            if name and name not in inputs:
-                found.append((key, f'"{name}" is not in cases.input. {suggest(name, inputs)}'))
+        found = super().problems(folder, inputs)
+        found += _prompt_problems("system", self.system, self.system_file, folder, inputs)
+        found += self._user_prompt_problems(folder, inputs)
+        if (name := self.messages) and name not in inputs:
+            found.append(("messages", f'"{name}" is not in cases.input. {suggest(name, inputs)}'))
+        if self.messages and self.user:
+            found.append(("messages", "the simulated user would not see these. Open with `turns` instead."))
         found += [("tools", problem) for tool in self.tools if (problem := function_problem(folder, tool))]
         twice = [name for name, count in Counter(map(tool_name, self.tools)).items() if count > 1]
         found += [("tools", f'two tools are named "{name}". Rename or remove one.') for name in twice]
@@ -166,9 +189,20 @@ class PromptedVariant(Variant):
         """Like `problems`, for what only the provider objects to."""
         return list(rejections(self.endpoint, self._ask(folder)))
 
+    def _user_prompt_problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
+        name = self.message_name if self.user else None
+        names = [*inputs, name] if name else inputs
+        if (found := _prompt_problems("prompt", self.prompt, self.prompt_file, folder, names)) or not name:
+            return found
+        prompt = _read(folder, self.prompt_file) if self.prompt_file else self.prompt
+        if prompt and not names_in(prompt) & {name, "inputs"}:
+            return [
+                ("prompt", f"the user's message is never sent. Put {{{{ {name} }}}} in it, or remove it.")
+            ]
+        return []
+
     def _ask(self, folder: Path) -> RequestSettings:
-        limit = reply_limit(self.model, self.params, self.max_tokens, "max_tokens" in self.model_fields_set)
-        continues = not self.is_single_request
+        limit, continues = self.longest_reply, not self.is_single_request
         return RequestSettings(limit, schema=self._schema(folder), continues=continues, params=self.params)
 
     def _schema(self, folder: Path) -> Any:

@@ -1,9 +1,10 @@
 """The `python` variant."""
 
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,14 +15,15 @@ from eval_pipeline.records.faults import CallError, Fatal
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.runtime import secrets
 from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.conversation import Dialogue
 from eval_pipeline.variants.live_function import LiveFunction, shown_name
-from eval_pipeline.variants.pool import WorkerPool
-from eval_pipeline.variants.script import turns_in
-from eval_pipeline.variants.sources import function_problem, parameters, source_files
-from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
+from eval_pipeline.variants.pool import KeptWorker, WorkerPool
+from eval_pipeline.variants.sources import function_problem, parameters, required_parameters, source_files
+from eval_pipeline.variants.turn_taking import TurnTakingVariant
+from eval_pipeline.variants.variant import Call, Caller, Setting
 
 
-class PythonVariant(Variant):
+class PythonVariant(TurnTakingVariant):
     """Calls a function of yours, sync or async, with each input as a keyword argument."""
 
     type: Literal["python"]
@@ -46,7 +48,7 @@ class PythonVariant(Variant):
     max_cost_per_call: float | None = Field(default=None, gt=0)
     """The most that one call can cost, in US dollars, by your word. The cap and the dry run count on it."""
 
-    outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {
+    outside_fingerprint: ClassVar[frozenset[str]] = TurnTakingVariant.outside_fingerprint | {
         "env_file",
         "setup",
         "free",
@@ -54,7 +56,8 @@ class PythonVariant(Variant):
     }
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
-        found = [
+        found = super().problems(folder, inputs)
+        found += [
             (key, problem)
             for key, reference in (("function", self.function), ("setup", self.setup))
             if reference is not None and (problem := function_problem(folder, reference))
@@ -71,26 +74,27 @@ class PythonVariant(Variant):
             found += [
                 (key, f"a function that is given as an object runs in this process. {remedy}") for key in own
             ]
-        if self.turns and self.turns not in inputs:
-            found.append(("turns", f'"{self.turns}" is not an input. Add it to cases.input.'))
         found += [("args", f'"{name}" is an input too. Rename one.') for name in self.args if name in inputs]
+        if self.user and (name := self.message_name) in self.args and name not in inputs:
+            found.append(("args", f'"{name}" is the message of the simulated user too. Rename it.'))
         return found or self._signature_problems(folder, inputs)
 
     def files(self, folder: Path) -> list[Path]:
-        return source_files(folder, self.function, self._workdir(folder))
+        return source_files(folder, self.function, self._workdir(folder)) + super().files(folder)
 
     def functions(self) -> list[str]:
-        return [self.function]
+        return [self.function, *super().functions()]
 
     def with_model(self, model: str) -> Self:
         return self.model_copy(update={"args": {**self.args, "model": model}})
 
     @property
-    def is_free(self) -> bool:
+    def is_system_free(self) -> bool:
         return self.free
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
-        return 0.0 if self.free else self.max_cost_per_call
+        calls = self.most_turns(call.inputs) if self.user else 1
+        return 0.0 if self.free else self.max_cost_per_call and self.max_cost_per_call * calls
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
@@ -104,49 +108,57 @@ class PythonVariant(Variant):
         # Usage that the code reports by itself is known only afterwards, so the dearest call so far is held.
         dearest = 0.0
 
-        async def invoke(function: str, arguments: dict[str, Any], turns: str | None = None) -> Answer:
+        async def invoke(
+            function: str, arguments: dict[str, Any], turns: str | None = None, kept: KeptWorker | None = None
+        ) -> Answer:
             nonlocal dearest
             charges, ceiling = (
                 CallCharges(setting),
                 self.max_cost_per_call if function == self.function else None,
             )
             await charges.hold(max(dearest, ceiling or 0.0))
-            running = pool.call(function, arguments, timeout=self.timeout, turns=turns, charges=charges)
+            running = pool.call(
+                function, arguments, timeout=self.timeout, turns=turns, kept=kept, charges=charges
+            )
             answer, failure = await charges.of(running, is_ceiling=bool(ceiling))
             dearest = max(dearest, charges.reported_usd)
             if failure:
                 raise CallError(failure.cause, failure.detail, answer)
             return answer
 
-        async def call(call: Call) -> Answer:
-            turns = {self.turns: turns_in(call.inputs, self.turns)} if self.turns else {}
-            answer = await invoke(self.function, self.args | call.inputs | turns, self.turns)
+        async def call(call: Call, said: list[Any] | None = None, kept: KeptWorker | None = None) -> Answer:
+            name = self.message_name
+            turns = {name: said or self.scripted_turns(call.inputs)} if name else {}
+            answer = await invoke(self.function, self.args | call.inputs | turns, name, kept)
             if self.free and not answer.usage:
                 setting.purse.settle(0.0, nothing := Usage(usd=0.0))
                 return replace(answer, usage=[nothing])
             return answer
 
-        async with pool:
+        @asynccontextmanager
+        async def speaker(one: Call) -> AsyncIterator[_FunctionSpeaker]:
+            takes, kept = pool.described[self.function]["schema"]["properties"], KeptWorker()
+            try:
+                yield _FunctionSpeaker(partial(call, one), kept, "history" in takes or "state" in takes)
+            finally:
+                pool.release(kept)
+
+        async with pool, self.with_user(setting, call, speaker) as caller:
             if self.setup:
                 try:
                     await invoke(self.setup, {})
                 except CallError as error:
                     raise Fatal(f"The setup probe {shown_name(self.setup)} failed: {error.cause}") from None
-            yield call
+            yield caller
 
     def _signature_problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         signature = parameters(folder, self.function, self._workdir(folder))
         if signature is None:
             return []
-        positional = [p.arg for p in signature.args]
-        names = positional + [p.arg for p in signature.kwonlyargs]
-        required = positional[: len(positional) - len(signature.defaults)] + [
-            p.arg
-            for p, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
-            if not default
-        ]
-        given = [*inputs, *self.args]
-        offered = given + (["state", "history"] if self.turns else [])
+        names = [p.arg for p in (*signature.args, *signature.kwonlyargs)]
+        required = required_parameters(signature)
+        given = list(dict.fromkeys([*inputs, *self.args, *filter(None, [self.message_name])]))
+        offered = given + (["state", "history"] if self.message_name else [])
         wrong = [f'has no parameter "{name}"' for name in given if name not in names and not signature.kwarg]
         wrong += [f'needs "{name}", which is no input' for name in required if name not in offered]
         if not wrong:
@@ -171,3 +183,22 @@ class PythonVariant(Variant):
         }
         secrets.register_environment(env)
         return env
+
+
+class _FunctionSpeaker:
+    """A function that takes neither `history` nor `state` can only remember in its process."""
+
+    def __init__(
+        self,
+        call: Callable[[list[Any], KeptWorker], Awaitable[Answer]],
+        kept: KeptWorker,
+        seems_stateless: bool,
+    ) -> None:
+        self._call, self._kept, self.seems_stateless = call, kept, seems_stateless
+        self.memory: Any = {}
+
+    async def answer(self, said: Any, history: Dialogue) -> Answer:
+        self._kept.history, self._kept.state = history, self.memory
+        answer = await self._call([said], self._kept)
+        self.memory = self._kept.state
+        return answer

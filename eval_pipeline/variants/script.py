@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,8 @@ class Prompts:
     messages: str | None
     turns: str | None
 
-    def script(self, inputs: dict[str, Any], provider: Provider) -> Script:
-        """Raises `CallError` for inputs that make no request."""
+    def script(self, inputs: dict[str, Any], provider: Provider, said: Sequence[Any] = ()) -> Script:
+        """`said` replaces the turns that the inputs list. Raises `CallError` if there is no request."""
         files = [attachment(value) for value in inputs.values() if isinstance(value, Path)]
         values = {name: value.name if isinstance(value, Path) else value for name, value in inputs.items()}
         given = _messages_in(inputs, self.messages) if self.messages else []
@@ -48,7 +49,7 @@ class Prompts:
         system = "\n\n".join(filter(None, [render(self.system or "", values), *systems]))
         history = [message for message in given if message["role"] not in ("system", "developer")]
         if self.turns:
-            said = turns_in(inputs, self.turns)
+            said = said or turns_in(inputs, self.turns)
             texts = [
                 render(self.prompt, values | {self.turns: t}) if self.prompt else as_text(t) for t in said
             ]

@@ -124,6 +124,12 @@ def parameters(folder: Path, reference: str, workdir: Path | None = None) -> ast
     return None
 
 
+def required_parameters(signature: ast.arguments) -> list[str]:
+    positional = [p.arg for p in signature.args]
+    by_name = zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+    return positional[: len(positional) - len(signature.defaults)] + [p.arg for p, d in by_name if not d]
+
+
 def _package_root(path: Path) -> Path:
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():

@@ -34,6 +34,19 @@ def names_in(source: str) -> set[str]:
         return set()
 
 
+def columns_in(source: str) -> set[str]:
+    """The columns that the template names, as `{{ goal }}` or as `{{ inputs["the goal"] }}`."""
+    from jinja2 import nodes
+
+    if "inputs" not in (names := names_in(source)):
+        return names
+    tree, inputs = _environment(False).parse(source), nodes.Name("inputs", "load")
+    methods = [call.node for call in tree.find_all(nodes.Call)]
+    dotted = {n.attr for n in tree.find_all(nodes.Getattr) if n.node == inputs and n not in methods}
+    keys = (n.arg for n in tree.find_all(nodes.Getitem) if n.node == inputs)
+    return (names - {"inputs"}) | dotted | {str(key.value) for key in keys if isinstance(key, nodes.Const)}
+
+
 def template_problems(source: str, names: Iterable[str]) -> list[str]:
     from jinja2 import TemplateSyntaxError
 

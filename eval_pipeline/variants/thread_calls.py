@@ -10,7 +10,7 @@ from eval_pipeline.variants.charges import CallCharges
 from eval_pipeline.variants.sources import import_roots, project_folders
 from eval_pipeline.variants.variant import Setting
 from eval_pipeline.variants.worker_process import Hear, Serve
-from eval_pipeline.variants.worker_thread import WorkerThread
+from eval_pipeline.variants.worker_thread import CallThread, WorkerThread
 
 _FOR_EVER = 1e9
 _UNTRACED = (
@@ -32,11 +32,13 @@ class ThreadCalls:
         self._strays: tuple[WorkerThread, asyncio.Task[Any]] | None = None
         self._charges, self._stray_reports = CallCharges(setting), 0
 
-    async def call(self, order: dict[str, Any], timeout: float, serve: Serve, hear: Hear) -> dict[str, Any]:
+    async def call(
+        self, order: dict[str, Any], timeout: float, serve: Serve, hear: Hear, thread: CallThread
+    ) -> dict[str, Any]:
         """The reply, as a worker process gives it. A time-out raises `CallError`."""
         folder = self._setting.folder
         self._project = self._project or [str(p) for p in project_folders(folder, import_roots(folder, []))]
-        worker = WorkerThread(self._project)
+        worker = WorkerThread(self._project, thread)
         recording.current = worker.record if self._setting.concurrency == 1 else self._stray_record()
         before = self._strayed()
         try:

@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.prices import Prices
@@ -46,11 +46,15 @@ class Call:
     inputs: dict[str, Any]
     """A path input is a `Path`, and absolute; all else is JSON."""
     journal: Journal
+    user_inputs: dict[str, Any] = field(default_factory=dict)
+    """What only a simulated user may see."""
 
     @classmethod
     def of(cls, case: Case, repeat: int, folder: Path, journal: Journal) -> Self:
         paths = {name: folder / case.inputs[name] for name in case.paths}
-        return cls(case.id, repeat, case.inputs | paths, journal)
+        inputs = case.inputs | paths
+        for_user = {name: inputs.pop(name) for name in case.for_user}
+        return cls(case.id, repeat, inputs, journal, for_user)
 
 
 Caller = Callable[[Call], Awaitable[Answer]]
@@ -68,6 +72,8 @@ class Setting:
     """Usage that was settled here is priced in the `Answer` too; the runner adds none of it again."""
     files: SystemFiles | None = None
     """Is told of the files that the user's code opens."""
+    user_budget: RunBudget | None = None
+    """Like `purse` and under the same cap, for what a simulated user spends."""
 
 
 class Variant(Settings):
@@ -90,6 +96,16 @@ class Variant(Settings):
     """It calls nothing, and gives what was recorded elsewhere."""
     rereads_files: ClassVar[bool] = False
     """Each call reads its `files` anew, so a change to one must stop the run."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _can_have_a_user(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("user") and "user" not in cls.model_fields:
+            raise ValueError(
+                f"a {data.get('type')} variant cannot take turns, so it can have no `user`. "
+                "Remove that, or use the type python, http, command, anthropic or openai"
+            )
+        return data
 
     def open(self, setting: Setting) -> AbstractAsyncContextManager[Caller]:
         """Gets ready to make calls. Raises `Fatal` if none could succeed."""

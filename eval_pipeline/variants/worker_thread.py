@@ -1,4 +1,4 @@
-"""One call of a function of this process, on a thread of its own."""
+"""Calls of a function of this process, on a thread of their own."""
 
 import asyncio
 import contextlib
@@ -6,10 +6,10 @@ import json
 import queue
 import sys
 import threading
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from eval_pipeline.runtime import recording
@@ -22,10 +22,30 @@ _BLOCKED_SECONDS = 1
 _opened: ContextVar[OpenedFiles | None] = ContextVar("opened", default=None)
 
 
+class CallThread:
+    """Runs a call, or all the turns of a conversation, whose `state` may be bound to its thread."""
+
+    def __init__(self) -> None:
+        self.kept: dict[str, Any] = {}
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._work, name="eval-pipeline call", daemon=True).start()
+
+    def run(self, job: Callable[[], None]) -> None:
+        self._jobs.put(job)
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _work(self) -> None:
+        while job := self._jobs.get():
+            job()
+
+
 class WorkerThread(WorkerLine):
     """A thread cannot be killed. Once its call has ended, `meter` refuses it and a coroutine is cancelled."""
 
-    def __init__(self, project: list[str]) -> None:
+    def __init__(self, project: list[str], thread: CallThread | None = None) -> None:
+        self._thread = thread
         self.record = recording.Recording(self._ask, self._tell)
         self._opened = OpenedFiles(project, self._tell)
         self._loop = asyncio.get_running_loop()
@@ -45,20 +65,19 @@ class WorkerThread(WorkerLine):
         if "asker" in message:
             self._replies[message.pop("asker")].put(message)
         elif message["op"] == "call":
-            threading.Thread(
-                target=self._call, args=(message,), name="eval-pipeline call", daemon=True
-            ).start()
+            assert self._thread
+            self._thread.run(partial(self._call, message, self._thread.kept))
 
     async def _hear(self) -> dict[str, Any]:
         return await self._messages.get()
 
-    def _call(self, order: dict[str, Any]) -> None:
+    def _call(self, order: dict[str, Any], kept: dict[str, Any]) -> None:
         function, record = order["function"], self.record
         recording.of_context.set(record)
         _opened.set(self._opened)
         try:
             # Through JSON both ways, so that the function cannot change a case, or its answer later.
-            reply = invoke(function.value, json.loads(json.dumps(order)), record, self._awaited)
+            reply = invoke(function.value, json.loads(json.dumps(order)), record, self._awaited, kept)
             reply["answer"]["trace"] = record.trace if record.trace or function.traces else None
             reply = json.loads(json.dumps(reply))
         except Exception as error:

@@ -110,6 +110,6 @@ def _watch(shares: Shares, store: Store, run: str, plan: Plan, listener: Listene
         seen = max((attempt.id for attempt in new.values()), default=seen)
         ok |= {slot: attempt.ok for slot, attempt in new.items()}
         progress.done, progress.errored = len(ok), len(ok) - sum(ok.values())
-        progress.usd = sum(lease.spent.usd for lease in leases if lease.started >= started)
+        progress.usd = sum(lease.usd for lease in leases if lease.started >= started)
         listener.watch(Purpose.VARIANT, progress)
     return progress.done >= progress.total

@@ -111,6 +111,10 @@ class Grounded(AnswerCheck):
         results = [step.output for step in item.trace if step.kind == StepKind.TOOL]
         files = item.pinned or {}
         given = [item.case.inputs, results, item.values.get("allow"), list(files)]
+        if item.case.for_user:
+            given += [
+                step.output for step in item.trace if (step.kind, step.name) == (StepKind.MESSAGE, "user")
+            ]
         # A key such as revenue_millions states a scale too, and keys are no part of the text.
         scales = _STATED_SCALE.findall(as_text(given)) if "figures" in listed(self.what) else []
         own = mentions.text_of([given, scales])

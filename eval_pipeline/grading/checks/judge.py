@@ -121,7 +121,7 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
             return no_label(self.expected)
         if item.values["got"] is None:
             return no_answer(self.got)
-        if self.show_trace and item.result.tools is None:
+        if self.show_trace and not item.has_trace:
             return NO_TRACE
         asked = {"provider": self.provider, "base_url": self.base_url, "model": self.model}
         return {
