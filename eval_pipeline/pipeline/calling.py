@@ -26,6 +26,7 @@ from eval_pipeline.store.runs import list_runs, save_run
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.fingerprint import Fingerprint
 from eval_pipeline.variants.python import PythonVariant
+from eval_pipeline.variants.turn_taking import user_of
 from eval_pipeline.variants.variant import Variant
 
 
@@ -155,7 +156,7 @@ def call_variant(
     listener.say(plan.announcement())
     limits = SpendingLimits.of(suite, options.max_cost, options.concurrency, listener)
     if to_call := _use_batches(store, suite, run, plan, limits, submit=options.batch):
-        _make_calls(store, suite, run, replace(plan, to_call=to_call), limits)
+        _make_calls(store, suite, run, replace(plan, to_call=to_call), limits, options.redo)
     with store.reading() as connection:
         upto = last_result_id(connection, run.id)
     cases = None if full else tuple(case.id for case in plan.selected)
@@ -184,8 +185,10 @@ def _use_batches(
     return [pair for slot, pair in slots.items() if slot not in collected]
 
 
-def _make_calls(store: Store, suite: Suite, run: Run, plan: Plan, limits: SpendingLimits) -> None:
+def _make_calls(store: Store, suite: Suite, run: Run, plan: Plan, limits: SpendingLimits, redo: bool) -> None:
     purpose = Purpose.RECORDED if plan.variant.replays else Purpose.VARIANT
     system = plan.variant, plan.choice.fingerprint, plan.fingerprint.files
-    work = Calls(run, *system, suite.folder, suite.prices, plan.to_call, plan.planned_at)
+    # A conversation that errors at the same turn every time needs a way to begin again.
+    anew = redo and user_of(plan.variant) is not None
+    work = Calls(run, *system, suite.folder, suite.prices, plan.to_call, plan.planned_at, anew)
     limits.run(store, Lease(suite.name, run.id, purpose), work)

@@ -39,7 +39,10 @@ class Calls:
         prices: Prices,
         wanted: Sequence[tuple[Case, int]],
         planned_at: int,
+        anew: bool = False,
     ) -> None:
+        """`anew` sets aside what an unfinished attempt has kept."""
+        self._anew = anew
         self._run, self._variant, self._fingerprint = run.id, variant, fingerprint
         self._hashes = {name: value for name, value in hashes.items() if is_path(name)}
         self._topic = reads_topic(run.id, fingerprint)
@@ -74,7 +77,7 @@ class Calls:
                 inputs = [folder / case.inputs[name] for name in case.paths]
                 if not files.poll(polled, inputs):
                     raise Fatal(files.remedy)
-                journal = StoredJournal(runner, f"journal {self._fingerprint} {key}")
+                journal = StoredJournal(runner, f"journal {self._fingerprint} {key}", self._anew)
                 ending = await _ending(caller, Call.of(case, repeat, folder, journal))
                 if not files.poll(polled, inputs) and isinstance(ending, Answer):
                     ending = CallError(f"{files.changed} changed during the call", partial=ending)
@@ -131,9 +134,9 @@ async def _ending(caller: Caller, call: Call) -> Answer | CallError:
 
 
 class StoredJournal:
-    def __init__(self, runner: Runner, topic: str) -> None:
+    def __init__(self, runner: Runner, topic: str, anew: bool = False) -> None:
         self._runner, self.topic = runner, topic
-        self._entries: dict[str, Any] | None = None
+        self._entries: dict[str, Any] | None = {} if anew else None
         self.used = False
 
     def get(self, key: str) -> Any:

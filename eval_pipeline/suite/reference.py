@@ -49,10 +49,14 @@ def reference() -> str:
             f"{_about(base)} Each has a `type`, and can have these keys.\n",
             _table(base),
         ]
+        shown: set[str] = set()
         for kind in kinds:
             tag = typing.get_args(kind.model_fields["type"].annotation)[0]
             parts += [f"### `type: {tag}`\n", f"{_about(kind)}\n", _table(kind, base)]
-            parts += _sections(kind, "", "####")
+            # A section that several kinds share, such as `user`, is given under the first.
+            if (sections := "\n".join(filter(None, _sections(kind, "", "####")))) not in shown:
+                shown.add(sections)
+                parts.append(sections)
     return "\n".join(filter(None, parts))
 
 

@@ -11,7 +11,9 @@ from eval_pipeline.records.values import digest
 
 def is_path(name: str) -> bool:
     """Whether a name in a fingerprint is a file's, and not that of code that was given to `Suite`."""
-    return name != "the function" and not name.startswith(("the tool ", "the module "))
+    return name not in ("the function", "the simulated user") and not name.startswith(
+        ("the tool ", "the module ")
+    )
 
 
 def name_from(folder: Path, path: Path) -> str:

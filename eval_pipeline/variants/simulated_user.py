@@ -124,7 +124,7 @@ class SimulatedUser(ask.ModelChoice):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[AskUser]:
         """Every fault, in opening or later, names the simulated user."""
-        setting = replace(setting, purse=setting.user_budget or setting.purse)
+        setting = replace(setting, purse=setting.user_budget or setting.purse, is_for_user=True)
         async with AsyncExitStack() as stack:
             with _naming_the_user():
                 if self.function:

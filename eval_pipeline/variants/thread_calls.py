@@ -39,7 +39,11 @@ class ThreadCalls:
         folder = self._setting.folder
         self._project = self._project or [str(p) for p in project_folders(folder, import_roots(folder, []))]
         worker = WorkerThread(self._project, thread)
-        recording.current = worker.record if self._setting.concurrency == 1 else self._stray_record()
+        if self._setting.concurrency == 1:
+            recording.current = worker.record
+        elif not (self._setting.is_for_user and recording.current):
+            # A simulated user's call leaves that line to the system, whose calls may be in flight too.
+            recording.current = self._stray_record()
         before = self._strayed()
         try:
             reply = await worker.order(order, timeout, serve, hear)

@@ -74,6 +74,8 @@ class Setting:
     """Is told of the files that the user's code opens."""
     user_budget: RunBudget | None = None
     """Like `purse` and under the same cap, for what a simulated user spends."""
+    is_for_user: bool = False
+    """This is the simulated user's own setting."""
 
 
 class Variant(Settings):
