@@ -20,6 +20,7 @@ SIZES = {
     "mail_classify": 37,
     "mail_resolve": 27,
     "manual_qa": 28,
+    "booking_chat": 9,
 }
 
 
@@ -138,6 +139,26 @@ def test_the_manuals_judge_works_once_it_is_switched_on(example, server):
     project.write("suite.yaml", re.sub(r"(?m)^  # (?=direct:|  )", "  ", settings))
     server.script = lambda request: {"reason": "It does.", "verdict": "pass"}
     assert project.run().judges["direct"].judged == 22
+
+
+def test_the_booking_desk_goes_round_in_circles_with_two_kinds_of_customer(example):
+    report = example("booking_chat").run()
+    assert (report.metrics["pass_rate"].hits, report.failure_types) == (4, {"turn limit": 5})
+    modes = [(row.mode, row.count) for row in report.ranking.rows]
+    assert modes == [("ignores a change of mind", 3), ("needs the booking number", 2)]
+
+
+@pytest.mark.slow
+def test_claude_plays_both_sides_of_the_booking_chat(example, server):
+    def script(request):
+        if "Ada Quill" in request.system:
+            return {"message": "B-101 to Friday, please.", "done": "Moved." in request.prompt}
+        move = Say(tools=[("move_booking", {"booking": "B-101", "day": "Friday"})])
+        return "Moved." if request.tool_results else move
+
+    server.script = script
+    report = example("booking_chat").run("claude", cases=("1",))
+    assert ([line.outcome for line in report.every_case], len(server.requests)) == (["passed"], 4)
 
 
 @pytest.mark.slow
