@@ -136,7 +136,7 @@ def _decided(analysis: Analysis, mode: str, check: str, since: str | None) -> tu
 
 
 def _has_trace(row: Row) -> bool:
-    return bool(row.result and row.result.tools is not None and (row.result.tools or row.result.trace_hash))
+    return bool(row.result and (row.result.tools or row.result.trace_hash))
 
 
 def _passes_read_in_order(analysis: Analysis) -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import sys
 
 import pytest
@@ -206,6 +207,7 @@ def test_its_failure_is_an_error_and_the_next_run_pays_for_no_turn_again(
     assert list(map(len, asked)) == [1, 3, 5]
 
 
+@pytest.mark.slow
 def test_redo_begins_an_unfinished_conversation_again(chat, model_server):
     project, model_server.script = chat(CLAUDE), failing_in_turn(3, Say("Sure!"))
     project.run()
@@ -214,6 +216,7 @@ def test_redo_begins_an_unfinished_conversation_again(chat, model_server):
     assert users_turns(model_server) == [1, 2, 3, 1, 2, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_figure_that_the_user_made_up_is_not_the_system_s_invention(chat, model_server):
     project = chat(CLAUDE, max_turns=1)
     project.configure(checks={"figures": {"type": "grounded", "what": "figures"}})
@@ -282,6 +285,7 @@ def test_a_function_that_remembers_is_right_after_an_error(
     ("settings", "requests"),
     [({}, 5), ({"stateless": True}, 3), ({"body": {"message": "{{ message }}", "past": "{{ history }}"}}, 3)],
 )
+@pytest.mark.slow
 def test_a_service_that_may_keep_a_session_starts_over_in_a_new_one(chat, model_server, settings, requests):
     project = chat({"type": "http", "url": f"{model_server.url}/chat", **settings})
     model_server.script = failing_in_turn(3, Say("Sure!"))
@@ -306,6 +310,7 @@ def test_the_cap_and_the_dry_run_count_it(chat, model_server):
     assert (users_turns(model_server), project.calls) == ([1, 2, 3, 4], SAID[:-1:2])
 
 
+@pytest.mark.slow
 def test_the_dry_run_bounds_a_user_who_never_ends_and_replies_of_any_length(chat, model_server):
     project = chat(body='return "long " * 50_000', max_tokens=100, max_message_bytes=1000)
     bound = forecast(load_suite(project.folder), None, RunOptions()).max_usd
@@ -338,6 +343,27 @@ def test_a_killed_run_goes_on_and_a_pack_keeps_the_user_s_cost(chat, model_serve
             monkeypatch.setenv("EVAL_PIPELINE_HOME", str(home))
         assert project.cli("unpack", pack).exit_code == 0
         assert project.json("report")["cost"]["by_purpose"]["user"]["usd"] == pytest.approx(0.006)
+
+
+@pytest.mark.slow
+def test_ctrl_c_keeps_the_message_in_flight_and_a_time_out_is_an_error(chat, model_server):
+    slow = Say(value={"message": "say 2", "done": False}, delay=2)
+    project, model_server.script = chat(), failing_in_turn(2, slow)
+    process = project.start("run")
+    try:
+        wait_until(lambda: 2 in users_turns(model_server))
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    model_server.script = failing_in_turn(4, Say("never", delay=120))
+    [error] = chat(timeout=0.5).run().errors
+    assert error.cause.startswith("the simulated user failed") and "time" in error.cause
+    model_server.script = talk
+    assert chat().run().cases.ok == 1
+    assert ([turn for turn in users_turns(model_server) if turn < 4], project.calls) == (
+        [1, 2, 3],
+        SAID[:-1:2],
+    )
 
 
 def test_scripted_turns_open_the_conversation(chat, model_server):
