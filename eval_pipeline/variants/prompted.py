@@ -22,9 +22,10 @@ from eval_pipeline.records.result import Answer
 from eval_pipeline.runtime.responses import Json, json_in
 from eval_pipeline.variants.agent_loop import Agent, AgentLoop, AgentSpeaker
 from eval_pipeline.variants.conversation import converse, scripted
+from eval_pipeline.variants.prompt_files import file_problem, prompt_problems, read_file
 from eval_pipeline.variants.script import Prompts
 from eval_pipeline.variants.sources import function_problem, source_files
-from eval_pipeline.variants.templates import names_in, template_problems
+from eval_pipeline.variants.templates import names_in
 from eval_pipeline.variants.toolbox import ToolSettings, description_bound, open_toolbox, tool_name
 from eval_pipeline.variants.turn_taking import TurnTakingVariant
 from eval_pipeline.variants.variant import Call, Caller, NoJournal, Setting
@@ -107,8 +108,8 @@ class PromptedVariant(TurnTakingVariant):
         return [folder / name for name in named if isinstance(name, str)] + sources + super().files(folder)
 
     def prompts(self, folder: Path) -> Prompts:
-        system = _read(folder, self.system_file) if self.system_file else self.system
-        prompt = _read(folder, self.prompt_file) if self.prompt_file else self.prompt
+        system = read_file(folder, self.system_file) if self.system_file else self.system
+        prompt = read_file(folder, self.prompt_file) if self.prompt_file else self.prompt
         return Prompts(system, prompt, self.messages, self.message_name)
 
     @asynccontextmanager
@@ -169,7 +170,7 @@ class PromptedVariant(TurnTakingVariant):
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
-        found += _prompt_problems("system", self.system, self.system_file, folder, inputs)
+        found += prompt_problems("system", self.system, self.system_file, folder, inputs)
         found += self._user_prompt_problems(folder, inputs)
         if (name := self.messages) and name not in inputs:
             found.append(("messages", f'"{name}" is not in cases.input. {suggest(name, inputs)}'))
@@ -192,9 +193,9 @@ class PromptedVariant(TurnTakingVariant):
     def _user_prompt_problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         name = self.message_name if self.user else None
         names = [*inputs, name] if name else inputs
-        if (found := _prompt_problems("prompt", self.prompt, self.prompt_file, folder, names)) or not name:
+        if (found := prompt_problems("prompt", self.prompt, self.prompt_file, folder, names)) or not name:
             return found
-        prompt = _read(folder, self.prompt_file) if self.prompt_file else self.prompt
+        prompt = read_file(folder, self.prompt_file) if self.prompt_file else self.prompt
         if prompt and not names_in(prompt) & {name, "inputs"}:
             return [
                 ("prompt", f"the user's message is never sent. Put {{{{ {name} }}}} in it, or remove it.")
@@ -207,12 +208,12 @@ class PromptedVariant(TurnTakingVariant):
 
     def _schema(self, folder: Path) -> Any:
         named = self.output_schema
-        return json_in(_read(folder, named)) if isinstance(named, str) else named
+        return json_in(read_file(folder, named)) if isinstance(named, str) else named
 
     def _schema_problem(self, folder: Path) -> str | None:
         if self.output_schema is None:
             return None
-        if isinstance(self.output_schema, str) and (problem := _file_problem(folder, self.output_schema)):
+        if isinstance(self.output_schema, str) and (problem := file_problem(folder, self.output_schema)):
             return problem
         from jsonschema import Draft202012Validator, SchemaError
 
@@ -228,31 +229,3 @@ class PromptedVariant(TurnTakingVariant):
         except SchemaError as error:
             return f"{'.'.join(map(str, error.path))} is not valid JSON Schema: {error.message}."
         return None
-
-
-def _read(folder: Path, name: str) -> str:
-    return (folder / name).read_text(encoding="utf-8-sig")
-
-
-def _file_problem(folder: Path, name: str) -> str | None:
-    try:
-        _read(folder, name)
-    except OSError:
-        return f"there is no file {name}. Paths are relative to the suite's folder."
-    except ValueError:
-        return f"{name} is not UTF-8 text. Save it as UTF-8."
-    return None
-
-
-def _prompt_problems(
-    key: str, text: str | None, file: str | None, folder: Path, inputs: list[str]
-) -> list[tuple[str, str]]:
-    if text is not None and file is not None:
-        return [(key, f"give either {key} or {key}_file, not both.")]
-    if file is not None:
-        unreadable = _file_problem(folder, file)
-        problems = [unreadable] if unreadable else template_problems(_read(folder, file), inputs)
-        return [(f"{key}_file", problem) for problem in problems]
-    if text and len(text) < 200 and "." in text and not _file_problem(folder, text):
-        return [(key, f"this would send the name {text}, not the file. Write {key}_file: {text}.")]
-    return [(key, problem) for problem in template_problems(text, inputs)] if text else []
