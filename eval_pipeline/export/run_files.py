@@ -50,7 +50,7 @@ def with_replies(view: RunView, replies: dict[str, dict[str, Any]]) -> Analysis:
 def analysis_of_file(suite: Suite, path: Path, cases: Sequence[str] | None = None) -> Analysis:
     """A pinned or packed run on today's labels and checks. Nothing is stored."""
     file, system = read_for(suite, path)
-    if not file.has_traces and (checks := checks_on_traces(suite)):
+    if not file.has_traces and (checks := checks_on_traces(suite, file.results)):
         raise BadInput(
             Problem(
                 f"was pinned without traces, and {checks[0]} now reads them. Pin it again.",
@@ -95,8 +95,8 @@ def read_for(suite: SuiteFile, path: Path) -> tuple[RunFile, Fingerprint]:
     return file, systems[run.fingerprint]
 
 
-def checks_on_traces(suite: Suite) -> list[str]:
-    """The checks that read traces, and the modes whose `when` does."""
+def checks_on_traces(suite: Suite, results: Sequence[Result]) -> list[str]:
+    """The checks that read these results' traces, and the modes whose `when` does."""
     settings = suite.settings
 
     def reads_errors(*expressions: str | None) -> bool:
@@ -106,6 +106,6 @@ def checks_on_traces(suite: Suite) -> list[str]:
     checks = [
         f"the check {name}"
         for name, c in settings.checks.items()
-        if c.loads_trace or reads_errors(c.when, *c.expressions().values())
+        if any(map(c.loads_trace_of, results)) or reads_errors(c.when, *c.expressions().values())
     ]
     return checks + [f'the mode "{name}"' for name, mode in settings.modes.items() if reads_errors(mode.when)]

@@ -13,12 +13,13 @@ from eval_pipeline.records.case import Case
 from eval_pipeline.records.faults import CallError, CapReached, Fatal, NoAnswer
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.run import Halt, Run
-from eval_pipeline.running.answers import without_reasoning
+from eval_pipeline.running.budget import UserBudget
 from eval_pipeline.running.runner import Doer, Done, Runner
 from eval_pipeline.store import schema
 from eval_pipeline.store.reads import file_rows, load_files, reads_topic, writes_topic
 from eval_pipeline.store.replies import load_replies, reply_row
 from eval_pipeline.store.results import Slot, attempts, result_row
+from eval_pipeline.variants.answers import without_reasoning
 from eval_pipeline.variants.file_hashes import is_path, name_from
 from eval_pipeline.variants.fingerprint import watched
 from eval_pipeline.variants.system_files import SystemFiles
@@ -38,7 +39,10 @@ class Calls:
         prices: Prices,
         wanted: Sequence[tuple[Case, int]],
         planned_at: int,
+        anew: bool = False,
     ) -> None:
+        """`anew` sets aside what an unfinished attempt has kept."""
+        self._anew = anew
         self._run, self._variant, self._fingerprint = run.id, variant, fingerprint
         self._hashes = {name: value for name, value in hashes.items() if is_path(name)}
         self._topic = reads_topic(run.id, fingerprint)
@@ -61,7 +65,9 @@ class Calls:
         )
         async with AsyncExitStack() as stack:
             stack.callback(self._close, runner, files)
-            setting = Setting(folder, runner.concurrency, self._prices, runner.budget, files)
+            setting = Setting(
+                folder, runner.concurrency, self._prices, runner.budget, files, UserBudget(runner.budget)
+            )
             caller = await stack.enter_async_context(variant.open(setting))
             if not files.are_unchanged(self._hashes):
                 raise Fatal(files.remedy)
@@ -71,7 +77,7 @@ class Calls:
                 inputs = [folder / case.inputs[name] for name in case.paths]
                 if not files.poll(polled, inputs):
                     raise Fatal(files.remedy)
-                journal = StoredJournal(runner, f"journal {self._fingerprint} {key}")
+                journal = StoredJournal(runner, f"journal {self._fingerprint} {key}", self._anew)
                 ending = await _ending(caller, Call.of(case, repeat, folder, journal))
                 if not files.poll(polled, inputs) and isinstance(ending, Answer):
                     ending = CallError(f"{files.changed} changed during the call", partial=ending)
@@ -128,9 +134,9 @@ async def _ending(caller: Caller, call: Call) -> Answer | CallError:
 
 
 class StoredJournal:
-    def __init__(self, runner: Runner, topic: str) -> None:
+    def __init__(self, runner: Runner, topic: str, anew: bool = False) -> None:
         self._runner, self.topic = runner, topic
-        self._entries: dict[str, Any] | None = None
+        self._entries: dict[str, Any] | None = {} if anew else None
         self.used = False
 
     def get(self, key: str) -> Any:

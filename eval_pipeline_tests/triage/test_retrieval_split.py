@@ -64,6 +64,15 @@ def test_a_system_that_reports_no_retrieval_is_told_how_to(rag):
     assert any("`trace.retrieval`" in warning for warning in rag.run().warnings)
 
 
+def test_a_judge_reads_the_passages_of_a_run_and_of_its_pin(rag, model_server):
+    model_server.script = lambda request: {"reason": "Fine.", "verdict": "pass"}
+    rag.configure(checks={"faithful": {"type": "judge", "model": "claude-haiku-4-5", "rubric": "Faithful"}})
+    rag.run()
+    assert all("retrieved_passages" in str(request.body) for request in model_server.requests)
+    assert rag.cli("pin", "--out", pin := rag.folder / "pin.json").exit_code == 0
+    assert rag.json("compare", pin, "mine")["metrics"]["pass_rate"]["n"] == 12
+
+
 def test_retrieval_alone_does_not_grade_the_answer(rag):
     rag.configure(checks={"found": FOUND})
     assert rag.run().headline.warning.startswith("Nothing grades correctness")

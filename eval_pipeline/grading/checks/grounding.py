@@ -113,6 +113,10 @@ class Grounded(AnswerCheck):
         passages = [passage.content for found in retrievals(item.trace) for passage in found]
         files = item.pinned or {}
         given = [item.case.inputs, results, passages, item.values.get("allow"), list(files)]
+        if item.case.for_user:
+            given += [
+                step.output for step in item.trace if (step.kind, step.name) == (StepKind.MESSAGE, "user")
+            ]
         # A key such as revenue_millions states a scale too, and keys are no part of the text.
         scales = _STATED_SCALE.findall(as_text(given)) if "figures" in listed(self.what) else []
         own = mentions.text_of([given, scales])
