@@ -1,147 +1,143 @@
-"""`make bench`: eval-pipeline beside a bare SDK loop, pydantic-evals and Inspect, on one loopback server.
+"""`make bench`: eval-pipeline beside bare SDK loops and other tools, on one loopback server.
 
-Name some of cpu, throughput, refusals, size and start to run only those.
+Name some of small, start, large, cpu, refusals and size to run only those. `--runs` sets how often each
+command is run. The contenders take turns, and each figure is a median, with the least and the greatest.
 """
 
+import argparse
 import compileall
 import itertools
 import os
-import subprocess
 import sys
 import tempfile
+from functools import cache, partial
 from pathlib import Path
+from statistics import median
 
 import eval_pipeline
-from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, model_server, run_ours, timed
+from eval_pipeline_tests.benchmarks import commands
+from eval_pipeline_tests.benchmarks.commands import AIOHTTP, BARE, INSPECT, OURS, PEERS, PYDANTIC
+from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, model_server, timed
 from eval_pipeline_tests.support.projects import COMMAND
 
-OURS, BARE = "eval-pipeline", "bare loop"
-PEERS = {
-    "pydantic-evals": ("with_pydantic_evals.py", ["pydantic-evals", "pydantic-ai-slim[anthropic]"]),
-    "inspect-ai": ("with_inspect.py", ["inspect-ai", "anthropic"]),
-}
-SCRIPTS = Path(__file__).parent / "contenders"
+SLOW = ("--delay", "0.2")
 
 
 class Bench:
-    def __init__(self, scratch):
+    def __init__(self, scratch, runs):
+        self.scratch, self.runs, self.everyone = scratch, runs, commands.available()
         self._folders = (scratch / f"suite_{n}" for n in itertools.count())
-        self.home = scratch / "home"
+        self.measure = cache(self._measure)
 
-    def run(self, contender, cases, env):
-        """Its timing, and how many cases it finished."""
-        self.folder = next(self._folders)
-        if contender == OURS:
-            return run_ours(self.folder, cases, env)
-        python, script = (
-            (sys.executable, "bare_loop.py") if contender == BARE else (peer(contender), PEERS[contender][0])
+    def warm_up(self):
+        """Installs each, and lets it make its database and fill the disk's cache."""
+        with model_server() as env:
+            for name in self.everyone:
+                commands.run(name, next(self._folders), 1, env)
+
+    def _measure(self, names, cases, flags=SLOW):
+        """By contender, the timing of each run."""
+        print(
+            f"{cases:,} calls at concurrency {CONCURRENCY}, to a server with {' '.join(flags) or 'no delay'}"
         )
-        timing = timed([python, SCRIPTS / script, str(cases), str(CONCURRENCY)], self.folder, env)
-        return timing, int(timing.output.split()[-1])
-
-    def best(self, names, cases, env):
-        """Each one's quickest run, taking turns. The peers are slow enough for one run to do."""
-        runs = [
-            (n, self.run(n, cases, env)) for turn in range(3) for n in names if turn == 0 or n not in PEERS
-        ]
-        return {n: min((run for m, run in runs if m == n), key=lambda run: run[0].seconds) for n in names}
-
-
-def peer(name):
-    """The interpreter of the peer's own environment, which is made on first use."""
-    folder = Path(sys.prefix) / "peers" / name
-    python = folder / "bin" / "python"
-    if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS[name][1]], check=True)
-        (folder / "ready").touch()
-    return python
+        found = {name: [] for name in names}
+        for _, name in itertools.product(range(self.runs), names):
+            with model_server(*flags) as env:
+                found[name].append(commands.run(name, next(self._folders), cases, env))
+        timings = {name: [timing for timing, _ in runs] for name, runs in found.items()}
+        for name, own in timings.items():
+            seconds, memory = spread([t.seconds for t in own], 2), spread([t.megabytes for t in own], 0)
+            print(f"  {name:19} {seconds} s, {memory} MB, {spread([n for _, n in found[name]], 0)} finished")
+        return timings
 
 
-def verdict(what, ratio, most):
-    print(f"  => {what}: {ratio:.2f}× (target: at most {most:g}×) {'met' if ratio <= most else 'MISSED'}\n")
+def spread(values, digits):
+    return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def ratio(what, ours, theirs, most=None, of="seconds"):
+    found = median(getattr(t, of) for t in ours) / median(getattr(t, of) for t in theirs)
+    target = f" (target: at most {most:g}×) {'met' if found <= most else 'MISSED'}" if most else ""
+    print(f"  => {of} against {what}: {found:.2f}×{target}")
+
+
+def against_each(timings, targets, of="seconds"):
+    for name in list(timings)[1:]:
+        ratio(name, timings[OURS], timings[name], targets.get(name), of)
+
+
+def small(bench):
+    against_each(bench.measure(bench.everyone, 100), {PYDANTIC: 1})
+
+
+def large(bench):
+    timings = bench.measure(bench.everyone, 2000)
+    against_each(timings, {BARE: 1.15})
+    against_each(timings, {INSPECT: 1}, "megabytes")
 
 
 def cpu(bench):
-    print("CPU per further case, from 200 to 2,200 cases with instant answers")
-    each = {}
-    with model_server() as env:
-        few, many = (bench.best((BARE, OURS, *PEERS), cases, env) for cases in (200, 2200))
-    for name in few:
-        each[name] = (many[name][0].cpu - few[name][0].cpu) / 2000
-        print(f"  {name:15} {each[name] * 1000:6.2f} ms")
-    verdict("against the best peer", each[OURS] / min(each[name] for name in PEERS), 0.25)
-
-
-def throughput(bench):
-    print(f"2,000 calls of 200 ms, concurrency {CONCURRENCY}")
-    took = {}
-    with model_server("--delay", "0.2") as env:
-        for name, (timing, done) in bench.best((BARE, OURS, *PEERS), 2000, env).items():
-            print(f"  {name:15} {timing.seconds:6.1f} s {timing.megabytes:5.0f} MB, {done} finished")
-            took[name] = timing
-    verdict("against the bare loop", took[OURS].seconds / took[BARE].seconds, 1.5)
+    """A start varies by half a second, so to resolve a millisecond the quick ones need 10,000 more cases."""
+    few, many = (bench.measure(bench.everyone, cases) for cases in (100, 2000))
+    most = bench.measure((OURS, AIOHTTP), 10_100)
+    print("CPU per further case")
+    for name in (name for name in few if name in most or name in PEERS):
+        timings, more = (most[name], 10_000) if name in most else (many[name], 1900)
+        start = median(t.cpu for t in few[name])
+        print(f"  {name:19} {spread([1000 * (t.cpu - start) / more for t in timings], 2)} ms, over {more:,}")
 
 
 def refusals(bench):
-    print("500 calls of 200 ms, with 20% refused")
-    finishers = {}
-    for name in (BARE, OURS, *PEERS):
-        with model_server("--delay", "0.2", "--refuse", "0.2") as env:
-            timing, done = bench.run(name, 500, env)
-        print(f"  {name:15} {timing.seconds:6.1f} s, {done} finished")
-        if done == 500:
-            finishers[name] = timing.seconds
-    fastest = min((finishers[name] for name in PEERS if name in finishers), default=float("inf"))
-    verdict("against the fastest peer that finishes", finishers.get(OURS, float("inf")) / fastest, 1)
+    against_each(bench.measure(bench.everyone, 500, (*SLOW, "--refuse", "0.2")), {})
 
 
 def size(bench):
-    print("100,000 cases against 10,000, with instant answers")
-    took = {}
-    with model_server() as env:
-        for cases in (10_000, 100_000):
-            timing, done = bench.run(OURS, cases, env)
-            print(f"  {cases:7,} cases {timing.seconds:6.1f} s {timing.megabytes:5.0f} MB, {done} finished")
-            took[cases] = timing
-    verdict("time", took[100_000].seconds / took[10_000].seconds, 12)
-    verdict("memory against 1 GB", took[100_000].megabytes / 1000, 1)
+    few, many = (bench.measure((OURS,), cases, ())[OURS] for cases in (10_000, 100_000))
+    ratio("10,000 cases", many, few, 12)
 
 
 def start(bench):
-    print("Start-up on the 100-case scam checker, best of five")
-    suite, env = bench.home.parent / "scams", {"EVAL_PIPELINE_HOME": str(bench.home)}
-    timed([*COMMAND, "init", suite], bench.home.parent, env)
-    timed([*COMMAND, "run", suite], bench.home.parent, env)
-    commands = {
-        "import dagster, pandas": [sys.executable, "-c", "import dagster, pandas"],
-        "--help": [*COMMAND, "--help"],
-        "check": [*COMMAND, "check", suite],
-        "report": [*COMMAND, "report", suite],
-        "annotate": [*COMMAND, "annotate", suite, "3", "--note", "a note"],
-    }
-    rounds = [
-        {name: timed(c, bench.home.parent, env).seconds for name, c in commands.items()} for _ in range(5)
-    ]
-    best = {name: min(seconds[name] for seconds in rounds) for name in commands}
-    baseline = best.pop("import dagster, pandas")
-    print(f"  import dagster, pandas {baseline:.2f} s")
-    for name, seconds in best.items():
-        verdict(f"{name}, {seconds:.2f} s", seconds / baseline, 0.2 if name == "--help" else 1)
+    print("Commands on the 100-case scam checker, with nothing to call")
+    suite = bench.scratch / "scams"
+    time = partial(timed, folder=bench.scratch, env={"EVAL_PIPELINE_HOME": str(bench.scratch / "home")})
+    time([*COMMAND, "init", suite])
+    time([*COMMAND, "run", suite])
+    baseline = "import dagster, pandas"
+    verbs = {"run": 1.75, "--help": 0.2, "check": 1, "report": 1, "annotate": 1}
+    arguments = {"--help": [], "annotate": [suite, "3", "--note", "a note"]}
+    timings = {name: [] for name in (baseline, *verbs)}
+    settings = (suite / "suite.yaml").read_text(encoding="utf-8")
+    for turn in range(bench.runs):
+        edited = settings.replace(
+            "\nchecks:\n", f"\nchecks:\n  edited: {{type: expect, that: steps < {turn + 20}}}\n"
+        )
+        (suite / "suite.yaml").write_text(edited, encoding="utf-8")
+        timings[baseline].append(time([sys.executable, "-c", baseline]))
+        for verb in verbs:
+            timings[verb].append(time([*COMMAND, verb, *arguments.get(verb, [suite])]))
+    for name, own in timings.items():
+        print(f"  {name:23} {spread([t.seconds for t in own], 2)} s")
+        if name in verbs:
+            ratio(baseline, own, timings[baseline], verbs[name])
 
 
 def main():
-    parts = {part.__name__: part for part in (cpu, throughput, refusals, size, start)}
+    parts = {part.__name__: part for part in (small, start, large, cpu, refusals, size)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--runs", type=int, default=5)
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(parts):
+        parser.error(f"there is no part {', '.join(unknown)}")
     # As an installed wheel has it, and as the peers do.
     compileall.compile_dir(Path(eval_pipeline.__file__).parent, quiet=1)
     sys.stdout.reconfigure(line_buffering=True)
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}\n")
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, Python {sys.version.split()[0]}")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch))
-        with model_server() as env:
-            first, _ = bench.run(OURS, 1, env)
-        print(f"A first run of one case, which creates the store and the instance: {first.seconds:.1f} s\n")
-        for name in sys.argv[1:] or parts:
+        bench = Bench(Path(scratch), given.runs)
+        bench.warm_up()
+        for name in given.parts:
+            print()
             parts[name](bench)
 
 

@@ -71,8 +71,7 @@ def write_suite(folder, cases):
         },
         checks={"said": {"type": "label", "expected": "label"}},
         modes={"too agreeable": {"harm": 1, "about": "It said ok where the label is no."}},
-        # Buckets at every size, so that two sizes differ only in their cases.
-        run={"concurrency": CONCURRENCY, "max_cost": 1000, "partitions": 32},
+        run={"concurrency": CONCURRENCY, "max_cost": 1000},
     )
     project.labels([(n, f"message {n}", "ok" if n % 10 else "no") for n in range(cases)])
     return project

@@ -1,4 +1,4 @@
-"""The SDK with its defaults and nothing else: it stores and grades nothing."""
+"""The SDK and nothing else, on its default back end or on aiohttp. It stores and grades nothing."""
 
 import asyncio
 import sys
@@ -6,8 +6,9 @@ import sys
 import anthropic
 
 
-async def main(cases, concurrency):
-    client, slots = anthropic.AsyncAnthropic(), asyncio.Semaphore(concurrency)
+async def main(cases, concurrency, back_end):
+    http = anthropic.DefaultAioHttpClient() if back_end == "aiohttp" else None
+    client, slots = anthropic.AsyncAnthropic(http_client=http), asyncio.Semaphore(concurrency)
 
     async def call(n):
         async with slots:
@@ -15,7 +16,8 @@ async def main(cases, concurrency):
             await client.messages.create(model="claude-haiku-4-5", max_tokens=50, messages=[message])
 
     endings = await asyncio.gather(*map(call, range(cases)), return_exceptions=True)
+    await client.close()
     print(endings.count(None))
 
 
-asyncio.run(main(*map(int, sys.argv[1:])))
+asyncio.run(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]))

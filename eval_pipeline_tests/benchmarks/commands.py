@@ -1,0 +1,61 @@
+"""How each contender is installed and started."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, run_ours, timed
+
+OURS, BARE, AIOHTTP = "eval-pipeline", "bare loop", "bare loop, aiohttp"
+PYDANTIC, INSPECT, PROMPTFOO = PEERS = ("pydantic-evals", "inspect-ai", "promptfoo")
+_IN_PYTHON = {
+    PYDANTIC: ("with_pydantic_evals.py", ["pydantic-evals", "pydantic-ai-slim[anthropic]"]),
+    INSPECT: ("with_inspect.py", ["inspect-ai", "anthropic"]),
+}
+_SCRIPTS = Path(__file__).parent / "contenders"
+
+
+def run(contender, folder, cases, env):
+    """Its timing, and how many cases it finished."""
+    if contender == OURS:
+        return run_ours(folder, cases, env)
+    size = [str(cases), str(CONCURRENCY)]
+    if contender in (BARE, AIOHTTP):
+        command = [
+            sys.executable,
+            _SCRIPTS / "bare_loop.py",
+            *size,
+            "default" if contender == BARE else "aiohttp",
+        ]
+    elif contender == PROMPTFOO:
+        program = _installed(contender) / "node_modules" / ".bin" / "promptfoo"
+        command = [sys.executable, _SCRIPTS / "with_promptfoo.py", *size, program]
+    else:
+        command = [_installed(contender) / "bin" / "python", _SCRIPTS / _IN_PYTHON[contender][0], *size]
+    timing = timed(command, folder, env)
+    return timing, int(timing.output.split()[-1])
+
+
+def available():
+    """All of them, but for promptfoo where Node.js is absent or too old."""
+    node = shutil.which("node") and subprocess.check_output(["node", "--version"], text=True)
+    if node and tuple(map(int, node.strip("v\n").split(".")[:2])) >= (22, 22):
+        return (OURS, BARE, AIOHTTP, *PEERS)
+    print("promptfoo is left out, since it needs Node.js 22.22 or later.")
+    return (OURS, BARE, AIOHTTP, *_IN_PYTHON)
+
+
+def _installed(peer):
+    """The peer's own environment, which is made on first use."""
+    folder = Path(sys.prefix) / "peers" / peer
+    if not (folder / "ready").exists():
+        if peer == PROMPTFOO:
+            subprocess.run(
+                ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", peer], check=True
+            )
+        else:
+            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+            subprocess.run([folder / "bin" / "pip", "install", "--quiet", *_IN_PYTHON[peer][1]], check=True)
+        (folder / "ready").touch()
+    return folder
