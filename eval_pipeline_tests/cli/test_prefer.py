@@ -336,3 +336,21 @@ assert not [name for name in sys.modules if name.startswith("eval_pipeline") and
         (root / "docs" / "preference.md").read_text(encoding="utf-8").split("```text\n")[1].split("```")[0]
     )
     assert [line for line in documented.splitlines() if line not in shown.stdout] == []
+
+
+def test_each_conversation_has_the_user_s_words_of_its_own_run(project, judge):
+    project.labels([(1, '["Hi", "Thanks"]', "ham")])
+    project.configure(
+        variants={"sparrow": {"type": "anthropic", "model": "claude-haiku-4-5", "turns": "text"}}
+    )
+    judge.script = lambda request: "Yes"
+    project.analyse("sparrow")
+    said = [{"kind": "message", "name": "user", "output": t, "turn": n} for n, t in ((1, "Help"), (2, "No"))]
+    record(project, "heron", [{"output": "Bye", "turns": ["Hello*", "Bye"], "trace": said}])
+    record(project, "wren", [{"output": "Bye", "turns": ["What?", "Bye"]}])
+    judge.script = by_stars
+    for run, expected in (("heron", ["Help", "Hello*", "No"]), ("wren", ["Hi", "What?", "Thanks"])):
+        preference(project, runs=("sparrow", run))
+        shown = [json.loads(parts(request)["first_output"]) for request in judge.requests[-2:]]
+        words = [[message["content"] for message in one[:3]] for one in shown]
+        assert sorted(words) == sorted([["Hi", "Yes", "Thanks"], expected])

@@ -66,8 +66,7 @@ def output_pairs(a: RunView, b: RunView) -> list[OutputPair | Unjudged]:
     before = {row.key: row for row in a.rows}
     both = [(before[row.key], row) for row in b.rows if row.key in before]
     talks = {first.key for first, second in both if max(_turns(first), _turns(second)) > 1}
-    scripts = (system_of(view).settings.get("turns") for view in (a, b) if talks)
-    script = next(filter(None, scripts), None)
+    scripts = [system_of(view).settings.get("turns") for view in (a, b) if talks]
     traced = (
         with_traces([rows[side] for rows in both], view.traces, lambda row: row.key in talks)
         for side, view in enumerate((a, b))
@@ -81,7 +80,7 @@ def output_pairs(a: RunView, b: RunView) -> list[OutputPair | Unjudged]:
                 OutputPair(first.case, first.repeat, _output(first.answered), _output(second.answered))
             )
         else:
-            said = _scripted(first.case, script)
+            said = [_scripted(first.case, script) for script in scripts]
             pairs.append(_conversations(first, [(first.answered, its), (second.answered, theirs)], said))
     return pairs
 
@@ -113,9 +112,14 @@ def _scripted(case: Case, name: str | None) -> list[Any]:
     return []
 
 
-def _conversations(row: Row, sides: list[tuple[Result, Trace]], scripted: list[Any]) -> OutputPair | Unjudged:
-    """Both have the user's words, or neither has."""
-    said = [scripted if scripted and result.turns else _user_turns(trace) for result, trace in sides]
+def _conversations(
+    row: Row, sides: list[tuple[Result, Trace]], scripted: list[list[Any]]
+) -> OutputPair | Unjudged:
+    """Both have the user's words, or neither has. A run that has kept none is given the other's script."""
+    said = [
+        (own or _user_turns(trace) or other) if result.turns else _user_turns(trace)
+        for (result, trace), own, other in zip(sides, scripted, reversed(scripted), strict=True)
+    ]
     whole = all(result.turns or len(words) == 1 for (result, _), words in zip(sides, said, strict=True))
     if not whole or bool(said[0]) != bool(said[1]):
         return Unjudged(row.case, row.repeat, "only one run has kept the conversation", doubtful=False)
