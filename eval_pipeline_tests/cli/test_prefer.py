@@ -1,15 +1,18 @@
 """`compare --prefer`, through the real SDKs."""
 
 import json
+import math
 import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import eval_pipeline
+from eval_pipeline.comparison.preference.counting import _win_rate
 from eval_pipeline.stats.agreement import kappa_of_pairs
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 from eval_pipeline_tests.support.preferring import (
@@ -354,3 +357,16 @@ def test_each_conversation_has_the_user_s_words_of_its_own_run(project, judge):
         shown = [json.loads(parts(request)["first_output"]) for request in judge.requests[-2:]]
         words = [[message["content"] for message in one[:3]] for one in shown]
         assert sorted(words) == sorted([["Hi", "Yes", "Thanks"], expected])
+
+
+@pytest.mark.parametrize(("win", "loss"), [(0.8, 0.2), (0.75, 0.15), (0.35, 0.35), (0.2, 0.0)])
+def test_the_interval_of_ten_cases_holds_the_true_win_rate(win, loss):
+    covered = 0.0
+    for wins in range(11):
+        for losses in range(11 - wins):
+            leads = [1] * wins + [-1] * losses + [0] * (10 - wins - losses)
+            found = _win_rate(Counter({str(n): lead for n, lead in enumerate(leads)}), Counter())
+            ways = math.comb(10, wins) * math.comb(10 - wins, losses)
+            chance = ways * win**wins * loss**losses * (1 - win - loss) ** (10 - wins - losses)
+            covered += chance * (found.low <= (1 + win - loss) / 2 <= found.high)
+    assert covered >= 0.94

@@ -18,11 +18,13 @@ from eval_pipeline.report.preference import (
     ShareOfPairs,
     UnjudgedPair,
 )
+from eval_pipeline.stats.critical import z_value
 from eval_pipeline.stats.estimate import Estimate
-from eval_pipeline.stats.paired import paired_rate
+from eval_pipeline.stats.paired import held_open, padded_bounds
 from eval_pipeline.stats.rates import rate
 
 _POINTS = {Favoured.B: 1, Favoured.TIE: 0, Favoured.A: -1}
+_LEVEL, _METHOD = 0.95, "paired_t"
 
 
 def preference_of(
@@ -67,14 +69,17 @@ def _win_rate(leads: Counter[str], doubtful: Counter[str]) -> Estimate:
 
     def estimate(towards: int) -> Estimate:
         cases = {*leads, *doubtful} if towards else leads
-        each = np.array([leads[case] + towards * doubtful[case] for case in cases])
-        return paired_rate(each < 0, each > 0)
+        each = np.sign(sorted(leads[case] + towards * doubtful[case] for case in cases)).astype(float)
+        # Newcombe's interval would take a run's wins and losses as independent when it has none of one.
+        low, high = padded_bounds(each, 1.0, z_value(_LEVEL) ** 2 / 4, _LEVEL)
+        lead = Estimate(float(each.mean()), max(-1.0, low), min(1.0, high), _METHOD)
+        return held_open(lead, int(np.count_nonzero(each)), _LEVEL)
 
+    if not leads:
+        return Estimate(None, None, None, _METHOD)
     found = estimate(0)
-    if found.value is None:
-        return Estimate(None, None, None, found.method)
     ends = [end or 0.0 for one in (found, estimate(-1), estimate(1)) for end in (one.low, one.high)]
-    value, low, high = ((1 + lead) / 2 for lead in (found.value, min(ends), max(ends)))
+    value, low, high = ((1 + lead) / 2 for lead in (found.value or 0.0, min(ends), max(ends)))
     return Estimate(value, low, high, found.method)
 
 
