@@ -6,6 +6,7 @@ import pytest
 
 from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.store.annotations import read_annotations
+from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.preferring import by_stars, paired, preference, record, share
 from eval_pipeline_tests.support.reviewing import Keyboard, Visitor, served
 
@@ -103,3 +104,15 @@ def test_a_conversation_is_shown_turn_by_turn(project, model_server):
     with served(OpenSuite(project.folder)) as site:
         text = site.get(blind_address(site)).text
     assert "assistant What? assistant Bye" in text and "assistant Hello* assistant Bye" in text
+
+
+def test_a_pick_is_kept_when_an_earlier_repeat_was_judged_meanwhile(project, model_server):
+    model_server.script = lambda r: Say("no", status=400) if "early" in r.prompt else by_stars(r)
+    paired(project, [(["plain"] * 2, ["early*", "late*"])], repeats=2)
+    preference(project, exit_code=3)
+    with served(OpenSuite(project.folder)) as site:
+        page = site.get(blind_address(site))
+        model_server.script = by_stars
+        preference(project)
+        assert pick(site, page, "late")[1].status == 200
+    assert [one["person"] for one in preference(project)["picks"]] == ["b"]

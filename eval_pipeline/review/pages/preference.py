@@ -35,7 +35,7 @@ def preference_cards(visit: Visit, a: Review, b: Review) -> list[dict[str, Any]]
 
 def prefer_page(visit: Visit) -> Page:
     """Its address names no run, and `render` gives it no frame that does."""
-    request, queue, review = _asked_for(visit)
+    request, _, queue, review = _asked_for(visit)
     left = _unpicked(queue, review)
 
     def free() -> BlindPair | None:
@@ -52,8 +52,10 @@ def results_page(visit: Visit) -> str:
 
 
 def prefer(visit: Visit) -> ActionResult:
-    request, queue, _ = _asked_for(visit)
-    if (blind := next((one for one in queue if one.key == visit["pair"]), None)) is None:
+    request, choices, _, _ = _asked_for(visit)
+    # The queue may have moved to another repeat of the case since the page was loaded.
+    judged = (BlindPair.of(request.judge.rubric, pair) for pair, verdict in choices.judged if verdict.choices)
+    if (blind := next((one for one in judged if one.key == visit["pair"]), None)) is None:
         raise BadInput("These outputs have changed since the page was loaded. Reload it.")
     sides = {"left": blind.left, "right": blind.right, "tie": None}
     if visit["choice"] not in sides:
@@ -68,15 +70,14 @@ def _requests(opened: OpenSuite) -> dict[str, dict[str, Any]]:
         return load_requests(connection, opened.name)
 
 
-def _asked_for(visit: Visit) -> tuple[PreferenceRequest, list[BlindPair], Review]:
+def _asked_for(visit: Visit) -> tuple[PreferenceRequest, StoredChoices, list[BlindPair], Review]:
     opened = visit.opened
     asked = _requests(opened).get(visit["of"])
     runs = [run for run in opened.runs() if asked and run.id in asked["runs"]]
     if asked is None or len(runs) != 2:
         raise BadInput("There is no such preference, or one of its runs is gone. Open it from Compare.")
     a, b = map(opened.regraded, sorted(runs, key=lambda run: run.created))
-    request, _, queue = _opened(opened, a, b, visit["of"], asked)
-    return request, queue, b
+    return *_opened(opened, a, b, visit["of"], asked), b
 
 
 def _opened(
