@@ -10,12 +10,9 @@ import click
 
 from eval_pipeline.cli.output import console, json_option, print_json, say, show
 from eval_pipeline.cli.progress import TerminalListener
-from eval_pipeline.cli.sweep import forecast_sweep, run_sweep, show_sweep
 from eval_pipeline.follow.following import suites_to_grade
 from eval_pipeline.labels.load import load_suites
-from eval_pipeline.pipeline.dry_run import forecast
 from eval_pipeline.pipeline.options import RunOptions
-from eval_pipeline.pipeline.sweep import Sweep
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.forecast import Forecast, at_most, joint_bound
@@ -83,6 +80,9 @@ def command(
     loaded = load_suites(suites)
     start = partial(_start, workers=workers)
     if len(variants) > 1 or len(models) > 1:
+        from eval_pipeline.cli.sweep import forecast_sweep, run_sweep, show_sweep
+        from eval_pipeline.pipeline.sweep import Sweep
+
         sweep = Sweep(loaded, variants, models, options)
         for one in sweep.combinations:
             _refuse_bad_start(one.suite, one.variant, one.options, gate)
@@ -104,6 +104,8 @@ def command(
     for suite in loaded:
         _refuse_bad_start(suite, variant, options, gate)
     if dry_run:
+        from eval_pipeline.pipeline.dry_run import forecast
+
         days = [day for suite in loaded for day in suites_to_grade(suite, options)]
         _show_forecasts([forecast(day, variant, options, probe) for day in days], as_json)
         return

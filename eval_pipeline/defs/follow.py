@@ -10,7 +10,6 @@ from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import range_tags, sync_partitions
 from eval_pipeline.follow.days import without_paid_calls
 from eval_pipeline.follow.following import due_days
-from eval_pipeline.follow.intake import take_in
 from eval_pipeline.follow.trace_store import open_intake
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.filling import latest_run
@@ -42,6 +41,8 @@ def follow_sensors(names: VariantNames) -> list[dg.SensorDefinition]:
         ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        from eval_pipeline.follow.intake import take_in
+
         try:
             suite = load_suite(names.suite.folder)
         except BadInput as bad:

@@ -41,9 +41,10 @@ def unjudged_cases(analysis: Analysis) -> set[str]:
 
 
 def has_point(instance: dg.DagsterInstance, key: dg.AssetKey, point: str, since: float) -> bool:
+    """The latest event nearly always settles it, so that is read alone."""
     wanted, cursor = dg.AssetRecordsFilter(key, after_timestamp=since), None
     while True:
-        page = instance.fetch_materializations(wanted, _PAGE, cursor)
+        page = instance.fetch_materializations(wanted, _PAGE if cursor else 1, cursor)
         events = (record.asset_materialization for record in page.records)
         if any(event and (event.tags or {}).get(POINT_TAG) == point for event in events):
             return True

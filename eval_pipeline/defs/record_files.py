@@ -3,26 +3,28 @@
 import dataclasses
 import json
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
 from eval_pipeline.expressions.syntax import literal
 from eval_pipeline.records.files import replacing
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
 _SQL_TYPES = {str: "VARCHAR", bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE"}
 
 
 def write_records(path: Path, records: Sequence[Any]) -> None:
     """Through DuckDB, which is loaded already. Arrow would import pandas, and add 100 MB to every run."""
-    import duckdb
-
     types = {f.name: _sql_type(f.type) for f in dataclasses.fields(records[0])} if records else {}
     nested = [name for name, kind in types.items() if kind is None]
     # Parquet needs a column even with no rows.
     columns = ", ".join(f"{literal(n)}: '{t or 'VARCHAR'}'" for n, t in (types or {"empty": None}).items())
-    with replacing(path) as scratch, duckdb.connect(config={"threads": 1}) as database:
+    with replacing(path) as scratch, _database().cursor() as database:
         with (lines := scratch.with_suffix(".jsonl")).open("wb") as file:
             rows = ({name: _cell(getattr(row, name), name in nested) for name in types} for row in records)
             longest = max((file.write(to_json(row) + b"\n") for row in rows), default=0)
@@ -40,6 +42,14 @@ def read_records(path: Path) -> list[dict[str, Any]]:
     table = pq.read_table(path)
     nested = json.loads(pq.read_metadata(path).metadata[b"json_columns"])
     return [row | {name: json.loads(row[name]) for name in nested} for row in table.to_pylist()]
+
+
+@cache
+def _database() -> "DuckDBPyConnection":
+    """The one that evaluates users' expressions may touch no file."""
+    import duckdb
+
+    return duckdb.connect(config={"threads": 1})
 
 
 def _sql_type(annotation: object) -> str | None:

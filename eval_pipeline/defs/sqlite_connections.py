@@ -14,24 +14,34 @@ import dagster as dg
 import sqlalchemy as sa
 
 _BUSY_SECONDS = 30
+_INDEX = "index"
+"""The file that the storage sets up as it opens."""
 
 
 @contextmanager
 def kept_connections(instance: dg.DagsterInstance) -> Iterator[None]:
     """Does nothing on any other storage, or inside another such block."""
     from dagster._core.storage.event_log import SqliteEventLogStorage
+    from dagster._core.storage.runs import SqliteRunStorage
 
-    log = instance.event_log_storage
-    if type(log) is not SqliteEventLogStorage or "_connect" in vars(log):
+    log, runs = instance.event_log_storage, instance.run_storage
+    with ExitStack() as stack:
+        if type(log) is SqliteEventLogStorage and "_connect" not in vars(log):
+            _keep_event_log(log, stack)
+            if type(runs) is SqliteRunStorage:
+                _replace(runs, "connect", _engine(runs._conn_string, stack).begin, stack)
         yield
-        return
+
+
+def _keep_event_log(log: Any, stack: ExitStack) -> None:
+    """It has a file for each run, and one for the index."""
 
     @cache
     def engine_of(shard: str) -> sa.Engine:
-        engine = sa.create_engine(log.conn_string_for_shard(shard), connect_args={"timeout": _BUSY_SECONDS})
-        stack.callback(engine.dispose)
+        engine = _engine(log.conn_string_for_shard(shard), stack)
         sa.event.listen(engine, "connect", _without_waiting_for_the_disk)
-        log._initdb(engine)
+        if shard != _INDEX:
+            log._initdb(engine)
         return engine
 
     @contextmanager
@@ -39,10 +49,23 @@ def kept_connections(instance: dg.DagsterInstance) -> Iterator[None]:
         with log._db_lock, engine_of(shard).begin() as connection:
             yield connection
 
-    with ExitStack() as stack:
-        vars(log)["_connect"] = connect
-        stack.callback(vars(log).pop, "_connect")
-        yield
+    _replace(log, "_connect", connect, stack)
+    # Each event asks these about the schema, which only `dagster instance migrate` changes.
+    has_columns = log.has_asset_key_index_cols()
+    _replace(log, "_has_asset_key_index_cols_on_connection", lambda _: has_columns, stack)
+    for name in ("has_table", "has_asset_key_col"):
+        _replace(log, name, cache(getattr(log, name)), stack)
+
+
+def _engine(url: str, stack: ExitStack) -> sa.Engine:
+    engine = sa.create_engine(url, connect_args={"timeout": _BUSY_SECONDS})
+    stack.callback(engine.dispose)
+    return engine
+
+
+def _replace(storage: object, method: str, ours: object, stack: ExitStack) -> None:
+    setattr(storage, method, ours)
+    stack.callback(delattr, storage, method)
 
 
 def _without_waiting_for_the_disk(connection: Any, _: Any) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from eval_pipeline.follow.intake import take_in
 from eval_pipeline.follow.trace_store import open_intake
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.options import RunOptions
@@ -33,6 +32,8 @@ def due_days(suite: SuiteFile) -> dict[str, dict[str, str]]:
 
 def days_to_grade(suite: Suite, options: RunOptions, listener: Listener) -> list[str]:
     """Takes in what is new. The due days and then the latest, or only the day in `--name`."""
+    from eval_pipeline.follow.intake import take_in
+
     follow = suite.settings.follow
     assert follow
     if options.fresh or options.repeats:
