@@ -3,6 +3,7 @@
 PYTHONPATH=CHECKOUT python eval_pipeline_tests/releases/interface.py > eval_pipeline_tests/releases/N.json
 """
 
+import eval_pipeline
 import inspect
 import json
 import pkgutil
@@ -26,6 +27,7 @@ IMPORTS = """
     eval_pipeline.variants.variant:Caller eval_pipeline.variants.variant:Setting
     eval_pipeline.variants.variant:Variant
 """.split()  # noqa: SIM905
+IMPORTS += [f"eval_pipeline:{n}" for n in ("Suite", "compare", "EvalSuites") if hasattr(eval_pipeline, n)]
 SUITE = """
 cases: {file: labels.csv, input: [text], slices: [label]}
 variants:

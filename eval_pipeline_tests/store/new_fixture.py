@@ -1,8 +1,9 @@
-"""Writes a small suite, its store and its report in today's formats, for later versions to open.
+"""Writes two small suites, their store and a report in today's formats, for later versions to open.
 
 python -m eval_pipeline_tests.store.new_fixture
 """
 
+from eval_pipeline_tests.store import chat_fixture
 import contextlib
 import json
 import os
@@ -83,10 +84,13 @@ def main():
         project = Project(Path(scratch) / "inbox")
         with mock.patch("eval_pipeline.store.leases._machine", return_value="a laptop"):
             use(project)
+            server.script = chat_fixture.script
+            chat_fixture.use(chat := Project(Path(scratch) / "chat"))
         report = project.json("report")
         kept = {key: report[key] for key in ("run", "cases", "failure_types", "ranking", "metrics", "cost")}
         (target / "report.json").write_text(json.dumps(kept, indent=1) + "\n", encoding="utf-8")
-        shutil.copytree(project.folder, target / "inbox", ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        for folder in (project.folder, chat.folder):
+            shutil.copytree(folder, target / folder.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
         with contextlib.closing(sqlite3.connect(Path(scratch) / "store.db")) as connection:
             connection.execute("UPDATE runs SET details = replace(details, ?, '/suites')", [scratch])
             connection.commit()

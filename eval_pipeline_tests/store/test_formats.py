@@ -1,5 +1,6 @@
 """What earlier versions wrote, this one must open. The folders in formats/ are never changed."""
 
+from eval_pipeline_tests.support.preferring import preference
 import contextlib
 import json
 import shutil
@@ -76,6 +77,19 @@ def test_the_run_goes_on_and_pays_only_for_its_errored_case(old, model_server):
     report = old.run()
     assert (report["run"], report.cases.ok, report.cases.reused) == ("claude-2", 10, 9)
     assert ["message 9" in request.prompt for request in model_server.requests] == [True, True]
+
+
+@pytest.mark.parametrize("chat", sorted(FORMATS.glob("*/chat")), ids=lambda path: path.parent.name)
+def test_conversations_and_a_preference_open_from_the_store_and_from_files(chat, tmp_path, home, model_server):
+    shutil.copy(chat.with_name("store.db"), home)
+    project = Project(shutil.copytree(chat, tmp_path / "chat"))
+    report = project.run("starred").to_json()
+    assert (report["cases"]["reused"], report["metrics"]["found.recall"]["value"]) == (2, 0.5)
+    assert report["cost"]["by_purpose"]["user"]["calls"] == 4
+    for runs in (("plain", "starred"), (project.folder / "pinned.jsonl", project.folder / "packed.jsonl")):
+        found = preference(project, runs=runs)
+        assert (found["wins"], [pick["note"] for pick in found["picks"]]) == (2, ["Friendlier."])
+    assert not model_server.requests
 
 
 @pytest.mark.parametrize("verb", ["report", pytest.param("run", marks=pytest.mark.slow)])
