@@ -79,7 +79,9 @@ class Simulation:
     def _with_messages(self, answer: Answer, said: Any, turn: int) -> Answer:
         """Puts the user's message and the reply in the turn's trace, unless the system has."""
         steps = self._new_steps(answer.trace or [])
-        if not _holds(steps, "user", said):
+        # A turn's first message from "user" is read as the user's own, and later ones may be prompts.
+        first = [step for step in steps if (step.kind, step.name) == (StepKind.MESSAGE, "user")][:1]
+        if not _holds(first, "user", said):
             is_prompted = bool(steps) and (steps[0].kind, steps[0].name) == (StepKind.MESSAGE, "system")
             steps.insert(int(is_prompted), Step(StepKind.MESSAGE, "user", output=said, turn=turn))
         steps += [Step(StepKind.MESSAGE, reasoning.STEP, output=t, turn=turn) for t in answer.reasoning or ()]

@@ -65,9 +65,11 @@ def output_pairs(a: RunView, b: RunView) -> list[OutputPair | Unjudged]:
     """One for each repeat that both runs have of each case, outside the holdout."""
     before = {row.key: row for row in a.rows}
     both = [(before[row.key], row) for row in b.rows if row.key in before]
-    talks = {first.key for first, second in both if max(_turns(first), _turns(second)) > 1}
-    scripts = (system_of(view).settings.get("turns") for view in (a, b) if talks)
-    script = next(filter(None, scripts), None)
+    takes_turns = any(_turns(row) for rows in both for row in rows)
+    systems = [system_of(view).settings if takes_turns else {} for view in (a, b)]
+    simulated = [bool(settings.get("user")) for settings in systems]
+    talks = {one.key for one, other in both if all(simulated) or max(_turns(one), _turns(other)) > 1}
+    script = next(filter(None, (settings.get("turns") for settings in systems)), None)
     traced = (
         with_traces([rows[side] for rows in both], view.traces, lambda row: row.key in talks)
         for side, view in enumerate((a, b))
@@ -81,7 +83,7 @@ def output_pairs(a: RunView, b: RunView) -> list[OutputPair | Unjudged]:
                 OutputPair(first.case, first.repeat, _output(first.answered), _output(second.answered))
             )
         else:
-            said = _scripted(first.case, script)
+            said = [[] if has_user else _scripted(first.case, script) for has_user in simulated]
             pairs.append(_conversations(first, [(first.answered, its), (second.answered, theirs)], said))
     return pairs
 
@@ -113,9 +115,14 @@ def _scripted(case: Case, name: str | None) -> list[Any]:
     return []
 
 
-def _conversations(row: Row, sides: list[tuple[Result, Trace]], scripted: list[Any]) -> OutputPair | Unjudged:
+def _conversations(
+    row: Row, sides: list[tuple[Result, Trace]], scripted: list[list[Any]]
+) -> OutputPair | Unjudged:
     """Both have the user's words, or neither has."""
-    said = [scripted if scripted and result.turns else _user_turns(trace) for result, trace in sides]
+    said = [
+        own if own and result.turns else _user_turns(trace)
+        for (result, trace), own in zip(sides, scripted, strict=True)
+    ]
     whole = all(result.turns or len(words) == 1 for (result, _), words in zip(sides, said, strict=True))
     if not whole or bool(said[0]) != bool(said[1]):
         return Unjudged(row.case, row.repeat, "only one run has kept the conversation", doubtful=False)
