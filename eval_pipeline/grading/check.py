@@ -1,6 +1,6 @@
 """What every kind of check has in common."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +33,8 @@ class Item:
     """Empty unless the check `reads_trace`."""
     pinned: Any = None
     """What the check's `pin` returned when the run was made."""
+    heard: Sequence[Any] = ()
+    """What a simulated user had told the system by the turn that is graded. Empty if `trace` is not read."""
 
     @property
     def has_trace(self) -> bool:

@@ -143,7 +143,8 @@ def _items(check: Check, rows: Sequence[Row], context: GradingContext, pinned: A
                 else Grade.failed(reason, "unusable output")
             )
         else:
-            yield Item(row.case, result, values, trace or [], pinned)
+            heard = _heard(check, result, loaded.get(result.id) or []) if row.case.for_user else []
+            yield Item(row.case, result, values, trace or [], pinned, heard)
             continue
         labels = {key: None if isinstance(v := values.get(key), Unevaluable) else v for key in check.of_case}
         yield replace(grade, facts=check.known_facts(labels) or None)
@@ -170,6 +171,13 @@ def _never_passes(result: Result) -> str | None:
     if result.fallback:
         return "production fallback"
     return "not run" if result.stop is Stop.NOT_RUN else None
+
+
+def _heard(check: Check, result: Result, trace: Trace) -> list[Any]:
+    """A simulated user's goodbye comes after the last reply, and is never sent."""
+    last = check.turn or len(result.turns or [result.output])
+    said = (step for step in trace if (step.kind, step.name) == (StepKind.MESSAGE, "user"))
+    return [step.output for step in said if (step.turn or 1) <= last]
 
 
 def _narrow(check: Check, result: Result, trace: Trace | None) -> tuple[Result, Trace | None]:

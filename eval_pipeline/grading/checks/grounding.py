@@ -112,11 +112,8 @@ class Grounded(AnswerCheck):
         results = [step.output for step in item.trace if step.kind == StepKind.TOOL]
         passages = [passage.content for found in retrievals(item.trace) for passage in found]
         files = item.pinned or {}
-        given = [item.case.inputs, results, passages, item.values.get("allow"), list(files)]
-        if item.case.for_user:
-            given += [
-                step.output for step in item.trace if (step.kind, step.name) == (StepKind.MESSAGE, "user")
-            ]
+        inputs = {name: value for name, value in item.case.inputs.items() if name not in item.case.for_user}
+        given = [inputs, *item.heard, results, passages, item.values.get("allow"), list(files)]
         # A key such as revenue_millions states a scale too, and keys are no part of the text.
         scales = _STATED_SCALE.findall(as_text(given)) if "figures" in listed(self.what) else []
         own = mentions.text_of([given, scales])
