@@ -45,6 +45,7 @@ _REPLY = {
     "required": ["message", "done"],
     "additionalProperties": False,
 }
+_BYTES_A_TOKEN = 5
 _OFFERED = ("prompt", "history", "repeat")
 
 
@@ -81,8 +82,8 @@ class SimulatedUser(ask.ModelChoice):
 
     @property
     def longest_message(self) -> int:
-        """In tokens."""
-        return self.max_message_bytes if self.function else min(self.reply_limit, self.max_message_bytes)
+        """In bytes."""
+        return self._most_bytes(None if self.function else self.reply_limit)
 
     def models(self) -> list[str]:
         return [self.model] if self.model else []
@@ -112,7 +113,7 @@ class SimulatedUser(ask.ModelChoice):
             system = _INSTRUCTIONS.format(prompt=self._prompt(call))
         except CallError:
             return 0.0
-        reply = "x" * min(longest_reply or self.max_message_bytes, self.max_message_bytes)
+        reply = "x" * self._most_bytes(longest_reply)
         total, history = 0.0, list[Json]()
         for turn in range(max(self.max_turns, len(opening)) + 1):
             if turn >= len(opening):
@@ -179,6 +180,10 @@ class SimulatedUser(ask.ModelChoice):
         if not (text := render(self.prompt, call.inputs | call.user_inputs).strip()):
             raise CallError("its prompt is empty for this case")
         return text
+
+    def _most_bytes(self, tokens: int | None) -> int:
+        """A message is bounded in bytes, since its reader may count more tokens in it than its writer."""
+        return min(tokens * _BYTES_A_TOKEN, self.max_message_bytes) if tokens else self.max_message_bytes
 
     def _cut(self, content: Any) -> Any:
         encoded, gap = as_text(content).encode(errors="replace"), b"\n[...]\n"

@@ -322,6 +322,18 @@ def test_the_dry_run_bounds_a_user_who_never_ends_and_replies_of_any_length(chat
 
 
 @pytest.mark.slow
+def test_the_dry_run_holds_when_one_model_counts_more_tokens_than_the_other_wrote(chat, model_server):
+    def script(request):
+        text = "x" * 2000
+        usage = {"input_tokens": len(json.dumps(request.body)) // 2, "output_tokens": 500}
+        return Say(text, {"message": text, "done": False} if is_users(request) else None, usage=usage)
+
+    project, model_server.script = chat(CLAUDE | {"max_tokens": 500}, max_turns=10), script
+    bound = forecast(load_suite(project.folder), None, RunOptions()).max_usd
+    assert bound / 3 < project.run().cost.usd <= bound
+
+
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_a_pack_keeps_the_user_s_cost(chat, model_server, tmp_path, monkeypatch):
     project, model_server.script = chat(), failing_in_turn(3, Say("never", delay=120))
     process = project.start("run")
