@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from eval_pipeline.variants.templates import template_problems
+from eval_pipeline.variants.templates import names_in, template_problems
 
 
 def read_file(folder: Path, name: str) -> str:
@@ -31,3 +31,16 @@ def prompt_problems(
     if text and len(text) < 200 and "." in text and not file_problem(folder, text):
         return [(key, f"this would send the name {text}, not the file. Write {key}_file: {text}.")]
     return [(key, problem) for problem in template_problems(text, inputs)] if text else []
+
+
+def user_prompt_problems(
+    text: str | None, file: str | None, folder: Path, inputs: list[str], message: str | None
+) -> list[tuple[str, str]]:
+    """Those of `prompt`. `message` names a simulated user's message, which the prompt must send."""
+    names = [*inputs, message] if message else inputs
+    if (found := prompt_problems("prompt", text, file, folder, names)) or not message:
+        return found
+    prompt = read_file(folder, file) if file else text
+    if prompt and not names_in(prompt) & {message, "inputs"}:
+        return [("prompt", f"the user's message is never sent. Put {{{{ {message} }}}} in it, or remove it.")]
+    return []

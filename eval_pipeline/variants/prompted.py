@@ -19,13 +19,13 @@ from eval_pipeline.models.rejections import own_params_problems, rejections
 from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.result import Answer
-from eval_pipeline.runtime.responses import Json, json_in
+from eval_pipeline.runtime.responses import Json
 from eval_pipeline.variants.agent_loop import Agent, AgentLoop, AgentSpeaker
 from eval_pipeline.variants.conversation import converse, scripted
-from eval_pipeline.variants.prompt_files import file_problem, prompt_problems, read_file
+from eval_pipeline.variants.output_schema import read_schema, schema_problem
+from eval_pipeline.variants.prompt_files import prompt_problems, read_file, user_prompt_problems
 from eval_pipeline.variants.script import Prompts
 from eval_pipeline.variants.sources import function_problem, source_files
-from eval_pipeline.variants.templates import names_in
 from eval_pipeline.variants.toolbox import ToolSettings, description_bound, open_toolbox, tool_name
 from eval_pipeline.variants.turn_taking import TurnTakingVariant
 from eval_pipeline.variants.variant import Call, Caller, NoJournal, Setting
@@ -171,7 +171,8 @@ class PromptedVariant(TurnTakingVariant):
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
         found += prompt_problems("system", self.system, self.system_file, folder, inputs)
-        found += self._user_prompt_problems(folder, inputs)
+        message = self.message_name if self.user else None
+        found += user_prompt_problems(self.prompt, self.prompt_file, folder, inputs, message)
         if (name := self.messages) and name not in inputs:
             found.append(("messages", f'"{name}" is not in cases.input. {suggest(name, inputs)}'))
         if self.messages and self.user:
@@ -182,7 +183,7 @@ class PromptedVariant(TurnTakingVariant):
         found += [("params", problem) for problem in own_params_problems(self.params)]
         if problem := platform_problem(self.endpoint):
             found.append(("platform", problem))
-        if problem := self._schema_problem(folder):
+        if problem := schema_problem(folder, self.output_schema):
             found.append(("output_schema", problem))
         return found
 
@@ -190,42 +191,7 @@ class PromptedVariant(TurnTakingVariant):
         """Like `problems`, for what only the provider objects to."""
         return list(rejections(self.endpoint, self._ask(folder)))
 
-    def _user_prompt_problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
-        name = self.message_name if self.user else None
-        names = [*inputs, name] if name else inputs
-        if (found := prompt_problems("prompt", self.prompt, self.prompt_file, folder, names)) or not name:
-            return found
-        prompt = read_file(folder, self.prompt_file) if self.prompt_file else self.prompt
-        if prompt and not names_in(prompt) & {name, "inputs"}:
-            return [
-                ("prompt", f"the user's message is never sent. Put {{{{ {name} }}}} in it, or remove it.")
-            ]
-        return []
-
     def _ask(self, folder: Path) -> RequestSettings:
         limit, continues = self.longest_reply, not self.is_single_request
-        return RequestSettings(limit, schema=self._schema(folder), continues=continues, params=self.params)
-
-    def _schema(self, folder: Path) -> Any:
-        named = self.output_schema
-        return json_in(read_file(folder, named)) if isinstance(named, str) else named
-
-    def _schema_problem(self, folder: Path) -> str | None:
-        if self.output_schema is None:
-            return None
-        if isinstance(self.output_schema, str) and (problem := file_problem(folder, self.output_schema)):
-            return problem
-        from jsonschema import Draft202012Validator, SchemaError
-
-        schema = self._schema(folder)
-        if not isinstance(schema, dict) or not {"type", "anyOf", "oneOf", "allOf", "enum", "$ref"} & set(
-            schema
-        ):
-            return (
-                "this is no JSON Schema. Write it like {type: object, properties: {verdict: {type: string}}}."
-            )
-        try:
-            Draft202012Validator.check_schema(schema)
-        except SchemaError as error:
-            return f"{'.'.join(map(str, error.path))} is not valid JSON Schema: {error.message}."
-        return None
+        schema = read_schema(folder, self.output_schema)
+        return RequestSettings(limit, schema=schema, continues=continues, params=self.params)
