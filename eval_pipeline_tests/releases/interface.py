@@ -3,7 +3,6 @@
 PYTHONPATH=CHECKOUT python eval_pipeline_tests/releases/interface.py > eval_pipeline_tests/releases/N.json
 """
 
-import eval_pipeline
 import inspect
 import json
 import pkgutil
@@ -15,6 +14,7 @@ from unittest.mock import patch
 import click
 from click.testing import CliRunner
 
+import eval_pipeline
 from eval_pipeline import definitions_for
 from eval_pipeline.cli import VERBS, main
 from eval_pipeline.review.app import ACTIONS, PAGES

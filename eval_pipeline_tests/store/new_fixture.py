@@ -3,7 +3,6 @@
 python -m eval_pipeline_tests.store.new_fixture
 """
 
-from eval_pipeline_tests.store import chat_fixture
 import contextlib
 import json
 import os
@@ -21,6 +20,7 @@ from eval_pipeline.review.naming import edit_mode
 from eval_pipeline.review.relabelling import Relabelling
 from eval_pipeline.review.undoing import Undoer
 from eval_pipeline.store.schema import FORMAT
+from eval_pipeline_tests.store import chat_fixture
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 from eval_pipeline_tests.support.projects import Project
 

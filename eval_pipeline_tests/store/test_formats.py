@@ -1,6 +1,5 @@
 """What earlier versions wrote, this one must open. The folders in formats/ are never changed."""
 
-from eval_pipeline_tests.support.preferring import preference
 import contextlib
 import json
 import shutil
@@ -17,6 +16,7 @@ from eval_pipeline.store.results import every_attempt, last_result_id, load_trac
 from eval_pipeline.store.runs import list_runs, load_snapshot
 from eval_pipeline.store.schema import FORMAT
 from eval_pipeline_tests.support.model_server import Say
+from eval_pipeline_tests.support.preferring import preference
 from eval_pipeline_tests.support.projects import Project
 
 FORMATS = Path(__file__).with_name("formats")
@@ -80,7 +80,9 @@ def test_the_run_goes_on_and_pays_only_for_its_errored_case(old, model_server):
 
 
 @pytest.mark.parametrize("chat", sorted(FORMATS.glob("*/chat")), ids=lambda path: path.parent.name)
-def test_conversations_and_a_preference_open_from_the_store_and_from_files(chat, tmp_path, home, model_server):
+def test_conversations_and_a_preference_open_from_the_store_and_from_files(
+    chat, tmp_path, home, model_server
+):
     shutil.copy(chat.with_name("store.db"), home)
     project = Project(shutil.copytree(chat, tmp_path / "chat"))
     report = project.run("starred").to_json()

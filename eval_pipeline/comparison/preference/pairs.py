@@ -65,8 +65,12 @@ def output_pairs(a: RunView, b: RunView) -> list[OutputPair | Unjudged]:
     """One for each repeat that both runs have of each case, outside the holdout."""
     before = {row.key: row for row in a.rows}
     both = [(before[row.key], row) for row in b.rows if row.key in before]
-    talks = {first.key for first, second in both if max(_turns(first), _turns(second)) > 1}
-    scripts = [system_of(view).settings.get("turns") for view in (a, b) if talks]
+    takes_turns = any(_turns(row) for rows in both for row in rows)
+    systems = [system_of(view).settings if takes_turns else {} for view in (a, b)]
+    simulated = all(settings.get("user") for settings in systems)
+    talks = {one.key for one, other in both if simulated or max(_turns(one), _turns(other)) > 1}
+    # With a simulated user, a script is only the opening, and the trace has every message.
+    scripts = [None if settings.get("user") else settings.get("turns") for settings in systems]
     traced = (
         with_traces([rows[side] for rows in both], view.traces, lambda row: row.key in talks)
         for side, view in enumerate((a, b))
