@@ -19,8 +19,9 @@ review: install
 test: install-dev
 	$(BIN)/pytest -n auto
 
+# One process more than CI has cores, since these tests often wait for a server.
 test-slow: install-dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n 3 --dist worksteal
 
 # The oldest release that pyproject.toml allows of each library that it names.
 test-floors: install-dev
