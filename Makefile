@@ -2,6 +2,9 @@ BIN := .venv/bin
 FLOORS := .venv/floors
 EXAMPLE := data/scam_checker
 
+# Tests run side by side, where NumPy's threads would spin while they wait for a core.
+test test-slow test-floors: export OPENBLAS_NUM_THREADS = 1
+
 .PHONY: demo ui review install install-dev test test-slow test-floors lint bench constraints
 
 demo: install
