@@ -50,6 +50,8 @@ def command(
         reserved(host, port),
         serving(suites, host, review_port, token, author or default_author()) as address,
     ):
+        # The runs that the front page starts inherit this, and link back by it.
+        os.environ[REVIEW_URL] = os.environ.get(REVIEW_URL) or address
         say(f"Open {with_query(address, token=token)}", "bold")
         say("That page lists your suites, with their reports and failures. Dagster is starting.")
-        raise SystemExit(3 if serve(folder, host, port, os.environ.get(REVIEW_URL) or address, say) else 0)
+        raise SystemExit(3 if serve(folder, host, port, os.environ[REVIEW_URL], say) else 0)

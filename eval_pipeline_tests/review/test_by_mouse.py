@@ -38,7 +38,8 @@ def test_a_newcomer_reaches_the_report_and_confirms_a_failure_in_four_clicks(tmp
         tmp_path / "data",
         ignore=shutil.ignore_patterns("annotations.jsonl"),
     )
-    with Ui(data, tmp_path) as ui:
+    # Not on the usual port, where a link would be right by chance.
+    with Ui(data, tmp_path, flags=["--review-port", "0"]) as ui:
         printed = ui.log.read_text(encoding="utf-8")
         tab = Keyboard(browser, re.search(r"http://\S+", printed)[0])
         card = "[data-name=scam_checker]"
@@ -58,7 +59,7 @@ def test_a_newcomer_reaches_the_report_and_confirms_a_failure_in_four_clicks(tmp
         tab.page.goto(tab.page.url.split("?")[0].replace("/report", "/failures"))
         tab.page.goto(tab.page.get_by_role("link", name="Review this case").first.get_attribute("href"))
         tab.wait()
-        assert tab.case and tab.page.locator("#decide").is_visible(), tab.page.inner_text("body")
+        assert tab.case and tab.page.locator("#decide").is_visible()
         tab.click("All suites")
         tab.page.locator(card).get_by_text("Run it in Dagster").first.click()
         expect(tab.page.get_by_role("button", name="Materialize all")).to_be_visible(timeout=120_000)

@@ -26,7 +26,8 @@ def eventually(condition, seconds=PATIENCE):
 
 
 class Ui:
-    def __init__(self, folder, cwd, port=None):
+    def __init__(self, folder, cwd, port=None, flags=()):
+        self.flags = flags
         with socket.create_server(("127.0.0.1", port or 0)) as free:
             self.port = free.getsockname()[1]
         self.folder, self.cwd, self.url = folder, cwd, f"http://127.0.0.1:{self.port}"
@@ -34,7 +35,7 @@ class Ui:
 
     def __enter__(self):
         with self.log.open("a", encoding="utf-8") as log:
-            command = [*COMMAND, "ui", str(self.folder), "--port", str(self.port)]
+            command = [*COMMAND, "ui", str(self.folder), "--port", str(self.port), *self.flags]
             self.process = psutil.Popen(command, cwd=self.cwd, stdout=log, stderr=subprocess.STDOUT)
         try:
             eventually(self._is_up)
