@@ -39,8 +39,9 @@ def write_records(path: Path, records: Sequence[Any]) -> None:
 def read_records(path: Path) -> list[dict[str, Any]]:
     import pyarrow.parquet as pq
 
-    table = pq.read_table(path)
-    nested = json.loads(pq.read_metadata(path).metadata[b"json_columns"])
+    # Not read_table, which may take a folder named a=b for a column.
+    with pq.ParquetFile(path) as file:
+        table, nested = file.read(), json.loads(file.metadata.metadata[b"json_columns"])
     return [row | {name: json.loads(row[name]) for name in nested} for row in table.to_pylist()]
 
 
