@@ -17,7 +17,12 @@ from eval_pipeline.suite.suite_file import read_suite_file
 @click.command()
 @suite_argument
 @click.argument("case", required=False)
-@click.argument("verdict", required=False, type=click.Choice(["pass", "fail"], case_sensitive=False))
+@click.argument(
+    "verdict",
+    required=False,
+    type=click.Choice(["pass", "fail"], case_sensitive=False),
+    metavar="[pass|fail]",
+)
 @click.option("--run", help="The run whose outputs are audited. By default the suite's latest.")
 @click.option("--check", help="The judge, if the suite has several.")
 @click.option("--note", help="Why you decided so.")
