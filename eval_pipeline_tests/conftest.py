@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from eval_pipeline.cli.garbage import spare_what_lasts
+from eval_pipeline.cli import collect_garbage_seldom
 from eval_pipeline_tests.support.projects import Project
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
-spare_what_lasts()
+collect_garbage_seldom()
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,11 @@ from eval_pipeline.api.arguments import naming_arguments
 from eval_pipeline.api.connections import separate_connections
 from eval_pipeline.api.progress import listener_here
 from eval_pipeline.api.python_suite import PythonSuite, SuiteNow
+from eval_pipeline.api.results import PythonComparison, PythonReport
 from eval_pipeline.api.saving import saved_folder
 from eval_pipeline.comparison import comparing
 from eval_pipeline.comparison.lineup import chosen_runs
+from eval_pipeline.comparison.preference.options import PreferOptions
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.buying import buy_verdicts
@@ -23,7 +25,6 @@ from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import SpendingLimits
 from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.records.problems import BadInput, suggest, warn_once
-from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
@@ -39,7 +40,7 @@ _MAKE_A_SUITE = """Put the cases in a Suite:
 _NUMBERS = {"limit": int, "repeats": int, "concurrency": int, "max_cost": float}
 
 
-def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -> Report:
+def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -> PythonReport:
     """Runs one variant through to its report, as `eval-pipeline run` does. Raises `BadInput`.
 
     Finished cases are never called again.
@@ -58,7 +59,7 @@ def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -
         )
     run_options = _run_options(options)
     if not isinstance(suite, PythonSuite):
-        return _launch(load_suite(Path(suite)), variant, run_options)
+        return PythonReport._of(_launch(load_suite(Path(suite)), variant, run_options))
     now = suite._now()
     with naming_arguments():
         name = now.suite.variant(variant)[0]
@@ -73,7 +74,7 @@ def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -
             # Another variant may share a cache with this one.
             for function, described in now.functions:
                 function.excuse_changes(described)
-    return replace(report, warnings=[*notes, *report.warnings])
+    return PythonReport._of(replace(report, warnings=[*notes, *report.warnings]))
 
 
 def compare(
@@ -91,7 +92,7 @@ def compare(
     base_url: str | None = None,
     max_cost: float | None = None,
     dry_run: bool = False,
-) -> Comparison:
+) -> PythonComparison:
     """Compares run `b` with run `a`, case by case, as `eval-pipeline compare` does. Raises `BadInput`.
 
     It calls no variant, and no judge but that of `prefer`. `compare(before, after)` takes two reports, and
@@ -112,8 +113,6 @@ def compare(
         max_cost: The cap in dollars on that judge for these runs, over all resumes.
         dry_run: Call nothing, and give the most that `prefer` could cost.
     """
-    from eval_pipeline.comparison.preference.options import PreferOptions
-
     asked = PreferOptions(prefer, model, provider, base_url, max_cost, dry_run)
     if not (isinstance(margin, int | float) and 0 <= margin < math.inf):
         raise BadInput("margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
@@ -147,7 +146,7 @@ def compare(
         if prefer is not None:
             comparison = replace(comparison, preference=asked.preference(sides[0], sides[1], listener_here()))
     outdated = [note for side, name in zip(sides, named, strict=False) if (note := _outdated(side, name))]
-    return replace(comparison, warnings=[*outdated, *comparison.warnings])
+    return PythonComparison._of(replace(comparison, warnings=[*outdated, *comparison.warnings]))
 
 
 def _refuse_other_than_suite(suite: Any, function: str) -> None:

@@ -1,16 +1,18 @@
 """The command line. Each verb is the function `command` in the file of its name."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
 import traceback
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 import click
 
-from eval_pipeline.cli.garbage import spare_what_lasts
 from eval_pipeline.cli.repeated_flags import warn_of_repeats
 from eval_pipeline.records.problems import BadInput, suggest
 
@@ -49,7 +51,7 @@ class Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in VERBS:
             ctx.fail(f'There is no command "{cmd_name}". {suggest(cmd_name, VERBS)}')
-        spare_what_lasts()
+        collect_garbage_seldom()
         module = import_module(f"eval_pipeline.cli.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         return command
@@ -67,7 +69,7 @@ class Verbs(click.Group):
             formatter.write_dl(list(VERBS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
-        from eval_pipeline.records.faults import Fatal
+        from eval_pipeline.records.problems import Fatal
 
         try:
             return super().invoke(ctx)
@@ -97,6 +99,13 @@ class Verbs(click.Group):
                 f"{traceback.format_exc()}\neval-pipeline itself failed. Stored results are kept.", err=True
             )
             ctx.exit(70)
+
+
+@cache
+def collect_garbage_seldom() -> None:
+    """Most of what a command makes lives to its end, so collecting often, or at exit, only takes time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _refuse(bad: BadInput, as_json: bool) -> None:

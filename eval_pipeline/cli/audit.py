@@ -10,7 +10,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audit_queue, audits, judge_named, record_audit
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import as_text
-from eval_pipeline.report.judges import audit_lines, audit_title
+from eval_pipeline.report.phrases import audit_lines, audit_title
 from eval_pipeline.suite.suite_file import read_suite_file
 
 
@@ -45,7 +45,7 @@ def command(
         if verdict is None:
             raise BadInput(f"Give your verdict on case {case} too: pass or fail.")
         record_audit(analysis, name, case, verdict == "pass", note, author)
-        analysis = Analysis(analysis.view, origin=analysis)
+        analysis = Analysis(analysis.view, shared=analysis.shared)
     queue = audit_queue(analysis, name)
     waiting = [item for item in queue if item.passed is None]
     if as_json:

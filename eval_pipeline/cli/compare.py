@@ -19,7 +19,11 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.comparison import Comparison, Lineup
-from eval_pipeline.report.comparison_terminal import print_comparison, print_lineup
+from eval_pipeline.report.comparison_document import Detail, comparison_document, lineup_document
+from eval_pipeline.report.document import Document
+from eval_pipeline.report.html import comparison_html, lineup_html
+from eval_pipeline.report.markdown import document_markdown
+from eval_pipeline.report.terminal import print_document
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
@@ -94,13 +98,25 @@ def command(
     show_gate = gate or bool(metrics or margin)
     if as_json:
         print_json(outcome.to_json())
-    elif isinstance(outcome, Comparison):
-        print_comparison(outcome, console(), show_gate, everything)
     else:
-        print_lineup(outcome, console(), show_gate, everything)
+        _print(outcome, Detail.ALL if everything else Detail.SHORT, show_gate)
     if show_gate and not gate:
         say("Without --gate, the gate does not set the exit code.")
     raise SystemExit(outcome.exit_code(gate))
+
+
+def _document(outcome: Comparison | Lineup, detail: Detail, gate: bool = False) -> Document:
+    if isinstance(outcome, Comparison):
+        return comparison_document(outcome, detail, gate)
+    return lineup_document(outcome, detail, gate)
+
+
+def _print(outcome: Comparison | Lineup, detail: Detail, gate: bool) -> None:
+    print_document(_document(outcome, detail, gate), console())
+    if isinstance(outcome, Lineup) and detail is Detail.ALL:
+        for comparison in outcome.comparisons:
+            console().print()
+            print_document(comparison_document(comparison, detail), console())
 
 
 def _write(
@@ -108,19 +124,11 @@ def _write(
 ) -> None:
     files = {}
     if markdown:
-        from eval_pipeline.report.markdown_comparison import comparison_markdown, standings_markdown
-
-        files[markdown] = (
-            comparison_markdown(outcome) if isinstance(outcome, Comparison) else standings_markdown(outcome)
-        )
-    if html:
-        from eval_pipeline.report.html import comparison_html, standings_html
-
-        files[html] = (
-            comparison_html(outcome, side_by_side(sides, [outcome]))
-            if isinstance(outcome, Comparison)
-            else standings_html(outcome)
-        )
+        files[markdown] = document_markdown(_document(outcome, Detail.MAIN))
+    if html and isinstance(outcome, Comparison):
+        files[html] = comparison_html(outcome, side_by_side(sides, [outcome]))
+    elif html and isinstance(outcome, Lineup):
+        files[html] = lineup_html(outcome)
     write_files(files)
     for path in files:
         say(f"Wrote {path}")

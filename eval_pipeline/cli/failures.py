@@ -9,7 +9,7 @@ from eval_pipeline.cli.output import console, json_option, print_json, suite_arg
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report.terminal_parts import heading, table, text
+from eval_pipeline.report.terminal import heading, table, text
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.triage.differences import Difference
 from eval_pipeline.triage.failures import Failure
@@ -32,7 +32,9 @@ def command(suite: Path, run: str | None, mode: str | None, as_json: bool) -> No
         if mode not in known:
             raise BadInput(f'There is no mode or failure type "{mode}". {suggest(mode, sorted(known))}')
         pairs = [(f, found) for f, found in pairs if mode in (f.type, *found.modes)]
-    differences = analysis.differences.by_failure
+    differences = {
+        key: row.differences for key, row in analysis.evidence.by_failure.items() if row.differences
+    }
 
     def first(failure: Failure) -> dict[str, object] | None:
         return asdict(differences[failure.key][0]) if failure.key in differences else None

@@ -8,7 +8,7 @@ from typing import Any
 import click
 from rich.console import Console
 
-from eval_pipeline.report.terminal_parts import text
+from eval_pipeline.report.terminal import text
 
 
 def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> bool:

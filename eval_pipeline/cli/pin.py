@@ -28,7 +28,7 @@ def command(suite: Path, run: str | None, out: Path | None, with_holdout: bool, 
     analysis = regraded(load_suite(suite), run).of_part(CasePart.exported(with_holdout))
     out = out or (suite.parent if suite.is_file() else suite) / "baseline.jsonl"
     size = write_run_file(pinned(analysis.view), out)
-    name, cases, total = analysis.view.run.name, analysis.answered_cases, len(analysis.places)
+    name, cases, total = analysis.view.run.name, analysis.view.answered_cases, len(analysis.places)
     if cases < total:
         say(f"{name} has no result for {counted(total - cases, 'case')}, which cannot be compared.")
     if analysis.view.hidden:

@@ -1,8 +1,6 @@
 """`eval-pipeline report`."""
 
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,16 +13,23 @@ from eval_pipeline.cli.output import (
     show,
     suite_argument,
 )
+from eval_pipeline.comparison.comparing import CompareOptions, compare_runs
 from eval_pipeline.export.destinations import refuse_overwriting
+from eval_pipeline.history.summaries import history_around
+from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import build_report
+from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.comparison_document import Detail, comparison_document
+from eval_pipeline.report.html import report_html
+from eval_pipeline.report.junit import report_junit
+from eval_pipeline.report.markdown import document_markdown
 from eval_pipeline.report.report import Report, worst_exit_code
-from eval_pipeline.report.terminal import print_report
+from eval_pipeline.report.report_document import report_document
+from eval_pipeline.report.terminal import print_document
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
-
-if TYPE_CHECKING:
-    from eval_pipeline.report.comparison import Comparison
 
 _STDOUT = Path("-")
 
@@ -66,9 +71,12 @@ def command(
     refuse_overwriting(file, list(wanted.values()))
     analysis = Analysis.of_run(file, run)
     report = build_report(analysis)
-    comparison = None if against is None else _compare(file, against, analysis, max_broken)
+    comparison = None
+    if against is not None:
+        options = CompareOptions(max_broken=max_broken)
+        comparison = compare_runs(load_suite(file.folder), against, report.run, options)
     if wanted:
-        _write(wanted, file, analysis, report, comparison)
+        _write(wanted, analysis, report, comparison, file)
     if as_json:
         print_json(report.to_json() | ({"comparison": comparison.to_json()} if comparison else {}))
     elif not wanted:
@@ -79,40 +87,32 @@ def command(
         )
 
 
-def _compare(file: SuiteFile, against: str, analysis: Analysis, max_broken: int | None) -> "Comparison":
-    from eval_pipeline.comparison.comparing import CompareOptions, compare_runs
-    from eval_pipeline.labels.load import load_suite
-
-    return compare_runs(
-        load_suite(file.folder), against, analysis.view.run, CompareOptions(max_broken=max_broken)
-    )
-
-
-def _print(report: Report, comparison: "Comparison | None", gate: bool, everything: bool) -> None:
-    print_report(report, console())
+def _print(report: Report, comparison: Comparison | None, gate: bool, everything: bool) -> None:
+    print_document(report_document(report), console())
     if comparison:
-        from eval_pipeline.report.comparison_terminal import print_comparison
-
         show("")
-        print_comparison(comparison, console(), gate, everything)
+        print_document(
+            comparison_document(comparison, Detail.ALL if everything else Detail.SHORT, gate), console()
+        )
 
 
 def _write(
     wanted: dict[str, Path],
-    file: SuiteFile,
     analysis: Analysis,
     report: Report,
-    comparison: "Comparison | None",
+    comparison: Comparison | None,
+    file: SuiteFile,
 ) -> None:
-    from eval_pipeline.export.sharing import full_report
-    from eval_pipeline.history.summaries import history_around
-    from eval_pipeline.records.files import write_files
+    texts = {}
+    if "html" in wanted:
+        history = history_around(analysis, file)
+        texts[wanted["html"]] = report_html(report, analysis.view.traces, history, comparison)
+    if "markdown" in wanted:
+        compared = [comparison_document(comparison, Detail.MAIN)] if comparison else []
+        texts[wanted["markdown"]] = document_markdown(report_document(report, with_failures=True), *compared)
+    if "junit" in wanted:
+        texts[wanted["junit"]] = report_junit(report, comparison)
 
-    full = full_report(analysis, report, lambda: history_around(analysis, file), comparison)
-    texts = {
-        path: getattr(import_module(f"eval_pipeline.report.{name}"), f"report_{name}")(full)
-        for name, path in wanted.items()
-    }
     if _STDOUT in texts:
         click.echo(texts.pop(_STDOUT), nl=False)
     write_files(texts)

@@ -1,5 +1,6 @@
 """`eval-pipeline run`."""
 
+import shlex
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,15 +13,18 @@ from eval_pipeline.cli.output import console, json_option, print_json, say, show
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.follow.following import suites_to_grade
 from eval_pipeline.labels.load import load_suites
+from eval_pipeline.pipeline.dry_run import forecast
 from eval_pipeline.pipeline.options import RunOptions
+from eval_pipeline.pipeline.sweep import StartRun, Sweep
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.forecast import Forecast, at_most, joint_bound
 from eval_pipeline.report.phrases import cost_line
-from eval_pipeline.report.report import Report, worst_exit_code
-from eval_pipeline.report.report_json import FORMAT
-from eval_pipeline.report.short_terminal import print_short_report
-from eval_pipeline.report.terminal import print_report
+from eval_pipeline.report.report import FORMAT, Report, worst_exit_code
+from eval_pipeline.report.report_document import report_document, short_report_document
+from eval_pipeline.report.sweep import NotRun, SweepReport, SweptRun
+from eval_pipeline.report.sweep_terminal import print_sweep, print_sweep_forecast
+from eval_pipeline.report.terminal import print_document
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.suite.suite import Suite
 
@@ -80,9 +84,6 @@ def command(
     loaded = load_suites(suites)
     start = partial(_start, workers=workers)
     if len(variants) > 1 or len(models) > 1:
-        from eval_pipeline.cli.sweep import forecast_sweep, run_sweep, show_sweep
-        from eval_pipeline.pipeline.sweep import Sweep
-
         sweep = Sweep(loaded, variants, models, options)
         for one in sweep.combinations:
             _refuse_bad_start(one.suite, one.variant, one.options, gate)
@@ -104,8 +105,6 @@ def command(
     for suite in loaded:
         _refuse_bad_start(suite, variant, options, gate)
     if dry_run:
-        from eval_pipeline.pipeline.dry_run import forecast
-
         days = [day for suite in loaded for day in suites_to_grade(suite, options)]
         _show_forecasts([forecast(day, variant, options, probe) for day in days], as_json)
         return
@@ -116,7 +115,7 @@ def command(
         reports.append(start(suite, variant, options))
         _say_notes(suite, everything)
         if not as_json:
-            (print_report if everything else print_short_report)(reports[-1], console())
+            print_document((report_document if everything else short_report_document)(reports[-1]), console())
             show("")
     _conclude(reports, as_json)
     raise SystemExit(worst_exit_code([report.exit_code(gate) for report in reports]))
@@ -176,3 +175,41 @@ def _conclude(reports: list[Report], as_json: bool) -> None:
         print_json({"format": FORMAT, "reports": [r.to_json() for r in reports], "cost": total.to_json()})
     elif len(reports) > 1:
         show(f"All {len(reports)} suites: {cost_line(total)}", "bold")
+
+
+def forecast_sweep(sweep: Sweep, probe: bool, as_json: bool) -> None:
+    found = sweep.forecast(probe)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        print_sweep_forecast(found, console())
+
+
+def run_sweep(sweep: Sweep, start: StartRun) -> SweepReport:
+    """Runs the combinations one after another. An interrupt ends them all."""
+    combinations = sweep.combinations
+    outcomes: list[SweptRun | NotRun] = []
+    say(f"A sweep of {len(combinations)} runs. {sweep.caps}")
+    for number, one in enumerate(combinations, 1):
+        say(f"{number} of {len(combinations)}: {one}", "bold")
+        try:
+            outcomes.append(sweep.run(one, start))
+        except KeyboardInterrupt:
+            say(f"The sweep stops in run {number} of {len(combinations)}, and starts no other.")
+            raise
+    return sweep.report(outcomes)
+
+
+def show_sweep(outcome: SweepReport, folders: dict[str, Path], everything: bool) -> None:
+    """`folders` has each suite's folder as the user gave it, by the suite's name."""
+    for one in outcome.runs if everything else ():
+        print_document(report_document(one.report), console())
+        show("")
+    print_sweep(outcome, console())
+    show("")
+    for suite, folder in folders.items():
+        runs = [one.report.run for one in outcome.runs if one.report.run.suite == suite]
+        if len(names := [run.name for run in runs if not run.stub]) > 1:
+            show(f"Next: eval-pipeline compare {shlex.join([str(folder), *names])}")
+    if not everything:
+        show("--all prints each run's whole report.", "dim")

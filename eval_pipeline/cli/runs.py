@@ -13,7 +13,7 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.history_terminal import RUNS_WITH_MODES, print_history
 from eval_pipeline.report.holdout import HOLDOUT_RATE
-from eval_pipeline.report.terminal_parts import table
+from eval_pipeline.report.terminal import table
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 

@@ -16,7 +16,7 @@ from eval_pipeline.pipeline.ownership import own_runs
 from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report.terminal_parts import table
+from eval_pipeline.report.terminal import table
 from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.tables.write import as_records, table_bytes

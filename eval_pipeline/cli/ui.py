@@ -8,6 +8,10 @@ import click
 
 from eval_pipeline.cli.output import say
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.review.guard import is_loopback
+from eval_pipeline.review.server import address_of, serving, with_query
+from eval_pipeline.review.suites import Suites
+from eval_pipeline.store.annotations import default_author
 from eval_pipeline.suite.addresses import REVIEW_PORT, REVIEW_URL
 
 
@@ -35,10 +39,6 @@ def command(
     """Serve the suites in FOLDER (EVAL_PIPELINE_SUITES, or else data): a front page, the review app, and
     Dagster's UI and daemon."""
     from eval_pipeline.defs.serve import reserved, serve
-    from eval_pipeline.review.guard import is_loopback
-    from eval_pipeline.review.server import address_of, serving, with_query
-    from eval_pipeline.review.suites import Suites
-    from eval_pipeline.store.annotations import default_author
 
     suites = Suites(folder, address_of(host, port), starts_runs=True)
     token = token or (None if is_loopback(host) else secrets.token_urlsafe(18))

@@ -1,38 +1,19 @@
 """Sets runs side by side so that no case drops out for a reason that depends on how it went."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from eval_pipeline.grading.metrics.measures import Flags
+from eval_pipeline.grading.metrics.changes import Change
+from eval_pipeline.grading.metrics.measures import Flags, Numbers
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.grade import NOT_APPLICABLE, UNASKED, UNLABELLED, Graded, Outcome
 from eval_pipeline.variants.recorded import RecordedVariant
 
 _MOST_UNASKED = 0.1
 """A check that was never put to a larger share of a run's answers could not grade that run."""
-
-
-@dataclass(frozen=True, eq=False)
-class _WithoutChecks(Analysis):
-    """An analysis in which some checks do not apply to some cases."""
-
-    graded: Sequence[Graded] = ()
-    left_out: dict[str, set[str]] = field(default_factory=dict)
-    """Checks, by case."""
-
-    @cached_property
-    def grades(self) -> list[Graded]:
-        def without(graded: Graded, names: set[str]) -> Graded:
-            grades = graded.grades | dict.fromkeys(names, NOT_APPLICABLE)
-            deciding = (g.outcome for name, g in grades.items() if not self.settings.checks[name].advisory)
-            return replace(graded, outcome=Outcome.decisive(deciding), grades=grades)
-
-        return [
-            without(g, self.left_out[g.case_id]) if g.case_id in self.left_out else g for g in self.graded
-        ]
 
 
 @dataclass(frozen=True)
@@ -49,16 +30,16 @@ def common_ground(sides: Sequence[Analysis]) -> CommonGround:
     """A case is also spared the checks for which it has no label, if another check can decide it."""
     checks = sides[0].settings.checks
     deciding = {name for name, check in checks.items() if not check.advisory}
-    unable = {name: s.view.run.name for s in sides for name in s.cached(_unable, partial(_unable, s))}
+    unable = {name: s.view.run.name for s in sides for name in s.memo.get(_unable, partial(_unable, s))}
     unable = {} if deciding <= unable.keys() else {n: run for n, run in unable.items() if n in deciding}
     unlabelled: dict[str, set[str]] = {}
-    for case, name in (pair for s in sides for pair in s.cached(_unlabelled, partial(_unlabelled, s))):
+    for case, name in (pair for s in sides for pair in s.memo.get(_unlabelled, partial(_unlabelled, s))):
         unlabelled.setdefault(case, set()).add(name)
     ungradable = {case for case, names in unlabelled.items() if deciding <= names | unable.keys()}
     cases = sides[0].scorecard.case_ids if unable else unlabelled
     left_out = {case: {*unable, *unlabelled.get(case, ())} for case in cases if case not in ungradable}
     if left_out:
-        sides = [_WithoutChecks(s.view, s.replies, graded=s.grades, left_out=left_out) for s in sides]
+        sides = [_without_checks(side, left_out) for side in sides]
 
     not_run = [_not_run(side, is_baseline=not place) for place, side in enumerate(sides)]
     excused = np.array([case in ungradable for case in sides[0].scorecard.case_ids], bool)
@@ -68,6 +49,18 @@ def common_ground(sides: Sequence[Analysis]) -> CommonGround:
     return CommonGround(
         list(sides), unable, [~rows & ~excused[s.scorecard.overall.case_index] for s, rows in pairs]
     )
+
+
+def _without_checks(side: Analysis, left_out: dict[str, set[str]]) -> Analysis:
+    """Returns an analysis in which the checks that `left_out` names for a case do not apply to it."""
+
+    def without(graded: Graded, names: set[str]) -> Graded:
+        grades = graded.grades | dict.fromkeys(names, NOT_APPLICABLE)
+        deciding = (g.outcome for name, g in grades.items() if not side.settings.checks[name].advisory)
+        return replace(graded, outcome=Outcome.decisive(deciding), grades=grades)
+
+    grades = [without(g, left_out[g.case_id]) if g.case_id in left_out else g for g in side.all_grades]
+    return Analysis(side.view, side.ask, given={"grades": grades})
 
 
 def _unlabelled(side: Analysis) -> list[tuple[str, str]]:
@@ -101,3 +94,28 @@ def _not_run(side: Analysis, is_baseline: bool) -> Flags:
     if isinstance(variant, RecordedVariant) and not is_baseline:
         gaps = {row.case.id for row in rows}.difference(variant.endings(side.suite.folder))
     return np.array([row.result is None and row.case.id not in gaps for row in rows], bool)
+
+
+class CaseShares:
+    def __init__(self, ground: CommonGround, paired: Flags) -> None:
+        self.paired = paired
+        sheets = [side.scorecard.overall for side in ground.sides]
+        unknown = [
+            sheet.per_case(sheet.ungraded & rows) for sheet, rows in zip(sheets, ground.doubtful, strict=True)
+        ]
+        known = [sheet.per_case(~sheet.ungraded) for sheet in sheets]
+        self._unknown = [u / np.maximum(u + k, 1) for u, k in zip(unknown, known, strict=True)]
+        self.doubtful: Flags = unknown[0] + unknown[1] > 0
+        """The cases with a repeat that could have gone either way."""
+
+    def change(
+        self, of: Callable[[Numbers, Numbers], Change], a: Numbers, b: Numbers, among: Flags | bool = True
+    ) -> Change:
+        """`a` and `b` have every case's share among its graded repeats."""
+        paired, either = self.paired & among, (self.paired | self.doubtful) & among
+        change = of(a[paired], b[paired])
+        if not (self.doubtful & among).any():
+            return change
+        least = [np.nan_to_num(share) * (1 - u) for share, u in zip((a, b), self._unknown, strict=True)]
+        most = [share + u for share, u in zip(least, self._unknown, strict=True)]
+        return change.spanning(of(most[0][either], least[1][either]), of(least[0][either], most[1][either]))

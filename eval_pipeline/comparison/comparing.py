@@ -8,13 +8,11 @@ from functools import partial
 import numpy as np
 
 from eval_pipeline.comparison.audited_changes import AuditedChanges
-from eval_pipeline.comparison.case_shares import CaseShares
-from eval_pipeline.comparison.common_checks import CommonGround, common_ground
+from eval_pipeline.comparison.common_checks import CaseShares, CommonGround, common_ground
 from eval_pipeline.comparison.edits import edits_between, system_of
-from eval_pipeline.comparison.flaky import flaky_reasons
 from eval_pipeline.comparison.holdout_changes import anonymous, with_holdout
 from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
-from eval_pipeline.comparison.noise import noise_of
+from eval_pipeline.comparison.noise import flaky_reasons, noise_of
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
 from eval_pipeline.grading.checks.labels import label_text
@@ -81,7 +79,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
 
     ground = common_ground([a, b])
     a, b = ground.sides
-    before, after = (side.cached(_measures, partial(_measures, side)) for side in (a, b))
+    before, after = (side.memo.get(_measures, partial(_measures, side)) for side in (a, b))
     names = [name for name in after if name in before]
     gated = gated_names(options.metrics, [*names, *b.settings.modes])
     of_classes = frozenset(filter(is_of_one_part, names))
@@ -92,7 +90,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
 
     def change_of(name: str) -> Change:
         level = levels.get(name, options.level)
-        change = b.cached(
+        change = b.memo.get(
             (a.scorecard, name, level), lambda: pairing.change(before[name], after[name], level)
         )
         return _with_drift(change) if name.startswith("seconds.p") else change

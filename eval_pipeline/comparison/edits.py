@@ -7,7 +7,7 @@ from typing import Any
 from eval_pipeline.export.run_files import FileView
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.report.comparison import Edit
-from eval_pipeline.store.reads import load_files, reads_topic
+from eval_pipeline.store.replies import load_files, reads_topic
 from eval_pipeline.variants.fingerprint import Fingerprint, changes
 
 

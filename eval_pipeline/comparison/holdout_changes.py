@@ -8,8 +8,7 @@ from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.report.comparison import BrokenGate, Comparison, RegressionGate
 from eval_pipeline.report.holdout import CarryOver, HoldoutChange
-from eval_pipeline.stats.estimate import Estimate
-from eval_pipeline.stats.gaps import clearly_exceeds
+from eval_pipeline.stats.estimate import Estimate, clearly_exceeds
 
 _Gate = TypeVar("_Gate", RegressionGate, BrokenGate)
 

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from eval_pipeline.comparison.case_shares import CaseShares
+from eval_pipeline.comparison.common_checks import CaseShares
 from eval_pipeline.grading.metrics.changes import Change, Verdict, count_change
 from eval_pipeline.grading.metrics.measures import Flags, Numbers
 from eval_pipeline.grading.metrics.pairing import Pairing, shares

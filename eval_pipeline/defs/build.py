@@ -11,12 +11,12 @@ from eval_pipeline.defs.names import SuiteNames, VariantNames, naming_problems
 from eval_pipeline.defs.nightly import nightly_schedule
 from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.resources import StoreResource, suite_resource
-from eval_pipeline.defs.results_asset import results_asset
-from eval_pipeline.defs.stage_assets import stage_assets
-from eval_pipeline.defs.stage_files import StageFiles
+from eval_pipeline.defs.results_asset import results_asset, retry_job
+from eval_pipeline.defs.step_assets import step_assets
 from eval_pipeline.defs.suite_states import SuiteState, read_state, suite_folders
+from eval_pipeline.defs.table_files import table_files
 from eval_pipeline.defs.watch import watch_sensor
-from eval_pipeline.pipeline.paid import paid_parts
+from eval_pipeline.pipeline.model_notes import paid_parts
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.addresses import set_review_url
 from eval_pipeline.suite.suite_file import SuiteFile, slug
@@ -68,13 +68,20 @@ def variant_definitions(
     loaded: dg.ResourceDefinition | None = None,
     with_upstream: bool = False,
 ) -> dg.Definitions:
-    """The assets and main jobs of these variants, with the code versions that `state` has."""
+    """Returns the assets and main jobs of these variants, with the code versions that `state` has.
+
+    With `loaded`, they are for one run in this process, which keeps its tables in memory.
+    """
     every = [VariantNames(suite, variant) for variant in variants]
     return dg.Definitions(
         assets=[
             labels_asset(every, state.version("labels"), with_upstream),
             annotations_asset(every[0]),
-            *(a for names in every for a in (results_asset(names, state), *stage_assets(names, state))),
+            *(
+                a
+                for names in every
+                for a in (results_asset(names, state, partitioned=not loaded), *step_assets(names, state))
+            ),
         ],
         jobs=[
             dg.define_asset_job(
@@ -90,29 +97,14 @@ def variant_definitions(
         resources={
             every[0].store: StoreResource(),
             every[0].loaded: loaded or suite_resource(every[0], suite.folder),
-            every[0].files: _files(suite.folder),
+            every[0].files: dg.mem_io_manager if loaded else table_files(suite.folder),
         },
     )
 
 
-def _files(folder: Path) -> dg.IOManagerDefinition:
-    about = "Passes each asset's scope to the next, and keeps its table as Parquet."
-    return dg.IOManagerDefinition(lambda _: StageFiles(folder), description=about)
-
-
 def _automation(suite: SuiteFile) -> dg.Definitions:
     every = [VariantNames(suite, variant) for variant in suite.settings.variants]
-    retries = [
-        dg.define_asset_job(
-            names.retry_job,
-            [names.labels, *names.from_on("run")],
-            description=with_cost(
-                "Finishes the latest run: calls the cases that errored or were cut off.",
-                paid_parts(suite, names.variant),
-            ),
-        )
-        for names in every
-    ]
+    retries = [retry_job(names) for names in every]
     schedules = []
     if schedule := suite.settings.schedule:
         wanted = schedule.variants or [every[0].variant]

@@ -28,12 +28,6 @@ class RunConfig(dg.Config):
         return RunOptions(**self.model_dump())
 
 
-def options_of(names: VariantNames, run: dg.DagsterRun) -> RunOptions:
-    """What a Dagster run was launched with."""
-    ops: Any = run.run_config.get("ops") or {}
-    return RunConfig(**(ops.get(names.op("results")) or {}).get("config") or {}).options()
-
-
 def run_config(names: VariantNames, options: RunOptions) -> dict[str, Any]:
     """What launches a variant's job with these options."""
     given = asdict(options) | {"cases": list(options.cases)}

@@ -1,30 +1,71 @@
 """What each asset shows. A number plots across runs, so one that is unknown is left out and never 0."""
 
+import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from eval_pipeline.defs.case_links import app_link, case_entries
-from eval_pipeline.defs.metadata import plain, ranking_chart, table
+import dagster as dg
+
+from eval_pipeline.defs.metadata import code_span, plain, ranking_chart, table
 from eval_pipeline.defs.partitions import layout
 from eval_pipeline.grading.metrics.gates import Gate
-from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import case_counts, cost_of, error_groups
 from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.grade import Outcome
-from eval_pipeline.records.values import unwrapped
-from eval_pipeline.report import comparison_phrases, holdout_gain_phrases, holdout_phrases, phrases
+from eval_pipeline.records.record_table import TEXT, RecordTable
+from eval_pipeline.records.values import excerpt, unwrapped
+from eval_pipeline.report import phrases
 from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.comparison_document import Detail, comparison_document
 from eval_pipeline.report.cost import Cost
+from eval_pipeline.report.document import Note, Section, TextTable
 from eval_pipeline.report.holdout import HOLDOUT_RATE
 from eval_pipeline.report.report import Report
-from eval_pipeline.report.report_tables import TextTable, cells, evidence_tables
+from eval_pipeline.report.report_document import (
+    errors_table,
+    evidence_section,
+    metrics_table,
+    ranking_section,
+    report_document,
+)
 from eval_pipeline.store.leases import leases_of
+from eval_pipeline.suite.addresses import review_link, review_url
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
 
 Display = dict[str, Any]
+
+_SCHEMA = "dagster/column_schema"
+_TYPE_NAMES = {TEXT: "text", "boolean": "bool", "Int64": "int", "float64": "number", "object": "json"}
 _MOST_PLOTS = 60
+_MOST_ROWS = 400
+# Dagster folds away the entries after the 100th, and Markdown of 1,000 characters.
+_MOST_CASES = 90
+_WIDTH = 160
+
+
+def columns(declared: RecordTable[Any], last: bool = False) -> Display:
+    """Dagster shows a schema above all metadata, unless it is an ordinary entry, which comes `last`."""
+    schema = [
+        dg.TableColumn(name, _TYPE_NAMES[c.dtype], constraints=dg.TableColumnConstraints(nullable=c.nullable))
+        for name, c in declared.columns.items()
+    ]
+    return {"columns" if last else _SCHEMA: dg.TableSchema(schema)}
+
+
+def label_columns(file: SuiteFile) -> Display:
+    """The columns of the labelled file, as suite.yaml declares them."""
+    cases, schema = file.settings.cases, []
+    for name in file.columns if isinstance(file, Suite) else dict.fromkeys([*cases.input, *cases.columns]):
+        declared = cases.columns.get(name)
+        rules = dg.TableColumnConstraints(
+            nullable=declared is None or declared.optional, unique=bool(declared and declared.unique)
+        )
+        role = "An input: the variant sees it." if name in cases.input else None
+        schema.append(dg.TableColumn(name, declared.type if declared else "text", role, rules))
+    return {_SCHEMA: dg.TableSchema(schema)}
 
 
 def labels(suite: Suite) -> Display:
@@ -40,19 +81,18 @@ def labels(suite: Suite) -> Display:
         "snapshot of" if suite.settings.cases.asset else "file": plain(suite.settings.cases.origin),
         "partitions": layout(suite),
         **notes,
+        **label_columns(suite),
     }
 
 
-def run(view: RunView) -> Display:
+def run(analysis: Analysis) -> Display:
+    view = analysis.view
     with view.store.reading() as connection:
         cost = cost_of(view, leases_of(connection, view.run.id))
-    errors = [
-        {"cause": group.cause, "count": len(group.cases), "cases": phrases.some(group.cases, 20)}
-        for group in error_groups(view)
-    ]
+    errors = error_groups(view)
     return {
         **{f"cases {state}": n for state, n in vars(case_counts(view)).items()},
-        **({"errors": table(errors)} if errors else {}),
+        **({"errors": _table(errors_table(errors))} if errors else {}),
         **_cost(cost),
         **_lineage(view),
     }
@@ -69,158 +109,148 @@ def grades(analysis: Analysis) -> Display:
 
 def failures(analysis: Analysis) -> Display:
     types = Counter(kind for kind, _ in {(f.type, f.case_id): None for f in analysis.failures})
-    rows = [
-        (
-            f.case_id,
-            f.repeat,
-            {
-                "type": f.type,
-                "why": f.why,
-                "input": unwrapped(f.inputs),
-                "output": f.output,
-            },
-        )
+    facts = {
+        f.key: {"type": f.type, "why": f.why, "input": unwrapped(f.inputs), "output": f.output}
         for f in analysis.failures
-    ]
+    }
     by_type = [{"type": kind, "cases": n} for kind, n in types.most_common()]
-    return {**app_link(analysis.view, "next"), **case_entries(analysis.view, rows), "by type": table(by_type)}
+    return {**_app_link(analysis.view, "next"), **_cases(analysis.view, facts), "by type": table(by_type)}
 
 
 def evidence(analysis: Analysis) -> Display:
     found = analysis.evidence
     counts = {"differences": len(found.differences), "patterns": len(found.patterns)}
-    notes = {"notes": plain(" ".join(found.notes))} if found.notes else {}
-    return {**app_link(analysis.view, "ranking"), **_tables(evidence_tables(None, found)), **counts, **notes}
+    return {**_app_link(analysis.view, "ranking"), **_sections([evidence_section(None, found)]), **counts}
 
 
 def proposed_modes(analysis: Analysis) -> Display:
-    rows = [
-        (p.case_id, p.repeat, {"mode": p.mode, "proposer": p.proposer, "reason": p.reason})
-        for p in analysis.proposed_modes
-    ]
-    return {**app_link(analysis.view, "next"), **case_entries(analysis.view, rows)}
+    facts = {
+        p.key: {"mode": p.mode, "proposer": p.proposer, "reason": p.reason} for p in analysis.proposed_modes
+    }
+    return {**_app_link(analysis.view, "next"), **_cases(analysis.view, facts)}
 
 
 def confirmed_modes(analysis: Analysis) -> Display:
     findings, view = sorted(analysis.confirmed_modes, key=lambda f: not f.undecided), analysis.view
-    rows = [
-        (
-            f.case_id,
-            f.repeat,
-            {
-                "to confirm" if f.undecided else "modes": ", ".join(f.modes) or "no mode",
-                "notes": " ".join(f.notes),
-            },
-        )
-        for f in findings
-    ]
+    facts = {}
+    for finding in findings:
+        modes = ", ".join(finding.modes) or "no mode"
+        facts[finding.key] = {
+            "to confirm" if finding.undecided else "modes": modes,
+            "notes": " ".join(finding.notes),
+        }
     undecided = len({finding.case_id for finding in findings if finding.undecided})
-    return {**app_link(view, "next"), "undecided cases": undecided, **case_entries(view, rows)}
+    return {**_app_link(view, "next"), "undecided cases": undecided, **_cases(view, facts)}
 
 
 def ranking(analysis: Analysis) -> Display:
-    counts = dict.fromkeys(analysis.settings.modes, 0) | {r.mode: r.count for r in analysis.ranking.rows}
+    ranked, found = analysis.ranking, analysis.evidence
+    counts = dict.fromkeys(analysis.settings.modes, 0) | {row.mode: row.count for row in ranked.rows}
     plots = {plain(f"cases of {mode}"): n for mode, n in list(counts.items())[:_MOST_PLOTS]}
     return {
-        "headline": plain(analysis.headline.text),
-        **app_link(analysis.view, "ranking"),
-        **_ranking(analysis),
-        **(plots if analysis.answered_cases else {}),
+        **_headline(analysis),
+        **_sections([ranking_section(ranked, found, analysis.headline), evidence_section(ranked, found)]),
+        **(plots if analysis.view.answered_cases else {}),
     }
 
 
 def metrics(analysis: Analysis) -> Display:
+    shown: Display = {"warning": plain(analysis.correctness_warning)} if analysis.correctness_warning else {}
+    shown["metrics"] = _table(metrics_table(analysis.metrics, {}))
+    if analysis.suite.holdout:
+        held = analysis.of_part(CasePart.HOLDOUT).metrics
+        shown["holdout metrics"] = _table(metrics_table(held, {}))
+        if (rate := held["pass_rate"].value) is not None:
+            shown[HOLDOUT_RATE] = float(rate)
     gated = {Gate.parse(text).metric for text in analysis.settings.gates}
     # With many classes, a plot for each would bury the rest.
     first = sorted(analysis.metrics.items(), key=lambda item: (item[0] not in gated, item[0].count(".") > 1))
-    plots = {plain(name): float(m.value) for name, m in first[:_MOST_PLOTS] if m.value is not None}
-    warning = {"warning": plain(analysis.correctness_warning)} if analysis.correctness_warning else {}
-    return {**warning, "metrics": _metrics_table(analysis.metrics), **_holdout_metrics(analysis), **plots}
+    return shown | {plain(name): float(m.value) for name, m in first[:_MOST_PLOTS] if m.value is not None}
 
 
-def _holdout_metrics(analysis: Analysis) -> Display:
-    if not analysis.suite.holdout:
-        return {}
-    held = analysis.of_part(CasePart.HOLDOUT).metrics
-    rate = held["pass_rate"].value
-    return {"holdout metrics": _metrics_table(held), **({} if rate is None else {HOLDOUT_RATE: float(rate)})}
-
-
-def _metrics_table(found: Mapping[str, Metric]) -> Any:
-    columns = ("metric", "value", "95% interval", "over")
-    return table([dict(zip(columns, [name, *cells(m)], strict=True)) for name, m in found.items()], most=400)
+OF_TABLES: dict[str, Callable[[Analysis], Display]] = {
+    display.__name__: display
+    for display in (run, grades, metrics, failures, evidence, proposed_modes, confirmed_modes, ranking)
+}
 
 
 def comparison(compared: Comparison) -> Display:
-    words = ("baseline", "variant", "change", "interval", "verdict")
-    rows = [
-        {"of": name, **dict(zip(words, comparison_phrases.cells(name, change), strict=True))}
-        for name, change in comparison_phrases.all_changes(compared)
-    ]
-    rate = compared.metrics["pass_rate"]
-    notes = [comparison_phrases.power_note("pass_rate", rate), *compared.warnings]
-    notes += [f"Not paired, {why}: {phrases.some(ids)}." for why, ids in compared.unpaired.items()]
+    verdict, *others = comparison_document(compared, Detail.MAIN).sections
+    change = compared.metrics["pass_rate"].delta
     return {
-        "headline": plain(comparison_phrases.headline(compared)),
-        **_holdout(holdout_gain_phrases.comparison_lines(compared)),
+        "headline": plain(verdict.title),
         "baseline run": plain(compared.a.name),
-        "changes": table(rows, most=400),
-        "fixed": plain(phrases.some(compared.fixed, 50) or "none"),
-        "broken": plain(phrases.some(compared.broken, 50) or "none"),
-        "differences": plain(", ".join(edit.what for edit in compared.edits) or "none"),
+        **_sections([verdict, *others]),
         "paired cases": compared.paired,
-        **({} if rate.delta is None else {"change in pass_rate": float(rate.delta)}),
-        **({"notes": plain(" ".join(filter(None, notes)))} if any(notes) else {}),
+        **({} if change is None else {"change in pass_rate": float(change)}),
     }
 
 
 def report(built: Report, analysis: Analysis) -> Display:
-    gates = [{"gate": g.gate, "status": g.status, "at": phrases.gate_value(g, built)} for g in built.gates]
-    warnings = [*(stop.message for stop in built.stopped.values()), *built.warnings]
-    rate = built.metrics["pass_rate"]
-    shown = f"{phrases.number(rate.value, rate.unit)} ({phrases.interval(rate)}; {phrases.basis(rate)})"
+    document, rate = report_document(built), built.metrics["pass_rate"].value
+    sections = [one for one in document.sections if one.name not in ("alert", "headline") and not one.folded]
     return {
-        "headline": plain(built.headline.text),
-        **app_link(analysis.view, "ranking"),
-        "cases": phrases.case_counts(built),
-        **({} if rate.value is None else {"passed": shown, "pass_rate": float(rate.value)}),
-        **_holdout(holdout_phrases.report_lines(built)),
-        **_ranking(analysis),
-        "gates": table(gates),
-        **({"warnings": table([{"warning": text} for text in warnings])} if warnings else {}),
+        **_headline(analysis),
+        "cases": document.subtitle,
+        **({} if rate is None else {"pass_rate": float(rate)}),
+        **_sections(sections),
         **_cost(built.cost),
         **_lineage(analysis.view),
     }
 
 
-def _holdout(lines: list[str]) -> Display:
-    return {"holdout": plain(" ".join(lines))} if lines else {}
+def case_link(suite: str, run: str, case_id: str, repeat: int) -> str:
+    return plain(review_link("case", suite, run, id=case_id, repeat=repeat + 1))
 
 
-def _tables(tables: list[TextTable]) -> Display:
-    return {
-        found.title.lower(): table([dict(zip(found.headers, row, strict=True)) for row in found.rows])
-        for found in tables
-    }
-
-
-def _ranking(analysis: Analysis) -> Display:
-    ranked = analysis.ranking
-    columns = ("mode", "priority", "count", "harm", "confirmed")
-    rows = [{column: getattr(row, column) for column in columns} for row in ranked.rows]
-    if any(row.estimated for row in ranked.rows):
-        rows = [
-            shown | {"estimate": phrases.cases_of(row)} for shown, row in zip(rows, ranked.rows, strict=True)
+def _sections(sections: Iterable[Section]) -> Display:
+    """Formats sections of a document: an entry for each table, and one for each section's notes."""
+    entries: Display = {}
+    for section in sections:
+        tables = [block for block in section.blocks if isinstance(block, TextTable)]
+        entries |= {plain(one.title.lower() or f"{section.name} table"): _table(one) for one in tables}
+        lines = [
+            b.text if isinstance(b, Note) else b.title for b in section.blocks if not isinstance(b, TextTable)
         ]
-    if not rows:
-        return {"ranking": table(rows)}
-    notes = plain(" ".join(phrases.ranking_notes(ranked, analysis.headline)))
-    return {
-        "chart": ranking_chart(ranked),
-        "ranking": table(rows),
-        **({"notes": notes} if notes else {}),
-        **_tables(evidence_tables(ranked, analysis.evidence)),
-    }
+        if lines:
+            entries[section.name] = plain("\n".join(lines))
+    return entries
+
+
+def _table(found: TextTable) -> dg.MetadataValue[Any]:
+    return table(
+        [dict(zip(found.headers, row.cells, strict=True)) for row in found.rows + found.rest], _MOST_ROWS
+    )
+
+
+def _headline(analysis: Analysis) -> Display:
+    chart = {"chart": ranking_chart(analysis.ranking)} if analysis.ranking.rows else {}
+    return {"headline": plain(analysis.headline.text), **_app_link(analysis.view, "ranking"), **chart}
+
+
+def _app_link(view: RunView, page: str) -> Display:
+    link = {"review app": dg.MetadataValue.url(review_link(page, view.suite.name, view.run.name))}
+    start = {"start it with": plain(f"eval-pipeline review {shlex.quote(str(view.suite.folder))}")}
+    return link if review_url(view.suite.name) else link | start
+
+
+def _cases(view: RunView, facts: Mapping[tuple[str, int], Mapping[str, Any]]) -> Display:
+    """An entry for each result, with a link to it in the review app, which Dagster's tables cannot hold."""
+    entries: Display = {}
+    for (case_id, repeat), own in list(facts.items())[:_MOST_CASES]:
+        label = f"case {excerpt(plain(case_id), 40)}"
+        if repeat or view.scope.repeats > 1:
+            label += f", repeat {repeat + 1}"
+        if label in entries:
+            label += f" ({len(entries) + 1})"
+        link = f"[Review this case](<{case_link(view.suite.name, view.run.name, case_id, repeat)}>)"
+        lines = [
+            f"{name}: {code_span(text)}" for name, v in own.items() if (text := excerpt(plain(v), _WIDTH))
+        ]
+        entries[label] = dg.MetadataValue.md("  \n".join([link, *lines]))
+    if len(facts) > _MOST_CASES:
+        entries["more"] = f"and {len(facts) - _MOST_CASES:,} more, in the review app"
+    return entries
 
 
 def _cost(cost: Cost) -> Display:

@@ -8,17 +8,19 @@ from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import VariantNames
 from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import range_tags, sync_partitions
-from eval_pipeline.follow.days import without_paid_calls
-from eval_pipeline.follow.following import due_days
-from eval_pipeline.follow.trace_store import open_intake
+from eval_pipeline.defs.unmarked import RUN_KEY_TAG
+from eval_pipeline.follow.following import due_days, without_paid_calls
+from eval_pipeline.follow.intake import take_in
 from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.filling import latest_run
-from eval_pipeline.pipeline.paid import paid_graders
+from eval_pipeline.pipeline.model_notes import paid_graders
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.database import Store
+from eval_pipeline.store.followed_traces import open_intake
 from eval_pipeline.suite.follow import VARIANT
-from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 
 DAY_TAG = "eval_pipeline/day"
 # Dagster ends a tick after a minute.
@@ -41,8 +43,6 @@ def follow_sensors(names: VariantNames) -> list[dg.SensorDefinition]:
         ),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        from eval_pipeline.follow.intake import take_in
-
         try:
             suite = load_suite(names.suite.folder)
         except BadInput as bad:
@@ -73,18 +73,20 @@ def follow_sensors(names: VariantNames) -> list[dg.SensorDefinition]:
     return [sensor]
 
 
-def suite_of_run(store: Store, folder: Path, run: dg.DagsterRun) -> Suite:
-    """The suite as a Dagster run is to see it. The sensor names a day, and pays only with `follow.buy`.
+def settings_of_run(store: Store, folder: Path, run: dg.DagsterRun) -> SuiteFile:
+    """Returns suite.yaml as a Dagster run is to see it.
 
-    A run that a person starts on a followed folder is of the day that the assets show.
+    The sensor of a followed folder names a day, and pays only with `follow.buy`. A run that a person starts
+    there is of the day that the assets show.
     """
-    suite = load_suite(folder, day := run.tags.get(DAY_TAG))
-    if (follow := suite.settings.follow) is None:
-        return suite
-    if day is not None:
-        return suite if follow.buy else without_paid_calls(suite)
-    shown = latest_run(store, suite.name, VARIANT)
-    return load_suite(folder, shown.name) if shown else suite
+    file = read_suite_file(folder)
+    if (follow := file.settings.follow) is None:
+        return file
+    if day := run.tags.get(DAY_TAG):
+        file = source_of(file).for_run(file, day)
+        return file if follow.buy else without_paid_calls(file)
+    shown = latest_run(store, file.name, VARIANT)
+    return source_of(file).for_run(file, shown.name if shown else None)
 
 
 def _run_key(context: dg.SensorEvaluationContext, names: VariantNames, day: str, revision: str) -> str | None:
@@ -92,5 +94,5 @@ def _run_key(context: dg.SensorEvaluationContext, names: VariantNames, day: str,
     wanted = dg.RunsFilter(job_name=names.group, tags={DAY_TAG: day})
     runs = [record.dagster_run for record in context.instance.get_run_records(wanted, limit=3)]
     key = f"{day} {revision}"
-    tries = sum(run.tags.get("dagster/run_key", "").startswith(key) for run in runs)
+    tries = sum(run.tags.get(RUN_KEY_TAG, "").startswith(key) for run in runs)
     return None if tries == 3 or (runs and not runs[0].is_finished) else f"{key} {tries + 1}"

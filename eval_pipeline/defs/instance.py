@@ -1,11 +1,11 @@
-"""The Dagster instance that `run` and `ui` share."""
+"""The Dagster instance of `ui`, or of a cluster."""
 
 import os
 from pathlib import Path
 
 import dagster as dg
+from filelock import FileLock
 
-from eval_pipeline.defs.unmarked import NO_COMPUTE_LOGS
 from eval_pipeline.store.home import home
 
 _SETTINGS = """\
@@ -29,11 +29,8 @@ def dagster_home() -> Path:
 
 
 def open_instance() -> dg.DagsterInstance:
-    from filelock import FileLock
-
     # Two processes that create one instance's tables at once both fail.
     with FileLock(home() / "locks" / "dagster"):
         folder = dagster_home()
         folder.mkdir(parents=True, exist_ok=True)
-        # Dagster would capture the standard streams of each step, which are the user's terminal here.
-        return dg.DagsterInstance.local_temp(str(folder), overrides={"compute_logs": NO_COMPUTE_LOGS})
+        return dg.DagsterInstance.local_temp(str(folder))

@@ -1,23 +1,30 @@
 """A suite's sources: the `labels` asset with its blocking check, and `annotations`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import dagster as dg
+import pandas as pd
 
-from eval_pipeline.defs import columns, displays
-from eval_pipeline.defs.asset_cases import last_provenance, take_cases
-from eval_pipeline.defs.metadata import code_tag, fenced, plain, table
-from eval_pipeline.defs.names import SuiteNames, VariantNames
-from eval_pipeline.defs.partitions import keys_of_run
+from eval_pipeline.defs import displays
+from eval_pipeline.defs.metadata import fenced, plain, table
+from eval_pipeline.defs.names import ALL_CASES_TAG, LAST_KEY_TAG, NIGHT_TAG, SuiteNames, VariantNames
+from eval_pipeline.defs.partitions import cases_by_key, definition_name, keys_of_run
 from eval_pipeline.defs.resources import LoadedSuite
-from eval_pipeline.defs.statuses import LABELS_DATA_VERSION, PartitionStatuses
-from eval_pipeline.defs.unmarked import job_has_op
-from eval_pipeline.grading.rows import Status
+from eval_pipeline.defs.unmarked import job_assets, tag_run
+from eval_pipeline.labels.asset_snapshots import save_asset_snapshot
+from eval_pipeline.labels.in_memory import labels_of
+from eval_pipeline.labels.load import with_cases
+from eval_pipeline.pipeline.ownership import own_runs
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.record_table import RecordTable
 from eval_pipeline.records.values import counted
-from eval_pipeline.store.database import Store
+from eval_pipeline.store.database import open_store
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import read_suite_file
+from eval_pipeline.tables.in_memory import memory_rows
 
 CHECK = "valid"
 _LISTED = 20
@@ -34,32 +41,29 @@ def labels_asset(
         key=names.labels,
         ins={"cases": dg.AssetIn(dg.AssetKey(upstream))} if upstream else None,
         group_name=names.prefix,
-        kinds={"python"},
+        kinds={"pandas", "pandera"},
         code_version=version,
-        metadata=columns.of_labels(names.suite),
+        metadata=displays.label_columns(names.suite),
         output_required=False,
         required_resource_keys={names.loaded},
         io_manager_key=names.files,
         check_specs=[_check(names)],
     )
-    def labels(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[Any]:
-        """The labelled cases, validated against suite.yaml before any call is made."""
+    def labels(context: dg.OpExecutionContext, **inputs: Any) -> Iterator[Any]:
+        """The labelled cases, validated by pandera against suite.yaml before any call is made."""
         loaded = LoadedSuite.of(context, names)
         try:
             if upstream:
-                loaded.suite = take_cases(context, every, inputs["cases"])
-            suite = loaded.suite
+                loaded.suite = _take_cases(context, every, inputs["cases"])
+            cases = loaded.labels()
         except BadInput as bad:
-            for variant in every:
-                _keep_green(context, loaded.store, variant)
             yield dg.AssetCheckResult(**verdict([str(problem) for problem in bad.problems]))
             return
-        of_snapshot = suite.settings.cases.asset and not upstream
-        provenance = last_provenance(context.instance, names.labels) if of_snapshot else {}
         yield dg.MaterializeResult(
-            metadata=displays.labels(suite) | columns.of_labels(suite),
-            data_version=dg.DataVersion(suite.asset_version or LABELS_DATA_VERSION),
-            tags=code_tag(loaded.versions(suite).step("labels")) | provenance,
+            value=cases,
+            metadata=None if loaded.in_memory else displays.labels(loaded.suite),
+            # A file's cases are in the code version, since Dagster is not told when the file is edited.
+            data_version=dg.DataVersion(loaded.suite.asset_version or "cases"),
         )
         yield dg.AssetCheckResult(**verdict([]))
 
@@ -88,7 +92,7 @@ def annotations_asset(names: SuiteNames) -> dg.AssetSpec:
         group_name=names.prefix,
         kinds={"json"},
         description="What people decided, in annotations.jsonl. A new line refreshes the ranking.",
-        metadata=columns.of_record(Annotation),
+        metadata=displays.columns(RecordTable(Annotation, ["id"])),
     )
 
 
@@ -113,10 +117,42 @@ def _check(names: SuiteNames) -> dg.AssetCheckSpec:
     return dg.AssetCheckSpec(CHECK, asset=names.labels, blocking=True, description=about)
 
 
-def _keep_green(context: dg.AssetExecutionContext, store: Store, names: VariantNames) -> None:
-    """The run is about to fail, which would turn its finished partitions red too."""
-    if job_has_op(context, names.op("results")) and (
-        statuses := PartitionStatuses.latest(store, names, None)
-    ):
-        for key in statuses.having(Status.OK, keys_of_run(context.instance, names.suite, context.run) or ()):
-            context.log_event(statuses.materialization(key))
+def _take_cases(context: dg.OpExecutionContext, every: Sequence[VariantNames], value: Any) -> Suite:
+    """Makes the asset's value the suite's snapshot. Raises `BadInput`, saving nothing, if it is invalid."""
+    file = read_suite_file(every[0].suite.folder)
+    if file.settings.cases.asset != every[0].suite.settings.cases.asset:
+        raise BadInput(file.problem("this has changed. Reload the definitions.", "cases", "asset"))
+    own_runs(open_store(), file)
+    rows = memory_rows(_joined(value), file.settings.cases.origin)
+    suite = with_cases(file, partial(labels_of, rows))
+    # Before the snapshot is saved, from when on the sensor may add partitions too.
+    if is_of_all := _is_of_all_cases(context, every):
+        tag_run(context.instance, context.run.run_id, ALL_CASES_TAG, every[0].prefix)
+    save_asset_snapshot(file, rows)
+    # The sensor drops those of deleted cases later, since this run's range may end at one.
+    context.instance.add_dynamic_partitions(definition_name(suite), list(cases_by_key(suite)))
+    if is_of_all:
+        last = context.instance.get_dynamic_partitions(definition_name(suite))[-1]
+        tag_run(context.instance, context.run.run_id, LAST_KEY_TAG, last)
+    return suite
+
+
+def _joined(value: Any) -> Any:
+    """Most IO managers give a partitioned asset as a dict of its partitions' tables."""
+    parts = [value[key] for key in sorted(value, key=str)] if isinstance(value, dict) else []
+    if parts and all(isinstance(part, pd.DataFrame) for part in parts):
+        return pd.concat(parts)
+    if parts and all(isinstance(part, list) and all(isinstance(row, dict) for row in part) for part in parts):
+        return [row for part in parts for row in part]
+    return value
+
+
+def _is_of_all_cases(context: dg.OpExecutionContext, every: Sequence[VariantNames]) -> bool:
+    """Whether the Dagster run is to fill `results`, and picked out no partitions from among the others."""
+    if job_assets(context).isdisjoint(names.key("results") for names in every):
+        return False
+    if NIGHT_TAG in context.run.tags or ALL_CASES_TAG in context.run.tags:
+        return True
+    keys = keys_of_run(context.instance, every[0].suite, context.run)
+    known = context.instance.get_dynamic_partitions(definition_name(every[0].suite))
+    return keys is None or set(keys) >= set(known)

@@ -57,11 +57,6 @@ def table(rows: Sequence[Mapping[str, Any]], most: int = MOST_ROWS) -> dg.Metada
     return dg.MetadataValue.table([dg.TableRecord(record) for record in records], dg.TableSchema(columns))
 
 
-def code_tag(version: str) -> dict[str, str]:
-    """The version of what was really used, which the loaded definitions may be older or newer than."""
-    return {"dagster/code_version": version}
-
-
 def ranking_chart(ranking: Ranking) -> dg.MetadataValue[Any]:
     """A bar of priority for each mode. As SVG, which costs `run` no plotting library's import."""
     rows = ranking.rows[:_MOST_BARS]

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from eval_pipeline.defs.materializations import unjudged_cases
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import VariantNames
-from eval_pipeline.defs.plots import unjudged_cases
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.paid import paid_graders
+from eval_pipeline.pipeline.model_notes import paid_graders
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.phrases import some
 from eval_pipeline.variants.turn_taking import user_of

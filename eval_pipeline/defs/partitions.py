@@ -9,14 +9,13 @@ import dagster as dg
 
 from eval_pipeline.defs.dagster_runs import unfinished_runs
 from eval_pipeline.defs.names import ALL_CASES_TAG, LAST_KEY_TAG, VariantNames
+from eval_pipeline.defs.unmarked import PARTITION_TAG, RANGE_END_TAG, RANGE_START_TAG
 from eval_pipeline.records.values import digest
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile, slug
 
 MOST_CASE_PARTITIONS = 500
 DEFAULT_BUCKETS = 32
-RANGE_START, RANGE_END = "dagster/asset_partition_range_start", "dagster/asset_partition_range_end"
-_PARTITION = "dagster/partition"
 _UNSAFE = re.compile(r"[^\w.@-]|\.(?=\.)")
 _LONGEST_KEY = 200
 
@@ -81,7 +80,7 @@ def sync_partitions(instance: dg.DagsterInstance, suite: Suite) -> list[str]:
 
 def range_tags(keys: Sequence[str]) -> dict[str, str]:
     """The tags of one Dagster run over these neighbouring partitions."""
-    return {RANGE_START: keys[0], RANGE_END: keys[-1]} if keys else {}
+    return {RANGE_START_TAG: keys[0], RANGE_END_TAG: keys[-1]} if keys else {}
 
 
 def keys_of_run(instance: dg.DagsterInstance, suite: SuiteFile, run: dg.DagsterRun) -> list[str] | None:
@@ -91,9 +90,9 @@ def keys_of_run(instance: dg.DagsterInstance, suite: SuiteFile, run: dg.DagsterR
     if ALL_CASES_TAG in tags:
         keys = list(instance.get_dynamic_partitions(definition_name(suite)))
         return keys[: keys.index(last) + 1] if (last := tags.get(LAST_KEY_TAG, "")) in keys else keys
-    if _PARTITION in run.tags:
-        return [run.tags[_PARTITION]]
-    if RANGE_START not in run.tags:
+    if PARTITION_TAG in run.tags:
+        return [run.tags[PARTITION_TAG]]
+    if RANGE_START_TAG not in run.tags:
         return None
     keys = list(instance.get_dynamic_partitions(definition_name(suite)))
-    return keys[keys.index(run.tags[RANGE_START]) : keys.index(run.tags[RANGE_END]) + 1]
+    return keys[keys.index(run.tags[RANGE_START_TAG]) : keys.index(run.tags[RANGE_END_TAG]) + 1]

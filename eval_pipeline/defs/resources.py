@@ -1,7 +1,7 @@
 """The resources of a suite's assets: the store, and the suite as one Dagster run sees it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -10,27 +10,30 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+import pandas as pd
 
 from eval_pipeline.defs.dagster_runs import record_process
-from eval_pipeline.defs.follow import suite_of_run
+from eval_pipeline.defs.follow import settings_of_run
+from eval_pipeline.defs.materializations import TableSource, data_version
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import FREE_TAG, SuiteNames
 from eval_pipeline.defs.selection import singles_out
-from eval_pipeline.defs.sqlite_connections import kept_connections
-from eval_pipeline.pipeline import buying
+from eval_pipeline.labels.load import with_cases
+from eval_pipeline.labels.recordings import with_recordings
+from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import Plan
 from eval_pipeline.pipeline.filling import on_todays_labels
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
-from eval_pipeline.pipeline.versions import Versions
-from eval_pipeline.pipeline.view import RunView, Scope
-from eval_pipeline.records.faults import Fatal
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.pipeline.tables import TABLES, labels_table, records_of, suite_with_labels
+from eval_pipeline.pipeline.view import RunView, Scope, stored_suite
+from eval_pipeline.records.problems import BadInput, Fatal
 from eval_pipeline.records.run import Purpose
 from eval_pipeline.running.runner import Progress
 from eval_pipeline.running.supervision import Interrupted
 from eval_pipeline.store.database import Store, open_store
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
 
 PROBLEMS = "problems"
 """The metadata entry of a step that stopped on a `BadInput` or, if it is empty, on a `Fatal`."""
@@ -60,9 +63,11 @@ class LogListener(Listener):
 
 
 class LoadedSuite:
-    """Loads the suite once for a Dagster run, and caches the analysis of each scope.
+    """The suite as one Dagster run sees it, and the analysis that each step makes of its upstream tables.
 
-    The cache only saves work: a step in a process of its own computes the same from the store.
+    Args:
+        source: The suite's folder; or for `run` and `evaluate`, the suite itself.
+        plan: The calls that `run` or `evaluate` is to make. Otherwise the selected partitions say.
     """
 
     def __init__(
@@ -73,23 +78,25 @@ class LoadedSuite:
         listener: Listener,
         plan: Plan | None,
     ) -> None:
-        self._store, self.listener, self._run, self._source = store, listener, run, source
-        self.plan = plan
-        """Set by `run` and `evaluate()`. Without it, only named partitions are called."""
+        self._store, self._run, self._source = store, run, source
+        self.listener, self.plan = listener, plan
+        self.in_memory = isinstance(source, Suite)
+        """The Dagster run is on an instance that nobody can look at."""
         self.is_refresh = FREE_TAG in run.tags
-        """It calls nothing at all, not even a check that costs no money."""
-        self.singled_out: bool | None = None
+        """The Dagster run calls nothing at all, not even a check that costs no money."""
+        self.singled_out: bool | None = True if self.in_memory else None
         """Whether the launch is of one variant alone. Known once a step has begun."""
-        self._analyses: dict[Scope, Analysis] = {}
-        self._versions: dict[int, Versions] = {}
+        self._labels: pd.DataFrame | None = None
+        self._suites: dict[str, Suite] = {}
+        self._analyses: dict[tuple[int, Scope], tuple[pd.DataFrame, Analysis]] = {}
 
     @classmethod
-    def of(cls, context: dg.AssetExecutionContext, names: SuiteNames) -> "LoadedSuite":
-        # Under any other executor a step has a process of its own, whose death Dagster notices.
-        if context.job_def.executor_def.name == dg.in_process_executor.name:
-            record_process(context.run.run_id)
+    def of(cls, context: dg.OpExecutionContext, names: SuiteNames) -> "LoadedSuite":
         loaded: LoadedSuite = getattr(context.resources, names.loaded)
         if loaded.singled_out is None:
+            # Under any other executor a step has a process of its own, whose death Dagster notices.
+            if context.job_def.executor_def.name == dg.in_process_executor.name:
+                record_process(context.run_id)
             loaded.singled_out = singles_out(context, names)
         return loaded
 
@@ -97,57 +104,106 @@ class LoadedSuite:
     def may_pay(self) -> bool:
         return bool(self.singled_out) and not self.is_refresh
 
+    @property
+    def dagster_run(self) -> str | None:
+        """The id under which Dagster's UI shows the run."""
+        return None if self.in_memory else self._run.run_id
+
     @cached_property
     def store(self) -> Store:
         return self._store.open()
 
     @cached_property
-    def suite(self) -> Suite:
-        """The suite as it is when the run starts, which may be newer than the definitions."""
+    def file(self) -> SuiteFile:
+        """suite.yaml as it is when the run starts, which may be newer than the definitions."""
         source = self._source
-        return source if isinstance(source, Suite) else suite_of_run(self.store, source, self._run)
+        return source if isinstance(source, Suite) else settings_of_run(self.store, source, self._run)
 
-    def analysis(self, scope: Scope, is_todays: bool = False) -> Analysis:
-        """Analyses a scope. `is_todays` says that its labels are those of `suite`, so need no loading."""
-        if scope not in self._analyses:
-            view = (RunView.on if is_todays else RunView.stored)(self.store, self.suite, scope)
-            self._analyses[scope] = Analysis(view)
-        return self._analyses[scope]
+    @cached_property
+    def suite(self) -> Suite:
+        """The suite with today's labels, which are read and validated unless `use_labels` has given them."""
+        file = self.file
+        return file if isinstance(file, Suite) else with_cases(file, source_of(file).read)
 
-    def with_verdicts(self, scope: Scope) -> Analysis:
-        """Analyses on today's labels and checks, and pays for the judges if this Dagster run may."""
-        if scope not in self._analyses or self._analyses[scope].suite is not self.suite:
-            scope = on_todays_labels(self.store, self.suite, scope, self._run.run_id)
-        view = self.analysis(scope, is_todays=True).view
-        if not self.is_refresh:
-            self._analyses[scope] = buying.buy_verdicts(view, self._limits(scope), judges=self.may_pay)
-        return self._analyses[scope]
+    def labels(self) -> pd.DataFrame:
+        """Returns the `labels` table. Raises `BadInput` with every problem of the suite."""
+        self._labels = labels_table(self.suite)
+        return self._labels
 
-    def with_proposals(self, scope: Scope) -> Analysis:
-        """Pays for the triage model's proposals, if this Dagster run may."""
-        if self.may_pay:
-            self._analyses[scope] = buying.buy_proposals(self.analysis(scope), self._limits(scope))
-        return self.analysis(scope)
+    def use_labels(self, labels: pd.DataFrame | None) -> None:
+        """Takes the suite's cases from the `labels` table."""
+        if labels is not None and labels is not self._labels:
+            self.suite, problems = with_recordings(suite_with_labels(self.file, labels))
+            if problems:
+                raise BadInput(*problems)
 
-    def versions(self, suite: Suite) -> Versions:
-        """Caches `Versions.of`, for a suite that this object keeps alive."""
-        if id(suite) not in self._versions:
-            self._versions[id(suite)] = Versions.of(suite)
-        return self._versions[id(suite)]
+    def view(self, scope: Scope) -> RunView:
+        """Joins today's labels, which the scope's snapshot must be of, with its results."""
+        self._suites[scope.snapshot] = self.suite
+        return RunView.on(self.store, self.suite, scope)
 
-    def _limits(self, scope: Scope) -> SpendingLimits:
-        return SpendingLimits.of(self.suite, scope.max_cost, scope.concurrency, self.listener)
+    def on_todays_labels(self, scope: Scope) -> Scope:
+        """Records today's labels and checks on the scope's run, and returns the scope with those."""
+        scope = on_todays_labels(self.store, self.suite, scope, self.dagster_run)
+        self._suites[scope.snapshot] = self.suite
+        return scope
+
+    def analysis(self, tables: Mapping[str, pd.DataFrame]) -> Analysis:
+        """Returns an analysis that uses these upstream tables, and is of the same results as the first.
+
+        A table that an earlier Dagster run left is used only if nothing that it rests on has changed since.
+        Otherwise the analysis computes it again, so that no step joins tables of two different runs.
+        """
+        source = TableSource.of(next(iter(tables.values())))
+        scope, is_own = source.scope, source.dagster_run == self._run.run_id
+        if "run" in tables and not is_own:
+            scope = self.on_todays_labels(scope)
+        if scope.snapshot not in self._suites:
+            holdout = frozenset(source.holdout) if is_own else None
+            self._suites[scope.snapshot] = stored_suite(self.store, self.file, scope.snapshot, holdout)
+
+        analysis = self._graded("run" if "run" in tables else "grades", tables, scope)
+        later = {
+            asset: records_of(asset, table)
+            for asset, table in tables.items()
+            if asset not in ("run", "grades") and self._is_current(asset, table, analysis)
+        }
+        return replace(analysis, given={**analysis.given, **later})
+
+    def limits(self, scope: Scope) -> SpendingLimits:
+        return SpendingLimits.of(
+            self._suites[scope.snapshot], scope.max_cost, scope.concurrency, self.listener
+        )
+
+    def _graded(self, asset: str, tables: Mapping[str, pd.DataFrame], scope: Scope) -> Analysis:
+        """Reads the rows of `run` or `grades`, once for all the steps of a process, since they are many."""
+        table, suite = tables[asset], self._suites[scope.snapshot]
+        if (id(table), scope) not in self._analyses:
+            records = TABLES[asset].records(table)
+            rows = records if asset == "run" else [one.joined for one in records]
+            analysis = Analysis(RunView(self.store, suite, scope.stored_run(self.store), scope, rows))
+            if not self._is_current(asset, table, analysis):
+                analysis = Analysis(RunView.on(self.store, suite, scope))
+            elif asset == "grades":
+                analysis = replace(analysis, given={"grades": [one.graded for one in records]})
+            self._analyses = {(id(table), scope): (table, analysis)}
+        return self._analyses[id(table), scope][1]
+
+    def _is_current(self, asset: str, table: pd.DataFrame, analysis: Analysis) -> bool:
+        source = TableSource.of(table)
+        if source.scope != analysis.view.scope:
+            return False
+        return source.dagster_run == self._run.run_id or source.version == data_version(asset, analysis, {})
 
 
 def suite_resource(
     names: SuiteNames, source: Path | Suite, listener: Listener | None = None, plan: Plan | None = None
 ) -> dg.ResourceDefinition:
     @dg.resource(description="The suite, loaded once a run.", required_resource_keys={names.store})
-    def loaded_suite(context: dg.InitResourceContext) -> Iterator[LoadedSuite]:
-        assert context.log and context.run and context.instance
+    def loaded_suite(context: dg.InitResourceContext) -> LoadedSuite:
+        assert context.log and context.run
         store = getattr(context.resources, names.store)
-        with kept_connections(context.instance):
-            yield LoadedSuite(store, context.run, source, listener or LogListener(context.log), plan)
+        return LoadedSuite(store, context.run, source, listener or LogListener(context.log), plan)
 
     return loaded_suite
 

@@ -1,7 +1,7 @@
 """Partition status as a view of the store: green only if ok in the latest run, and red if errored."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -9,25 +9,23 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.defs.case_links import case_link
-from eval_pipeline.defs.metadata import code_block, code_tag, plain, table
+from eval_pipeline.defs.displays import case_link
+from eval_pipeline.defs.metadata import code_block, plain, table
 from eval_pipeline.defs.names import RUN_TAG, VariantNames
 from eval_pipeline.defs.partitions import cases_by_key, definition_name, partitions_def, range_tags
 from eval_pipeline.grading.rows import Row, Status
 from eval_pipeline.pipeline.filling import latest_run
 from eval_pipeline.pipeline.holdout import shown_error
-from eval_pipeline.pipeline.versions import Versions
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.result import Result
-from eval_pipeline.records.values import counted, digest, excerpt
+from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report.phrases import some
 from eval_pipeline.store.database import Store
+from eval_pipeline.store.requested import load_requested
 from eval_pipeline.suite.suite import Suite
 
 GREEN, RED, BUSY = "MATERIALIZED", "FAILED", "IN_PROGRESS"
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-LABELS_DATA_VERSION = "cases"
-"""No result depends on a label, so new labels must not make results stale. `code_version` tracks them."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,7 @@ class PartitionStatuses:
 
     def __init__(self, names: VariantNames, view: RunView) -> None:
         self.names, self.run, self._suite = names, view.run, view.suite
+        self._view = view
         rows = defaultdict(list)
         for row in view.all_rows:
             rows[row.case.id].append(row)
@@ -59,10 +58,18 @@ class PartitionStatuses:
 
     @classmethod
     def latest(cls, store: Store, names: VariantNames, suite: Suite | None) -> "PartitionStatuses | None":
-        """Loads those of the variant's latest run: on the labels of `suite`, or else on the run's own."""
+        """Loads the variant's latest run: on the labels of `suite`, or else on the run's own."""
         if (run := latest_run(store, names.suite.name, names.variant)) is None:
             return None
         return cls(names, RunView.on(store, suite, run) if suite else RunView.stored(store, names.suite, run))
+
+    @cached_property
+    def cut_off_cases(self) -> set[str]:
+        """The cases that the run was asked to call, and of which a result is missing."""
+        with self._view.store.reading() as connection:
+            requested = load_requested(connection, self.run)
+        missing = (row.case for row in self._view.all_rows if row.result is None)
+        return {case.id for case in missing if (case.id, case.input_hash) in requested}
 
     def having(self, status: Status, keys: Iterable[str] | None = None) -> list[str]:
         known = self.partitions if keys is None else filter(self.partitions.__contains__, keys)
@@ -79,17 +86,7 @@ class PartitionStatuses:
         for name in ("seconds", "cost"):
             if None not in (values := [getattr(result, name) for result in results]):
                 metadata[name] = float(sum(values))
-        # A bucket of a mixed run is as old as its oldest result.
-        oldest = min(results, key=lambda result: result.id).fingerprint
-        code = Versions({}).step("results", self.run.hashes.get(oldest, oldest))
-        labels = self.names.labels.to_user_string()
-        tags = code_tag(code) | {
-            "dagster/data_version": digest([self.run.id, [result.id for result in results]]),
-            # Without both of these, Dagster calls the labels a new dependency, and the partition stale.
-            f"dagster/input_data_version/{labels}": self._suite.asset_version or LABELS_DATA_VERSION,
-            f"dagster/input_event_pointer/{labels}": "NULL",
-        }
-        return dg.AssetMaterialization(self.names.key("results"), partition=key, metadata=metadata, tags=tags)
+        return dg.AssetMaterialization(self.names.key("results"), partition=key, metadata=metadata)
 
     def error(self, key: str) -> dg.AssetObservation:
         errored = [result for result in self.partitions[key].results if result.error is not None]
@@ -130,49 +127,54 @@ def shown(instance: dg.DagsterInstance, names: VariantNames) -> dict[str, str | 
     return {key: status.value if (status := statuses.get(key)) else None for key in keys}
 
 
-def already_green(instance: dg.DagsterInstance, statuses: PartitionStatuses) -> set[str]:
-    """The finished partitions whose latest event says all that a new one would."""
-    now = shown(instance, statuses.names)
-    green = statuses.having(Status.OK, [key for key, status in now.items() if status == GREEN])
-    # A partition whose event is older than these is shown again, which does no harm.
-    recent = instance.fetch_materializations(statuses.names.key("results"), limit=max(len(now), 1)).records
-    latest = {event.partition: event for record in recent[::-1] if (event := record.asset_materialization)}
-
-    def is_same(old: dg.AssetMaterialization, new: dg.AssetMaterialization) -> bool:
-        return old.metadata == new.metadata and (new.tags or {}).items() <= (old.tags or {}).items()
-
-    return {key for key in green if key in latest and is_same(latest[key], statuses.materialization(key))}
-
-
 def reconcile(
-    instance: dg.DagsterInstance, statuses: PartitionStatuses, most_runs: int | None = None
+    instance: dg.DagsterInstance, statuses: PartitionStatuses, most_runs: int, is_running: bool
 ) -> bool:
-    """Corrects the statuses that differ from the store. Returns whether it got to all of them."""
-    now = shown(instance, statuses.names)
+    """Corrects the partitions that differ from the store. Returns whether it got to all of them.
+
+    While the run `is_running` outside Dagster, a case with no result is still to come, and is not red.
+    """
+    now, key = shown(instance, statuses.names), statuses.names.key("results")
     if BUSY in now.values():
         return False
-    if any(now[key] == GREEN for key in statuses.having(Status.MISSING, now)):
+    failed = set(statuses.having(Status.ERRORED, now))
+    missing = set(statuses.having(Status.MISSING, now))
+    if not is_running:
+        cut_off = statuses.cut_off_cases
+        failed |= {k for k in missing if any(row.case.id in cut_off for row in statuses.partitions[k].rows)}
+    if any(now[k] == GREEN for k in missing - failed):
         # Dagster cannot forget one partition, only all of an asset's.
-        instance.wipe_assets([statuses.names.key("results")])
+        instance.wipe_assets([key])
         now = dict.fromkeys(now)
-    spans = list(_spans_to_fail(statuses, now))
+
+    # A partition that has the right colour may still show another run's answer, or its error.
+    materialized = instance.fetch_materializations(key, limit=2 * len(now) + 1).records
+    observed = instance.fetch_observations(key, limit=2 * len(now) + 1).records
+    answers = {e.partition: e.metadata for r in reversed(materialized) if (e := r.asset_materialization)}
+    errors = {o.partition: o.metadata for r in reversed(observed) if (o := r.asset_observation)}
+    to_fail = {
+        k
+        for k in failed
+        if now[k] != RED or (k not in missing and errors.get(k) != statuses.error(k).metadata)
+    }
+    untouched = {k for k in missing - failed if now[k] != RED}
+    spans = list(_spans(list(now), to_fail, untouched))
     for span in spans[:most_runs]:
         _fail(instance, statuses, span)
-        now |= dict.fromkeys(statuses.having(Status.OK, span), GREEN)
-    for key in statuses.having(Status.OK, now):
-        if now[key] != GREEN:
-            instance.report_runless_asset_event(statuses.materialization(key))
-    return most_runs is None or len(spans) <= most_runs
+    written = {k for span in spans[:most_runs] for k in span}
+    for k in statuses.having(Status.OK, (k for k in now if k not in written)):
+        event = statuses.materialization(k)
+        if now[k] != GREEN or answers.get(k) != event.metadata:
+            instance.report_runless_asset_event(event)
+    return len(spans) <= most_runs
 
 
-def _spans_to_fail(statuses: PartitionStatuses, now: Mapping[str, str | None]) -> Iterator[list[str]]:
-    """Ranges that cover the errored partitions not yet red, and no partition that was never run."""
-    untried = {key for key in statuses.having(Status.MISSING, now) if now[key] != RED}
-    wanted = {key for key in statuses.having(Status.ERRORED, now) if now[key] != RED}
-    for _, group in groupby(now, untried.__contains__):
-        keys = list(group)
-        if places := [index for index, key in enumerate(keys) if key in wanted]:
-            yield keys[places[0] : places[-1] + 1]
+def _spans(keys: list[str], wanted: Collection[str], avoided: Collection[str]) -> Iterator[list[str]]:
+    """Yields the fewest ranges of `keys` that cover all the `wanted` ones, and none of the `avoided`."""
+    for _, group in groupby(keys, avoided.__contains__):
+        run = list(group)
+        if places := [index for index, key in enumerate(run) if key in wanted]:
+            yield run[places[0] : places[-1] + 1]
 
 
 def _fail(instance: dg.DagsterInstance, statuses: PartitionStatuses, span: list[str]) -> None:

@@ -10,9 +10,8 @@ from pathlib import Path
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.versions import Versions
-from eval_pipeline.records.faults import StoreFault
 from eval_pipeline.records.files import stamp
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, StoreFault
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.store import annotations
 from eval_pipeline.suite.suite import Suite

@@ -1,18 +1,37 @@
-"""What we need of Dagster that has no `@public` mark and no public equal. `pyproject.toml` caps Dagster's
-version for the sake of this file."""
+"""All that we need of Dagster for which it has no public form. Nothing here changes how Dagster behaves.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+A later Dagster may take any of it away. That must never cost money: `selection.singles_out` pays for a launch
+only if all that it asks here has been answered.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
 
 import dagster as dg
 
-NO_COMPUTE_LOGS = {
-    "module": "dagster._core.storage.noop_compute_log_manager",
-    "class": "NoOpComputeLogManager",
-}
-"""The setting of dagster.yaml under which a step's standard streams are left alone."""
 DAEMON_MODULE = "dagster._daemon"
 """What the `dagster-daemon` command runs, whose script need not be on the PATH."""
+
+# Tags that Dagster's UI and daemon put on a run. We set only the first two, to launch a range as they do.
+RANGE_START_TAG = "dagster/asset_partition_range_start"
+RANGE_END_TAG = "dagster/asset_partition_range_end"
+PARTITION_TAG = "dagster/partition"
+RUN_KEY_TAG = "dagster/run_key"
+BACKFILL_TAGS = ("dagster/backfill", "dagster/root_backfill_id")
+FROM_FAILURE_TAGS = ("dagster/is_resume_retry", "dagster/is_asset_resume_retry")
+CELERY_TASK_TAG = "dagster-celery/task_id"
+
+
+@dataclass(frozen=True)
+class StepError:
+    """Why a step failed."""
+
+    kind: Literal["failure", "interrupt", "crash"]
+    message: str
+    metadata: dict[str, Any]
+    """That of a `dg.Failure`; or of a crash, its `traceback`."""
 
 
 def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, why: str) -> None:
@@ -24,12 +43,8 @@ def cancel_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
 
 
 def tag_run(instance: dg.DagsterInstance, run_id: str, tag: str, value: str) -> None:
+    """Adds one of our own tags to a run that has begun."""
     instance.add_run_tags(run_id, {tag: value})
-
-
-def tag_step(context: dg.AssetExecutionContext, tags: Mapping[str, str]) -> None:
-    """Changes the step's own copy of its run, from which Dagster reads the partitions that it covers."""
-    cast(dict[str, str], context.run.tags).update(tags)
 
 
 def run_events(
@@ -38,32 +53,22 @@ def run_events(
     return [entry.get_dagster_event() for entry in instance.all_logs(run_id, of_type=set(kinds))]
 
 
-def step_errors(events: Sequence[dg.DagsterEvent]) -> list[tuple[str, str, dict[str, Any]]]:
-    """Of each step that failed: the kind of error, its message, and the metadata of a `dg.Failure`.
-
-    The kind is `interrupt`, `failure` or `crash`, whose metadata has the traceback.
-    """
-    found = []
+def step_errors(events: Sequence[dg.DagsterEvent]) -> list[StepError]:
+    errors = []
     for data in (event.step_failure_data for event in events if event.is_step_failure):
         if failure := data.user_failure_data:
-            found.append(
-                ("failure", failure.description or "", {k: v.value for k, v in failure.metadata.items()})
-            )
+            metadata = {name: entry.value for name, entry in failure.metadata.items()}
+            errors.append(StepError("failure", failure.description or "", metadata))
         elif data.error is None or "Interrupt" in (data.error.cls_name or ""):
-            found.append(("interrupt", "It was stopped.", {}))
+            errors.append(StepError("interrupt", "It was stopped.", {}))
         else:
-            found.append(
-                (
-                    "crash",
-                    (data.error.cause or data.error).message.strip(),
-                    {"traceback": data.error.to_string()},
-                )
-            )
-    return found
+            message = (data.error.cause or data.error).message.strip()
+            errors.append(StepError("crash", message, {"traceback": data.error.to_string()}))
+    return errors
 
 
 def celery_of(instance: dg.DagsterInstance) -> Any:
-    """The Celery app that launches the instance's runs, or None."""
+    """Returns the Celery app that launches the instance's runs, or None."""
     try:
         return getattr(instance.run_launcher, "celery", None)
     except Exception:
@@ -71,23 +76,20 @@ def celery_of(instance: dg.DagsterInstance) -> Any:
         return None
 
 
-def job_has_op(context: dg.AssetExecutionContext, op: str) -> bool:
-    return context.job_def.has_node(op)
-
-
-def job_assets(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
+def job_assets(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
+    """Returns the assets that the step's Dagster run is to materialize."""
     return set(context.job_def.asset_layer.executable_asset_keys)
 
 
 def backfill_assets(instance: dg.DagsterInstance, backfill_id: str) -> list[dg.AssetKey]:
-    """Empty for a backfill of a whole job."""
-    backfill = instance.get_backfill(backfill_id)
-    return list(backfill.asset_selection or ()) if backfill else []
+    """Empty for a backfill of a whole job. Raises `LookupError` if Dagster knows no such backfill."""
+    if (backfill := instance.get_backfill(backfill_id)) is None:
+        raise LookupError(f"there is no backfill {backfill_id}")
+    return list(backfill.asset_selection or ())
 
 
-def loading_run(context: dg.InputContext) -> tuple[dg.DagsterInstance, str]:
-    """The instance and the id of the Dagster run that loads an input, which is empty outside any run."""
-    try:
-        return context.instance, context.step_context.run_id
-    except dg.DagsterInvariantViolationError:
-        return context.instance, ""
+@cache
+def graph_job_name() -> str:
+    """Asks Dagster what it calls the job that runs a selection from the asset graph."""
+    example = dg.asset(name="example")(lambda: None)
+    return dg.Definitions([example]).resolve_implicit_global_asset_job_def().name

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
 from pathlib import Path
 
-from eval_pipeline.export.sharing import ranked_results
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.grade import Outcome
@@ -14,9 +13,9 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.result import StepKind, Trace
 from eval_pipeline.records.values import as_text, counted
 from eval_pipeline.report.brief import Brief, BriefCase, BriefFailure
-from eval_pipeline.report.full_report import RankedResult
-from eval_pipeline.report.report_tables import details
-from eval_pipeline.store.reads import load_files, reads_topic
+from eval_pipeline.report.report import RankedResult, ranked_results
+from eval_pipeline.report.report_document import details
+from eval_pipeline.store.replies import load_files, reads_topic
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.ranking import RankedMode
 from eval_pipeline.variants.file_hashes import is_path
@@ -30,7 +29,16 @@ _READ_FOR_LIKENESS = 2000
 def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
     """`mode` is a row of the ranking, by default the first. Raises `BadInput` if it has no case."""
     view, evidence, row = analysis.view, analysis.evidence, _row(analysis, mode)
-    own = [ranked for ranked in ranked_results(analysis) if row.mode in ranked.finding.modes]
+    own = [
+        ranked
+        for ranked in ranked_results(
+            zip(analysis.view.rows, analysis.grades, strict=True),
+            analysis.failures + analysis.flagged,
+            analysis.confirmed_modes,
+            analysis.evidence,
+        )
+        if row.mode in ranked.finding.modes
+    ]
     own.sort(
         key=lambda one: (
             row.mode not in one.finding.confirmed,
@@ -49,7 +57,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
     shown = [view.rows[analysis.places[one.failure.case_id][one.failure.repeat]] for one in chosen]
     keys, passed = {ranked.failure.key for ranked in own}, _passed(analysis)
     meeting = [
-        (p, len({key[0] for key in keys.intersection(evidence.in_pattern[p.name])}))
+        (p, len({key[0] for key in keys.intersection(evidence.in_pattern(p.name))}))
         for p in evidence.patterns
     ]
     with view.store.reading() as connection:
@@ -174,5 +182,5 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
         yield "This is a stub's run: its answers are not real."
     if analysis.correctness_warning:
         yield analysis.correctness_warning
-    if lacking := len(analysis.places) - analysis.answered_cases:
+    if lacking := len(analysis.places) - analysis.view.answered_cases:
         yield f"{counted(lacking, 'case')} errored or are missing, and are not counted here."

@@ -4,10 +4,22 @@ from typing import Any
 
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.tables import RUN
+from eval_pipeline.records.result import RESULT_COLUMNS
 from eval_pipeline.tables.arrow import field_names
 from eval_pipeline.triage.findings import decision_on
 
-MEASURED = ("tools", "steps", "seconds", "cost", "input_tokens", "output_tokens")
+_RENAME_A_CASES_COLUMN = (
+    "error",
+    "stop",
+    "tools",
+    "steps",
+    "seconds",
+    "cost",
+    "input_tokens",
+    "output_tokens",
+)
+"""The other fields of a result give way to a case's column, so that a new field never renames one."""
 
 
 def export_columns(analysis: Analysis) -> dict[str, list[Any]]:
@@ -16,7 +28,7 @@ def export_columns(analysis: Analysis) -> dict[str, list[Any]]:
     pairs = [(row, g) for row, g in zip(analysis.view.rows, analysis.grades, strict=True) if row.result]
     rows = [row for row, _ in pairs]
     findings = [analysis.findings.get(n) for n, row in enumerate(analysis.view.rows) if row.result]
-    outputs = _of_results(rows, "output")
+    outputs = RUN.columns["output"].cells(rows)
 
     def notes(row: Row) -> str | None:
         decision = decision_on(row, analysis.decisions)
@@ -45,14 +57,12 @@ def export_columns(analysis: Analysis) -> dict[str, list[Any]]:
     for check in analysis.settings.checks:
         after[f"grade.{check}"] = [graded.grades[check].outcome.value for _, graded in pairs]
         after[f"reason.{check}"] = [graded.grades[check].reason or None for _, graded in pairs]
-    after |= {name: _of_results(rows, name) for name in ("error", "stop", *MEASURED)}
+    theirs = {name.casefold() for name in analysis.suite.columns}
+    fields = [name for name in RESULT_COLUMNS if name in _RENAME_A_CASES_COLUMN or name not in theirs]
+    after |= {name: RUN.columns[name].cells(rows) for name in fields}
     ours = {name.casefold() for name in (*before, *after)}
     cases = {
         f"cases.{name}" if name.casefold() in ours else name: [row.case.row.get(name) for row in rows]
         for name in analysis.suite.columns
     }
     return before | cases | after
-
-
-def _of_results(rows: list[Row], name: str) -> list[Any]:
-    return [getattr(row.result, name) for row in rows]

@@ -16,8 +16,7 @@ from eval_pipeline.store import schema
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.leases import Lease, add_lease, by_purpose, leases_of
 from eval_pipeline.store.preferences import preferences_about
-from eval_pipeline.store.reads import reads_topic
-from eval_pipeline.store.replies import load_replies, reply_row
+from eval_pipeline.store.replies import load_replies, reads_topic, reply_row
 from eval_pipeline.store.results import Slot, attempts, every_attempt
 from eval_pipeline.store.run_file import (
     RunFile,
@@ -132,7 +131,7 @@ def unpack(suite: SuiteFile, path: Path, name: str | None = None) -> tuple[Run, 
 
 def _verdicts(view: RunView) -> dict[str, dict[str, Any]]:
     replies: dict[str, dict[str, Any]] = {}
-    _ = with_replies(view, replies).grades
+    _ = with_replies(replace(view, all_rows=view.rows), replies).grades
     return replies
 
 

@@ -7,15 +7,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from eval_pipeline.grading.rows import Row, is_of_result
+from eval_pipeline.grading.rows import is_of_result
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.spending import stored_answers
-from eval_pipeline.pipeline.view import RunView, Scope, repeats_of
+from eval_pipeline.pipeline.view import RunView, Scope, join_results
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.result import Result, Trace
 from eval_pipeline.running.questions import Answerer, Reply
 from eval_pipeline.store.database import open_store
-from eval_pipeline.store.results import Slot
+from eval_pipeline.store.results import Stored
 from eval_pipeline.store.run_file import RunFile, read_run_file
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
@@ -57,23 +57,12 @@ def analysis_of_file(suite: Suite, path: Path, cases: Sequence[str] | None = Non
                 str(path),
             )
         )
-    latest: dict[Slot, Result] = {}
-    first_errored: dict[Slot, bool] = {}
-    for result in file.results:
-        slot = Slot(result.case_id, result.input_hash, result.repeat)
-        latest[slot] = result
-        first_errored.setdefault(slot, result.error is not None)
-    wanted = None if cases is None else set(cases)
-    selected = [case for case in suite.cases if wanted is None or case.id in wanted]
-    rows = []
-    for case, repeat in repeats_of(selected, file.run.repeats, latest):
-        slot = Slot(case.id, case.input_hash, repeat)
-        rows.append(Row(case, repeat, latest.get(slot), first_errored.get(slot, False)))
     # Run names repeat from machine to machine, so the file's is the one to show.
     run = replace(file.run, name=path.name)
     scope = Scope(
         run.id, run.snapshot, len(file.results), run.repeats, None if cases is None else tuple(cases)
     )
+    rows = join_results(suite.cases, scope, Stored.of(file.results))
     return with_replies(FileView(open_store(), suite, run, scope, rows, file, system), file.replies)
 
 

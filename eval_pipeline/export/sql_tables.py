@@ -11,8 +11,10 @@ import pyarrow as pa
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.tables import RUN
 from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.annotation import Act
+from eval_pipeline.records.result import RESULT_COLUMNS
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.history import History
 from eval_pipeline.store.annotations import read_annotations
@@ -23,6 +25,7 @@ from eval_pipeline.triage.decisions import Decisions
 
 TEXT, INT, NUMBER, FLAG, TIME = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.timestamp("us")
 TEXTS = pa.list_(TEXT)
+_ARROW_TYPES = {int: INT, float: NUMBER, bool: FLAG, list[str]: TEXTS}
 
 _SLOT = {"run": TEXT, "case_id": TEXT, "repeat": INT}
 _RUNS = {
@@ -33,8 +36,8 @@ _RUNS = {
 _RESULTS = {
     **_SLOT,
     **{"variant": TEXT, "stub": FLAG, "status": TEXT, "outcome": TEXT, "output": None, "output_text": TEXT},
-    **{"error": TEXT, "stop": TEXT, "fallback": FLAG, "tools": TEXTS, "events": TEXTS, "steps": INT},
-    **{"seconds": NUMBER, "cost": NUMBER, "input_tokens": INT, "output_tokens": INT, "time": TIME},
+    **{name: _ARROW_TYPES.get(RUN.columns[name].annotation, TEXT) for name in RESULT_COLUMNS},
+    "time": TIME,
     **{"input_hash": TEXT, "output_hash": TEXT, "trace_hash": TEXT},
 }
 _GRADES = {**_SLOT, "check_name": TEXT, "outcome": TEXT, "reason": TEXT, "advisory": FLAG, "facts": TEXT}

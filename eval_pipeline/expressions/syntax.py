@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
+import duckdb
+
 from eval_pipeline.expressions.links import URL_PATTERN
 from eval_pipeline.expressions.words import BETWEEN_WORDS
 
@@ -91,8 +93,6 @@ def parse(text: str) -> Parsed:
 
 @cache
 def _database() -> "DuckDBPyConnection":
-    import duckdb
-
     closed = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
     database = duckdb.connect(
         config={**dict.fromkeys(closed, False), "threads": 1, "default_collation": "nfc"}

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from eval_pipeline.follow.trace_store import open_intake
+from eval_pipeline.follow.intake import take_in
+from eval_pipeline.grading.check import Check, CostlyCheck
+from eval_pipeline.grading.metrics.gates import Gate
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener
@@ -10,6 +12,7 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.followed_traces import open_intake
 from eval_pipeline.store.results import Slot, attempts
 from eval_pipeline.store.runs import list_runs
 from eval_pipeline.suite.suite import Suite
@@ -32,8 +35,6 @@ def due_days(suite: SuiteFile) -> dict[str, dict[str, str]]:
 
 def days_to_grade(suite: Suite, options: RunOptions, listener: Listener) -> list[str]:
     """Takes in what is new. The due days and then the latest, or only the day in `--name`."""
-    from eval_pipeline.follow.intake import take_in
-
     follow = suite.settings.follow
     assert follow
     if options.fresh or options.repeats:
@@ -76,3 +77,20 @@ def grade_days(
             f"{failed:,} failed, {report.cases.errored:,} errored."
         )
     return run(load_suite(suite.folder, last))
+
+
+def without_paid_calls(suite: SuiteFile) -> SuiteFile:
+    """Drops the triage model, the checks that call a model, and the gates on those."""
+    settings = suite.settings
+    paid = {name for name, check in settings.checks.items() if _calls_a_model(check)}
+    free = {
+        "checks": {name: check for name, check in settings.checks.items() if name not in paid},
+        "gates": [text for text in settings.gates if Gate.parse(text).metric.split(".")[0] not in paid],
+        "modes": {name: mode for name, mode in settings.modes.items() if mode.check not in paid},
+        "triage": None,
+    }
+    return suite.with_settings(**free)
+
+
+def _calls_a_model(check: Check) -> bool:
+    return isinstance(check, CostlyCheck) and bool(check.models())

@@ -8,14 +8,14 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from eval_pipeline.follow.regression_cases import OWN_FILE
-from eval_pipeline.follow.trace_store import Intake, Taken, open_intake
 from eval_pipeline.importers.notes import unread_usage
-from eval_pipeline.importers.otlp import Span
+from eval_pipeline.importers.reading import assemble, read_source, trace_files
 from eval_pipeline.importers.recording import LoggedTrace, moment, retry_rank
-from eval_pipeline.importers.source import Source, assemble, read_source, trace_files
+from eval_pipeline.importers.source import Source, Span
 from eval_pipeline.records.values import canonical, digest
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.store import annotations
+from eval_pipeline.store.followed_traces import Intake, Taken, open_intake
 from eval_pipeline.store.storable import storable
 from eval_pipeline.suite.follow import FieldNames, Follow
 from eval_pipeline.suite.suite_file import SuiteFile

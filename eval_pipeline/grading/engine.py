@@ -9,8 +9,8 @@ from typing import Any
 from eval_pipeline.expressions.frame import Frame, Unevaluable, truth
 from eval_pipeline.grading.check import Check, CostlyCheck, Item
 from eval_pipeline.grading.rows import TRACES_AT_ONCE, Row, case_frame, is_of_result, result_frame
-from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import NO_TRACE, NOT_APPLICABLE, UNASKED, Grade, Graded, Outcome
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Result, StepKind, Stop, Trace
 from eval_pipeline.records.values import digest
 from eval_pipeline.running.questions import Answerer, Ask

@@ -9,11 +9,11 @@ from typing import Any
 from eval_pipeline.expressions.frame import Frame
 from eval_pipeline.records.annotation import OutputKey
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.result import Result, Trace, failed_tools
+from eval_pipeline.records.result import RESULT_COLUMNS, Result, Trace, failed_tools
 
 RESULT_NAMES = ("output", "tools", "steps", "seconds", "cost")
 """These win over a column of the same name, which is then `cases.name`."""
-FURTHER_NAMES = ("events", "turns", "stop", "fallback", "input_tokens", "output_tokens", "tool_errors")
+FURTHER_NAMES = (*(n for n in RESULT_COLUMNS if n not in (*RESULT_NAMES, "error")), "turns", "tool_errors")
 """These give way to a column, so that a new one never changes what a suite means."""
 
 

@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
+from croniter import croniter
+
 from eval_pipeline.records.run import Run
 from eval_pipeline.suite.schedule import Schedule
 
@@ -38,8 +40,6 @@ class RecentNights:
 
 def recent_nights(schedule: Schedule, runs: Sequence[Run], variant: str, now: datetime) -> RecentNights:
     """`runs` are the suite's. Until its first night, the latest tick is missed if any run is older."""
-    from croniter import croniter
-
     nights, local = nights_of(runs, variant), now.astimezone(ZoneInfo(schedule.timezone))
     oldest = datetime.fromtimestamp(
         min((run.created for run in nights or runs), default=now.timestamp()), UTC
@@ -55,8 +55,6 @@ def recent_nights(schedule: Schedule, runs: Sequence[Run], variant: str, now: da
 
 
 def _ticks_before(cron: str, moment: datetime) -> Iterator[datetime]:
-    from croniter import croniter
-
     ticks = croniter(cron, moment)
     while True:
         yield ticks.get_prev(datetime)

@@ -26,8 +26,7 @@ from eval_pipeline.store.runs import runs_of
 from eval_pipeline.store.schema import FORMAT
 from eval_pipeline.store.summaries import load_summary, save_summary
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.triage.decision import Decision
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions
 from eval_pipeline.triage.proposals import BY_SIMILARITY
 from eval_pipeline.triage.track_records import counts
 from eval_pipeline.variants.fingerprint import Fingerprint

@@ -7,7 +7,8 @@ from typing import Any
 
 from eval_pipeline.importers.langchain import plain_message
 from eval_pipeline.importers.messages import Conversation, is_message
-from eval_pipeline.importers.recording import ImportedScore, LoggedTrace, moment, parsed, without
+from eval_pipeline.importers.recording import CHAT, ImportedScore, LoggedTrace, moment, parsed, without
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.importers.tokens import Tokens, api_tokens
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.values import as_text, digest, excerpt
@@ -221,3 +222,31 @@ def _tokens_in(messages: list[Any], model: Any) -> tuple[Tokens, Tokens]:
         tokens = api_tokens(message.get("model") or model, _usage(message), message.get("cost"))
         own, users = (own, users + tokens) if _is_user(message) else (own + tokens, users)
     return own, users
+
+
+def _transcripts(items: list[NumberedRecord], fields: FieldNames) -> list[NumberedRecord]:
+    """Returns the file's records; or its messages as one transcript; or the one list of transcripts in it."""
+    values = [value for _, value in items]
+    if any(is_transcript(value, fields) for value in values):
+        return items
+    if all(map(is_message, values)):
+        return [(items[0][0], values)]
+    if len(values) == 1 and isinstance(values[0], dict):
+        lists = [v for v in values[0].values() if isinstance(v, list) and v and is_transcript(v[0], fields)]
+        if len(lists) == 1:
+            return [(None, value) for value in lists[0]]
+    return []
+
+
+def _recognises(values: list[Any], fields: FieldNames) -> bool:
+    return bool(_transcripts([(None, value) for value in values], fields))
+
+
+def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    transcripts = _transcripts(items, fields)
+    source.take(transcripts, Transcripts(fields).read)
+    if not source.problems and (flags := guesses(transcripts[0][1], fields)):
+        source.notes.append(f"read as with {' '.join(flags)}.")
+
+
+FORMAT = LogFormat(CHAT, _recognises, _read_file)

@@ -12,8 +12,8 @@ from eval_pipeline.importers.messages import (
     stop_of,
     tool_result,
 )
-from eval_pipeline.importers.otlp import Span
 from eval_pipeline.importers.recording import parsed
+from eval_pipeline.importers.source import Span
 from eval_pipeline.records.values import as_text
 
 

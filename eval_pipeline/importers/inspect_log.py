@@ -1,23 +1,161 @@
 """Inspect's logs, and the folders of its eval sets."""
 
+import re
+import struct
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from zipfile import BadZipFile, ZipFile, ZipInfo
+
+import pyarrow
 
 from eval_pipeline.grading.check import GradedBy
-from eval_pipeline.importers.inspect_events import Events, model_name
 from eval_pipeline.importers.messages import Conversation, read_message, stop_of
 from eval_pipeline.importers.recording import ImportedScore, LoggedTrace, moment
-from eval_pipeline.records.result import Stop
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
+from eval_pipeline.importers.tokens import Tokens, read_tokens
+from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.result import Stop, Usage
 from eval_pipeline.records.values import as_text
+from eval_pipeline.suite.follow import FieldNames
+from eval_pipeline.tables import limits
 from eval_pipeline.tables.cells import as_id
+from eval_pipeline.tables.json_text import parse_value
+
+_ZSTANDARD = 93
+_LOCAL_HEADER = struct.Struct("<26xHH")
+
+_OTHER_ROLES = re.compile(r"user|simulat|grader|judge", re.IGNORECASE)
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 _ATTACHMENT = "attachment://"
 _NO_VERDICT = ("grader_failed", "scoring_failed")
 _NO_GRADE = "Grade not found in model output"
 _SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "reasoning_tokens", "effort")
+
+
+def read_archive(path: Path, name: str) -> dict[str, Any]:
+    """The log as its `.json` form holds it. A log that is still being written has the samples so far."""
+    with limits.checked_zip(path, name) as archive:
+        # A sample that was scored again is appended under the same name.
+        members = {member.filename: member for member in archive.infolist()}
+        header = members.get("header.json") or members.get("_journal/start.json")
+        if header is None:
+            raise BadInput(
+                Problem("this zip is not an Inspect log. Unpack it, and import what it holds.", name)
+            )
+        wanted = [
+            header,
+            *(m for n, m in members.items() if n.startswith("samples/") and n.endswith(".json")),
+        ]
+        try:
+            log, *samples = (parse_value(_unpacked(archive, path, member).decode()) for member in wanted)
+            return {**log, "samples": samples}
+        except (
+            BadZipFile,
+            NotImplementedError,
+            OSError,
+            TypeError,
+            ValueError,
+            zlib.error,
+            struct.error,
+        ) as error:
+            raise BadInput(Problem(f"the log is damaged ({error}). Copy it again.", name)) from None
+
+
+def _unpacked(archive: ZipFile, path: Path, member: ZipInfo) -> bytes:
+    if member.compress_type != _ZSTANDARD:
+        return archive.read(member)
+    # zipfile reads Zstandard only from Python 3.14.
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
+        data: bytes = pyarrow.decompress(
+            file.read(member.compress_size), member.file_size, "zstd", asbytes=True
+        )
+    if zlib.crc32(data) != member.CRC:
+        raise BadZipFile(f"{member.filename} fails its checksum")
+    return data
+
+
+class Events:
+    def __init__(self, sample: dict[str, Any]) -> None:
+        self._sample, self._events = sample, sample.get("events") or []
+        self._calls: list[tuple[dict[str, Any], str]] = []
+        """Each model call, with the scorer that made it, if one did."""
+        scorers: dict[str | None, str] = {}
+        for event in self._events:
+            scorer = as_text(event.get("name")) if event.get("type") == "scorer" else ""
+            if event.get("event") == "span_begin":
+                scorers[event["id"]] = scorer or scorers.get(event.get("parent_id"), "")
+            elif event.get("event") == "step" and scorer:
+                # Older logs have steps in place of spans.
+                scorers[None] = scorer if event.get("action") == "begin" else ""
+            elif event.get("event") == "model":
+                self._calls.append((event, scorers.get(event.get("span_id"), "")))
+
+    def asked_a_model(self, scorer: str) -> bool:
+        return any(name == scorer for _, name in self._calls)
+
+    def failed_in_scoring(self) -> bool:
+        """Whether the sample's error came after its solver had finished."""
+        before = takewhile(lambda event: event.get("event") != "error", self._events)
+        stages = [
+            e.get("type")
+            for e in before
+            if e.get("event") in ("span_begin", "step") and not e.get("parent_id")
+        ]
+        return bool(self._sample.get("error")) and stages[-1:] in (["scorers"], ["scorer"])
+
+    def error(self) -> str | None:
+        """A failed model call's own error comes first, since the sample's begins with the whole request."""
+        if not (error := self._sample.get("error")):
+            return None
+        message = as_text(error.get("message"))
+        of_call = self._calls[-1][0].get("error") if self._calls and "Request:" in message else None
+        return as_text(of_call or message).rpartition("\n}\n")[2].strip() or "error"
+
+    def tokens(self) -> tuple[Tokens, list[Usage]]:
+        """The solver's, and those of graders and simulated users.
+
+        Call by call where those add up to the totals, since a price can depend on a call's size.
+        """
+        totals = self._sample.get("model_usage") or {}
+        stated = sum((_tokens(model, counts) for model, counts in totals.items()), Tokens())
+        own: list[Usage] = []
+        others: list[Usage] = []
+        for event, scorer in self._calls:
+            if event.get("cache") != "read":
+                usage = _tokens(event.get("model"), (event.get("output") or {}).get("usage") or {}).usage
+                (others if scorer or _OTHER_ROLES.search(as_text(event.get("role"))) else own).extend(usage)
+        if _sums(own + others) != _sums(stated.usage):
+            own = [rest for total in stated.usage if any(_sums([rest := _less(total, others)]))]
+        return replace(stated, usage=own), others
+
+
+def model_name(name: Any) -> str:
+    """Without its provider."""
+    return as_text(name).rpartition("/")[2]
+
+
+def _tokens(model: Any, counts: dict[str, Any]) -> Tokens:
+    return read_tokens(model_name(model), counts, usd=counts.get("total_cost"))
+
+
+def _sums(usage: list[Usage]) -> list[int]:
+    return [sum(getattr(one, name) for one in usage) for name in _COUNTS]
+
+
+def _less(total: Usage, others: list[Usage]) -> Usage:
+    if not (same := [usage for usage in others if usage.model == total.model]):
+        return total
+    given, made, read, written = (max(0, a - b) for a, b in zip(_sums([total]), _sums(same), strict=True))
+    return Usage(total.model, given, made, read, written)
 
 
 def is_log(value: Any) -> bool:
@@ -147,3 +285,22 @@ def _resolved(value: Any, attached: dict[str, str]) -> Any:
     if isinstance(value, str) and value.startswith(_ATTACHMENT):
         return attached.get(value.removeprefix(_ATTACHMENT), value)
     return value
+
+
+def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    for _, log in items:
+        finished = log.get("status") == "success"
+        if not finished:
+            status = log.get("status") or "started"
+            source.notes.append(
+                f"{source.name} has the status {status}, so samples may be absent unless it was retried."
+            )
+        if log.get("samples"):
+            source.take(((None, sample) for sample in log["samples"]), Samples(log).read)
+        elif finished:
+            raise ValueError(
+                "this Inspect log holds no samples. Run Inspect again without its --no-log-samples."
+            )
+
+
+FORMAT = LogFormat("Inspect log", lambda values, _: is_log(values[0]), _read_file)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from eval_pipeline.importers import span_scores
+from eval_pipeline.importers.chat import is_transcript
 from eval_pipeline.importers.messages import messages_in
-from eval_pipeline.importers.otlp import Span
 from eval_pipeline.importers.recording import moment, parsed
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.importers.span_tokens import LANGFUSE_USAGE
 from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.suite.follow import FieldNames
 
 _KINDS = {
     "GENERATION": "llm",
@@ -140,3 +142,16 @@ def _time(row: dict[str, Any], key: str) -> int:
     if (seconds := moment(row[key])) is None:
         raise ValueError(f'the {key} of "{row["id"]}" is not a time. Export it again.')
     return round(seconds * 1e6) * 1000
+
+
+def _recognises(values: list[Any], fields: FieldNames) -> bool:
+    return is_export(values[0]) and not (fields.any_named() and is_transcript(values[0], fields))
+
+
+def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    for line, export in items:
+        with source.reading(line):
+            source.spans += [span for span in read_spans(export) if span.trace]
+
+
+FORMAT = LogFormat("Langfuse traces", _recognises, _read_file)

@@ -3,32 +3,16 @@
 import base64
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from eval_pipeline.importers.recording import OTLP
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.suite.follow import FieldNames
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _HEX = re.compile(r"[0-9a-fA-F]+")
-
-
-@dataclass(frozen=True)
-class Span:
-    trace: str
-    id: str
-    parent: str
-    name: str
-    library: str
-    """The instrumentation that made it."""
-    start: int
-    """In nanoseconds since 1970."""
-    end: int
-    error: str | None
-    attributes: dict[str, Any]
-    events: list[dict[str, Any]]
-    """The attributes of each, with its `name`."""
-    service: str | None
 
 
 def is_export(value: Any) -> bool:
@@ -92,3 +76,16 @@ def _value(typed: Any) -> Any:
     if kind.startswith("kvlist"):
         return _attributes({"attributes": value.get("values")})
     return int(value) if kind.startswith("int") else value
+
+
+def _recognises(values: list[Any], fields: FieldNames) -> bool:
+    return any(map(is_export, values)) or (isinstance(values[0], dict) and is_export(values[0].get("trace")))
+
+
+def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    for line, export in items:
+        with source.reading(line):
+            source.spans += list(read_spans(export.get("trace", export)))
+
+
+FORMAT = LogFormat(OTLP, _recognises, _read_file)

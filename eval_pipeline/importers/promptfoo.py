@@ -10,9 +10,11 @@ from typing import Any
 from eval_pipeline.grading.check import GradedBy
 from eval_pipeline.importers.messages import Conversation, is_message, read_message, stop_of
 from eval_pipeline.importers.recording import ImportedScore, LoggedTrace, moment, parsed, without
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.importers.tokens import Tokens, read_tokens
 from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.runtime.reasoning import FIELDS as REASONING_FIELDS
+from eval_pipeline.suite.follow import FieldNames
 
 VERDICT = "success"
 _ASSERTION_FAILED, _ERROR = 1, 2
@@ -208,3 +210,16 @@ def _has_threshold(row: dict[str, Any]) -> bool:
     """Whether the test could pass with an assertion failed."""
     sets = [a for a in _assertions(row) or () if a.get("type") == "assert-set"]
     return any(holder.get("threshold") is not None for holder in (_test_case(row), *sets))
+
+
+def _recognises(values: list[Any], fields: FieldNames) -> bool:
+    return bool(summary_of(values[0])) or any(map(is_result, values))
+
+
+def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    summary = summary_of(items[0][1])
+    rows: list[NumberedRecord] = [(None, row) for row in summary["results"]] if summary else items
+    source.take(rows, Results([row for _, row in rows], summary and summary.get("timestamp")).read)
+
+
+FORMAT = LogFormat("promptfoo results", _recognises, _read_file)

@@ -15,8 +15,7 @@ from eval_pipeline.tables.json_text import parse_value
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What reading a record of an unexpected shape can raise."""
 
-CHAT, INSPECT, PROMPTFOO, OTLP = "chat transcripts", "Inspect log", "promptfoo results", "OTLP traces"
-TAU2, LANGFUSE = "tau2-bench results", "Langfuse traces"
+CHAT, OTLP, TAU2 = "chat transcripts", "OTLP traces", "tau2-bench results"
 
 UNGRADED = "ungraded"
 """The value of a score whose grader gave no verdict."""

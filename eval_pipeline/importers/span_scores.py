@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from eval_pipeline.importers.otlp import Span
 from eval_pipeline.importers.recording import ImportedScore
+from eval_pipeline.importers.source import Span
 from eval_pipeline.records.values import as_text
 
 EVALUATION = "gen_ai.evaluation.result"

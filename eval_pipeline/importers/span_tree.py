@@ -8,8 +8,8 @@ from typing import Any
 from eval_pipeline.importers import conventions
 from eval_pipeline.importers.conventions import Role
 from eval_pipeline.importers.messages import Conversation, Message, messages_in, read_message
-from eval_pipeline.importers.otlp import Span
 from eval_pipeline.importers.recording import LoggedTrace, parsed
+from eval_pipeline.importers.source import Span
 from eval_pipeline.importers.span_scores import EVALUATION, scores_in
 from eval_pipeline.importers.span_tokens import tokens_in
 from eval_pipeline.records.result import Step, StepKind, Usage

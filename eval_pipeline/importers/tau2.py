@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from eval_pipeline.importers.chat import field_at, read_transcript
-from eval_pipeline.importers.recording import LoggedTrace
+from eval_pipeline.importers.recording import TAU2, LoggedTrace
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.records.result import Stop
 from eval_pipeline.records.values import as_text
 from eval_pipeline.suite.follow import FieldNames
@@ -90,3 +91,12 @@ def _labels(task: dict[str, Any]) -> dict[str, Any]:
         "expected_actions": [{"name": a["name"], "arguments": a.get("arguments")} for a in actions],
         "evaluation_criteria": criteria,
     }
+
+
+def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    for line, value in items:
+        results = value if is_results(value) else {"simulations": [value]}
+        source.take(((line, one) for one in results["simulations"]), Simulations(results, fields).read)
+
+
+FORMAT = LogFormat(TAU2, lambda values, _: is_results(values[0]) or is_simulation(values[0]), _read_file)

@@ -11,7 +11,7 @@ from typing import Any
 from eval_pipeline.records.files import replacing_unless_changed
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text
-from eval_pipeline.tables.documents import Document, read_document
+from eval_pipeline.tables.documents import TextFile, read_document
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table
@@ -30,7 +30,7 @@ def append_row(
         raise BadInput(
             Problem(f"a row cannot be added safely to a workbook or Parquet. {_REMEDY}", table.name)
         )
-    document = read_document(path, table.name, options.encoding) if old else Document("", "utf_8", [])
+    document = read_document(path, table.name, options.encoding) if old else TextFile("", "utf_8", [])
     text, codec = document.content.removeprefix("\ufeff"), document.encoding
     mark = document.content.removesuffix(text)
     with replacing_unless_changed(path, old) as draft:

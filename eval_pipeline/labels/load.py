@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.labels.holdout import holdout_problems
 from eval_pipeline.labels.read import Labels
 from eval_pipeline.labels.recordings import with_recordings
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.labels.validation import (
     expression_problems,
+    holdout_problems,
     metric_problems,
     setting_notes,
     setting_problems,

@@ -8,6 +8,8 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
+import phonenumbers
+
 REGIONS = ("US", "GB", "SG", "IN", "AU", "FR")
 """Whose numbers are known without a country code, or a word such as "call" before them."""
 
@@ -158,8 +160,6 @@ def _phone_length(run: str, cued: bool, regions: tuple[str, ...]) -> int:
 
 
 def _is_valid(number: str, regions: tuple[str, ...]) -> bool:
-    import phonenumbers
-
     for region in regions:
         try:
             parsed = phonenumbers.parse(number, region)

@@ -19,11 +19,9 @@ from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.suite.settings import Cases, Column
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.tables import cells
-from eval_pipeline.tables.decimals import use_decimal_points
-from eval_pipeline.tables.documents import read_text
-from eval_pipeline.tables.paths import inside
+from eval_pipeline.tables.documents import inside, read_text
 from eval_pipeline.tables.read import read_table
-from eval_pipeline.tables.table import Table
+from eval_pipeline.tables.table import Table, use_decimal_points
 from eval_pipeline.variants.turn_taking import user_of
 
 _DIGITS = re.compile(r"([0-9]{1,50})")

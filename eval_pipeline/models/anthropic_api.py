@@ -6,7 +6,7 @@ from typing import Any
 
 from eval_pipeline.models.provider import Attachment, Endpoint, RequestSettings, ToolResult
 from eval_pipeline.models.schemas import parts_of
-from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.problems import Fatal
 from eval_pipeline.runtime.responses import Json, Response, read_message
 from eval_pipeline.runtime.streams import join_message
 

@@ -14,7 +14,7 @@ from eval_pipeline.models.platforms import platform_problem
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import BaseUrl, Endpoint, Platform, RequestSettings, VariableName
 from eval_pipeline.models.rejections import own_params_problems, rejections
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Stop, Usage
 from eval_pipeline.records.settings import Settings
 from eval_pipeline.runtime.responses import Json, json_in

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from eval_pipeline.models.client import Exchange, ModelClient
 from eval_pipeline.models.retries import Transient
-from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.runtime.responses import Json, parse_json
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from eval_pipeline.models.http_faults import Server, connection_fault, host_of
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import Endpoint, Provider
 from eval_pipeline.models.retries import Retrier, Transient
-from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Stop, Usage
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.runtime.responses import Json, Response

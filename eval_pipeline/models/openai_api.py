@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 from eval_pipeline.models.provider import Attachment, Endpoint, RequestSettings, ToolResult
 from eval_pipeline.models.schemas import is_object, parts_of, takes_anything
-from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.problems import Fatal
 from eval_pipeline.runtime.responses import Json, Response, read_completion
 from eval_pipeline.runtime.streams import join_completion
 

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from eval_pipeline.models.provider import Endpoint, Platform
-from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.problems import Fatal
 
 PROVIDER_OF: dict[Platform, str] = {"bedrock": "anthropic", "vertex": "anthropic", "azure": "openai"}
 SET_UP: dict[Platform, str] = {

@@ -1,43 +1,58 @@
-"""The steps from failures to the ranking. Assets, verbs and pages all take them from here."""
+"""One run's tables, each computed by its step when it is first read."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self, TypeVar, cast
 
-from eval_pipeline.grading.checks.judge import Audited
+from eval_pipeline.grading.engine import GradingContext
+from eval_pipeline.grading.metrics.metric import Metric
+from eval_pipeline.grading.scorecard import Scorecard
+from eval_pipeline.pipeline import steps
 from eval_pipeline.pipeline.choosing import find_run
-from eval_pipeline.pipeline.decided_run import UNDECIDED, DecidedRun
-from eval_pipeline.pipeline.other_runs import decided_elsewhere
+from eval_pipeline.pipeline.memo import Memo
+from eval_pipeline.pipeline.proposing import ModeProposers
+from eval_pipeline.pipeline.spending import stored_answers
 from eval_pipeline.pipeline.view import CasePart, RunView
-from eval_pipeline.records.annotation import OutputKey
-from eval_pipeline.records.grade import Outcome
+from eval_pipeline.records.annotation import Annotation
+from eval_pipeline.records.grade import Graded, Outcome
+from eval_pipeline.records.problems import Problem
 from eval_pipeline.running.questions import Ask
+from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import open_store
+from eval_pipeline.suite.settings import SuiteSettings
+from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.triage import proposals
+from eval_pipeline.triage.coded_modes import CodedModes, find_coded_modes
 from eval_pipeline.triage.correctness import correctness_warning
-from eval_pipeline.triage.decision import Shown
+from eval_pipeline.triage.decisions import Decision, Decisions, Shown
+from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
-from eval_pipeline.triage.findings import Finding, confirm, judge_records
+from eval_pipeline.triage.findings import Finding, decision_on, flagged_failures
 from eval_pipeline.triage.headline import Headline, headline_of
-from eval_pipeline.triage.judged_counts import judged_counts
-from eval_pipeline.triage.lexicon import Lexicon, Words
-from eval_pipeline.triage.mode_counts import rank
-from eval_pipeline.triage.model_proposer import ModelProposer
-from eval_pipeline.triage.proposals import Proposal
+from eval_pipeline.triage.mode_judges import AcceptedJudge, accepted_judges
+from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE, Proposal
 from eval_pipeline.triage.ranking import Ranking
 from eval_pipeline.triage.sampling import Queue, review_queue
-from eval_pipeline.triage.similarity import Similarity
-from eval_pipeline.triage.track_records import TrackRecord, track_records
-from eval_pipeline.triage.transcripts import Transcript, step_text
+from eval_pipeline.triage.track_records import TrackRecord
+
+T = TypeVar("T")
 
 _MOST_ASKED_WHY = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis(DecidedRun):
-    """Adds the proposals, the findings and the ranking."""
+class Analysis:
+    """Connects the steps for one run. Reading a table calls no model and writes nothing."""
+
+    view: RunView
+    ask: Ask | None = None
+    """Where judges' verdicts and the triage model's proposals are read. By default the store."""
+    shared: Memo = field(default_factory=Memo)
+    """Pass on an earlier analysis's, if it has the same results, labels, checks and verdicts. Its grades,
+    metrics, failures and evidence are then used again, since no mode or decision changes them."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The tables that an asset got from upstream, by name. They are used in place of their steps."""
 
     @classmethod
     def of_run(cls, suite: SuiteFile, run: str | None = None) -> Self:
@@ -46,58 +61,154 @@ class Analysis(DecidedRun):
         return cls(RunView.stored(store, suite, find_run(store, suite, run)))
 
     def of_part(self, part: CasePart) -> "Analysis":
-        """The same run on its holdout, or on all its cases. Only numbers may be shown of either."""
+        """Returns the same run on its holdout, or on all its cases. Only numbers may be shown of either."""
         if not self.suite.holdout or part is self.view.part:
             return self
-        view = replace(self.view, part=part)
-        return Analysis(view, self.replies, self.cached(part, lambda: Analysis(view, self.replies)))
+        return Analysis(replace(self.view, part=part), self.ask, self.shared, self.given)
+
+    @property
+    def suite(self) -> Suite:
+        return self.view.suite
+
+    @property
+    def settings(self) -> SuiteSettings:
+        return self.view.suite.settings
+
+    @property
+    def context(self) -> GradingContext:
+        ask = self.ask or stored_answers(self.view.store, self.suite)
+        return GradingContext(self.suite.columns, self.suite.pins, self.view.traces, ask)
+
+    @property
+    def memo(self) -> Memo:
+        """The share of `shared` that is about this part of the cases."""
+        return self.shared.get(self.view.part, Memo)
+
+    def _table(self, name: str, step: Callable[[], T]) -> T:
+        """From `failures` on, a given table has only the cases that are shown."""
+        if name in self.given and self.view.part is CasePart.SHOWN:
+            return cast(T, self.given[name])
+        return step()
+
+    # The tables that no mode or decision changes.
+
+    @property
+    def all_grades(self) -> list[Graded]:
+        """One for each of `view.all_rows`."""
+        if "grades" in self.given:
+            return cast(list[Graded], self.given["grades"])
+        return self.shared.get("grades", lambda: steps.grades(self.view, self.context))
 
     @cached_property
-    def examples(self) -> list[proposals.Example]:
-        """What people decided, in any of the suite's runs."""
-        view, decisions = self.view, self.decisions
-        decided = {key: d for key, d in decisions.by_output.items() if d.modes and not d.label_wrong}
-        own: dict[OutputKey, Failure] = {
-            key: f for f in self.failures + self.flagged if (key := decisions.key_of(f.output_key)) in decided
-        }
-        keys = frozenset(decided.keys() - own.keys())
-        others = (
-            self.cached(keys, partial(decided_elsewhere, view, self.context, decisions, keys)) if keys else {}
+    def grades(self) -> list[Graded]:
+        """One for each of `view.rows`."""
+        hidden = self.view.hidden
+        return [g for g in self.all_grades if g.case_id not in hidden] if hidden else self.all_grades
+
+    @cached_property
+    def scorecard(self) -> Scorecard:
+        return self.memo.get("scorecard", lambda: steps.scorecard(self.view, self.grades))
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        given = self.given.get("metrics", {}).get(self.view.part)
+        return given or self.memo.get("metrics", lambda: self.scorecard.metrics())
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        def step() -> list[Failure]:
+            return steps.failures(self.view, self.grades)
+
+        return self._table("failures", partial(self.memo.get, "failures", step))
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        def step() -> Evidence:
+            return steps.evidence(self.view, self.scorecard, self.failures, self.context)
+
+        return self._table("evidence", partial(self.memo.get, "evidence", step))
+
+    # What people and the modes' own rules say of the results.
+
+    @cached_property
+    def annotations(self) -> tuple[list[Annotation], list[Problem]]:
+        """The lines of annotations.jsonl, and the problems of those that cannot be read."""
+        return read_annotations(self.suite.own_folder)
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        shown = [said for said in self.annotations[0] if said.case_id not in self.view.hidden]
+        return Decisions(shown, self.settings.modes)
+
+    @cached_property
+    def accepted_judges(self) -> dict[str, AcceptedJudge]:
+        return accepted_judges(self.decisions, self.settings.modes)
+
+    @cached_property
+    def flagged(self) -> list[Failure]:
+        """The results that failed no check, but that a person found wrong."""
+        return flagged_failures(self.view.rows, self.grades, self.decisions)
+
+    @cached_property
+    def coded_modes(self) -> CodedModes:
+        view, modes, checks = self.view, self.settings.modes, self.settings.checks
+        find = partial(
+            find_coded_modes, view.rows, self.grades, modes, checks, self.suite.columns, view.traces
         )
-        return [
-            proposals.Example(f, said.modes, decisions.noted(f), self._pointed_at(f, key in own))
-            for key, said in decided.items()
-            if (f := own.get(key) or others.get(key))
-        ]
+        return self.memo.get(("coded modes", repr(modes)), find)
+
+    # The tables that follow from those.
+
+    @cached_property
+    def proposers(self) -> ModeProposers:
+        failures = self.failures + self.flagged
+        return ModeProposers(
+            self.view, failures, self.evidence, self.coded_modes, self.decisions, self.context, self.memo
+        )
 
     @cached_property
     def proposed_modes(self) -> list[Proposal]:
-        return self.propose(self.failures, self.context.ask)
+        return self._table("proposed_modes", lambda: self.proposers.proposed_modes())
 
-    @cached_property
-    def _every_proposal(self) -> list[proposals.Proposal]:
-        # Deciding never costs money, so a result that a person flagged gets a free proposal.
-        return self.proposed_modes + self.propose(self.flagged, self.context.ask)
-
-    @cached_property
-    def track_records(self) -> list[TrackRecord]:
-        proposed = zip(self.failures + self.flagged, self._every_proposal, strict=True)
-        taught = {i for c in self.settings.checks.values() if isinstance(c, Audited) for i in c.example_cases}
-        unseen = [row for row in self.view.rows if row.case.id not in taught]
-        of_judges = judge_records(unseen, self.coded_modes, self.settings.modes, self.decisions)
-        return [*track_records(self.decisions, proposed), *of_judges]
-
-    @cached_property
+    @property
     def confirmed_modes(self) -> list[Finding]:
-        return confirm(
-            self.view.rows,
-            self.failures + self.flagged,
-            self._every_proposal,
-            self.coded_modes,
-            self.decisions,
-            self.settings.modes,
-            self.track_records,
-        )
+        return self._confirmed[0]
+
+    @property
+    def track_records(self) -> list[TrackRecord]:
+        return self._confirmed[1]
+
+    @cached_property
+    def _confirmed(self) -> tuple[list[Finding], list[TrackRecord]]:
+        def step() -> tuple[list[Finding], list[TrackRecord]]:
+            failures = self.failures + self.flagged
+            return steps.confirmed_modes(
+                self.view, failures, self.proposed_modes, self.coded_modes, self.decisions
+            )
+
+        return self._table("confirmed_modes", step)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        def step() -> Ranking:
+            findings, records = self._confirmed
+            return steps.ranking(self.view, self.grades, self.evidence, findings, records, self.decisions)
+
+        return self._table("ranking", step)
+
+    # What is looked up in the tables.
+
+    @cached_property
+    def places(self) -> dict[str, dict[int, int]]:
+        """The index of each row in `view.rows`, by case and repeat."""
+
+        def index() -> dict[str, dict[int, int]]:
+            places: dict[str, dict[int, int]] = {}
+            for number, row in enumerate(self.view.rows):
+                places.setdefault(row.case.id, {})[row.repeat] = number
+            return places
+
+        return self.memo.get("places", index)
 
     @cached_property
     def findings(self) -> dict[int, Finding]:
@@ -107,34 +218,25 @@ class Analysis(DecidedRun):
     def finding_of(self, failure: Failure) -> Finding:
         return self.findings[self.places[failure.case_id][failure.repeat]]
 
+    def decision_at(self, index: int) -> Decision:
+        """Returns what people decided about that row, which may be nothing."""
+        failed = self.grades[index].outcome is Outcome.FAILED
+        return decision_on(self.view.rows[index], self.decisions, failed) or Decision()
+
+    @cached_property
+    def clashing(self) -> list[int]:
+        """One row for each decision on which people disagree."""
+        cases = {key[0] for key, decision in self.decisions.by_output.items() if decision.clashes}
+        rows = sorted(index for case_id in cases for index in self.places.get(case_id or "", {}).values())
+        first: dict[object, int] = {}
+        for index in rows:
+            if self.decision_at(index).clashes:
+                first.setdefault(self.decisions.key_of(self.view.rows[index].output_key), index)
+        return list(first.values())
+
     @cached_property
     def queue(self) -> Queue:
         return review_queue(self.confirmed_modes, self.evidence)
-
-    @cached_property
-    def ranking(self) -> Ranking:
-        tied = {mode.check for mode in self.settings.modes.values()}
-        names = tuple(
-            name for name, check in self.settings.checks.items() if not check.advisory or name in tied
-        )
-        return rank(
-            self.confirmed_modes,
-            self.settings.modes,
-            self.evidence,
-            self.decisions,
-            self.track_records,
-            self.answered_cases,
-            self.cached(("ungraded", names), partial(self.ungraded_cases, names)),
-            self.errored_cases,
-            judged_counts(
-                self.view.rows,
-                self.grades,
-                self.settings.checks,
-                self.settings.modes,
-                self.decisions,
-                self.track_records,
-            ),
-        )
 
     @cached_property
     def headline(self) -> Headline:
@@ -148,7 +250,7 @@ class Analysis(DecidedRun):
     def shown(
         self, finding: Finding | None, skipped: Collection[str] = (), taken: Collection[str] = ()
     ) -> Shown:
-        """What a person who decides the finding now has before them.
+        """Returns what a person who decides the finding now has on the screen.
 
         They have `skipped` some cases of the queue, and other people have `taken` some.
         """
@@ -157,93 +259,25 @@ class Analysis(DecidedRun):
         proposal = finding.proposal
         before = self.queue.skipped_before(finding, skipped, taken)
         shown = Shown(drawn=before is not None, skipped=before or ())
-        if proposal.proposer == proposals.BY_TYPE:
+        if proposal.proposer == BY_TYPE:
             return shown
-        helped = proposal.proposer == proposals.BY_SIMILARITY and bool(finding.notes or finding.step)
+        helped = proposal.proposer == BY_SIMILARITY and bool(finding.notes or finding.step)
         return replace(shown, proposed=proposal.mode, proposer=proposal.proposer, fair=not helped)
 
     @property
-    def triage_model(self) -> ModelProposer | None:
-        modes = proposals.open_modes(self.settings.modes, self.accepted_judges)
-        if self.settings.triage is None or not modes or self.view.run.stub:
-            return None
-        return ModelProposer(self.settings.triage, modes, self.examples)
-
-    @property
     def lacks_model_proposals(self) -> bool:
-        return bool(self.triage_model and self._without_model_proposal)
+        return bool(self._without_model_proposal and self.proposers.triage_model)
 
     @property
     def triage_fault(self) -> str | None:
-        model, waiting = self.triage_model, self._without_model_proposal
-        failures = [failure for failure in self.failures if failure.key in waiting][:_MOST_ASKED_WHY]
-        return model.fault(self.transcripts(failures), self.context.ask) if model else None
+        """Why the triage model gave no proposal, if a stored reply says."""
+        if (model := self.proposers.triage_model) is None:
+            return None
+        failures = [failure for failure in self.failures if failure.key in self._without_model_proposal]
+        return model.fault(self.proposers.transcripts(failures[:_MOST_ASKED_WHY]), self.context.ask)
 
     @cached_property
     def _without_model_proposal(self) -> set[Key]:
         """The failures that no person has decided, and for which there is only a word match."""
         waiting = (f for f in self.confirmed_modes if f.undecided and f.type != FLAGGED)
-        return {f.key for f in waiting if f.proposal and f.proposal.proposer == proposals.BY_SIMILARITY}
-
-    def transcripts(self, failures: Sequence[Failure]) -> list[Transcript]:
-        traces = self.view.traces([failure.result_id for failure in failures])
-        # Shown an accepted judge's verdicts, the triage model would be paid again, and only echo them.
-        hidden = {judge.check for judge in self.accepted_judges.values()}
-        return [
-            Transcript(
-                replace(failure, reasons={c: why for c, why in failure.reasons.items() if c not in hidden}),
-                traces.get(failure.result_id),
-                self.differences.first(failure.key),
-                [annotation.note or "" for annotation in said.notes],
-                said.step,
-                decided=bool(said.modes or said.label_wrong),
-            )
-            for failure in failures
-            for said in [self.decisions.on(failure.output_key) or UNDECIDED]
-        ]
-
-    def by_model(self, model: ModelProposer, failures: Sequence[Failure], ask: Ask) -> list[Proposal | None]:
-        return model.propose(self.transcripts(failures), ask, self.context.ask)
-
-    def propose(self, failures: list[Failure], ask: Ask) -> list[Proposal]:
-        """`ask` gives the triage model's replies."""
-        modes = self.settings.modes
-        if not modes or not failures:
-            return proposals.by_type(failures, self.evidence.symptoms if failures else {})
-        proposers = [
-            proposals.by_code(modes, self.coded_modes),
-            proposals.by_earlier_decision(proposals.open_modes(modes, self.accepted_judges), self.decisions),
-        ]
-        if model := self.triage_model:
-            proposers.append(lambda rest: self.by_model(model, rest, ask))
-        else:
-            proposers.append(proposals.by_accepted_judge(modes, self.accepted_judges, self.coded_modes))
-        return proposals.propose(failures, [*proposers, lambda rest: self._similarity(rest)])
-
-    @cached_property
-    def _similarity(self) -> Similarity:
-        lexicon, own = self.cached(Lexicon, Lexicon), self.failures + self.flagged
-        differing = {f.result_id: one.name for f in own if (one := self.differences.first(f.key))}
-
-        def words(failure: Failure, step: str) -> Words:
-            said = self.decisions.noted(failure), step
-            return lexicon.of_failure(failure, *said, differing.get(failure.result_id, ""))
-
-        return Similarity(
-            proposals.open_modes(self.settings.modes, self.accepted_judges),
-            [(failure, words(failure, self._pointed_at(failure, is_own=True))) for failure in own],
-            [(example, words(example.failure, example.step)) for example in self.examples],
-            lexicon,
-            self.evidence.groups,
-        )
-
-    def _pointed_at(self, failure: Failure, is_own: bool) -> str:
-        """The text of the step at which a person found that it went wrong."""
-        if (step := (self.decisions.on(failure.output_key) or UNDECIDED).step) is None:
-            return ""
-
-        def text() -> str:
-            traces = (self.view.traces if is_own else self.view.stored_traces)([failure.result_id])
-            return "".join(map(step_text, traces.get(failure.result_id, [])[step - 1 : step]))
-
-        return self.cached((failure.output_key, step), text)
+        return {f.key for f in waiting if f.proposal and f.proposal.proposer == BY_SIMILARITY}

@@ -124,7 +124,7 @@ class _AuditedVerdicts:
 
     def __init__(self, analysis: Analysis, name: str) -> None:
         self._analysis, self.name, self.check = analysis, name, judges_of(analysis)[name]
-        verdicts = analysis.cached((_Verdicts, name), lambda: _Verdicts(analysis, name, self.check))
+        verdicts = analysis.memo.get((_Verdicts, name), lambda: _Verdicts(analysis, name, self.check))
         self.judged, self.items, self.order = verdicts.judged, verdicts.items, verdicts.order
         self.people, identity = dict(verdicts.labelled), self.check.identity
         self.earlier: dict[str, Pair] = {}
@@ -142,7 +142,7 @@ class _AuditedVerdicts:
 
     def assess(self) -> Audit:
         key = Audit, self.name, frozenset(self.people.items()), frozenset(self.earlier.items())
-        return self._analysis.cached(key, lambda: assess(self.judged, self.people, self.earlier))
+        return self._analysis.memo.get(key, lambda: assess(self.judged, self.people, self.earlier))
 
     def queue(self) -> list[AuditItem]:
         return [

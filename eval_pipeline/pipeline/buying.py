@@ -26,8 +26,8 @@ def buy_verdicts(view: RunView, limits: SpendingLimits, judges: bool = True) -> 
 
 
 def buy_proposals(analysis: Analysis, limits: SpendingLimits) -> Analysis:
-    """Asks the triage model, and returns a new analysis that reads its proposals."""
-    if analysis.triage_model is None:
-        return analysis
-    analysis.propose(analysis.failures, bought_answers(analysis.view, Purpose.TRIAGE, limits))
-    return Analysis(analysis.view, origin=analysis.origin or analysis)
+    """Asks the triage model, and returns the analysis, which must not have read its proposals yet."""
+    if analysis.settings.triage:
+        # Deciding never costs money, so nothing is bought for a result that a person flagged.
+        analysis.proposers.buy(analysis.failures, bought_answers(analysis.view, Purpose.TRIAGE, limits))
+    return analysis

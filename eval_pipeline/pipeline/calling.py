@@ -21,6 +21,7 @@ from eval_pipeline.running.calls import Calls
 from eval_pipeline.store.batches import open_batches
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
+from eval_pipeline.store.requested import record_requested
 from eval_pipeline.store.results import Attempt, Slot, attempts, last_result_id
 from eval_pipeline.store.runs import list_runs, save_run
 from eval_pipeline.suite.suite import Suite
@@ -151,6 +152,7 @@ def call_variant(
         run = record_start(
             connection, suite, replace(plan.choice, run=run), plan.variant_name, plan.fingerprint, repeats
         )
+        record_requested(connection, run, (case for case, _ in plan.to_call))
         if behind:
             save_run(connection, run := replace(run, used=min(run.used, behind.used - 1e-3)))
     listener.say(plan.announcement())

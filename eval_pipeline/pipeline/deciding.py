@@ -11,7 +11,7 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted
 from eval_pipeline.store.annotations import append_annotations, default_author
 from eval_pipeline.tables.cells import fold
-from eval_pipeline.triage.decision import Decision, Shown, in_words, labels_hash, topics_of
+from eval_pipeline.triage.decisions import Decision, Shown, in_words, labels_hash, topics_of
 
 
 @dataclass(frozen=True)

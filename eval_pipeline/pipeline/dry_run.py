@@ -1,7 +1,9 @@
 """An upper bound on what a start would still spend. It uses no network, and stores nothing."""
 
+import asyncio
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +11,6 @@ from eval_pipeline.grading.check import CostlyCheck, Item
 from eval_pipeline.grading.engine import items_for
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.models.prices import BATCH_SHARE
-from eval_pipeline.pipeline import probing
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import Plan, plan_start
 from eval_pipeline.pipeline.options import RunOptions
@@ -17,7 +18,9 @@ from eval_pipeline.pipeline.spending import Listener, SpendingLimits
 from eval_pipeline.pipeline.view import CasePart, RunView, Scope, repeats_of
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import Grade, Outcome
-from eval_pipeline.records.result import Trace
+from eval_pipeline.records.problems import CallError, CapReached, NoAnswer
+from eval_pipeline.records.result import Answer, Trace, Usage
+from eval_pipeline.records.values import counted
 from eval_pipeline.report.forecast import Forecast, Part, at_most
 from eval_pipeline.store.database import Store, open_store
 from eval_pipeline.store.leases import leases_of
@@ -27,11 +30,13 @@ from eval_pipeline.triage.proposals import BY_SIMILARITY
 from eval_pipeline.variants.prompted import PromptedVariant
 from eval_pipeline.variants.python import PythonVariant
 from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
-from eval_pipeline.variants.variant import Call, NoJournal
+from eval_pipeline.variants.variant import Call, NoJournal, Setting, Variant
 
 _BYTES_A_TOKEN = 5
 """What `CostlyCheck.worst_case` allows for each token of an output."""
 _ASSUMED_TOKENS = 1000
+
+PROBED_CASES = 3
 
 
 def forecast(suite: Suite, variant: str | None, options: RunOptions, probe: bool = False) -> Forecast:
@@ -87,7 +92,7 @@ class _Bounds:
             note = f"Every conversation at max_turns ({user.max_turns}). {note}" * bool(usd) or note
             note += " It is not probed, since it has a simulated user." * probe
         elif probe and shown and isinstance(variant, PythonVariant):
-            note = f"{note} {probing.probe(suite, variant, shown)}".strip()
+            note = f"{note} {_probe(suite, variant, shown)}".strip()
         share = BATCH_SHARE if batch else 1
         return Part("variant", len(self._calls), usd and usd * share, note.strip() if self._calls else "")
 
@@ -119,7 +124,7 @@ class _Bounds:
                 yield Part(label, len(sized), usd)
 
     def triage(self) -> Iterator[Part]:
-        if not self._suite.settings.triage or (model := self._analysis.triage_model) is None:
+        if not self._suite.settings.triage or (model := self._analysis.proposers.triage_model) is None:
             return
         analysis, prices = self._analysis, self._suite.prices
         # A verdict that is still to come changes what triage is shown, and so asks it anew.
@@ -135,7 +140,7 @@ class _Bounds:
             if p.proposer in (BY_SIMILARITY, model.choice.model)
         }
         known = [f for f in analysis.failures if f.key in asked and f.key not in unknown]
-        lacking = model.lacks(analysis.transcripts(known), analysis.context.ask)
+        lacking = model.lacks(analysis.proposers.transcripts(known), analysis.context.ask)
         bounds = [model.worst_case(one, prices) for one in lacking] + [model.worst_case(None, prices)] * len(
             unknown
         )
@@ -155,11 +160,13 @@ class _Bounds:
         """Analyses what is stored, without the results that are to be called again."""
         plan, run = self._plan, self._plan.choice.run
         with self._store.reading() as connection:
-            stored = load_results(connection, run.id, plan.planned_at).latest
-        known = stored | {Slot(case.id, case.input_hash, repeat): None for case, repeat in plan.to_call}
+            stored = load_results(connection, run.id, plan.planned_at)
+        for case, repeat in plan.to_call:
+            stored.latest.pop(Slot(case.id, case.input_hash, repeat), None)
+        slots = [*stored.latest, *(Slot(case.id, case.input_hash, n) for case, n in plan.to_call)]
         rows = [
-            Row(case, n, known.get(Slot(case.id, case.input_hash, n)))
-            for case, n in repeats_of(plan.selected, plan.repeats, known)
+            Row(case, n, stored.latest.get(Slot(case.id, case.input_hash, n)))
+            for case, n in repeats_of(plan.selected, plan.repeats, slots)
         ]
         scope = Scope(run.id, run.snapshot, plan.planned_at, plan.repeats)
         return Analysis(RunView(self._store, self._suite, run, scope, rows))
@@ -188,7 +195,7 @@ class _Bounds:
         variant = self._plan.variant
         if not (variant.replays or self._plan.choice.run.stub):
             return {}
-        answers = probing.free_answers(self._suite, variant, self._calls)
+        answers = free_answers(self._suite, variant, self._calls)
         return {
             (call.case_id, call.repeat): _tokens(answer.turns or answer.output, answer.trace) if answer else 1
             for call, answer in zip(self._calls, answers, strict=True)
@@ -206,3 +213,58 @@ def _sum(bounds: Sequence[float | None]) -> float | None:
 
 def _unpriced(model: str) -> str:
     return f"The price of {model} is unknown. Add it to `prices:` in suite.yaml."
+
+
+@dataclass
+class _NoBudget:
+    asked: list[float | None]
+    stopped: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def reserve(self, usd: float | None) -> None:
+        if usd != 0:
+            self.asked.append(usd)
+            raise CapReached("A dry run sends no request.")
+
+    def settle(self, reserved: float | None, usage: Usage | None) -> None:
+        pass
+
+    def forfeit(self, reserved: float | None, answered: bool = False) -> None:
+        pass
+
+
+def free_answers(suite: Suite, variant: Variant, calls: Sequence[Call]) -> list[Answer | None]:
+    """The answers of a variant that runs nothing: a file of outputs, or a stub."""
+    endings = asyncio.run(_endings(suite, variant, calls, _NoBudget([])))
+    return [ending if isinstance(ending, Answer) else None for ending in endings]
+
+
+def _probe(suite: Suite, variant: PythonVariant, calls: Sequence[Call]) -> str:
+    """Runs the user's function on a few cases, refusing every metered request, and says what it did."""
+    budget, unbounded = _NoBudget([]), variant.model_copy(update={"max_cost_per_call": None})
+    endings: list[Answer | Exception] = []
+    for call in calls[:PROBED_CASES]:
+        endings += asyncio.run(_endings(suite, unbounded, [call], budget))
+        if not isinstance(endings[-1], CapReached):
+            # Whatever it calls is not metered, and may be paid for: once is enough.
+            break
+    if isinstance(last := endings[-1], CallError):
+        return f"Probed: it fails with {last.cause}."
+    if not budget.asked:
+        return "Probed: it answered a case with no metered request. If it calls a model, use meter(client)."
+    bounds = [usd for usd in budget.asked if usd is not None]
+    if len(bounds) < len(budget.asked):
+        return "Probed: it asks for a model whose price is unknown. Add that to `prices:`."
+    return f"Probed on {counted(len(endings), 'case')}: a first request costs {at_most(max(bounds))}."
+
+
+async def _endings(
+    suite: Suite, variant: Variant, calls: Sequence[Call], budget: _NoBudget
+) -> list[Answer | Exception]:
+    endings: list[Answer | Exception] = []
+    async with variant.open(Setting(suite.folder, 1, suite.prices, budget)) as caller:
+        for call in calls:
+            try:
+                endings.append(await caller(call))
+            except (CallError, CapReached, NoAnswer) as ending:
+                endings.append(ending)
+    return endings

@@ -11,7 +11,9 @@ from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
+from eval_pipeline.records.values import digest
 from eval_pipeline.store.database import Store
+from eval_pipeline.store.leases import leases_of
 from eval_pipeline.store.runs import get_run, list_runs, runs_of
 from eval_pipeline.suite.suite import Suite
 
@@ -25,6 +27,18 @@ def latest_results(store: Store, suite: str, variant: str) -> str | None:
     """Names the variant's latest run and its last result, so it changes whenever either does."""
     run = latest_run(store, suite, variant)
     return f"{run.id}:{Scope.whole(store, run).last_result}" if run else None
+
+
+def is_being_worked_on(store: Store, run: Run) -> bool:
+    """Whether some process is making calls for the run."""
+    with store.reading() as connection:
+        return any(lease.alive for lease in leases_of(connection, run.id))
+
+
+def work_done(store: Store, run: Run) -> str:
+    """Returns a hash that changes when the run is started again, or something is bought for it."""
+    with store.reading() as connection:
+        return digest([run.used, sum(not lease.alive for lease in leases_of(connection, run.id))])[:12]
 
 
 def run_to_fill(
@@ -55,11 +69,13 @@ def continuing(options: RunOptions, run: Run) -> RunOptions:
     return replace(options, model=run.model, allow_stub=options.allow_stub or run.stub, fresh=False)
 
 
-def on_todays_labels(store: Store, suite: Suite, scope: Scope, dagster_run: str) -> Scope:
+def on_todays_labels(store: Store, suite: Suite, scope: Scope, dagster_run: str | None) -> Scope:
     """Calls nothing: records today's labels and checks, and who asked, on the scope's run."""
     with store.writing(suite.name) as connection:
         if (run := get_run(connection, scope.run)) is None:
             raise BadInput("The run that this was computed from is gone. Materialize the results again.")
         refuse_if_taken(suite, list_runs(connection, suite.name))
-        run = replace(run, dagster_runs=list(dict.fromkeys([*run.dagster_runs, dagster_run])))
+        run = replace(
+            run, dagster_runs=list(dict.fromkeys([*run.dagster_runs, *filter(None, [dagster_run])]))
+        )
         return replace(scope, snapshot=record_labels(connection, suite, run).snapshot)

@@ -48,7 +48,7 @@ def measure_judge(
         rates={},
         left_out=draft.left_out,
         to_buy=to_buy,
-        a_run=analysis.cached(
+        a_run=analysis.memo.get(
             ("cost of a run", repr(draft.check)),
             lambda: _graded_and_priced(analysis, draft, view.all_rows, whole=True)[1],
         ),

@@ -1,4 +1,4 @@
-"""What can be said about a suite's models before any is called."""
+"""What suite.yaml tells of a suite's models before any is called: which cost money, and at what price."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,9 +7,10 @@ from eval_pipeline.models.ask import ModelChoice
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.running.budget import Cap
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.variants.openai import OpenAIVariant
 from eval_pipeline.variants.prompted import PromptedVariant
-from eval_pipeline.variants.turn_taking import user_of
+from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
 from eval_pipeline.variants.variant import Variant
 
 
@@ -72,3 +73,30 @@ def model_warnings(suite: Suite) -> Iterator[str]:
                 f"{name} has both tools and an output_schema. With both, vLLM never calls a tool. "
                 "If that is the server, describe the answer in the prompt instead."
             )
+
+
+def paid_parts(suite: SuiteFile, variant: str) -> list[str]:
+    """Names each part, for a sentence. Empty only if nothing can cost money."""
+    system = suite.settings.variants[variant]
+    own = ", ".join(system.models()) or "whatever it calls"
+    is_free = system.is_system_free if isinstance(system, TurnTakingVariant) else system.is_free
+    parts = [] if is_free else [f"the variant {variant} ({own})"]
+    if (user := user_of(system)) and not user.free:
+        parts.append(f"the simulated user ({user.model or 'whatever it calls'})")
+    return [*parts, *paid_graders(suite)]
+
+
+def paid_graders(suite: SuiteFile) -> list[str]:
+    """The judges and the triage model."""
+    return [*paid_judges(suite).values(), *paid_triage(suite)]
+
+
+def paid_judges(suite: SuiteFile) -> dict[str, str]:
+    """By the name of the check."""
+    checks = suite.settings.checks
+    judges = {name: check.models() for name, check in checks.items() if isinstance(check, CostlyCheck)}
+    return {name: f"the judge {name} ({', '.join(models)})" for name, models in judges.items() if models}
+
+
+def paid_triage(suite: SuiteFile) -> list[str]:
+    return [f"the triage model ({triage.model})"] if (triage := suite.settings.triage) else []

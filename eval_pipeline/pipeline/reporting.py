@@ -8,7 +8,6 @@ from dataclasses import replace
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.rows import Status, slice_values
 from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
-from eval_pipeline.grading.verdicts import case_verdicts
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audits, judges_of
 from eval_pipeline.pipeline.audited_metrics import judge_gates
@@ -20,11 +19,10 @@ from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.phrases import some
-from eval_pipeline.report.report import CaseCounts, ErrorGroup, Report
+from eval_pipeline.report.report import FEW_CASES, CaseCounts, ErrorGroup, Report
 from eval_pipeline.runtime.secrets import MASK
 from eval_pipeline.store.leases import Lease, by_purpose, leases_of
 
-FEW_CASES = 20
 _RESUMED = {
     Resumed.CONTINUED: "went on after a stop. If the system keeps state of its own between turns, that may "
     "be lost: set `stateless: false`, and call them again with --redo. If not, set `stateless: true`.",
@@ -48,7 +46,6 @@ def build_report(analysis: Analysis) -> Report:
         headline=analysis.headline,
         ranking=ranking,
         evidence=analysis.evidence,
-        differences=analysis.differences,
         shortened=sum(proposal.shortened for proposal in analysis.proposed_modes),
         failures=failures,
         failure_types=dict(sorted(types.items(), key=lambda item: (-item[1], item[0]))),
@@ -66,9 +63,6 @@ def build_report(analysis: Analysis) -> Report:
             for s in leases
             if s.stopped and s.started >= view.run.used
         },
-        every_case=case_verdicts(view.rows, analysis.grades, settings.run.must_pass)
-        if len(analysis.places) < FEW_CASES
-        else [],
         full=view.scope.cases is None,
         repeats=view.scope.repeats,
         snapshot=view.scope.snapshot,
@@ -77,6 +71,9 @@ def build_report(analysis: Analysis) -> Report:
         judges=audits(analysis),
         holdout=holdout_summary(analysis),
         results=list(zip(view.rows, analysis.grades, strict=True)),
+        findings=analysis.confirmed_modes,
+        must_pass=settings.run.must_pass,
+        repeated_calls=list(_repeated_calls(view)),
     )
 
 
@@ -168,14 +165,7 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
             f"It was stored and graded as {MASK}."
         )
 
-    repeated: dict[str, dict[str, int]] = defaultdict(dict)
-    for result in results:
-        for tool, times in (result.repeated or {}).items():
-            repeated[tool][result.case_id] = max(times, repeated[tool].get(result.case_id, 0))
-    for tool, cases in repeated.items():
-        worst = max(cases, key=cases.__getitem__)
-        others = f", and again in {counted(len(cases) - 1, 'other case')}" if len(cases) > 1 else ""
-        yield f"`{tool}` called {cases[worst]} times with identical input in case {worst}{others}."
+    yield from _repeated_calls(view)
 
     endings: dict[str, dict[str, None]] = defaultdict(dict)
     for result in results:
@@ -224,3 +214,14 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
                 "so the step that it named is not shown."
             )
     yield from map(str, analysis.annotations[1])
+
+
+def _repeated_calls(view: RunView) -> Iterator[str]:
+    repeated: dict[str, dict[str, int]] = defaultdict(dict)
+    for result in filter(None, (row.answered for row in view.rows)):
+        for tool, times in (result.repeated or {}).items():
+            repeated[tool][result.case_id] = max(times, repeated[tool].get(result.case_id, 0))
+    for tool, cases in repeated.items():
+        worst = max(cases, key=cases.__getitem__)
+        others = f", and again in {counted(len(cases) - 1, 'other case')}" if len(cases) > 1 else ""
+        yield f"`{tool}` called {cases[worst]} times with identical input in case {worst}{others}."

@@ -11,8 +11,7 @@ from eval_pipeline.pipeline.choosing import next_name
 from eval_pipeline.pipeline.dry_run import forecast
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
-from eval_pipeline.records.faults import Fatal, StoreFault
-from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.records.problems import BadInput, Fatal, Problem, StoreFault
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.forecast import Forecast

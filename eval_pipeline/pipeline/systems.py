@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
-from eval_pipeline.store.reads import load_files, reads_topic, writes_topic
+from eval_pipeline.store.replies import load_files, reads_topic, writes_topic
 from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.file_hashes import content_hash

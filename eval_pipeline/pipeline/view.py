@@ -1,7 +1,7 @@
 """A run's cases beside their results, as they stood at one moment."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, lru_cache
@@ -15,7 +15,7 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Trace
 from eval_pipeline.records.run import Run
 from eval_pipeline.store.database import Store
-from eval_pipeline.store.results import Slot, last_result_id, load_results, load_traces
+from eval_pipeline.store.results import Slot, Stored, last_result_id, load_results, load_traces
 from eval_pipeline.store.runs import get_run, load_snapshot
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
@@ -23,7 +23,7 @@ from eval_pipeline.suite.suite_file import SuiteFile
 
 @dataclass(frozen=True)
 class Scope:
-    """What a report covers. It is all that one step must tell the next for both to see the same data."""
+    """Which results a table or a report is of: one run, up to its last result then, on one set of labels."""
 
     run: str
     snapshot: str
@@ -41,9 +41,16 @@ class Scope:
         with store.reading() as connection:
             return cls(run.id, run.snapshot, last_result_id(connection, run.id), run.repeats)
 
+    def stored_run(self, store: Store) -> Run:
+        """Raises `BadInput` if the run has been pruned."""
+        with store.reading() as connection:
+            if run := get_run(connection, self.run):
+                return run
+        raise BadInput("The run that this was computed from is gone. Materialize the results again.")
+
 
 class CasePart(StrEnum):
-    """Of a suite's cases. Without a holdout, all are shown."""
+    """A part of a suite's cases. Without a holdout, all are shown."""
 
     SHOWN = "shown"
     HOLDOUT = "holdout"
@@ -56,12 +63,14 @@ class CasePart(StrEnum):
 
 @dataclass(frozen=True)
 class RunView:
+    """The `run` table as records, with the suite and the store that it belongs to."""
+
     store: Store
     suite: Suite
     run: Run
     scope: Scope
     all_rows: list[Row]
-    """With those of the holdout. They are for calling, paying and counting, and never for showing."""
+    """The rows of every part. They are for calling, paying and counting, and never for showing."""
     part: CasePart = field(default=CasePart.SHOWN, kw_only=True)
 
     @cached_property
@@ -73,47 +82,28 @@ class RunView:
 
     @cached_property
     def rows(self) -> list[Row]:
-        """Those of its part, on which every analysis works."""
+        """The rows of `part`, on which every analysis works."""
         return (
             [row for row in self.all_rows if row.case.id not in self.hidden] if self.hidden else self.all_rows
         )
 
     @classmethod
     def stored(cls, store: Store, today: SuiteFile, scope: Scope | Run) -> "RunView":
-        """Loads a scope or a run with the labels and checks that it had, and today's modes, slices and
-        holdout.
-        """
-        with store.reading() as connection:
-            then = Suite.from_snapshot(today.folder, load_snapshot(connection, scope.snapshot))
-        now = today.settings
-        cases = then.settings.cases.model_copy(update={"holdout": now.cases.holdout})
-        sliced = cases.model_copy(update={"slices": now.cases.slices})
-        cases = sliced if _can_evaluate(sliced.slices, then) else cases
-        same = (then.settings.checks, cases) == (now.checks, now.cases)
-        same = same and _can_evaluate(now.failure_types.values(), then)
-        kept = () if same else ("checks", "gates", "failure_types")
-        settings = now.model_copy(
-            update={"cases": cases, **{key: getattr(then.settings, key) for key in kept}}
-        )
-        then = replace(then, settings=settings, saved_in=today.saved_in)
-        return cls.on(store, replace(then, held_today=_held_today(then, today)), scope)
+        """Loads a scope or a run with the labels and checks that it had."""
+        return cls.on(store, stored_suite(store, today, scope.snapshot), scope)
 
     @classmethod
     def on(cls, store: Store, suite: Suite, scope: Scope | Run) -> "RunView":
         """Loads it with the labels and checks of `suite`. A case whose input has changed since is missing."""
         scope = Scope.whole(store, scope) if isinstance(scope, Run) else scope
+        run = scope.stored_run(store)
         with store.reading() as connection:
-            run = get_run(connection, scope.run)
             stored = load_results(connection, scope.run, scope.last_result)
-        if run is None:
-            raise BadInput("The run that this was computed from is gone. Materialize the results again.")
-        selected = None if scope.cases is None else set(scope.cases)
-        cases = [case for case in suite.cases if selected is None or case.id in selected]
-        rows = []
-        for case, repeat in repeats_of(cases, scope.repeats, stored.latest):
-            slot = Slot(case.id, case.input_hash, repeat)
-            rows.append(Row(case, repeat, stored.latest.get(slot), slot in stored.first_errored))
-        return cls(store, suite, run, scope, rows)
+        return cls(store, suite, run, scope, join_results(suite.cases, scope, stored))
+
+    @cached_property
+    def answered_cases(self) -> int:
+        return len({row.case.id for row in self.rows if row.answered})
 
     @cached_property
     def statuses(self) -> dict[str, Status]:
@@ -126,6 +116,39 @@ class RunView:
         """Reads the store, even if this run is in a file."""
         with self.store.reading() as connection:
             return load_traces(connection, result_ids)
+
+
+def join_results(cases: Sequence[Case], scope: Scope, stored: Stored) -> list[Row]:
+    """The `run` step: returns a row for each repeat of each selected case, with its latest result."""
+    if scope.cases is not None:
+        selected = set(scope.cases)
+        cases = [case for case in cases if case.id in selected]
+    rows = []
+    for case, repeat in repeats_of(cases, scope.repeats, stored.latest):
+        slot = Slot(case.id, case.input_hash, repeat)
+        rows.append(Row(case, repeat, stored.latest.get(slot), slot in stored.first_errored))
+    return rows
+
+
+def stored_suite(
+    store: Store, today: SuiteFile, snapshot: str, holdout: frozenset[str] | None = None
+) -> Suite:
+    """Returns a snapshot's labels and checks, with today's modes, slices and holdout.
+
+    `holdout` saves reading today's labels, for a caller that has just done so.
+    """
+    with store.reading() as connection:
+        then = Suite.from_snapshot(today.folder, load_snapshot(connection, snapshot))
+    now = today.settings
+    cases = then.settings.cases.model_copy(update={"holdout": now.cases.holdout})
+    sliced = cases.model_copy(update={"slices": now.cases.slices})
+    cases = sliced if _can_evaluate(sliced.slices, then) else cases
+    same = (then.settings.checks, cases) == (now.checks, now.cases)
+    same = same and _can_evaluate(now.failure_types.values(), then)
+    kept = () if same else ("checks", "gates", "failure_types")
+    settings = now.model_copy(update={"cases": cases, **{key: getattr(then.settings, key) for key in kept}})
+    then = replace(then, settings=settings, saved_in=today.saved_in)
+    return replace(then, held_today=_held_today(then, today) if holdout is None else holdout)
 
 
 def _held_today(then: Suite, today: SuiteFile) -> frozenset[str] | None:
@@ -155,7 +178,7 @@ def _can_evaluate(expressions: Iterable[str], suite: Suite) -> bool:
     return True
 
 
-def repeats_of(cases: Sequence[Case], repeats: int, tried: Mapping[Slot, object]) -> list[tuple[Case, int]]:
+def repeats_of(cases: Sequence[Case], repeats: int, tried: Iterable[Slot]) -> list[tuple[Case, int]]:
     """Each case's first `repeats`, and any further ones that it was given."""
     further = defaultdict(list)
     for slot in tried:

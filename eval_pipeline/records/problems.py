@@ -1,10 +1,12 @@
-"""Errors that a user can mend."""
+"""Errors: those that a user can mend, and those that stop a call or a run."""
 
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
+
+from eval_pipeline.records.result import Answer
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,38 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not known:
         return "There are none."
     return f"Use one of: {', '.join(known[:12])}{', …' if len(known) > 12 else ''}."
+
+
+class CallError(Exception):
+    """One call failed. It is stored as an error, and tried again on resume."""
+
+    def __init__(self, cause: str, detail: str | None = None, partial: Answer | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        """One line, the same for every call that failed this way."""
+        self.detail = detail
+        self.partial = partial
+        """The trace and usage up to the fault."""
+
+
+class Fatal(Exception):
+    """No call can succeed (a wrong key, an unknown model), so the run stops. The message gives the remedy."""
+
+
+class CapReached(Exception):
+    """The next call's worst case does not fit under the run's `max_cost`."""
+
+
+class RunStopped(CapReached):
+    """The run was stopped while this call was under way, so its next request is not sent."""
+
+    def __init__(self) -> None:
+        super().__init__("The run was stopped.")
+
+
+class StoreFault(Fatal):
+    """The store cannot be read or written, as when the disk is full."""
+
+
+class NoAnswer(Exception):
+    """A file of outputs has nothing for this case, which therefore stays missing."""

@@ -225,3 +225,11 @@ class Result:
     @property
     def output_hash(self) -> str:
         return digest(self.with_reasoning or self.output)
+
+
+_FOR_OUR_USE = {
+    *("id", "case_id", "input_hash", "repeat", "fingerprint", "time", "output", "error_detail", "turns"),
+    *("repeated", "tool_errors", "trace_hash", "retrievals", "with_reasoning", "resumed"),
+}
+RESULT_COLUMNS = tuple(f.name for f in fields(Result) if f.name not in _FOR_OUR_USE)
+"""The fields of a `Result` that users get beside its output, in their tables and expressions."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from eval_pipeline.records.result import Step
 from eval_pipeline.records.run import Run
-from eval_pipeline.report.full_report import RankedResult
+from eval_pipeline.report.report import RankedResult
 from eval_pipeline.triage.headline import Headline
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.patterns import Pattern

@@ -10,7 +10,7 @@ from eval_pipeline.records.values import as_text, counted, excerpt
 from eval_pipeline.report import phrases
 from eval_pipeline.report.brief import MOST_CHARACTERS, Brief, BriefCase, BriefFailure
 from eval_pipeline.report.html_failures import Shortener
-from eval_pipeline.report.markdown_parts import document, fenced, sentence, text
+from eval_pipeline.report.markdown import fenced, paragraphs, sentence, text
 from eval_pipeline.runtime.secrets import redact
 
 _LONGEST_ARGUMENT = 300
@@ -49,9 +49,9 @@ _ROOMS = [
 
 
 def brief_markdown(brief: Brief) -> str:
-    written = (document(_blocks(brief, room)) for room in _ROOMS)
+    written = (paragraphs(_blocks(brief, room)) for room in _ROOMS)
     fitting = next((one for one in written if len(one) <= MOST_CHARACTERS), None)
-    return fitting or document([*_opening(brief, _ROOMS[-1]), *_proof(brief, 0)])
+    return fitting or paragraphs([*_opening(brief, _ROOMS[-1]), *_proof(brief, 0)])
 
 
 def _blocks(brief: Brief, room: _Room) -> Iterator[str]:

@@ -2,23 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.run import Run
-from eval_pipeline.report import frames
 from eval_pipeline.report.holdout import HoldoutChange
-from eval_pipeline.report.report import worst_exit_code
-from eval_pipeline.report.report_json import FORMAT, run_json
+from eval_pipeline.report.preference import Preference
+from eval_pipeline.report.report import FORMAT, run_json, worst_exit_code
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.estimate import Estimate
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from eval_pipeline.report.preference import Preference
 
 
 @dataclass(frozen=True)
@@ -125,7 +118,7 @@ class Comparison:
     """With one, the gates are on all the cases, and all else is of those that are shown."""
     left_out_checks: tuple[str, ...] = ()
     """Those that could not grade one of the runs."""
-    preference: "Preference | None" = None
+    preference: Preference | None = None
     """A judge's choice between the runs' outputs, if one was asked for."""
 
     @property
@@ -187,26 +180,6 @@ class Comparison:
             "holdout": self.holdout and self.holdout.to_json(),
             "preference": self.preference and self.preference.to_json(),
         }
-
-    def to_pandas(
-        self, table: Literal["metrics", "modes", "failure_types", "cases"] = "metrics"
-    ) -> "pd.DataFrame":
-        """One of the comparison's tables, as a new DataFrame."""
-        moved = {name: getattr(self, name) for name in ("broken", "fixed", "worsened", "improved")}
-        return frames.chosen(
-            table,
-            metrics=lambda: frames.changes_frame("metric", self.metrics),
-            modes=lambda: frames.changes_frame("mode", {name: m.change for name, m in self.modes.items()}),
-            failure_types=lambda: frames.changes_frame("type", self.failure_types),
-            cases=lambda: frames.moved_cases_frame(moved, self.reasons, self.flaky),
-        )
-
-    # By name, since the renderers import this file.
-    def __repr__(self) -> str:
-        return str(import_module("eval_pipeline.report.notebook").comparison_repr(self))
-
-    def _repr_html_(self) -> str:
-        return str(import_module("eval_pipeline.report.notebook").comparison_fragment(self))
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """How a comparison reads, the same in every renderer. All of it is plain text."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.comparison import Comparison, Noise
+from eval_pipeline.report.document import Note, Tone, notes
+from eval_pipeline.report.holdout import CarryOver
 from eval_pipeline.report.phrases import dollars, duration, number, some
-
-if TYPE_CHECKING:
-    from eval_pipeline.report.preference_phrases import PreferenceText
 
 EFFORT = (
     "cost.mean",
@@ -19,6 +18,15 @@ EFFORT = (
     "seconds.p50",
     "seconds.p95",
 )
+
+_LOST = "The gain did not carry over to the holdout"
+_GAINS = {
+    CarryOver.HOLDS: "The gain in {} holds on the holdout.",
+    CarryOver.IN_PART: "The gain in {} holds on the holdout, but is clearly smaller there.",
+    CarryOver.LOST: _LOST + ", in {}: the fix may be fitted to the cases that were shown.",
+    CarryOver.UNSEEN: _LOST + ", in {}, though the holdout is too small to rule out chance.",
+    CarryOver.UNCLEAR: "The holdout can neither confirm nor deny the gain in {}.",
+}
 
 
 def amount(name: str, change: Change, value: float | None) -> str:
@@ -79,15 +87,6 @@ def headline(comparison: Comparison) -> str:
     return sentence(*leading(comparison))
 
 
-def preferred(comparison: Comparison, most_cases: int = 12) -> "PreferenceText | None":
-    """What is said of its preference, if it has one."""
-    if comparison.preference is None:
-        return None
-    from eval_pipeline.report.preference_phrases import preference_text
-
-    return preference_text(comparison.preference, most_cases)
-
-
 def power_note(name: str, change: Change) -> str | None:
     """For an unclear verdict: what these cases can detect, and how many the difference seen would need."""
     if change.detectable is None:
@@ -114,13 +113,17 @@ def noise_note(noise: Noise) -> str:
     )
 
 
+def changes_by_kind(comparison: Comparison) -> Iterator[tuple[str, str, Change]]:
+    """Yields every change, with its kind and its name."""
+    yield from (("metric", *row) for row in comparison.metrics.items())
+    yield from (("mode", name, mode.change) for name, mode in comparison.modes.items())
+    yield from (("failure type", *row) for row in comparison.failure_types.items())
+    for name, values in comparison.slices.items():
+        yield from (("slice", f"{name} = {value}", change) for value, change in values.items())
+
+
 def all_changes(comparison: Comparison) -> list[tuple[str, Change]]:
-    return [
-        *comparison.metrics.items(),
-        *((name, mode.change) for name, mode in comparison.modes.items()),
-        *comparison.failure_types.items(),
-        *((f"{name} = {v}", c) for name, values in comparison.slices.items() for v, c in values.items()),
-    ]
+    return [(name, change) for _, name, change in changes_by_kind(comparison)]
 
 
 def worse_on_holdout(comparison: Comparison) -> list[str]:
@@ -139,3 +142,30 @@ def what_broke(comparison: Comparison) -> str:
     if held := comparison.holdout and comparison.holdout.broken:
         parts.append(f"Broken in the holdout: {counted(held, 'case')}.")
     return " ".join(parts)
+
+
+def holdout_notes(c: Comparison) -> list[Note]:
+    """Returns what is said of the holdout, which is nothing if there is none."""
+    if (held := c.holdout) is None:
+        return []
+    if not held.paired:
+        why = "`pin` keeps it only with --with-holdout."
+        if held.no_longer_graded:
+            why = f"{counted(held.no_longer_graded, 'case')} of it passed, and now have no grade."
+        return [Note(f"The holdout has no case that is graded in both runs. {why}")]
+    changes = {name: held.modes[name] for name in [c.target] if name in held.modes and name}
+    changes["pass_rate"] = held.metrics["pass_rate"]
+    moved = "; ".join(sentence(name, change) for name, change in changes.items())
+    counts = f"{held.fixed:,} fixed, {held.broken:,} broken"
+    names = {gain: [name for name in held.gains if held.gains[name] is gain] for gain in held.gains.values()}
+    lines = [f"Holdout, {held.paired:,} of {counted(held.cases, 'case')} paired, {counts}. {moved}."]
+    lines += [
+        f"{check} has not graded the holdout in both runs, so that is without it."
+        for check in held.left_out_checks
+    ]
+    lost = (CarryOver.LOST, CarryOver.UNSEEN)
+    gains = [
+        Note(_GAINS[gain].format(" and ".join(of)), Tone.BAD if gain in lost else Tone.PLAIN)
+        for gain, of in names.items()
+    ]
+    return [*notes(lines), *gains]

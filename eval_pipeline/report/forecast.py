@@ -7,7 +7,7 @@ from typing import Any
 
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.phrases import dollars
-from eval_pipeline.report.report_json import FORMAT
+from eval_pipeline.report.report import FORMAT
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from typing import Any
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.cost import Cost
-from eval_pipeline.report.report import CaseCounts
-from eval_pipeline.report.report_json import run_json
+from eval_pipeline.report.report import CaseCounts, run_json
 from eval_pipeline.report.system_names import SystemName
 
 

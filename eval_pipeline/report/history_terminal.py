@@ -10,7 +10,7 @@ from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.report import phrases
 from eval_pipeline.report.history import History
 from eval_pipeline.report.report import CaseCounts
-from eval_pipeline.report.terminal_parts import heading, table, text
+from eval_pipeline.report.terminal import heading, table, text
 
 RUNS_WITH_MODES = 8
 _MOST_MODES = 15

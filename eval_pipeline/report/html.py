@@ -1,4 +1,4 @@
-"""Reports and comparisons as one HTML file each, which loads nothing else."""
+"""Formats reports and comparisons as one HTML file each, which loads nothing else, or for a notebook."""
 
 import base64
 import hashlib
@@ -14,24 +14,18 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from eval_pipeline.grading.rows import Traces
+from eval_pipeline.records.result import Trace
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report import (
-    bar_charts,
-    class_charts,
-    comparison_phrases,
-    comparison_tables,
-    holdout_phrases,
-    judges,
-    lineup_tables,
-    metric_choice,
-    phrases,
-    trend_charts,
-)
+from eval_pipeline.report import class_charts, comparison_phrases, metric_choice, phrases, svg, trend_charts
 from eval_pipeline.report.comparison import Comparison, Lineup
+from eval_pipeline.report.comparison_document import Detail, comparison_document, lineup_notes, lineup_table
 from eval_pipeline.report.cost_chart import cost_chart
-from eval_pipeline.report.full_report import FullReport
-from eval_pipeline.report.html_failures import PAGE, FailureList, list_failures, tags_of
-from eval_pipeline.report.report_tables import details, evidence_tables
+from eval_pipeline.report.document import Document, TextRow, TextTable, Tone
+from eval_pipeline.report.history import History
+from eval_pipeline.report.html_failures import PAGE, FailureList, Shortener, list_failures, tags_of
+from eval_pipeline.report.report import RankedResult, Report
+from eval_pipeline.report.report_document import metric_bar, report_document
 
 MOST_BYTES = 9_000_000
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
@@ -45,30 +39,37 @@ class ReportLinks:
     case: Callable[[str, int], str]
 
 
-def report_html(full: FullReport, links: ReportLinks | None = None) -> str:
-    report, history = full.report, full.history()
+def report_html(
+    report: Report,
+    traces: Traces,
+    history: History,
+    comparison: Comparison | None = None,
+    links: ReportLinks | None = None,
+) -> str:
+    """The report's document, with its charts, its trend and every failure."""
     entry = _environment().get_template("failure.html").module.entry  # type: ignore[attr-defined]
     page = partial(
         _page,
         "report.html",
-        full=full,
-        links=links,
         report=report,
-        comparison=full.comparison,
-        tags=Counter(tag for ranked in full.ranked_results for tag in tags_of(ranked)),
+        sections={section.name: section for section in report_document(report).sections},
+        comparison=comparison,
+        links=links,
+        tags=Counter(tag for ranked in report.ranked_results for tag in tags_of(ranked)),
         page_size=PAGE,
         history=history,
-        evidence=evidence_tables(report.ranking, report.evidence),
-        details=details(report.evidence),
+        runs_table=_runs_table(history, report),
         trend=trend_charts.Trend(history.trend),
         metrics=metric_choice.main_metrics(report),
         gated={gate.metric for gate in report.gates},
         confusions={name: class_charts.Confusion(rows) for name, rows in report.confusion.items() if rows},
     )
     room = MOST_BYTES - len(page(failures=FailureList([], [], 0, False)).encode(errors="replace"))
-    return page(
-        failures=list_failures(full, lambda *shown: entry(*shown, tags_of(shown[0]), report, links), room)
-    )
+
+    def render(ranked: RankedResult, trace: Trace | None, shortener: Shortener) -> str:
+        return str(entry(ranked, trace, shortener, tags_of(ranked), report, links))
+
+    return page(failures=list_failures(report.ranked_results, traces, render, room))
 
 
 def comparison_html(comparison: Comparison, lineup: Lineup | None = None) -> str:
@@ -77,13 +78,36 @@ def comparison_html(comparison: Comparison, lineup: Lineup | None = None) -> str
     return _page("comparison_page.html", comparison=comparison, lineup=lineup if paid else None)
 
 
-def standings_html(lineup: Lineup) -> str:
+def lineup_html(lineup: Lineup) -> str:
     return _page("lineup_page.html", lineup=lineup)
 
 
-def fragment(template: str, **values: Any) -> str:
+def notebook_html(document: Document) -> str:
     """A part of a page, which brings no style sheet and no script."""
-    return _environment().get_template(template).render(**values)
+    return _environment().get_template("notebook.html").render(document=document)
+
+
+def _runs_table(history: History, report: Report) -> TextTable:
+    rows = []
+    for point in reversed(history.trend):
+        run, rate, usd = point.run, point.metrics["pass_rate"], point.cost.usd
+        marks = [
+            mark for mark, holds in (("this report", run.id == report.run.id), ("mixed", run.mixed)) if holds
+        ]
+        cells = [
+            f"{run.name} ({', '.join(marks)})" if marks else run.name,
+            phrases.number(rate.value, "rate"),
+            f"{point.cases.ok:,}/{point.cases.total:,}",
+            "unknown" if usd is None else phrases.dollars(usd),
+            phrases.some(point.changes, 4),
+        ]
+        caption = " · ".join(filter(None, [_date(run.created), excerpt(str(point.system), 200)]))
+        rows.append(TextRow(cells, caption, metric_bar("pass_rate", rate)))
+    return TextTable("", ["Run", "Pass rate", "Done", "Cost", "Changes"], rows, [1, 2, 3]).first(6)
+
+
+def _date(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _page(template: str, **values: Any) -> str:
@@ -108,14 +132,14 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         phrases=phrases,
-        judges=judges,
-        holdout=holdout_phrases,
         compared=comparison_phrases,
-        tables=comparison_tables,
-        lineups=lineup_tables,
+        comparison_document=partial(comparison_document, detail=Detail.PAGE),
+        lineup_table=lineup_table,
+        lineup_notes=lineup_notes,
+        tone_of=Tone.of_state,
         cost_chart=cost_chart,
         choice=metric_choice,
-        bars=bar_charts,
+        draw_bar=svg.draw_bar,
         classes=class_charts,
         colours=trend_charts.COLOURS,
         counted=counted,
@@ -123,7 +147,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         excerpt=excerpt,
         commas="{:,}".format,
-        date=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
+        date=_date,
         with_code=_with_code,
     )
     return environment

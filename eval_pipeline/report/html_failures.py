@@ -12,9 +12,10 @@ from typing import Any
 
 from markupsafe import Markup
 
+from eval_pipeline.grading.rows import Traces
 from eval_pipeline.records.result import Step, Trace
 from eval_pipeline.records.values import as_text
-from eval_pipeline.report.full_report import FullReport, RankedResult
+from eval_pipeline.report.report import RankedResult
 
 PAGE = 50
 PLAIN_BYTES = 1_500_000
@@ -78,19 +79,19 @@ def tags_of(ranked: RankedResult) -> list[str]:
     return [*(f"mode {mode}" for mode in ranked.finding.modes), f"type {ranked.failure.type}"]
 
 
-def list_failures(full: FullReport, render: Render, room: int) -> FailureList:
+def list_failures(ranked: Sequence[RankedResult], traces: Traces, render: Render, room: int) -> FailureList:
     """Shortens the texts to fit `room` bytes, and leaves failures out only if it must."""
 
     def rendered(ranked_results: Sequence[RankedResult], shortener: Shortener) -> list[tuple[list[str], str]]:
-        traces = full.traces([ranked.failure.result_id for ranked in ranked_results])
-        return [(tags_of(e), render(e, traces.get(e.failure.result_id), shortener)) for e in ranked_results]
+        loaded = traces([one.failure.result_id for one in ranked_results])
+        return [(tags_of(e), render(e, loaded.get(e.failure.result_id), shortener)) for e in ranked_results]
 
     for head_shortener in (Shortener(*level) for level in _LEVELS):
-        plain = [Markup(html) for _, html in rendered(full.ranked_results[:PAGE], head_shortener)]
+        plain = [Markup(html) for _, html in rendered(ranked[:PAGE], head_shortener)]
         if (used := sum(len(html.encode(errors="replace")) for html in plain)) <= PLAIN_BYTES:
             break
     room -= used
-    rest = full.ranked_results[PAGE:]
+    rest = ranked[PAGE:]
     sample = rest[:: max(1, len(rest) // _SAMPLE)]
     for level in _LEVELS:
         shortener, last = Shortener(*level), level == _LEVELS[-1]

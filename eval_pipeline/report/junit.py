@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from eval_pipeline.records.values import excerpt
-from eval_pipeline.report import comparison_phrases, holdout_phrases, phrases
+from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.report.comparison import Comparison
-from eval_pipeline.report.comparison_tables import excuses
-from eval_pipeline.report.full_report import FullReport, RankedResult
+from eval_pipeline.report.comparison_document import excuses
+from eval_pipeline.report.report import RankedResult, Report
 from eval_pipeline.triage.correctness import NOT_GRADED
 
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -26,21 +26,20 @@ _OF_A_GATE = {"fail": "failure", "incomplete": "error", "n/a": "skipped"}
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def report_junit(full: FullReport) -> str:
-    report = full.report
+def report_junit(report: Report, comparison: Comparison | None) -> str:
     run = report.run
     name = f"{run.suite}.{run.variant}" + " (stub)" * run.stub
     about = {"run": run.name, "fingerprint": run.fingerprint, "stub": str(run.stub).lower()}
-    about |= {"holdout": " ".join(holdout_phrases.report_lines(report))} if report.holdout else {}
-    suites = [_suite(name, _cases(full, name), about | {"fix_first": report.headline.text})]
+    about |= {"holdout": " ".join(phrases.holdout_lines(report))} if report.holdout else {}
+    suites = [_suite(name, _cases(report, name), about | {"fix_first": report.headline.text})]
     if report.headline.warning:
         skipped = _test(f"{name}.correctness", NOT_GRADED, "skipped", report.headline.warning)
         suites.insert(0, _suite(f"{name}.correctness", [skipped], about))
     if gates := [(g.gate, _OF_A_GATE.get(g.status), phrases.gate_value(g, report)) for g in report.gates]:
         suites.append(_suite(f"{name}.gates", (_test(f"{name}.gates", *gate) for gate in gates), about))
-    if full.comparison:
-        tests = _regressions(full.comparison, f"{name}.comparison")
-        suites.append(_suite(f"{name}.comparison", tests, about | {"against": full.comparison.a.name}))
+    if comparison:
+        tests = _regressions(comparison, f"{name}.comparison")
+        suites.append(_suite(f"{name}.comparison", tests, about | {"against": comparison.a.name}))
     root = _element("testsuites", name=phrases.run_title(report))
     for suite in suites:
         suite.set("timestamp", f"{datetime.fromtimestamp(run.created, UTC):%Y-%m-%dT%H:%M:%S}")
@@ -50,9 +49,9 @@ def report_junit(full: FullReport) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _cases(full: FullReport, group: str) -> Iterator[Element]:
-    failed = {e.failure.case_id: e for e in reversed(full.ranked_results) if e.finding.type is not None}
-    for case in full.verdicts:
+def _cases(report: Report, group: str) -> Iterator[Element]:
+    failed = {e.failure.case_id: e for e in reversed(report.ranked_results) if e.finding.type is not None}
+    for case in report.verdicts:
         kind, ranked = _OF_A_CASE.get(case.outcome), failed.get(case.case_id)
         if ranked and kind == "failure":
             message, sort, details = (

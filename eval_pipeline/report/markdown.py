@@ -1,104 +1,116 @@
-"""The report as Markdown, short enough for a pull request's comment."""
+"""Formats documents as GitHub's Markdown, in which users' text is never markup, a link or a mention."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 
-from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report import holdout_phrases, phrases
-from eval_pipeline.report.full_report import FullReport
-from eval_pipeline.report.judges import audit_lines, audit_title
-from eval_pipeline.report.markdown_comparison import comparison_blocks
-from eval_pipeline.report.markdown_parts import bold, bullets, document, fold, sentence, table, text
-from eval_pipeline.report.report import Report
-from eval_pipeline.report.report_tables import (
-    TextTable,
-    errors_table,
-    evidence_tables,
-    holdout_table,
-    metrics_table,
-    ranking_table,
-    slice_tables,
+from eval_pipeline.records.values import excerpt
+from eval_pipeline.report.document import Block, Diff, Document, Note, Section, Tone
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[-+#>]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )|\$(?!\d)"
 )
-
-_MOST_ROWS = 10
-_MOST_FAILURES = 20
-
-
-def report_markdown(full: FullReport) -> str:
-    report = full.report
-    overview = phrases.case_counts(report), phrases.cost_line(report.cost), phrases.latency_line(report)
-    return document(
-        [
-            f"## {text(phrases.run_title(report))}",
-            text("; ".join(overview) + "."),
-            *_warnings(report),
-            *_ranking(report),
-            *(_table(errors_table(report)) if report.errors else ()),
-            *_gates(report),
-            *(comparison_blocks(full.comparison) if full.comparison else ()),
-            *_metrics(report),
-            *_failures(full),
-        ]
-    )
+_LINKS = re.compile(r"\S*(?:://|www\.|@[\w-]|#\d)\S*", re.IGNORECASE)
+_MOST_NOTES = 20
 
 
-def _warnings(report: Report) -> Iterator[str]:
-    stopped = [phrases.stop_line(purpose, stop) for purpose, stop in report.stopped.items()]
-    yield "\n>\n".join(f"> {sentence(line)}" for line in [*stopped, *report.warnings[:_MOST_ROWS]])
+class Written(str):
+    """Text that is Markdown already."""
 
 
-def _ranking(report: Report) -> Iterator[str]:
-    ranking = report.ranking
-    yield f"### {text(report.headline.title)}"
-    if top := phrases.top_mode(ranking, report.headline):
-        yield text(top.about)
-    yield sentence(report.headline.advice)
-    if ranking.rows:
-        yield from _table(ranking_table(ranking, report.evidence))
-    yield bullets(phrases.ranking_notes(ranking, report.headline))
-    for found in evidence_tables(ranking, report.evidence):
-        yield from _table(found, "####")
-    yield bullets(report.evidence.notes)
+def document_markdown(*documents: Document) -> str:
+    blocks = []
+    for document in documents:
+        blocks += [f"## {text(document.title)}", text(document.subtitle)]
+        blocks += map(_section, document.sections)
+    return paragraphs(blocks)
 
 
-def _table(found: TextTable, level: str = "###") -> Iterator[str]:
-    yield f"{level} {text(found.title)}" if found.title else ""
-    yield table(found.headers, found.rows, found.numeric)
-    yield f"And {found.more:,} more." if found.more else ""
+def _section(section: Section) -> str:
+    """Notes that follow each other are one list."""
+    blocks = []
+    for are_notes, run in groupby(section.blocks, lambda block: isinstance(block, Note)):
+        found = [_block(block) for block in run]
+        if are_notes and len(found) > 1:
+            more = [f"And {len(found) - _MOST_NOTES:,} more."] if len(found) > _MOST_NOTES else []
+            found = ["\n".join(f"- {line}" for line in [*found[:_MOST_NOTES], *more])]
+        blocks += found
+    if section.folded:
+        # Both are our own words, and so need no escaping as HTML.
+        summary = section.title or section.name.capitalize()
+        blocks = [f"<details><summary>{summary}</summary>", *blocks, "</details>"]
+    elif section.title:
+        blocks.insert(0, f"### {text(section.title)}")
+    return paragraphs(blocks).rstrip()
 
 
-def _gates(report: Report) -> Iterator[str]:
-    if report.gates:
-        rows = [
-            [
-                gate.gate,
-                gate.status if gate.status == "pass" else bold(gate.status),
-                phrases.gate_value(gate, report),
-            ]
-            for gate in report.gates
-        ]
-        yield "### Gates"
-        yield table(["Gate", "Status", "Tested"], rows)
+def _block(block: Block) -> str:
+    match block:
+        case Note():
+            return f"**{sentence(block.text)}**" if block.strong else sentence(block.text)
+        case Diff():
+            return fenced("\n".join([f"# {excerpt(block.title)}", *block.lines]), "diff")
+
+    def cell(column: int, value: str) -> str:
+        stands_out = column == block.state and value != "pass" and Tone.of_state(value) is not Tone.PLAIN
+        return Written(f"**{text(value)}**") if stands_out else value
+
+    rows = [[cell(*one) for one in enumerate(row.cells)] for row in block.rows]
+    title = f"#### {text(block.title)}" if block.title else ""
+    more = f"And {len(block.rest):,} more." if block.rest else ""
+    return paragraphs([title, table(block.headers, rows, block.numeric), more]).rstrip()
 
 
-def _metrics(report: Report) -> Iterator[str]:
-    yield from _table(metrics_table(report))
-    if report.holdout:
-        yield from _table(holdout_table(report))
-        yield bullets(holdout_phrases.report_lines(report))
-    for check, audit in report.judges.items():
-        yield f"{bold(audit_title(check, audit) + '.')} {sentence(' '.join(audit_lines(audit)))}"
-    if slices := [table(one.headers, one.rows, one.numeric) for one in slice_tables(report)]:
-        yield fold("The weakest slices", *slices)
+def text(value: object, width: int = 600) -> Written:
+    """Escapes text for one line. What GitHub would make a link or a mention is set as code."""
+    if isinstance(value, Written):
+        return value
+    line = _CONTROLS.sub("\ufffd", excerpt(value, width))
+    parts, position = [], 0
+    for link in _LINKS.finditer(line):
+        parts += [_escaped(line[position : link.start()]), _code(link[0])]
+        position = link.end()
+    return Written("".join([*parts, _escaped(line[position:])]))
 
 
-def _failures(full: FullReport) -> Iterator[str]:
-    shown, total = (
-        full.ranked_results[: min(_MOST_FAILURES, len(full.report.failures))],
-        len(full.report.failures),
-    )
-    rows = [
-        [e.failure.case_id, excerpt(e.question, 100), e.failure.type, excerpt(e.reason(), 120)] for e in shown
-    ]
-    if rows:
-        summary = ("" if len(rows) == total else f"The first {len(rows)} of ") + counted(total, "failure")
-        yield fold(summary, table(["Case", "Input", "Type", "Reason"], rows))
+def sentence(words: str) -> Written:
+    """Escapes a sentence of ours, in which backticks mark a command."""
+    first, *rest = re.split(r"`([\w -]+)`", words)
+    pieces = [f"`{piece}`" if n % 2 else _padded(piece) for n, piece in enumerate([first, *rest])]
+    return Written("".join(pieces))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    def cell(value: object) -> str:
+        # In a cell, a sign starts no list.
+        return re.sub(r"^\\([-+])", r"\1", text(value, 160))
+
+    rule = ["---:" if index in right else "---" for index in range(len(headers))]
+    return "\n".join([line(map(cell, headers)), line(rule), *(line(map(cell, row)) for row in rows)])
+
+
+def fenced(body: str, language: str) -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
+    return "\n".join([fence + language, _CONTROLS.sub("\ufffd", body), fence])
+
+
+def paragraphs(blocks: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _escaped(words: str) -> str:
+    words = re.sub(r"<(?!=? )", "&lt;", re.sub(r"&(?=#?\w+;)", "&amp;", words))
+    return _MARKUP.sub(r"\\\g<0>", words)
+
+
+def _code(word: str) -> str:
+    # These would end the code or the table cell, or be HTML to a careless viewer. A URL may encode them.
+    return "`" + re.sub(r"[`|<>\\]", lambda match: f"%{ord(match[0]):02X}", word) + "`"
+
+
+def _padded(piece: str) -> str:
+    return " " * piece.startswith(" ") + text(piece) + " " * (piece.endswith(" ") and bool(piece.strip()))

@@ -3,16 +3,23 @@
 import math
 from dataclasses import replace
 
+from eval_pipeline.grading.metrics.audit import FEWEST_TO_CORRECT, Audit
 from eval_pipeline.grading.metrics.gates import GateResult
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.run import Purpose, Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.report import Report
+from eval_pipeline.stats.estimate import Estimate, clearly_exceeds
 from eval_pipeline.triage.headline import Headline
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.ranking import RankedMode, Ranking
 from eval_pipeline.triage.track_records import FEWEST_DECISIONS
+
+_BASES = {
+    "prediction_powered": "prediction-powered, from this run's audit",
+    "lee": "Lee's method, from all audits of this judge",
+}
 
 
 def number(value: float | None, unit: str = "number") -> str:
@@ -185,3 +192,54 @@ def chance(share: float) -> str:
 
 def some(ids: list[str], most: int = 5) -> str:
     return ", ".join(ids[:most]) + (f" and {len(ids) - most:,} more" if len(ids) > most else "")
+
+
+def holdout_lines(report: Report) -> list[str]:
+    """Returns what is said of the holdout, which is nothing if there is none."""
+    if (held := report.holdout) is None:
+        return []
+    rate, shown = held.metrics["pass_rate"], report.metrics["pass_rate"]
+    details = "; ".join(filter(None, [interval(rate), basis(rate)]))
+    value = f"pass_rate {number(rate.value, 'rate')} ({details})" if rate.n else "none is graded"
+    used = "1 system" if held.systems == 1 else f"{held.systems:,} different systems"
+    lines = [
+        f"Holdout, {counted(held.cases, 'case')}: {value}. It has been used on {used}.",
+        f"The gates are on all {report.cases.total:,} cases, and all else is of the other "
+        f"{report.cases.total - held.cases:,}.",
+    ]
+    if clearly_exceeds(shown.least, rate.most):
+        lines.append("It passes clearly less often than the others: the system may be fitted to those.")
+    return lines
+
+
+def audit_title(check: str, audit: Audit) -> str:
+    return f"The judge {check} is {audit.status}"
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    if not audit.judged:
+        return ["It has given no verdict in this run."]
+    lines = [f"It passes {_shown(audit.pass_rate)} of the {counted(audit.judged, 'case')} that it judged."]
+    if audit.corrected:
+        basis = _BASES.get(audit.corrected.method, "a person graded them all")
+        lines.append(f"Corrected for its errors: {_shown(audit.corrected)}; {basis}.")
+    elif audit.pairs.total() >= min(FEWEST_TO_CORRECT, audit.queued):
+        lines.append("There is no corrected rate: the audits so far do not show that it beats chance.")
+    if audit.pairs:
+        (true_pass, passed), (true_fail, failed) = audit.agreement(True), audit.agreement(False)
+        lines.append(
+            f"It passed {true_pass:,} of the {passed:,} that a person passed, and failed {true_fail:,} "
+            f"of the {failed:,} that a person failed; kappa {_shown(audit.kappa, 'number')}."
+        )
+    if audit.done < audit.queued:
+        lines.append(
+            f"A person has graded {audit.done:,} of the {audit.queued:,} in its audit queue. "
+            "Grade the rest with `eval-pipeline review` or `audit`."
+        )
+    return lines
+
+
+def _shown(estimate: Estimate, unit: str = "rate") -> str:
+    if estimate.value is None:
+        return "undefined"
+    return f"{number(estimate.value, unit)} ({number(estimate.low, unit)} to {number(estimate.high, unit)})"

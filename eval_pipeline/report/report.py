@@ -1,28 +1,42 @@
 """The report: computed once, and only formatted by its renderers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
 
 from eval_pipeline.grading.metrics.audit import Audit
 from eval_pipeline.grading.metrics.gates import GateResult, GateStatus
 from eval_pipeline.grading.metrics.metric import Metric
-from eval_pipeline.grading.verdicts import CaseVerdict
+from eval_pipeline.grading.rows import Row
+from eval_pipeline.grading.verdicts import CaseVerdict, case_verdicts
+from eval_pipeline.records.grade import Graded
 from eval_pipeline.records.run import Halt, Purpose, Run, Stopped
-from eval_pipeline.report import frames
+from eval_pipeline.records.values import as_text
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.holdout import HoldoutSummary
-from eval_pipeline.report.report_json import FORMAT, run_json
 from eval_pipeline.stats.calibration import Bin
+from eval_pipeline.triage.differences import Difference
 from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.failures import Failure
+from eval_pipeline.triage.findings import Finding
 from eval_pipeline.triage.headline import Headline
 from eval_pipeline.triage.ranking import Ranking
-from eval_pipeline.triage.references import Differences
 
-if TYPE_CHECKING:
-    import pandas as pd
+FORMAT = 1
+
+FEW_CASES = 20
+_ADVISORY = "failed an advisory check"
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    shown = ("name", "variant", "model", "fingerprint", "repeats", "stub", "mixed", "parent", "changes")
+    times = {
+        name: datetime.fromtimestamp(getattr(run, name), UTC).isoformat() for name in ("created", "used")
+    }
+    origins = {"snapshot": run.snapshot, "git_commit": run.git_commit, "dagster_runs": run.dagster_runs}
+    return {"run": run.name, **{name: getattr(run, name) for name in shown}, **times, **origins}
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,28 @@ class ErrorGroup:
     cases: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class RankedResult:
+    """A result that counts towards the ranking."""
+
+    failure: Failure
+    finding: Finding
+    differences: list[Difference]
+
+    @property
+    def question(self) -> object:
+        """The case's inputs, without the name of a lone one."""
+        inputs = self.failure.inputs
+        return next(iter(inputs.values())) if len(inputs) == 1 else " · ".join(map(as_text, inputs.values()))
+
+    def reason(self, check: str | None = None) -> str:
+        """Why it counts: what `check` said if it failed, or else a difference, a failed check or a note."""
+        reasons = self.failure.reasons
+        return reasons.get(check or "") or next(
+            iter([*map(str, self.differences), *reasons.values(), *self.finding.notes, self.failure.type])
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """What one run shows: what to fix first, its metrics and gates, and its failures."""
@@ -50,13 +86,11 @@ class Report:
     headline: Headline
     ranking: Ranking
     evidence: Evidence
-    differences: Differences
-    """Of each failure."""
     shortened: int
     """Failures that the triage model did not see whole."""
     failures: list[Failure]
     failure_types: dict[str, int]
-    """Distinct cases of each."""
+    """The number of cases of each type."""
     gates: list[GateResult]
     metrics: dict[str, Metric]
     cost: Cost
@@ -70,8 +104,6 @@ class Report:
     warnings: list[str]
     stopped: dict[Purpose, Stopped]
     """Why the latest start made no more calls, for each purpose that stopped short."""
-    every_case: list[CaseVerdict]
-    """Only when there are too few for a rate to mean much."""
     full: bool
     """It covers all the cases, not a selection."""
     repeats: int
@@ -82,14 +114,51 @@ class Report:
     """For a mixed run, the cases that each fingerprint answered."""
     judges: dict[str, Audit] = field(default_factory=dict)
     """The audit of each check that a model decides."""
-    results: list[frames.GradedRow] = field(default_factory=list, compare=False)
+    results: list[tuple[Row, Graded]] = field(default_factory=list, compare=False)
     """Each repeat of each case, with its grades."""
+    findings: list[Finding] = field(default_factory=list, compare=False)
+    """The results that count towards the ranking."""
+    must_pass: int | None = None
+    repeated_calls: list[str] = field(default_factory=list)
+    """The `warnings` that are about a tool being called again with identical input."""
     holdout: HoldoutSummary | None = None
     """With one, `cases`, `gates` and `cost` are of all the cases, and all else is of those that are shown."""
 
     @property
     def gated_metrics(self) -> dict[str, Metric]:
         return self.holdout.together if self.holdout else self.metrics
+
+    @cached_property
+    def verdicts(self) -> list[CaseVerdict]:
+        """Whether each case passed, over all its repeats."""
+        return case_verdicts([row for row, _ in self.results], [g for _, g in self.results], self.must_pass)
+
+    @cached_property
+    def every_case(self) -> list[CaseVerdict]:
+        """`verdicts`, but only when there are too few for a rate to mean much."""
+        return self.verdicts if len({row.case.id for row, _ in self.results}) < FEW_CASES else []
+
+    @cached_property
+    def ranked_results(self) -> list[RankedResult]:
+        """The `findings` in the order of the ranking, and then those that failed only an advisory check."""
+        place = {row.mode: index for index, row in enumerate(self.ranking.rows)}
+
+        def order(ranked: RankedResult) -> tuple[bool, int]:
+            finding = ranked.finding
+            return finding.type is None, min(
+                (place.get(m, len(place)) for m in finding.modes), default=len(place)
+            )
+
+        return sorted(ranked_results(self.results, self.failures, self.findings, self.evidence), key=order)
+
+    def examples(self, mode: str, most: int) -> list[RankedResult]:
+        """Returns one result a case: the confirmed first, and among them those with no other mode."""
+        shown = [ranked for ranked in self.ranked_results if mode in ranked.finding.modes]
+        shown.sort(key=lambda e: (mode not in e.finding.confirmed, len(e.finding.modes)))
+        firsts: dict[str, RankedResult] = {}
+        for ranked in shown:
+            firsts.setdefault(ranked.failure.case_id, ranked)
+        return list(firsts.values())[:most]
 
     def exit_code(self, gate: bool = False) -> int:
         """0 done; 1 a gate failed, if `gate`; 3 incomplete."""
@@ -156,25 +225,19 @@ class Report:
         """A key of the JSON report."""
         return self.to_json()[key]
 
-    def to_pandas(
-        self, table: Literal["results", "failures", "ranking", "metrics", "holdout"] = "results"
-    ) -> "pd.DataFrame":
-        """One of the report's tables, as a new DataFrame."""
-        return frames.chosen(
-            table,
-            results=lambda: frames.results_frame(self.results),
-            failures=lambda: frames.failures_frame(self.failures, self.ranking),
-            ranking=lambda: frames.ranking_frame(self.ranking),
-            metrics=lambda: frames.metrics_frame(self.metrics),
-            holdout=lambda: frames.metrics_frame(self.holdout.metrics if self.holdout else {}),
-        )
 
-    # By name, since the renderers import this file.
-    def __repr__(self) -> str:
-        return str(import_module("eval_pipeline.report.notebook").report_repr(self))
-
-    def _repr_html_(self) -> str:
-        return str(import_module("eval_pipeline.report.notebook").report_fragment(self))
+def ranked_results(
+    results: Iterable[tuple[Row, Graded]],
+    failures: Iterable[Failure],
+    findings: Iterable[Finding],
+    evidence: Evidence,
+) -> Iterator[RankedResult]:
+    """Joins each finding with its failure and its differences."""
+    by_key = {row.key: (row, graded) for row, graded in results}
+    failed = {failure.key: failure for failure in failures}
+    for finding in findings:
+        failure = failed.get(finding.key) or Failure.of(*by_key[finding.key], _ADVISORY)
+        yield RankedResult(failure, finding, evidence.differences_of(finding.key))
 
 
 def worst_exit_code(codes: Collection[int]) -> int:

@@ -6,8 +6,7 @@ from typing import Any
 from eval_pipeline.records.run import Halt
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.forecast import Forecast, joint_bound
-from eval_pipeline.report.report import Report, worst_exit_code
-from eval_pipeline.report.report_json import FORMAT
+from eval_pipeline.report.report import FORMAT, Report, worst_exit_code
 from eval_pipeline.report.system_names import SystemName
 
 

@@ -11,12 +11,11 @@ from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import phrases
 from eval_pipeline.report.forecast import at_most, joint_bound, total_phrase
 from eval_pipeline.report.history_terminal import done_cell, metric_cell
-from eval_pipeline.report.holdout_phrases import report_lines
-from eval_pipeline.report.judges import audit_title
+from eval_pipeline.report.phrases import audit_title
 from eval_pipeline.report.report import Report
 from eval_pipeline.report.sweep import SweepForecast, SweepReport
 from eval_pipeline.report.system_names import system_columns
-from eval_pipeline.report.terminal_parts import heading, table, text
+from eval_pipeline.report.terminal import heading, table, text
 
 
 def print_sweep_forecast(sweep: SweepForecast, console: Console) -> None:
@@ -60,7 +59,9 @@ def print_sweep(sweep: SweepReport, console: Console) -> None:
         columns = ["Run", *headers, "Done", "pass_rate (95% interval)", "Cost"]
         console.print(table(columns, rows, _after(headers, 1, 3)))
         console.print(text(f"In all: {phrases.cost_line(sweep.cost)}", "bold"), soft_wrap=True)
-        headlines = _by_runs(names, [[report.headline.title, *report_lines(report)] for report in reports])
+        headlines = _by_runs(
+            names, [[report.headline.title, *phrases.holdout_lines(report)] for report in reports]
+        )
         console.print(heading("\n".join(headlines), ""), soft_wrap=True)
     problems = _by_runs(names, [list(_problems(report)) for report in reports])
     for one in sweep.not_run:

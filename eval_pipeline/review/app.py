@@ -11,8 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from eval_pipeline.records.faults import Fatal
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, Fatal
 from eval_pipeline.review.guard import Guard
 from eval_pipeline.review.pages import (
     cases,

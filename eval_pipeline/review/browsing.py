@@ -13,7 +13,7 @@ from eval_pipeline.records.values import canonical, digest
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
-from eval_pipeline.triage.decision import Decision, topics_of
+from eval_pipeline.triage.decisions import Decision, topics_of
 from eval_pipeline.triage.findings import Dispute, Finding, disputes
 from eval_pipeline.triage.modes import UNCLASSIFIED
 
@@ -207,10 +207,14 @@ def _tests(review: Review, wanted: Filter) -> Iterator[Callable[[int], object]]:
     if wanted.check:
         yield lambda i: (grade := grades[i].grades.get(wanted.check)) and grade.outcome is Outcome.FAILED
     if wanted.group:
-        namings = (review.evidence.groups, review.evidence.retrieval.by_failure)
-        yield lambda i: i in findings and any(names.get(findings[i].key) == wanted.group for names in namings)
+        named = {
+            key
+            for key, one in review.evidence.by_failure.items()
+            if wanted.group in (one.group, one.retrieval)
+        }
+        yield lambda i: i in findings and findings[i].key in named
     if wanted.pattern:
-        meeting = set(review.evidence.in_pattern.get(wanted.pattern, ()))
+        meeting = set(review.evidence.in_pattern(wanted.pattern))
         yield lambda i: review.view.rows[i].key in meeting
     if wanted.slice:
         yield review.row_index.slices.get(wanted.slice, set()).__contains__

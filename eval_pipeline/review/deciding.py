@@ -14,8 +14,7 @@ from eval_pipeline.review.browsing import acceptable
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
 from eval_pipeline.suite.suite_file import SuiteFile
-from eval_pipeline.triage.decision import Decision, Shown, topics_of
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions, Shown, topics_of
 
 
 def decide(suite: SuiteFile, seen: Seen, author: str, **said: Any) -> Annotation:

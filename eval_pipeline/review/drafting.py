@@ -37,7 +37,7 @@ def draft_modes(analysis: Analysis, use_model: bool = True) -> Drafted:
     if not (choice and use_model) or view.run.stub:
         return Drafted(BY_GROUPING, free_drafts(failures, evidence, modes))
     sample = [failure for failure, _ in spread(failures, evidence.groups)]
-    question = DraftQuestion(choice, analysis.transcripts(sample), modes)
+    question = DraftQuestion(choice, analysis.proposers.transcripts(sample), modes)
     ask = bought_answers(view, Purpose.TRIAGE, _limits(analysis))
     reply = ask(DRAFTS, {question.key: question.prompt}, question.answerer).get(question.key)
     if reply and (drafts := question.read(reply.value)):
@@ -65,7 +65,7 @@ def buy_proposals(analysis: Analysis) -> int:
         raise BadInput(
             "The suite names no triage model. Add to suite.yaml:  triage: {model: claude-haiku-4-5}"
         )
-    bought = buying.buy_proposals(Analysis(analysis.view, origin=analysis), _limits(analysis))
+    bought = buying.buy_proposals(Analysis(analysis.view, shared=analysis.shared), _limits(analysis))
     covered = sum(proposal.proposer == choice.model for proposal in bought.proposed_modes)
     if not covered:
         raise BadInput(f"{choice.model} proposed nothing: {_stopped(analysis).rstrip('.')}.")

@@ -8,43 +8,95 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from eval_pipeline.expressions.frame import Unevaluable
+from eval_pipeline.grading.checks.labels import label_text
+from eval_pipeline.grading.rows import Row, slice_values
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
-from eval_pipeline.pipeline.graded_run import shared_step
 from eval_pipeline.pipeline.ownership import own_runs
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.files import stamp
+from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
-from eval_pipeline.records.values import digest
+from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.review.drafting import Drafted
 from eval_pipeline.review.people import OpenCases
-from eval_pipeline.review.row_index import RowIndex
 from eval_pipeline.review.undoing import Undoer
-from eval_pipeline.running.questions import Ask
 from eval_pipeline.store import annotations
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.replies import last_reply_id
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
 from eval_pipeline.triage.failures import Failure
-from eval_pipeline.triage.model_proposer import ModelProposer
 from eval_pipeline.triage.modes import Mode
-from eval_pipeline.triage.proposals import Proposal
+from eval_pipeline.triage.sampling import passed_lot
+
+SAMPLE_SIZE = 20
 
 T = TypeVar("T")
 _MOST_KEPT = 40
+
+
+class RowIndex:
+    """A row is its index in `rows`. Nothing here depends on modes or decisions."""
+
+    def __init__(self, view: RunView, grades: Sequence[Graded], failures: Sequence[Failure]) -> None:
+        self._view, self._rows, self._grades, self._suite = view, view.rows, grades, view.suite
+        self.types = sorted({failure.type for failure in failures})
+
+    @cached_property
+    def outcomes(self) -> list[str]:
+        """`passed`, `failed`, `ungraded`, `n/a`, `errored` or `missing`."""
+        pairs = zip(self._rows, self._grades, strict=True)
+        return [str(graded.outcome if row.answered else row.status) for row, graded in pairs]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """All that a search reads, case-folded."""
+
+        def text(row: Row, graded: Graded) -> str:
+            result = row.result
+            given = [result.output, result.error, *(result.tools or ())] if result else []
+            cells = (row.case.row | row.case.inputs).values()
+            reasons = [grade.reason for grade in graded.grades.values()]
+            return "\n".join(map(as_text, [row.case.id, *cells, *given, *reasons])).casefold()
+
+        return list(map(text, self._rows, self._grades))
+
+    @cached_property
+    def slices(self) -> dict[str, set[int]]:
+        """Each slice's rows, under a name such as `language = de`."""
+        found: dict[str, set[int]] = {}
+        for name in self._suite.settings.cases.slices:
+            for index, value in enumerate(
+                slice_values(name, self._rows, self._suite.columns, self._view.traces)
+            ):
+                text = None if isinstance(value, Unevaluable) else label_text(value)
+                found.setdefault(f"{name} = {text or '(empty)'}", set()).add(index)
+        return dict(sorted(found.items()))
+
+    @cached_property
+    def passed_sample(self) -> list[int]:
+        """Random passed cases, the same for everyone, and as far as may be from run to run."""
+        passed = {
+            row.case.id: index
+            for index, row in reversed(list(enumerate(self._rows)))
+            if self._grades[index].outcome in (Outcome.PASSED, Outcome.NOT_APPLICABLE) and row.answered
+        }
+        shuffled = sorted(passed, key=passed_lot)
+        return [passed[case_id] for case_id in shuffled[:SAMPLE_SIZE]]
 
 
 @dataclass(frozen=True, eq=False)
 class Review(Analysis):
     """An analysis with the look-ups that pages need."""
 
-    @shared_step
+    @property
     def row_index(self) -> RowIndex:
-        return RowIndex(self.view, self.grades, self.failures)
+        return self.memo.get(RowIndex, lambda: RowIndex(self.view, self.grades, self.failures))
 
     @property
     def labelled(self) -> bool:
@@ -58,14 +110,7 @@ class Review(Analysis):
     def revised(self, modes: dict[str, Mode]) -> "Review":
         """A new review with these modes, and the annotations as they are now."""
         suite = self.suite.with_settings(modes=modes)
-        return Review(replace(self.view, suite=suite), origin=self)
-
-    def by_model(self, model: ModelProposer, failures: Sequence[Failure], ask: Ask) -> list[Proposal | None]:
-        said: dict[tuple[int, str], Proposal | None] = self.cached(("proposals", repr(model.modes)), dict)
-        keys = [(failure.result_id, self.decisions.noted(failure)) for failure in failures]
-        if new := {key: failure for key, failure in zip(keys, failures, strict=True) if key not in said}:
-            said.update(zip(new, super().by_model(model, list(new.values()), ask), strict=True))
-        return [said[key] for key in keys]
+        return Review(replace(self.view, suite=suite), shared=self.shared)
 
 
 class OpenSuite:
@@ -132,7 +177,7 @@ class OpenSuite:
             )
             return then == now
 
-        if self.kept(("alike", run.id), (stored.origin, suite), graded_alike):
+        if self.kept(("alike", run.id), (stored.shared, suite), graded_alike):
             return stored
         return self._current(run, "regraded", suite, partial(RunView.on, open_store(), suite))
 

@@ -10,7 +10,7 @@ from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
-from eval_pipeline.review.row_index import SAMPLE_SIZE
+from eval_pipeline.review.open_suite import SAMPLE_SIZE
 from eval_pipeline.stats.agreement import kappa_of_pairs
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson

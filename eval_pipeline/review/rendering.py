@@ -1,25 +1,64 @@
 """Pages as HTML. Everything is escaped: no template marks anything safe."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from eval_pipeline.grading.check import Check
+from eval_pipeline.grading.checks.retrieval import Retrieval
 from eval_pipeline.pipeline.audit import judges_of
+from eval_pipeline.records.grade import Graded
+from eval_pipeline.records.passage import Passage, passages_in
+from eval_pipeline.records.result import Step
 from eval_pipeline.records.values import as_text, counted, excerpt
-from eval_pipeline.report import comparison_phrases, holdout_gain_phrases, phrases
+from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.review.naming import harm_text
-from eval_pipeline.review.passages import ranked_passages
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.suite.addresses import asset_link
-from eval_pipeline.triage.decision import in_words
+from eval_pipeline.triage.decisions import in_words
 
 _FOLD_CHARACTERS, _FOLD_LINES = 700, 10
 _OF_NO_RUN = ("problem", "front")
 _BLIND = ("prefer",)
 """Pages that act on a suite, and must name none of its runs."""
+
+
+@dataclass(frozen=True)
+class RankedPassage:
+    passage: Passage
+    name: str | None
+    is_right: bool = False
+    is_past_k: bool = False
+
+
+@dataclass(frozen=True)
+class RankedPassages:
+    passages: list[RankedPassage]
+    lacking: list[str]
+    """The right ones that this search did not find."""
+    k: int | None = None
+
+
+def ranked_passages(step: Step, checks: Mapping[str, Check], graded: Graded | None) -> RankedPassages:
+    """Without grades, as in a blind audit, nothing is marked."""
+    passages = passages_in(step.output)
+    for name, check in checks.items():
+        facts = graded and graded.grades[name].facts
+        if not (isinstance(check, Retrieval) and facts):
+            continue
+        if check.turn in (None, step.turn or 1) and check.step in (None, step.name):
+            ids, right = [passage.id(check.by) for passage in passages], facts["right"]
+            ranked = [
+                RankedPassage(p, own if check.by else p.name, own in right, rank > (check.k or rank))
+                for rank, (p, own) in enumerate(zip(passages, ids, strict=True), 1)
+            ]
+            return RankedPassages(ranked, [one for one in right if one not in ids], check.k)
+    return RankedPassages([RankedPassage(passage, passage.name) for passage in passages], [])
 
 
 def render(page: Page, visit: Visit, path: str) -> bytes:
@@ -72,7 +111,6 @@ def _environment() -> Environment:
     environment.globals.update(
         phrases=phrases,
         comparison_phrases=comparison_phrases,
-        holdout_gain_phrases=holdout_gain_phrases,
         ranked_passages=ranked_passages,
     )
     return environment

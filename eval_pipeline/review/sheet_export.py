@@ -10,7 +10,7 @@ from eval_pipeline.records.values import as_text, digest, excerpt, unwrapped
 from eval_pipeline.review.browsing import ReviewedResult, reviewed_at
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.tables.write import table_bytes
-from eval_pipeline.triage.decision import Decision
+from eval_pipeline.triage.decisions import Decision
 
 DECIDED = ("modes", "label_wrong", "flagged", "step")
 _SHOWN = ("case", "run", "type", "input", "expected", "output", "reason", "proposed")

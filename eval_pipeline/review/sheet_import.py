@@ -1,25 +1,28 @@
 """Records what people typed into a spreadsheet, and replaces nothing that they had not seen."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.pipeline.deciding import Seen, check_step, outputs_of, shown_with
+from eval_pipeline.pipeline.deciding import Seen, check_step, outputs_of, shown_with, spelled
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text, counted, digest
 from eval_pipeline.review.open_suite import Review
-from eval_pipeline.review.sheet_cells import cell_text, cell_value, paragraphs, take_closest
 from eval_pipeline.review.sheet_export import COLUMNS, DECIDED, RowKey, case_mark, cells_of, mark
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
-from eval_pipeline.tables.cells import as_id, fold
+from eval_pipeline.tables.cells import as_bool, as_id, as_int, fold
 from eval_pipeline.tables.read import read_table
-from eval_pipeline.triage.decision import Decision, Shown, in_words
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.tables.write import inert
+from eval_pipeline.triage.decisions import Decision, Decisions, Shown, in_words
 
 _ALSO_CALLED = {"case_id": "case", "id": "case", "mode": "modes", "note": "notes"}
 _MOST_TOLD = 10
+
+_PARAGRAPHS = re.compile(r"\n\s*\n")
 
 
 @dataclass(frozen=True)
@@ -209,3 +212,44 @@ def _origin(said: Annotation) -> Any:
 def _source(said: Annotation) -> Any:
     """The same for all that one person imports from one row, however often they correct it."""
     return (said.details or {}).get("row")
+
+
+def cell_value(name: str, text: str, known: Collection[str]) -> Any:
+    """`known` are the suite's modes. Raises `ValueError`."""
+    if name == "modes":
+        return spelled(
+            [mode for line in text.split("\n") for mode in _modes_in(line.split(";"), known)], known
+        )
+    if not text:
+        return None
+    if name != "step":
+        return as_bool(text) or (False if name == "flagged" else None)
+    if (step := as_int(text)) < 1:
+        raise ValueError("steps are numbered from 1.")
+    return step
+
+
+def _modes_in(parts: Sequence[str], known: Collection[str]) -> Iterator[str]:
+    """Joins again the parts of a name that has a semicolon in it."""
+    while parts:
+        joined = ((n, spelled([";".join(parts[:n]).strip()], known)[0]) for n in range(len(parts), 1, -1))
+        n, name = next((pair for pair in joined if pair[1] in known), (1, parts[0].strip()))
+        parts = parts[n:]
+        if name:
+            yield name
+
+
+def take_closest(text: str, candidates: list[str]) -> str:
+    """Removes and returns the one that is much like the text. Without one, it returns the text."""
+    found = get_close_matches(text, candidates, 1, 0.6)
+    return candidates.pop(candidates.index(found[0])) if found else text
+
+
+def cell_text(cell: Any) -> str:
+    """A cell's text, without the apostrophe that kept it from being a formula."""
+    text = "; ".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell).replace("\r\n", "\n")
+    return (text[1:] if text and inert(text[1:]) == text else text).strip()
+
+
+def paragraphs(text: str) -> list[str]:
+    return [part.strip() for part in _PARAGRAPHS.split(text) if part.strip()]

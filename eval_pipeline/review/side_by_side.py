@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from eval_pipeline.comparison.case_shares import CaseShares
-from eval_pipeline.comparison.common_checks import common_ground
+from eval_pipeline.comparison.common_checks import CaseShares, common_ground
 from eval_pipeline.comparison.comparing import CompareOptions, compare, unpaired_cases
 from eval_pipeline.comparison.lineup import baseline_for
 from eval_pipeline.comparison.mode_changes import mode_changes
@@ -56,6 +55,6 @@ def side_by_side(
     if not against and first.created > run.created:
         first, run = run, first
     a, b = opened.regraded(first), opened.regraded(run)
-    state = (a.origin, b.origin, target, target in b.settings.modes, a.decisions.audited)
+    state = (a.shared, b.shared, target, target in b.settings.modes, a.decisions.audited)
     comparison = opened.kept("comparison", state, lambda: compare(a, b, CompareOptions(target)))
     return opened.kept("sides", (a, b, state), lambda: Sides(a, b, comparison))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eval_pipeline.defs.suite_states import suite_folders
-from eval_pipeline.pipeline.paid import paid_parts
+from eval_pipeline.pipeline.model_notes import paid_parts
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.review.open_suite import OpenSuite
 

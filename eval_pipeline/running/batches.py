@@ -1,6 +1,7 @@
 """Calling a variant through Message Batches, as work for the runner."""
 
 import asyncio
+import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -8,33 +9,94 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from eval_pipeline.models.batch_api import BatchApi, BatchOutcome
-from eval_pipeline.models.client import Exchange
-from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.client import Exchange, request_bound
+from eval_pipeline.models.prices import BATCH_SHARE, Prices
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.faults import CallError, CapReached, Fatal, NoAnswer, RunStopped
+from eval_pipeline.records.problems import CallError, CapReached, Fatal, NoAnswer, RunStopped
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.records.values import counted
-from eval_pipeline.running.batch_orders import Order, Orders
 from eval_pipeline.running.budget import Cap
 from eval_pipeline.running.runner import Doer, Done, Runner
+from eval_pipeline.runtime.responses import Json
 from eval_pipeline.store import schema
 from eval_pipeline.store.batches import Batch, add_batch, close_batch, load_batches, open_batches, save_batch
 from eval_pipeline.store.leases import leases_of
-from eval_pipeline.store.results import Slot, attempts
+from eval_pipeline.store.results import Slot, attempts, result_row
+from eval_pipeline.variants.agent_loop import Agent, AgentLoop
 from eval_pipeline.variants.prompted import PromptedVariant
+from eval_pipeline.variants.script import Prompts, Script
 from eval_pipeline.variants.system_files import SystemFiles
-from eval_pipeline.variants.variant import Setting
+from eval_pipeline.variants.variant import Call, NoJournal, Setting
+
+MOST_ITEMS = 10_000
+MOST_BYTES = 100_000_000
 
 SUBMISSIONS = 4
 """How often one start submits an item that expires or meets a server's fault."""
 SECONDS_TO_APPEAR = 20.0
 """A batch whose submission was cut off, and that is not listed after this long, never arrived."""
 FIRST_POLL, LONGEST_POLL = 0.25, 60.0
+
+
+@dataclass(frozen=True)
+class Order:
+    slot: Slot
+    body: Json
+    worst_case: float
+    """0 where the price is unknown."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    run: str
+    fingerprint: str
+    agent: Agent
+    prompts: Prompts
+    cases: Mapping[str, Case]
+    folder: Path
+    prices: Prices
+
+    def next_batch(self, slots: Iterable[Slot]) -> tuple[list[Order], dict[Slot, CallError]]:
+        """As many requests as one batch can take, and the errors of the cases that make none."""
+        orders: list[Order] = []
+        unsendable, size = {}, 0
+        for slot in slots:
+            try:
+                script = self._script(slot)
+            except CallError as error:
+                unsendable[slot] = error
+                continue
+            body = self.agent.body(script, script.turns[0])
+            size += len(json.dumps(body))
+            if orders and (size > MOST_BYTES or len(orders) == MOST_ITEMS):
+                break
+            bound = request_bound(self.agent.client.endpoint, body, self.agent.ask.max_tokens, self.prices)
+            orders.append(Order(slot, body, (bound or 0.0) * BATCH_SHARE))
+        return orders, unsendable
+
+    def row(self, slot: Slot, outcome: Exchange | CallError) -> dict[str, Any]:
+        if isinstance(outcome, CallError):
+            return result_row(self.run, slot, self.fingerprint, outcome)
+        try:
+            script = self._script(slot)
+        except CallError:
+            # The answer is paid for, so it is kept even though its prompt can no longer be shown.
+            script = Script("", [[]])
+        answer = AgentLoop(self.agent, script, NoJournal()).answered_by(outcome)
+        return result_row(self.run, slot, self.fingerprint, answer)
+
+    def _script(self, slot: Slot) -> Script:
+        case = self.cases.get(slot.case_id)
+        if case is None or case.input_hash != slot.input_hash:
+            raise CallError("the case has changed")
+        call = Call.of(case, slot.repeat, self.folder, NoJournal())
+        return self.prompts.script(call.inputs, self.agent.client.provider)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from eval_pipeline.records.faults import CapReached, Fatal, RunStopped
+from eval_pipeline.records.problems import CapReached, Fatal, RunStopped
 from eval_pipeline.records.result import Usage
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.store.leases import Lease, by_purpose

@@ -10,14 +10,20 @@ import sqlalchemy as sa
 
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.faults import CallError, CapReached, Fatal, NoAnswer
+from eval_pipeline.records.problems import CallError, CapReached, Fatal, NoAnswer
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.run import Halt, Run
 from eval_pipeline.running.budget import UserBudget
 from eval_pipeline.running.runner import Doer, Done, Runner
 from eval_pipeline.store import schema
-from eval_pipeline.store.reads import file_rows, load_files, reads_topic, writes_topic
-from eval_pipeline.store.replies import load_replies, reply_row
+from eval_pipeline.store.replies import (
+    file_rows,
+    load_files,
+    load_replies,
+    reads_topic,
+    reply_row,
+    writes_topic,
+)
 from eval_pipeline.store.results import Slot, attempts, result_row
 from eval_pipeline.variants.answers import without_reasoning
 from eval_pipeline.variants.file_hashes import is_path, name_from

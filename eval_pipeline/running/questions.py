@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.running.runner import Doer, Done, Runner
 from eval_pipeline.store import schema
 from eval_pipeline.store.replies import reply_ids, reply_row

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from eval_pipeline.records.faults import CapReached, Fatal, NoAnswer, RunStopped
+from eval_pipeline.records.problems import CapReached, Fatal, NoAnswer, RunStopped
 from eval_pipeline.records.run import Halt, Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.running.budget import Cap, LeaseBudget

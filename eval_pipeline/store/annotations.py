@@ -11,6 +11,7 @@ from dataclasses import asdict
 from functools import cache, lru_cache
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import TypeAdapter
 
 from eval_pipeline.records.annotation import Annotation
@@ -98,8 +99,6 @@ def _parse(line: bytes) -> Annotation:
 
 @cache
 def _lock(path: Path) -> AbstractContextManager[object]:
-    from filelock import FileLock
-
     return FileLock(path)
 
 

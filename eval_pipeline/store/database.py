@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from filelock import FileLock
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from eval_pipeline.records.faults import StoreFault
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, StoreFault
 from eval_pipeline.store.home import home
 from eval_pipeline.store.leases import connection_name, this_process
 from eval_pipeline.store.schema import FORMAT
@@ -85,7 +85,6 @@ class Store:
                 return
         from alembic import command
         from alembic.config import Config
-        from filelock import FileLock
 
         if self._sqlite:
             # Changing the journal mode does not wait for other connections, as all else does.

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eval_pipeline.records.faults import Fatal, StoreFault
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, Fatal, StoreFault
 
 # By its words, since SQLite, Arrow and Dagster each wrap the error in a type of their own.
 _SIGNS = re.compile(

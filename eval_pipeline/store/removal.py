@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from eval_pipeline.records.run import Run
 from eval_pipeline.store import schema
 from eval_pipeline.store.database import Store
+from eval_pipeline.store.replies import forget_replies
+from eval_pipeline.store.requested import requested_topic
 
 
 def remove_runs(connection: sa.Connection, doomed: Sequence[Run], kept: Sequence[Run]) -> None:
@@ -18,6 +20,7 @@ def remove_runs(connection: sa.Connection, doomed: Sequence[Run], kept: Sequence
         of_a_run = replies.topic.startswith("journal ") | replies.topic.startswith("reads ")
         journals = of_a_run & replies.topic.contains(f" {run.id} ", autoescape=True)
         connection.execute(schema.replies.delete().where(replies.suite == run.suite, journals))
+        forget_replies(connection, run.suite, [requested_topic(run)])
         connection.execute(schema.runs.delete().where(schema.runs.c.id == run.id))
     for snapshot in _snapshots(doomed) - _snapshots(kept):
         connection.execute(schema.snapshots.delete().where(schema.snapshots.c.id == snapshot))

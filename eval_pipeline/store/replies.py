@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -44,3 +45,23 @@ def last_reply_id(connection: sa.Connection, suite: str) -> int:
 
 def forget_replies(connection: sa.Connection, suite: str, topics: list[str]) -> None:
     connection.execute(replies.delete().where(replies.c.suite == suite, replies.c.topic.in_(topics)))
+
+
+def writes_topic(variant: str) -> str:
+    return f"writes {variant}"
+
+
+def reads_topic(run: str, fingerprint: str) -> str:
+    return f"reads {run} {fingerprint}"
+
+
+def load_files(connection: sa.Connection, suite: str, topic: str) -> dict[str, Any]:
+    """What is known of each file, by its path from the suite's folder."""
+    return {name: reply["value"] for name, reply in load_replies(connection, suite, topic).items()}
+
+
+def file_rows(suite: str, topic: str, files: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Rows of `replies`."""
+    return [
+        reply_row(suite, topic, name, {"value": value, "error": None}, False) for name, value in files.items()
+    ]

@@ -3,14 +3,14 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace, failed_tools, trace_hash
 from eval_pipeline.records.values import canonical
 from eval_pipeline.runtime import reasoning
@@ -36,8 +36,20 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Stored:
+    """Each slot's latest result, and the slots whose first attempt errored."""
+
     latest: dict[Slot, Result]
     first_errored: set[Slot]
+
+    @classmethod
+    def of(cls, oldest_first: Iterable[Result]) -> "Stored":
+        stored = cls({}, set())
+        for result in oldest_first:
+            slot = Slot(result.case_id, result.input_hash, result.repeat)
+            if result.error is not None and slot not in stored.latest:
+                stored.first_errored.add(slot)
+            stored.latest[slot] = result
+        return stored
 
 
 def result_row(run: str, slot: Slot, fingerprint: str, ending: Answer | CallError) -> dict[str, Any]:
@@ -110,14 +122,8 @@ def has_answered(connection: sa.Connection, run: str, fingerprint: str, cases: S
 
 
 def load_results(connection: sa.Connection, run: str, upto: int) -> Stored:
-    """The run's results as they stood when `upto` was its last."""
-    stored = Stored({}, set())
-    for result in every_attempt(connection, run, upto):
-        slot = Slot(result.case_id, result.input_hash, result.repeat)
-        if result.error is not None and slot not in stored.latest:
-            stored.first_errored.add(slot)
-        stored.latest[slot] = result
-    return stored
+    """Returns the run's results as they stood when `upto` was its last."""
+    return Stored.of(every_attempt(connection, run, upto))
 
 
 def results_of_cases(connection: sa.Connection, run: str, cases: Sequence[str]) -> Iterator[Result]:

@@ -3,8 +3,11 @@
 import json
 import math
 import re
+from dataclasses import fields
 from typing import Any
 
+from eval_pipeline.records.record_table import without_none
+from eval_pipeline.records.result import Result
 from eval_pipeline.records.values import amount, as_text
 from eval_pipeline.runtime.reasoning import split_output
 from eval_pipeline.runtime.recording import plain
@@ -15,7 +18,7 @@ _LARGEST = 10**308
 _SHORTEST_SECRET = 10**7
 _BARE_MASK = re.compile(rf'"(?:[^"\\]|\\.)*"|([-+.\deE]*(?:{re.escape(MASK)}[-+.\deE]*)+)')
 _SPLIT_ESCAPE = re.compile(rf"(\\\\)|\\(?:u[0-9a-fA-F]{{0,3}})?(?={re.escape(MASK)})")
-_NUMBERS = {"seconds": float, "cost": float, "steps": int, "input_tokens": int, "output_tokens": int}
+_NUMBERS = {f.name: kind for f in fields(Result) if (kind := without_none(f.type)[0]) in (int, float)}
 
 
 def storable(value: Any, redacted: bool = True, depth: int = 0) -> Any:

@@ -1,4 +1,4 @@
-"""Edits the modes, their judges and the slices in suite.yaml, keeping its comments and layout."""
+"""Edits the modes, their judges and the slices in suite.yaml, keeping its comments."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -133,15 +133,7 @@ def editing_modes(folder: Path) -> Iterator[ModeEdits]:
 
 def _keys_of(check: Check) -> dict[str, Any]:
     """Its keys as they are to be written: the type first, and the long ones last."""
-
-    def by_lines(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: by_lines(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return list(map(by_lines, value))
-        return yaml_edit.BlockText(value) if isinstance(value, str) else value
-
-    keys = by_lines(check.model_dump(mode="json", exclude_unset=True))
+    keys = check.model_dump(mode="json", exclude_unset=True)
     return {
         key: keys[key] for key in sorted(keys, key=lambda key: (key != "type", key in ("rubric", "examples")))
     }

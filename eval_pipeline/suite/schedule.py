@@ -5,6 +5,7 @@ import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from croniter import croniter
 from pydantic import Field, SecretStr, field_validator
 
 from eval_pipeline.records.problems import BadInput
@@ -41,8 +42,6 @@ class Schedule(Settings):
     @field_validator("cron")
     @classmethod
     def _valid_cron(cls, text: str) -> str:
-        from croniter import croniter
-
         fields = _SHORTHANDS.get(text.strip().lower(), text).lower().split()
         if len(fields) != len(_FIELDS):
             raise ValueError(f'"{text}" is not a cron expression of five fields. 02:00 daily is "0 2 * * *"')

@@ -18,7 +18,6 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _DELIMITERS = "\t,;|"
 _COMMA_NUMBER = re.compile(r"\s*-?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),(\d+)\s*")
-_MARKDOWN_RULE = re.compile(r"[ |:]*---[ |:-]*")
 _NO_QUOTES = "If quotes are ordinary characters in this file, set quoting: false."
 
 
@@ -26,7 +25,7 @@ def read_delimited(text: str, name: str, options: ReadOptions, expect: Sequence[
     """The table in delimited text. `usual` is the delimiter that the file's extension suggests."""
     # The limit is the process's own, and the default refuses a long transcript.
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-    lines = _LINE.findall(text.removesuffix("\x1a"))
+    lines = _LINE.findall(text)
     delimiter = options.delimiter
     if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
         delimiter, lines[0] = delimiter or stated[1], "\n"
@@ -35,8 +34,6 @@ def read_delimited(text: str, name: str, options: ReadOptions, expect: Sequence[
     delimiter = delimiter or _find_delimiter(lines, options, expect, usual)
     notes: list[str] = []
     rows = _read_rows(lines, delimiter, name, options, expect, notes)
-    if delimiter == "|" and len(rows) > 1 and _MARKDOWN_RULE.fullmatch("|".join(rows[1][1])):
-        rows = [(line, [cell.strip() for cell in cells]) for line, cells in rows[:1] + rows[2:]]
     table = grid_table(rows, name, options, expect, delimiter)
     if len(table.columns) == 1 and count_expected(re.split("[,;]", table.columns[0]), expect) > 1:
         message = (

@@ -1,24 +1,26 @@
-"""A user's file as text, as JSON or as YAML. Each function raises BadInput, and calls the file `name`."""
+"""A user's file as text, as JSON or as YAML. Each function raises `BadInput`, and calls the file `name`."""
 
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from eval_pipeline.records.problems import BadInput, Problem, warn_once
+from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.json_text import JsonText
 from eval_pipeline.tables.yaml_text import KeyPath, parse_yaml
 
 _FENCED = re.compile(r"(\s*)```\w*[ \t]*(\r?\n.*\n)```\s*", re.DOTALL)
+# Offered cp1250 or cp1251 too, the detector takes a short file in cp1252 for those, such as "Café, £5".
+_ENCODINGS = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252")
 _REMEDY = "Save it as UTF-8, or name its encoding in suite.yaml, as in encoding: cp1251."
 
 
 @dataclass(frozen=True)
-class Document:
+class TextFile:
     content: str
     """With its byte order marks, so that encoding it gives the file's bytes again."""
     encoding: str
@@ -30,11 +32,11 @@ class Document:
         return self.content.lstrip("\ufeff").replace("\n\ufeff", "\n")
 
 
-def read_document(path: Path, name: str, encoding: str | None = None) -> Document:
-    """Decodes with `encoding`, or else UTF-8, UTF-16 or cp1252. Line ends stay as they are."""
+def read_document(path: Path, name: str, encoding: str | None = None) -> TextFile:
+    """Decodes with `encoding`, or else with the one that is detected. Line ends stay as they are."""
     limits.check_size(path, name)
     data = path.read_bytes()
-    codec = encoding or _encoding_of(data)
+    codec = encoding or _detected(data)
     try:
         content = data.decode(codec)
     except UnicodeDecodeError as error:
@@ -44,7 +46,19 @@ def read_document(path: Path, name: str, encoding: str | None = None) -> Documen
             Problem(f"the byte 0x{data[error.start]:02X} is not {what}. {_REMEDY}", name, line)
         ) from None
     note = "the file is not UTF-8, and was read as cp1252. If accents look wrong, save it as UTF-8."
-    return Document(content, codec, [note] if codec == "cp1252" and not encoding else [])
+    return TextFile(content, codec, [note] if codec == "cp1252" and not encoding else [])
+
+
+def _detected(data: bytes) -> str:
+    found = chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
+        include_encodings=_ENCODINGS,
+        no_match_encoding="utf-8",
+        compat_names=False,
+    )["encoding"]
+    # What is typed into an ASCII file later must fit it too.
+    return "utf-8" if found is None or found == "ascii" else found
 
 
 def read_text(path: Path, name: str | None = None) -> str:
@@ -53,15 +67,6 @@ def read_text(path: Path, name: str | None = None) -> str:
     for note in document.notes:
         warn_once(f"{name or path.name}: {note}")
     return document.text
-
-
-def _encoding_of(data: bytes) -> str:
-    # `best()` takes some valid UTF-8 for cp1252, and any even number of bytes for UTF-16, so it needs help.
-    wide = data.count(0) > len(data) / 10 or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
-    allowed = ["utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
-    found = from_bytes(data, cp_isolation=allowed, threshold=100, preemptive_behaviour=False)
-    sure = [m for m in found if str(m).startswith("\ufeff") or m.encoding == "utf_8"]
-    return (sure or found)[0].encoding if found else "utf_8"
 
 
 def unfenced(text: str) -> str:
@@ -84,3 +89,21 @@ def load_yaml(path: Path, name: str | None = None) -> tuple[Any, dict[KeyPath, i
         message = "a second YAML document starts here. Delete the --- above it."
         raise BadInput(Problem(message, name, documents[1][1][()]))
     return documents[0] if documents else (None, {(): 1})
+
+
+def inside(folder: Path, relative: str) -> Path:
+    """The resolved path of `relative` under `folder`, which need not exist. Either slash separates folders.
+
+    Raises ValueError if it leads outside the folder, by `..`, an absolute path or a symbolic link.
+    """
+    shown = excerpt(relative)
+    if PureWindowsPath(relative).anchor:
+        raise ValueError(f'"{shown}" is an absolute path. Give a path inside {folder}, relative to it.')
+    try:
+        root = folder.resolve()
+        path = (root / relative.replace("\\", "/")).resolve()
+    except (OSError, RuntimeError, ValueError):
+        raise ValueError(f'"{shown}" is not a usable path. Name a file inside {folder}.') from None
+    if not path.is_relative_to(root):
+        raise ValueError(f'"{shown}" leads outside {folder}. Copy the file into that folder.')
+    return path

@@ -14,6 +14,8 @@ from eval_pipeline.tables.delimited import read_delimited
 from eval_pipeline.tables.documents import json_text, read_document, unfenced
 from eval_pipeline.tables.objects import NumberedValue, document_rows, name_items, objects_table
 from eval_pipeline.tables.options import Format, ReadOptions
+from eval_pipeline.tables.parquet import read_parquet
+from eval_pipeline.tables.sheets import read_workbook
 from eval_pipeline.tables.table import Table
 from eval_pipeline.tables.yaml_text import parse_yaml
 
@@ -39,6 +41,7 @@ _NOT_TABLES = {
     b"SQLite format": "this is a SQLite database. Export the table as CSV.",
     b"version https://git-lfs": "this is a Git LFS pointer, not the data. Run git lfs pull.",
     b"<!DOCTYPE html": "this is a web page, not the data. Download the raw file.",
+    b"| ": "this is a Markdown table. Paste it into a spreadsheet, and save that as CSV.",
 }
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 _LOST_ZERO = re.compile(r"\w: +([1-9][0-9]*\.[0-9]+0) *\r?$", re.MULTILINE)
@@ -59,16 +62,12 @@ def read_table(
     limits.check_size(path, name)
     kind = _format(path, name, options)
     if kind == "xlsx":
-        from eval_pipeline.tables.sheets import read_workbook
-
         return replace(read_workbook(path, name, options, expect), decimal_comma=bool(options.decimal_comma))
     if kind == "parquet":
-        from eval_pipeline.tables.parquet import read_parquet
-
         return replace(read_parquet(path, name, expect), decimal_comma=bool(options.decimal_comma))
     document = read_document(path, name, options.encoding)
     text = unfenced(document.text)
-    if not options.format and kind in (None, "csv", "tsv") and _LOOKS_LIKE_JSON.match(text):
+    if kind is None and _LOOKS_LIKE_JSON.match(text):
         kind = "json"
     if kind in ("json", "jsonl"):
         table = _read_json(text, name, options, expect, one_per_line=kind == "jsonl")

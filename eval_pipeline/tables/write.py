@@ -7,8 +7,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+from ruamel.yaml import YAML
+
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text
+from eval_pipeline.tables.arrow import arrow_table
 from eval_pipeline.tables.table import Columns
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet")
@@ -36,8 +41,6 @@ def table_bytes(columns: Columns, path: Path, exact: bool = False, delimiter: st
         # Without a byte order mark, Excel garbles all but ASCII.
         return text.getvalue().encode("utf-8" if exact else "utf-8-sig", errors="replace")
     if suffix in (".yaml", ".yml"):
-        from ruamel.yaml import YAML
-
         YAML().dump(as_records(columns), text)
     elif suffix == ".json":
         text.write(json.dumps(as_records(columns), ensure_ascii=not exact, indent=2) + "\n")
@@ -60,11 +63,6 @@ def _inert_cell(value: Any) -> Any:
 
 
 def _parquet(columns: Columns, path: Path, exact: bool) -> bytes:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from eval_pipeline.tables.arrow import arrow_table
-
     file = io.BytesIO()
     try:
         pq.write_table(pa.table(columns) if exact else arrow_table(columns), file)

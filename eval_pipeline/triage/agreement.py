@@ -7,8 +7,7 @@ from itertools import combinations
 from eval_pipeline.stats.agreement import kappa_of_pairs
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
-from eval_pipeline.triage.decision import Decision, topics_of
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions, topics_of
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.drafts import MOST, ModeDraft, Noted
 from eval_pipeline.triage.evidence import Evidence
-from eval_pipeline.triage.lexicon import Lexicon, Rows, rarity
+from eval_pipeline.triage.lexicon import Lexicon, rarity, unit_rows
 from eval_pipeline.triage.modes import UNCLASSIFIED
 
 OF_A_GROUP = "This says what went wrong; rename it for why."
@@ -40,8 +40,8 @@ def _from_notes(noted: Sequence[Noted]) -> list[ModeDraft]:
         return []
     lexicon = Lexicon()
     texts = [lexicon.of_parts([(note, 1.0)]) for _, note in noted]
-    table, _ = Rows.of(texts).unit(rarity(texts, len(lexicon.spellings)) + 1).dense()
-    likeness, groups = table @ table.T, [1]
+    rows = unit_rows(texts, rarity(texts, len(lexicon.spellings)) + 1)
+    likeness, groups = (rows @ rows.T).toarray(), [1]
     if noted[1:]:
         from scipy.cluster.hierarchy import fcluster, linkage
 

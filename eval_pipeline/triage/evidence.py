@@ -3,13 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 
+from eval_pipeline.grading.checks.field_values import Fault
+from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.scores import is_only_a_score
+from eval_pipeline.grading.metrics.measures import Rate
+from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.triage.confusions import FEW_CLASSES, ConfusionGroup, Confusions, find_confusions
+from eval_pipeline.triage.differences import Difference
 from eval_pipeline.triage.failures import Failure, Key
-from eval_pipeline.triage.faulty_fields import FaultyField, commonest_faults, faulty_fields
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.patterns import Pattern
 from eval_pipeline.triage.references import DifferenceGroup, Differences
@@ -17,21 +23,99 @@ from eval_pipeline.triage.retrieval_split import RetrievalSplit, split_by_retrie
 
 
 @dataclass(frozen=True)
+class FaultyField:
+    check: str
+    field: str
+    right: Metric
+    cases: dict[Fault, int]
+
+
+def faulty_fields(card: Scorecard) -> list[FaultyField]:
+    """The weakest first. One that holds others is left out, unless it has a fault that none of them has."""
+
+    def cases(metric: str) -> int:
+        rate = card.measures[metric]
+        assert isinstance(rate, Rate)
+        return int((rate.counts()[0] > 0).sum())
+
+    found = []
+    for check in (name for name, kind in card.checks.items() if isinstance(kind, Fields)):
+        sheet = card.sheets[check]
+        faulty = {
+            name for faults in compress(sheet.facts("faults"), sheet.failed) for name, _ in faults or ()
+        }
+        for name in (name for name in card.classes.get(check, ()) if name in faulty):
+            right = card.measures[f"{check}.field.{name}"].metric()
+            found.append(FaultyField(check, name, right, {f: cases(f"{check}.{f}.{name}") for f in Fault}))
+    return sorted(found, key=lambda one: (-sum(one.cases.values()), one.right.value or 0))
+
+
+def commonest_faults(failures: Sequence[Failure], deciding: Mapping[Key, Grade]) -> dict[Key, str]:
+    """Names each failed extraction after that one of its faults which most cases share."""
+    causes = {
+        f.key: [f"{f.check}: {cause}" for cause in (deciding[f.key].facts or {}).get("causes", ())]
+        for f in failures
+        if f.check
+    }
+    shared = Counter(cause for _, cause in {(key[0], c) for key, own in causes.items() for c in own})
+    return {key: max(own, key=shared.__getitem__) for key, own in causes.items() if own}
+
+
+@dataclass(frozen=True, slots=True)
+class FailureEvidence:
+    """What code can tell about one failure."""
+
+    case_id: str
+    repeat: int
+    group: str
+    """The one name that it shares with the failures that look like it."""
+    symptom: str
+    """Its row in the ranking of a suite that has no modes."""
+    patterns: list[str]
+    """The names of the patterns that it meets."""
+    differences: list[Difference]
+    """How its tool calls differ from the right ones, in order."""
+    retrieval: str | None
+    """The name of its `RetrievalGroup`."""
+
+
+@dataclass(frozen=True)
 class Evidence:
+    """The evidence on each failure, and the groups that the failures form."""
+
+    rows: list[FailureEvidence] = field(default_factory=list)
     differences: list[DifferenceGroup] = field(default_factory=list)
     patterns: list[Pattern] = field(default_factory=list)
     confusions: list[ConfusionGroup] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    groups: dict[Key, str] = field(default_factory=dict)
-    """For each failure, the one name that it shares with those that look like it."""
-    symptoms: dict[Key, str] = field(default_factory=dict)
-    """For each failure, its row in the ranking of a suite that has no modes."""
-    in_pattern: dict[str, Sequence[Key]] = field(default_factory=dict)
-    """Each pattern's failures, by its name."""
+    setting_notes: list[str] = field(default_factory=list)
+    """The `notes` that a setting under `evidence` in suite.yaml would settle."""
     only_scores: bool = False
     """All that is known of the failures is that they fell short in one score."""
     retrieval: RetrievalSplit = field(default_factory=RetrievalSplit)
     fields: list[FaultyField] = field(default_factory=list)
+
+    @cached_property
+    def by_failure(self) -> dict[Key, FailureEvidence]:
+        return {(row.case_id, row.repeat): row for row in self.rows}
+
+    @cached_property
+    def groups(self) -> dict[Key, str]:
+        return {key: row.group for key, row in self.by_failure.items()}
+
+    @cached_property
+    def symptoms(self) -> dict[Key, str]:
+        return {key: row.symptom for key, row in self.by_failure.items()}
+
+    def in_pattern(self, name: str) -> list[Key]:
+        """Returns the failures that meet the pattern."""
+        return [key for key, row in self.by_failure.items() if name in row.patterns]
+
+    def differences_of(self, key: Key) -> list[Difference]:
+        return self.by_failure[key].differences if key in self.by_failure else []
+
+    def first_difference(self, key: Key) -> Difference | None:
+        return next(iter(self.differences_of(key)), None)
 
 
 def gather_evidence(
@@ -48,35 +132,40 @@ def gather_evidence(
         if failure.check in wrong:
             wrong[failure.check][failure.key] = deciding[failure.key]
     confusions = find_confusions(wrong)
-    retrieval = split_by_retrieval(failures, card.graded, card.checks)
-    finer = commonest_faults(failures, deciding) | retrieval.by_failure
+    retrieval, by_retrieval = split_by_retrieval(failures, card.graded, card.checks)
+    finer = commonest_faults(failures, deciding) | by_retrieval
     scores = {key for key, grade in deciding.items() if is_only_a_score(grade)}
-    in_pattern = {key: pattern.name for pattern, keys in reversed(patterns) for key in keys}
     one_type = len({failure.type for failure in failures}) == 1
+
+    met: dict[Key, list[str]] = {failure.key: [] for failure in failures}
+    for pattern, keys in patterns:
+        for key in met.keys() & keys:
+            met[key].append(pattern.name)
+    first_pattern = {key: next(iter(names), None) for key, names in met.items()}
     # A pattern names a group only where it parts the failures of one type.
-    parted = Counter(kind for kind, _ in {(f.type, in_pattern.get(f.key)) for f in failures})
+    parted = Counter(kind for kind, _ in {(f.type, first_pattern[f.key]) for f in failures})
+
+    def row(failure: Failure) -> FailureEvidence:
+        key = failure.key
+        pattern = first_pattern[key] if parted[failure.type] > 1 else None
+        # A failure type that the suite defines has no check, and is not split any further.
+        symptom = finer.get(key) if failure.check else None
+        return FailureEvidence(
+            *key,
+            group=_group(failure, differences, finer.get(key), confusions, pattern),
+            symptom=symptom or _symptom(failure, differences, confusions, key in scores, one_type),
+            patterns=met[key],
+            differences=differences.by_failure.get(key, []),
+            retrieval=by_retrieval.get(key),
+        )
+
     return Evidence(
-        differences.groups,
-        [pattern for pattern, _ in patterns],
-        confusions.groups,
-        differences.notes + confusions.notes,
-        {
-            f.key: _group(
-                f,
-                differences,
-                finer.get(f.key),
-                confusions,
-                in_pattern.get(f.key) if parted[f.type] > 1 else None,
-            )
-            for f in failures
-        },
-        # A failure type that the suite defines has no check, and stands.
-        {
-            f.key: (f.check and finer.get(f.key))
-            or _symptom(f, differences, confusions, f.key in scores, one_type)
-            for f in failures
-        },
-        {pattern.name: keys for pattern, keys in patterns},
+        rows=list(map(row, failures)),
+        differences=differences.groups,
+        patterns=[pattern for pattern, _ in patterns],
+        confusions=confusions.groups,
+        notes=differences.notes + differences.setting_notes + confusions.notes,
+        setting_notes=differences.setting_notes,
         only_scores=one_type and len(scores) == len(failures) and not (differences.groups or finer),
         retrieval=retrieval,
         fields=faulty_fields(card),

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.triage.coded_modes import CodedModes
-from eval_pipeline.triage.decision import Decision
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
 from eval_pipeline.triage.proposals import BY_CHECK, Proposal, by_judge

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from eval_pipeline.grading.checks.judge import steps_to_judge
-from eval_pipeline.grading.checks.judge_prompts import JudgeExample
+from eval_pipeline.grading.checks.judge import JudgeExample, steps_to_judge
 from eval_pipeline.grading.rows import Row, Traces
 from eval_pipeline.records.result import Trace
 from eval_pipeline.records.values import as_text, digest, excerpt, unwrapped
 from eval_pipeline.tables.cells import fold
-from eval_pipeline.triage.decision import Decision
+from eval_pipeline.triage.decisions import Decision
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.transcripts import step_text
 

@@ -12,8 +12,7 @@ from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.records.values import counted
 from eval_pipeline.stats.corrected_counts import JudgeQuality, JudgeRates, Stratum, undecided_having
 from eval_pipeline.stats.estimate import Estimate
-from eval_pipeline.triage.decision import Decision
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions
 from eval_pipeline.triage.findings import decision_on
 from eval_pipeline.triage.mode_judges import (
     AcceptedJudge,

@@ -1,23 +1,22 @@
-"""Failures as weighted words, in sparse rows.
-
-The rows are plain numpy arrays, since importing scikit-learn takes longer than a whole report.
-"""
+"""Turns failures into weighted words."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eval_pipeline.stats.resampling import Floats
 from eval_pipeline.triage.failures import Failure
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 TermIds = NDArray[np.intp]
 Words = tuple[TermIds, Floats]
@@ -36,8 +35,8 @@ class Lexicon:
     """Numbers the terms of one run's failures, and reads each failure only once."""
 
     def __init__(self) -> None:
-        self.spellings: list[str] = [""]
-        """Each term as it was first written. Term 0 is in every text with no weight, so no row is empty."""
+        self.spellings: list[str] = []
+        """Each term as it was first written."""
         self._numbers: dict[str, int] = {}
         self._failures: dict[tuple[int | str, ...], Words] = {}
         self._lock = Lock()
@@ -60,7 +59,7 @@ class Lexicon:
 
     def of_parts(self, parts: Iterable[tuple[str, float]]) -> Words:
         """Counts the terms of several texts, each of which has a weight."""
-        weights = {0: 0.0}
+        weights: dict[int, float] = {}
         with self._lock:
             for text, weight in parts:
                 for term, spelling, share in _terms(text[: 4 * _READ_CHARACTERS]):
@@ -71,41 +70,15 @@ class Lexicon:
         return np.fromiter(weights, np.intp), np.fromiter(weights.values(), float)
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Texts laid end to end."""
+def unit_rows(texts: Sequence[Words], scale: Floats) -> "csr_array":
+    """Returns a sparse row for each text, with each term's weight scaled, and then the row to length 1."""
+    from scipy.sparse import csr_array
 
-    terms: TermIds
-    weights: Floats
-    lengths: TermIds
-
-    @classmethod
-    def of(cls, texts: Sequence[Words]) -> "Rows":
-        terms, weights = zip(*texts, strict=True)
-        return cls(np.concatenate(terms), np.concatenate(weights), np.fromiter(map(len, terms), np.intp))
-
-    @property
-    def starts(self) -> TermIds:
-        return np.cumsum(self.lengths) - self.lengths
-
-    def unit(self, scale: Floats) -> "Rows":
-        """Scales each term's weight, and then each row to length 1."""
-        weights = self.weights * scale[self.terms]
-        norms = np.sqrt(np.add.reduceat(weights * weights, self.starts)).clip(1e-9)
-        return Rows(self.terms, weights / np.repeat(norms, self.lengths), self.lengths)
-
-    def dot(self, dense: Floats) -> Floats:
-        return np.add.reduceat(self.weights * dense[self.terms], self.starts)
-
-    def total(self, size: int) -> Floats:
-        return np.bincount(self.terms, self.weights, size).astype(float)
-
-    def dense(self) -> tuple[Floats, TermIds]:
-        """A row for each text and a column for each term that occurs; and those terms."""
-        terms, columns = np.unique(self.terms, return_inverse=True)
-        table = np.zeros((len(self.lengths), len(terms)))
-        table[np.repeat(np.arange(len(self.lengths)), self.lengths), columns] = self.weights
-        return table, terms
+    terms, weights = (np.concatenate(part) for part in zip(*texts, strict=True))
+    starts = np.cumsum([0, *(len(own) for own, _ in texts)])
+    rows = csr_array((weights * scale[terms], terms, starts), shape=(len(texts), len(scale)))
+    lengths = np.sqrt(rows.power(2).sum(axis=1)).clip(1e-9)
+    return rows.multiply(1 / lengths[:, None]).tocsr()
 
 
 def rarity(texts: Sequence[Words], size: int) -> Floats:

@@ -8,8 +8,7 @@ from eval_pipeline.grading.check import Check
 from eval_pipeline.records.annotation import Act, Annotation, OutputKey
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.stats.corrected_counts import JudgeRates
-from eval_pipeline.triage.decision import Decision
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions
 from eval_pipeline.triage.modes import Mode
 
 

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from eval_pipeline.models import ask as models
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.running.questions import Ask
 from eval_pipeline.tables.cells import fold

@@ -30,6 +30,10 @@ class Proposal:
     shortened: bool = False
     """The model did not see all of the failure."""
 
+    @property
+    def key(self) -> Key:
+        return self.case_id, self.repeat
+
 
 @dataclass(frozen=True, slots=True)
 class Example:

@@ -1,17 +1,29 @@
-"""Failure modes by count × harm."""
+"""Counts the findings of each failure mode, and orders the modes by count × harm."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from eval_pipeline.stats import ranks
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
-from eval_pipeline.triage.judged_counts import CORRECTED
-from eval_pipeline.triage.track_records import TrackRecord
+from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.evidence import Evidence
+from eval_pipeline.triage.findings import Finding
+from eval_pipeline.triage.judged_counts import CORRECTED, JudgedCount
+from eval_pipeline.triage.modes import UNCLASSIFIED, Mode, harm_of
+from eval_pipeline.triage.sampling import CaseFindings, by_case, random_sample
+from eval_pipeline.triage.track_records import TrackRecord, counts
 
 FROM_SAMPLE = "random sample"
+
+_MOST_SIMULATED = 24
 
 
 @dataclass(frozen=True)
 class RankedMode:
+    """One row of the ranking. Each field is a key of the JSON report, and a column of the `ranking` table."""
+
     mode: str
     confirmed: int
     """Cases given this mode by a person, or by code."""
@@ -32,6 +44,11 @@ class RankedMode:
     the fewest and the most that it can be. With a measured judge it is corrected, and among all cases."""
     when: str | None = None
     chance_first: float | None = None
+
+    def __post_init__(self) -> None:
+        # So that 3.0 reads as 3, also after it has been through a column of floats.
+        object.__setattr__(self, "harm", _tidy(self.harm))
+        object.__setattr__(self, "priority", _tidy(self.priority))
 
     @property
     def estimated(self) -> bool:
@@ -88,3 +105,186 @@ class Ranking:
     def new_mode_rate(self) -> Estimate:
         """`new_mode`, with an interval."""
         return wilson(round((self.new_mode or 0) * self.decided), self.decided)
+
+
+def rank(
+    findings: Sequence[Finding],
+    modes: Mapping[str, Mode],
+    evidence: Evidence,
+    decisions: Decisions,
+    records: Sequence[TrackRecord],
+    answered: int,
+    ungraded: list[str],
+    errored: int,
+    judged: Mapping[str, JudgedCount] | None = None,
+) -> Ranking:
+    """Priority is cases × harm, and a tie goes to the larger count. `answered` and `errored` count cases."""
+    cases = by_case(findings, evidence)
+    sample = {case.id for case in random_sample(cases)}
+    having: dict[str, list[CaseFindings]] = defaultdict(list)
+    for case in cases:
+        for mode in case.modes:
+            having[mode].append(case)
+    waiting = sum(case.undecided for case in cases) if modes else 0
+    judged = judged or {}
+    corrected = {name: count.estimate for name, count in judged.items() if count.estimate}
+    # An accepted judge errs, so its mode may be in cases where it found none.
+    coded = {name for name, mode in modes.items() if mode.is_coded and name not in judged}
+    rows = {
+        name: _row(name, members, modes, name in coded, answered, waiting) for name, members in having.items()
+    }
+    rows |= {
+        name: _estimated(rows[name], corrected[name], answered, answered) for name in rows.keys() & corrected
+    }
+    shown = [
+        said.shown.proposed in said.modes
+        for said in decisions.by_output.values()
+        if said.modes and said.shown and said.shown.proposed
+    ]
+    agreed, disagreed = sum(shown), len(shown) - sum(shown)
+
+    names = [row.mode for row in _ordered(rows) if row.mode != UNCLASSIFIED]
+    names = list(dict.fromkeys([*names, *modes])) if modes else names[:_MOST_SIMULATED]
+    settled = False
+    if names and rows:
+        standing = _simulate_order(cases, sample, names, modes, coded, corrected, agreed, disagreed)
+        settled = standing.settled and not (ungraded or errored) and bool(modes)
+        for index, name in (pair for pair in enumerate(names) if pair[1] in rows):
+            rows[name] = replace(rows[name], chance_first=standing.first[index])
+            value, low, high = standing.counts[index] if standing.counts else (0, 0, 0)
+            # Code has looked for its mode in every case, unless people find it where code did not.
+            if (
+                low < high
+                and name not in corrected
+                and (rows[name].estimate.method != "count" or value > low)
+            ):
+                rows[name] = _estimated(
+                    rows[name], Estimate(value, low, high, FROM_SAMPLE), len(cases), answered
+                )
+
+    groups: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in (finding for finding in findings if finding.modes == [UNCLASSIFIED]):
+        groups[evidence.groups.get(finding.key, finding.type or "")][finding.case_id] = None
+    failing = {f.case_id for f in findings if f.type is not None and not f.label_wrong}
+    unclassified = rows[UNCLASSIFIED].count if UNCLASSIFIED in rows else 0
+    proposers = {finding.proposer for finding in findings}
+    decided = [{mode for f in case.findings for mode in f.decided} for case in cases]
+    return Ranking(
+        rows=_ordered(rows),
+        undecided=sum(case.undecided for case in cases),
+        proposers=sorted(proposer for proposer in proposers if proposer and counts(proposer, records)),
+        by_type=not modes,
+        agreed=agreed,
+        disagreed=disagreed,
+        label_wrong=list(dict.fromkeys(finding.case_id for finding in findings if finding.label_wrong)),
+        failing=len(failing),
+        unexplained=unclassified if modes else len(failing),
+        unexplained_groups={
+            name: list(ids) for name, ids in sorted(groups.items(), key=lambda g: (-len(g[1]), g[0]))
+        },
+        ungraded=len(ungraded),
+        ungraded_cases=ungraded,
+        errored=errored,
+        drawn=len(sample),
+        track_records=list(records),
+        settled=settled,
+        new_mode=ranks.good_turing(decided),
+        decided=sum(map(bool, decided)),
+        corrections={name: count.note for name, count in judged.items()},
+    )
+
+
+def _ordered(rows: Mapping[str, RankedMode]) -> list[RankedMode]:
+    return sorted(
+        rows.values(), key=lambda row: (row.mode == UNCLASSIFIED, -row.priority, -row.count, row.mode)
+    )
+
+
+def _simulate_order(
+    cases: Sequence[CaseFindings],
+    sample: Collection[str],
+    names: Sequence[str],
+    modes: Mapping[str, Mode],
+    coded: Collection[str],
+    corrected: Mapping[str, Estimate],
+    agreed: int,
+    disagreed: int,
+) -> ranks.Standing:
+    """Undecided cases are grouped by their proposals, and without any by their evidence."""
+    index = {name: position for position, name in enumerate(names)}
+
+    def numbered(given: Sequence[str]) -> ranks.Modes:
+        return tuple(sorted({index[mode] for mode in given if mode in index}))
+
+    known = []
+    waiting: dict[tuple[ranks.Modes, str], int] = defaultdict(int)
+    drawn: dict[tuple[ranks.Modes, str], list[ranks.Modes]] = defaultdict(list)
+    picked: dict[tuple[ranks.Modes, str], list[ranks.Modes]] = defaultdict(list)
+    for case in cases:
+        is_open = case.open and bool(modes)
+        known.append(numbered(case.confirmed if is_open else case.modes))
+        if is_open:
+            proposed = numbered([mode for mode in case.modes if mode not in case.confirmed])
+            waiting[proposed, "" if proposed else case.group] += 1
+        elif modes and (finding := case.decided):
+            proposed = numbered([mode for mode in finding.proposed if mode not in finding.counted])
+            given = numbered([mode for mode in finding.confirmed if mode not in finding.counted])
+            (drawn if case.id in sample else picked)[proposed, "" if proposed else case.group].append(given)
+    # Groups from which nothing has been drawn cannot be told apart.
+    groups = [
+        ranks.Group(waiting.pop(key, 0), own, key[0], picked.pop(key, ())) for key, own in drawn.items()
+    ]
+    for proposed in {proposed for proposed, _ in waiting}:
+        undecided = sum(n for key, n in waiting.items() if key[0] == proposed)
+        by_hand = [given for key, own in picked.items() if key[0] == proposed for given in own]
+        groups.append(ranks.Group(undecided, (), proposed, by_hand))
+    by_code, estimated = [index[name] for name in coded], {index[n]: count for n, count in corrected.items()}
+    harms = [harm_of(name, modes)[0] for name in names]
+    return ranks.standing(
+        harms, [given for given in known if given], groups, agreed, disagreed, by_code, estimated
+    )
+
+
+def _row(
+    name: str,
+    cases: Sequence[CaseFindings],
+    modes: Mapping[str, Mode],
+    coded: bool,
+    answered: int,
+    waiting: int,
+) -> RankedMode:
+    (harm, assumed), mode = harm_of(name, modes), modes.get(name, Mode())
+    count, sure = len(cases), sum(name in case.confirmed for case in cases)
+    exact = not modes or name == UNCLASSIFIED or (coded and sure == count)
+    most = count + waiting - sum(case.undecided for case in cases)
+    return RankedMode(
+        mode=name,
+        confirmed=sure,
+        proposed=count - sure,
+        count=count,
+        harm=harm,
+        priority=count * harm,
+        cases=[case.id for case in cases],
+        harm_assumed=assumed,
+        check=mode.check,
+        about=mode.about,
+        rate=wilson(count, max(answered, count)),
+        estimate=Estimate(count, count, count, "count") if exact else Estimate(count, sure, most, "bounds"),
+        when=mode.when,
+    )
+
+
+def _estimated(row: RankedMode, count: Estimate, most: int, answered: int) -> RankedMode:
+    numbers = round(count.value or 0, 1), count.low or 0, count.high or 0
+    value, low, high = (_tidy(min(number, most)) for number in numbers)
+    rates = [wilson(number, max(answered, most)) for number in (value, low, high)]
+    return replace(
+        row,
+        priority=value * row.harm,
+        estimate=Estimate(value, low, high, count.method),
+        rate=Estimate(rates[0].value, rates[1].low, rates[2].high, count.method),
+    )
+
+
+def _tidy(number: float) -> float:
+    return int(number) if float(number).is_integer() else round(number, 9)

@@ -46,6 +46,8 @@ class Differences:
     groups: list[DifferenceGroup] = field(default_factory=list)
     """The largest first."""
     notes: list[str] = field(default_factory=list)
+    setting_notes: list[str] = field(default_factory=list)
+    """Further notes, which a setting under `evidence` in suite.yaml would settle."""
 
     def first(self, key: Key) -> Difference | None:
         return self.by_failure[key][0] if key in self.by_failure else None
@@ -68,7 +70,7 @@ def find_differences(
         return Differences()
     check = next((check for check in checks.values() if isinstance(check, ExpectedCalls)), None)
     calls = _Calls(settings, check, traces)
-    expected, notes = _expected([row for row, _ in traced], settings, check, columns)
+    expected, setting_notes = _expected([row for row, _ in traced], settings, check, columns)
     expected = {case: [c for c in listed if calls.count(c.tool)] for case, listed in expected.items()}
 
     references: dict[str, list[tuple[str, list[ToolUse]]]] = defaultdict(list)
@@ -88,21 +90,26 @@ def find_differences(
         if nearest := min(each, key=len):
             found[row.key] = nearest
     if not found and not expected and not any(calls.count(tool) for row in failed for tool in _tools(row)):
-        return Differences(notes=notes)
+        return Differences(setting_notes=setting_notes)
     in_passes = Counter(
         name
         for row, made, _ in calls.of([row for row in passed if row.case.id in expected])
         for name in {one.name for one in differences_from(EXPECTED, expected[row.case.id], made)}
     )
-    notes += _notes(len(failed), compared, len(found), bool(expected), set().union(*varying.values()))
+    notes = _notes(len(failed), compared, len(found), bool(expected), set().union(*varying.values()))
+    if compared < len(failed):
+        setting_notes.append(
+            f"{counted(len(failed) - compared, 'failure')} had nothing to be compared with. Name the cases' "
+            "expected calls in `evidence.expected_calls`, or run with --repeats."
+        )
     tools = sorted({tool for row, _ in traced for tool in _tools(row)})
     if settings.read_only is None and (guessed := [t for t in tools if not settings.changes_state(t)]):
         listed = ", ".join(guessed[:_MOST_TOOLS_NAMED]) + (", …" if guessed[_MOST_TOOLS_NAMED:] else "")
-        notes.append(
+        setting_notes.append(
             f"By their names, these tools were taken to change nothing: {listed}. "
             "If that is wrong, set `evidence.read_only`."
         )
-    return Differences(found, _groups(found, in_passes), notes)
+    return Differences(found, _groups(found, in_passes), notes, setting_notes)
 
 
 @dataclass(frozen=True)
@@ -203,13 +210,9 @@ def _notes(
     failures: int, compared: int, differing: int, expected: bool, varying: set[_Argument]
 ) -> list[str]:
     source = "the expected calls" if expected else "a passing result of the same case"
-    notes = [f"{differing:,} of {counted(failures, 'failure')} differ in their calls from {source}."]
-    if compared < failures:
-        notes = [
-            *notes[: bool(compared)],
-            f"{counted(failures - compared, 'failure')} had nothing to be compared with. Name the cases' "
-            "expected calls in `evidence.expected_calls`, or run with --repeats.",
-        ]
+    notes = []
+    if compared:
+        notes.append(f"{differing:,} of {counted(failures, 'failure')} differ in their calls from {source}.")
     if varying:
         names = ", ".join(sorted(f"{tool}.{name}" for tool, name in varying))
         notes.append(f"Not compared where they differ between passes of one case: {names}.")

@@ -34,14 +34,16 @@ class RetrievalGroup:
 class RetrievalSplit:
     groups: list[RetrievalGroup] = field(default_factory=list)
     """The largest first."""
-    by_failure: dict[Key, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
 def split_by_retrieval(
     failures: Sequence[Failure], graded: Sequence[Graded], checks: Mapping[str, Check]
-) -> RetrievalSplit:
-    """The first retrieval check that graded a result speaks for it, even if it is advisory."""
+) -> tuple[RetrievalSplit, dict[Key, str]]:
+    """Returns the groups, and the name of each failure's.
+
+    The first retrieval check that graded a result decides its group, even if that check is advisory.
+    """
     grades = {
         name: {
             (g.case_id, g.repeat): g.grades[name] for g in graded if "recall" in (g.grades[name].facts or {})
@@ -52,7 +54,7 @@ def split_by_retrieval(
     doubts = {name: doubt for name, own in grades.items() for doubt in _doubts(name, list(own.values()))}
     names = {key: _NAMES[g.kind] for n in reversed(grades) if n not in doubts for key, g in grades[n].items()}
     if not names:
-        return RetrievalSplit(warnings=list(doubts.values()))
+        return RetrievalSplit(warnings=list(doubts.values())), {}
     of_answer = [n for n, c in checks.items() if n not in grades and not c.advisory and tests_correctness(c)]
     answers = {
         (g.case_id, g.repeat): Outcome.decisive(g.grades[n].outcome for n in of_answer) for g in graded
@@ -68,11 +70,9 @@ def split_by_retrieval(
         )
         for name, keys in wrong.items()
     ]
-    return RetrievalSplit(
-        sorted(groups, key=lambda group: (-len(group.cases), group.name)),
-        {key: name for name, keys in wrong.items() for key in keys},
-        list(doubts.values()),
-    )
+    groups.sort(key=lambda group: (-len(group.cases), group.name))
+    by_failure = {key: name for name, keys in wrong.items() for key in keys}
+    return RetrievalSplit(groups, list(doubts.values())), by_failure
 
 
 def _doubts(check: str, grades: Sequence[Grade]) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from eval_pipeline.stats.resampling import Floats
 from eval_pipeline.triage.clusters import OF_A_GROUP
 from eval_pipeline.triage.failures import Failure, Key
-from eval_pipeline.triage.lexicon import Lexicon, Rows, Words, rarity
+from eval_pipeline.triage.lexicon import Lexicon, TermIds, Words, rarity, unit_rows
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
 from eval_pipeline.triage.proposals import BY_SIMILARITY, Example, Proposal
 
@@ -44,11 +44,11 @@ class Similarity:
         size = len(self._lexicon.spellings)
         self._rarity = rarity([*described, *self._words.values(), *(words for _, words in examples)], size)
         # A word that many modes' descriptions share tells none of them apart.
-        own = 1 / np.bincount(Rows.of(described).terms, minlength=size).clip(1)
-        self._sums = np.array([Rows.of([words]).unit(own).total(size) for words in described])
+        own = 1 / np.bincount(np.concatenate([terms for terms, _ in described]), minlength=size).clip(1)
+        self._sums = unit_rows(described, own).toarray()
         for index, name in enumerate(modes):
             if shown := [words for example, words in examples if name in example.modes]:
-                self._sums[index] += self._rows(shown).total(size)
+                self._sums[index] += unit_rows(shown, self._rarity).sum(axis=0)
 
     def __call__(self, failures: Sequence[Failure]) -> list[Proposal]:
         blocks = (failures[start : start + _AT_ONCE] for start in range(0, len(failures), _AT_ONCE))
@@ -61,45 +61,32 @@ class Similarity:
 
         if not self._names:
             return list(map(unclassified, failures))
-        rows = self._rows([self._words[failure.case_id, failure.repeat] for failure in failures])
+        rows = unit_rows([self._words[failure.key] for failure in failures], self._rarity)
         own = np.zeros((len(failures), len(self._names)))
         for index, failure in enumerate(failures):
             if names := self._examples.get(failure.result_id):
                 own[index] = [name in names for name in self._names]
         # A decided failure is left out of its own examples.
-        dots = np.column_stack([rows.dot(total) for total in self._sums])
+        dots = rows @ self._sums.T
         squares = (self._sums**2).sum(axis=1) - own * (2 * dots - 1)
         scores = ((dots - own) / np.sqrt(squares.clip(1e-9))).round(9)
         # A mode that was drafted from a group of evidence, and is still named so, is for that group alone.
         for index, name in (pair for pair in enumerate(self._names) if pair[1] in self._drafted):
             scores[:, index] *= [self._groups.get(failure.key) == name for failure in failures]
         best, highest = scores.argmax(axis=1), scores.max(axis=1).tolist()
-        centre = self._sums[np.repeat(best, rows.lengths), rows.terms]
-        centre -= np.repeat(own[np.arange(len(best)), best], rows.lengths) * rows.weights
-        shared = self._heaviest(rows, rows.weights * centre)
-        return [
-            Proposal(
-                f.case_id,
-                f.repeat,
-                self._names[mode],
-                BY_SIMILARITY,
-                f"a match of {score:.2f}, mostly on: {', '.join(filter(None, words))}",
-            )
-            if score >= WEAKEST_MATCH
-            else unclassified(f)
-            for f, mode, score, *words in zip(failures, best.tolist(), highest, *shared, strict=True)
-        ]
+        proposals = []
+        for index, (failure, mode, score) in enumerate(zip(failures, best.tolist(), highest, strict=True)):
+            if score < WEAKEST_MATCH:
+                proposals.append(unclassified(failure))
+                continue
+            own_terms = slice(rows.indptr[index], rows.indptr[index + 1])
+            terms, weights = rows.indices[own_terms], rows.data[own_terms]
+            shares = weights * (self._sums[mode, terms] - own[index, mode] * weights)
+            reason = f"a match of {score:.2f}, mostly on: {', '.join(self._heaviest(terms, shares))}"
+            proposals.append(Proposal(*failure.key, self._names[mode], BY_SIMILARITY, reason))
+        return proposals
 
-    def _rows(self, texts: Sequence[Words]) -> Rows:
-        return Rows.of(texts).unit(self._rarity)
-
-    def _heaviest(self, rows: Rows, shares: Floats) -> list[list[str]]:
-        """Each row's heaviest term, then each row's second, and so on; empty where a row has run out."""
-        found, starts, spellings = [], rows.starts, self._lexicon.spellings
-        for _ in range(_WORDS_SHOWN):
-            most = np.maximum.reduceat(shares, starts)
-            tops = np.flatnonzero(shares == np.repeat(most, rows.lengths))
-            first = tops[np.searchsorted(tops, starts)]
-            found.append([spellings[term] for term in np.where(most > 1e-9, rows.terms[first], 0).tolist()])
-            shares[first] = 0
-        return found
+    def _heaviest(self, terms: TermIds, shares: Floats) -> list[str]:
+        """Returns the spellings of the terms that add most to a match."""
+        heaviest = np.argsort(-shares, kind="stable")[:_WORDS_SHOWN]
+        return [self._lexicon.spellings[terms[place]] for place in heaviest if shares[place] > 1e-9]

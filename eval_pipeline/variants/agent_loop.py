@@ -7,7 +7,7 @@ from typing import Any
 
 from eval_pipeline.models.client import Exchange, ModelClient
 from eval_pipeline.models.provider import RequestSettings, ToolResult
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.runtime import reasoning

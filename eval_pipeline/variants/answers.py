@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer
 from eval_pipeline.runtime import reasoning
 

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CallError, CapReached, Fatal, RunStopped
+from eval_pipeline.records.problems import CallError, CapReached, Fatal, RunStopped
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.variants.variant import Setting
 

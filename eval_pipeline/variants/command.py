@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.records.words import split_command

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.runtime.token_counts import openai_tokens

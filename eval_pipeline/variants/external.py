@@ -14,8 +14,7 @@ from pydantic import Field
 
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.retries import Transient
-from eval_pipeline.records.faults import CallError, Fatal
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, CallError, Fatal
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.runtime.recording import plain
 from eval_pipeline.runtime.responses import json_in

@@ -1,5 +1,6 @@
 """What makes a variant the same system from one run to the next."""
 
+import glob
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -93,8 +94,6 @@ def watched(variant: Variant, folder: Path) -> list[Path]:
 
 
 def matching(folder: Path, pattern: str) -> list[Path]:
-    import glob
-
     return [folder / match for match in glob.glob(pattern, root_dir=folder, recursive=True)]  # noqa: PTH207
 
 

@@ -13,7 +13,7 @@ from pydantic import Field, JsonValue
 
 from eval_pipeline.models.http_faults import Server, connection_fault, host_of
 from eval_pipeline.models.retries import ATTEMPTS, Retrier, Transient
-from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.runtime import secrets

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+from jsonschema import Draft202012Validator, SchemaError
 from pydantic import Field
 
 from eval_pipeline.models.client import PROVIDERS, open_client, request_bound
@@ -16,16 +17,14 @@ from eval_pipeline.models.platforms import platform_problem
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import BaseUrl, Endpoint, Platform, RequestSettings, VariableName
 from eval_pipeline.models.rejections import own_params_problems, rejections
-from eval_pipeline.records.faults import CallError
-from eval_pipeline.records.problems import suggest
+from eval_pipeline.records.problems import CallError, suggest
 from eval_pipeline.records.result import Answer
-from eval_pipeline.runtime.responses import Json
+from eval_pipeline.runtime.responses import Json, json_in
 from eval_pipeline.variants.agent_loop import Agent, AgentLoop, AgentSpeaker
 from eval_pipeline.variants.conversation import converse, scripted
-from eval_pipeline.variants.output_schema import read_schema, schema_problem
-from eval_pipeline.variants.prompt_files import prompt_problems, read_file, user_prompt_problems
 from eval_pipeline.variants.script import Prompts
 from eval_pipeline.variants.sources import function_problem, source_files
+from eval_pipeline.variants.templates import names_in, template_problems
 from eval_pipeline.variants.toolbox import ToolSettings, description_bound, open_toolbox, tool_name
 from eval_pipeline.variants.turn_taking import TurnTakingVariant
 from eval_pipeline.variants.variant import Call, Caller, NoJournal, Setting
@@ -195,3 +194,63 @@ class PromptedVariant(TurnTakingVariant):
         limit, continues = self.longest_reply, not self.is_single_request
         schema = read_schema(folder, self.output_schema)
         return RequestSettings(limit, schema=schema, continues=continues, params=self.params)
+
+
+def read_schema(folder: Path, given: Json | str | None) -> Any:
+    return json_in(read_file(folder, given)) if isinstance(given, str) else given
+
+
+def schema_problem(folder: Path, given: Json | str | None) -> str | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and (problem := file_problem(folder, given)):
+        return problem
+    schema = read_schema(folder, given)
+    if not isinstance(schema, dict) or not {"type", "anyOf", "oneOf", "allOf", "enum", "$ref"} & set(schema):
+        return "this is no JSON Schema. Write it like {type: object, properties: {verdict: {type: string}}}."
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        return f"{'.'.join(map(str, error.path))} is not valid JSON Schema: {error.message}."
+    return None
+
+
+def read_file(folder: Path, name: str) -> str:
+    return (folder / name).read_text(encoding="utf-8-sig")
+
+
+def file_problem(folder: Path, name: str) -> str | None:
+    try:
+        read_file(folder, name)
+    except OSError:
+        return f"there is no file {name}. Paths are relative to the suite's folder."
+    except ValueError:
+        return f"{name} is not UTF-8 text. Save it as UTF-8."
+    return None
+
+
+def prompt_problems(
+    key: str, text: str | None, file: str | None, folder: Path, inputs: list[str]
+) -> list[tuple[str, str]]:
+    if text is not None and file is not None:
+        return [(key, f"give either {key} or {key}_file, not both.")]
+    if file is not None:
+        unreadable = file_problem(folder, file)
+        problems = [unreadable] if unreadable else template_problems(read_file(folder, file), inputs)
+        return [(f"{key}_file", problem) for problem in problems]
+    if text and len(text) < 200 and "." in text and not file_problem(folder, text):
+        return [(key, f"this would send the name {text}, not the file. Write {key}_file: {text}.")]
+    return [(key, problem) for problem in template_problems(text, inputs)] if text else []
+
+
+def user_prompt_problems(
+    text: str | None, file: str | None, folder: Path, inputs: list[str], message: str | None
+) -> list[tuple[str, str]]:
+    """Those of `prompt`. `message` names a simulated user's message, which the prompt must send."""
+    names = [*inputs, message] if message else inputs
+    if (found := prompt_problems("prompt", text, file, folder, names)) or not message:
+        return found
+    prompt = read_file(folder, file) if file else text
+    if prompt and not names_in(prompt) & {message, "inputs"}:
+        return [("prompt", f"the user's message is never sent. Put {{{{ {message} }}}} in it, or remove it.")]
+    return []

@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+from dotenv import dotenv_values
 from pydantic import Field
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.runtime import secrets
 from eval_pipeline.variants.charges import CallCharges
@@ -176,8 +177,6 @@ class PythonVariant(TurnTakingVariant):
     def _environment(self, folder: Path) -> dict[str, str]:
         if not self.env_file:
             return {}
-        from dotenv import dotenv_values
-
         env = {
             name: value for name, value in dotenv_values(folder / self.env_file).items() if value is not None
         }

@@ -9,16 +9,14 @@ from pydantic import PrivateAttr
 
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.faults import CallError, Fatal, NoAnswer
 from eval_pipeline.records.files import stamp
-from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.records.problems import BadInput, CallError, Fatal, NoAnswer, Problem, suggest
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_number
-from eval_pipeline.tables.decimals import use_decimal_points
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
-from eval_pipeline.tables.table import Table
+from eval_pipeline.tables.table import Table, use_decimal_points
 from eval_pipeline.variants.charges import CallCharges
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.models.provider import Attachment, Provider
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.values import as_text
 from eval_pipeline.runtime.responses import Json, json_in, text_of
 from eval_pipeline.variants.templates import render

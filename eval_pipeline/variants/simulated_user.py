@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from eval_pipeline.models import ask
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CallError, Fatal
+from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Stop, Usage
 from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.runtime.responses import Json

@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from eval_pipeline.records.faults import CallError
-from eval_pipeline.records.problems import suggest
+from jinja2 import StrictUndefined, TemplateError, TemplateSyntaxError, Undefined, meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from eval_pipeline.records.problems import CallError, suggest
 from eval_pipeline.records.values import as_text
 
 if TYPE_CHECKING:
@@ -26,8 +29,6 @@ def render(source: str, values: Mapping[str, Any], *, in_url: bool = False) -> s
 
 def names_in(source: str) -> set[str]:
     """The variables that the template uses; none if it cannot be read."""
-    from jinja2 import TemplateError, meta
-
     try:
         return meta.find_undeclared_variables(_environment(False).parse(source))
     except TemplateError:
@@ -36,8 +37,6 @@ def names_in(source: str) -> set[str]:
 
 def columns_in(source: str) -> set[str]:
     """The columns that the template names, as `{{ goal }}` or as `{{ inputs["the goal"] }}`."""
-    from jinja2 import nodes
-
     if "inputs" not in (names := names_in(source)):
         return names
     tree, inputs = _environment(False).parse(source), nodes.Name("inputs", "load")
@@ -48,8 +47,6 @@ def columns_in(source: str) -> set[str]:
 
 
 def template_problems(source: str, names: Iterable[str]) -> list[str]:
-    from jinja2 import TemplateSyntaxError
-
     try:
         _compiled(source, False)
     except TemplateSyntaxError as error:
@@ -70,8 +67,6 @@ def template_problems(source: str, names: Iterable[str]) -> list[str]:
 
 
 def _shown(value: Any) -> Any:
-    from jinja2 import Undefined
-
     if isinstance(value, Undefined):
         return str(value)
     if callable(value):
@@ -82,9 +77,6 @@ def _shown(value: Any) -> Any:
 
 @cache
 def _environment(in_url: bool) -> "Environment":
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
     class KeysOnly(ImmutableSandboxedEnvironment):
         def getitem(self, obj: Any, argument: Any) -> Any:
             if isinstance(obj, dict) and isinstance(argument, str) and argument not in obj:
@@ -100,9 +92,6 @@ def _environment(in_url: bool) -> "Environment":
 @lru_cache(maxsize=256)
 def _compiled(source: str, in_url: bool) -> "Template":
     """`order.items` is compiled as `order["items"]`, and only `order.items()` as the method."""
-    from jinja2 import nodes
-    from jinja2.visitor import NodeTransformer
-
     environment = _environment(in_url)
     tree = environment.parse(source)
     methods = {id(call.node) for call in tree.find_all(nodes.Call)}

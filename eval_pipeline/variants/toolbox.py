@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from eval_pipeline.records.faults import CallError
-from eval_pipeline.records.problems import suggest
+from jsonschema import Draft202012Validator
+
+from eval_pipeline.records.problems import CallError, suggest
 from eval_pipeline.records.result import Answer, Step, StepKind
 from eval_pipeline.runtime.responses import Json, ToolCall
 from eval_pipeline.variants.charges import CallCharges
@@ -30,8 +31,6 @@ class ToolSettings:
 
 class Toolbox:
     def __init__(self, pool: WorkerPool, settings: ToolSettings, setting: Setting) -> None:
-        from jsonschema import Draft202012Validator
-
         self._pool, self._settings, self._setting = pool, settings, setting
         self._references = {tool_name(reference): reference for reference in settings.references}
         self.described: list[Json] = [

@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 
 Serve = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 """Answers what the user's code asks of the runner in the middle of a call."""

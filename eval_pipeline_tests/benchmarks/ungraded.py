@@ -48,11 +48,6 @@ SCENARIOS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Drawn(Analysis):
-    grades: tuple = ()
-
-
 def suite_of(cases):
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
@@ -88,7 +83,7 @@ def drawn_run(rng, suite, name, chances, gaps, repeats):
                 Graded(case.id, repeat, Outcome.decisive(g.outcome for g in grades.values()), grades)
             )
     run = Run(name, suite.name, name, "mine", "", "", repeats, 0, 0)
-    return Drawn(RunView(None, suite, run, Scope(name, "", 0, repeats), rows), grades=graded)
+    return Analysis(RunView(None, suite, run, Scope(name, "", 0, repeats), rows), given={"grades": graded})
 
 
 def called_better(scenario, cases, trials):

@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from rich.console import Console
 
 from eval_pipeline.cli import main
-from eval_pipeline.report.short_terminal import print_short_report
+from eval_pipeline.report.report_document import short_report_document
+from eval_pipeline.report.terminal import print_document
 from eval_pipeline_tests.support.compared import two_runs
 from eval_pipeline_tests.support.projects import Project
 
@@ -18,7 +19,7 @@ DATA = Path(__file__).parents[2] / "data"
 
 def short(report):
     """The text, and the lines that it takes at 100 columns."""
-    print_short_report(report, Console(file=(file := io.StringIO()), width=100))
+    print_document(short_report_document(report), Console(file=(file := io.StringIO()), width=100))
     lines = file.getvalue().splitlines()
     return file.getvalue(), sum(max(1, -(-len(line.rstrip()) // 100)) for line in lines)
 

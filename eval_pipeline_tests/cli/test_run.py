@@ -5,15 +5,16 @@ import json
 import subprocess
 import sys
 
-import dagster as dg
 import pytest
 from pytest import approx
 
 import eval_pipeline
-from eval_pipeline.defs.instance import open_instance
+from eval_pipeline.defs.statuses import GREEN, RED
+from eval_pipeline_tests.support.in_dagster import deployed
 from eval_pipeline_tests.support.projects import COMMAND
 
 
+@pytest.mark.slow
 def test_seven_errors_in_a_hundred_are_seven_failed_partitions_and_a_report(project):
     project.cases(100)
     project.agent('assert int(text.split()[1]) % 14\nreturn "spam"')
@@ -22,16 +23,11 @@ def test_seven_errors_in_a_hundred_are_seven_failed_partitions_and_a_report(proj
     assert report["errors"] == [
         {"cause": "AssertionError", "count": 7, "cases": [str(i) for i in range(14, 100, 14)]}
     ]
-    key = dg.AssetKey(["inbox", "mine", "results"])
-    partitions = (
-        eval_pipeline.definitions_for(project.folder).resolve_assets_def(key).specs_by_key[key].partitions_def
-    )
-    with open_instance() as instance:
-        statuses = instance.get_status_by_partition(key, [str(i) for i in range(1, 101)], partitions)
-        assert instance.get_latest_materialization_event(dg.AssetKey(["inbox", "mine", "report"]))
-    assert {k: s.name for k, s in statuses.items()} == {
-        str(i): "MATERIALIZED" if i % 14 else "FAILED" for i in range(1, 101)
-    }
+    with deployed(project) as dagster:
+        assert [refresh.success for refresh in dagster.tick()] == [True]
+        assert dagster.having(RED) == [str(i) for i in range(14, 100, 14)]
+        assert (len(dagster.having(GREEN)), len(project.calls)) == (93, 100)
+        assert dagster.metadata("report")["cases"] == "100 cases: 93 ok, 7 errored"
 
 
 def test_the_report_leads_with_what_to_fix_and_a_gate_sets_the_exit_code_when_asked(project):

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from pytest import approx
 
 from eval_pipeline.cli import main
-from eval_pipeline.records.faults import Fatal
+from eval_pipeline.records.problems import Fatal
 from eval_pipeline.running.supervision import Interrupted
 from eval_pipeline_tests.support.compared import replay
 from eval_pipeline_tests.support.paid_projects import MODEL, VERDICT, at_length, billed

@@ -129,8 +129,10 @@ def test_a_launch_of_all_cases_takes_in_the_new_ones_and_pays_only_for_what_chan
 @pytest.mark.slow
 def test_the_dataframes_are_the_notebooks_and_come_from_the_store_without_the_holdout(theirs, project, home):
     project.configure(cases=CASES | {"holdout": "id::int > 4"})
+    theirs.load()
     theirs.take(tickets(6))
     report = evaluate(project.folder)
+    theirs.tick()
     shutil.rmtree(home / "assets")
     for asset in ("grades", "failures", "ranking", "metrics"):
         pd.testing.assert_frame_equal(
@@ -138,8 +140,10 @@ def test_the_dataframes_are_the_notebooks_and_come_from_the_store_without_the_ho
         )
     assert (list(theirs.frame("grades").case_id), len(project.calls)) == (["1", "2", "3", "4"], 6)
     assert len(theirs.frame("grades", pd.DataFrame | None)) == 4
-    with pytest.raises(dg.Failure, match="Take one of: grades, failures, ranking, metrics"):
-        theirs.frame("evidence")
+    for asset in ("run", "grades", "failures", "evidence", "confirmed_modes"):
+        assert {row["case_id"] for row in theirs.frame(asset, None).records()} <= {"1", "2", "3", "4"}
+    with pytest.raises(dg.Failure, match="Take one of: labels, run, grades"):
+        theirs.frame("report")
 
 
 @pytest.mark.slow

@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from eval_pipeline.defs.materializations import SOURCE
 from eval_pipeline.defs.metadata import code_span, fenced, table
 from eval_pipeline.defs.names import FREE_TAG, gate_names
 from eval_pipeline.defs.partitions import range_tags
-from eval_pipeline.defs.stage_files import SOURCE
 from eval_pipeline_tests.support.in_dagster import checks, rows
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 
@@ -50,9 +50,17 @@ def test_each_asset_shows_what_a_person_looks_for_and_a_note_refreshes_the_ranki
     assert f"` {MODE} `" in cases["case 4"]
     metrics, ranking = dagster.metadata("metrics"), dagster.metadata("ranking")
     assert metrics["pass_rate"] == 0.5
-    rate = {"metric": "pass_rate", "value": "50.0%", "95% interval": "23.7% to 76.3%", "over": "5/10"}
+    rate = {
+        "Metric": "pass_rate",
+        "Value": "50.0%",
+        "95% interval": "23.7% to 76.3%",
+        "Over": "5/10",
+        "By": "code",
+    }
     assert rate in rows(metrics["metrics"])
-    assert rows(ranking["ranking"]) == [{"mode": MODE, "priority": 15, "count": 5, "harm": 3, "confirmed": 5}]
+    assert rows(ranking["ranking table"]) == [
+        {"Mode": MODE, "Cases": "5", "Confirmed": "5", "Harm": "3", "Priority": "15", "Such as": "2, 4"}
+    ]
     svg = ElementTree.fromstring(base64.b64decode(ranking["chart"].split(",")[1][:-1]))
     assert list(svg.itertext())[:2] == [MODE, "15 = 5 × 3"]
     assert ranking["review app"] == "http://127.0.0.1:8765/ranking?suite=inbox&run=mine-1"
@@ -62,11 +70,13 @@ def test_each_asset_shows_what_a_person_looks_for_and_a_note_refreshes_the_ranki
     assert run.dagster_runs == [outcome.run_id]
     for spec in dagster.defs.resolve_all_asset_specs():
         assert spec.description and spec.kinds and spec.group_name == "inbox"
-        assert spec.code_version == (spec.code_version and _version(dagster, spec.key))
+        # Dagster has no public way to give one partition of a range a code version.
+        if spec.code_version and not spec.partitions_def:
+            assert spec.code_version == _version(dagster, spec.key)
 
     project.cli("annotate", "2", "--mode", "rude")
     assert len(dagster.tick()) == 1
-    assert rows(dagster.metadata("ranking")["ranking"])[0]["mode"] == "rude"
+    assert rows(dagster.metadata("ranking")["ranking table"])[0]["Mode"] == "rude"
     assert (dagster.tick(), len(project.calls)) == ([], 10)
 
 
@@ -75,7 +85,7 @@ def _version(dagster, key):
 
 
 @pytest.mark.slow
-def test_new_labels_are_graded_without_a_call_and_a_changed_agent_stays_stale(project, dagster):
+def test_new_labels_are_graded_without_a_call_and_a_changed_agent_is_out_of_date(project, dagster):
     names = dagster.names()
     assert "no run of mine yet" in str(dagster.execute(assets=[names.key("run")]).get_step_failure_events())
     dagster.materialize_all()
@@ -86,10 +96,7 @@ def test_new_labels_are_graded_without_a_call_and_a_changed_agent_stays_stale(pr
     project.edit("labels.csv", "message 4,ham", "message 4,spam")
     assert dagster.execute(assets=names.from_on("run")).success
     assert (dagster.metadata("report")["pass_rate"], len(project.calls)) == ("0.7", 10)
-    assert (
-        _version(dagster, names.key("report"))
-        != dagster.defs.resolve_assets_def(names.key("report")).code_versions_by_key[names.key("report")]
-    )
+    assert "older system's (agent.py changed)" in dagster.metadata("report")["out of date"]
 
 
 @pytest.mark.slow
@@ -125,4 +132,7 @@ def test_the_comparison_never_runs_the_baseline(project, dagster):
     assert [refresh.success for refresh in dagster.tick()] == [True, True]
     assert dagster.tick() == []
     shown = dagster.metadata("comparison", "better")
-    assert (shown["change in pass_rate"], shown["fixed"], shown["broken"]) == (0.5, "2, 4, 6, 8, 10", "none")
+    assert (shown["change in pass_rate"], shown["verdict"].splitlines()[-1]) == (
+        0.5,
+        "Fixed, 5: 2, 4, 6, 8, 10",
+    )

@@ -4,9 +4,11 @@ import dagster as dg
 import pytest
 from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 
+from eval_pipeline.defs import selection
 from eval_pipeline.defs.names import PAY_TAG
 from eval_pipeline.defs.partitions import range_tags
 from eval_pipeline.defs.statuses import GREEN, RED
+from eval_pipeline.defs.unmarked import run_events, step_errors
 from eval_pipeline_tests.support.model_server import Say
 
 FREE = {"type": "python", "function": "agent.py:answer", "free": True}
@@ -104,19 +106,51 @@ def test_a_backfills_whole_selection_decides_also_when_it_is_re_executed(project
 
 @pytest.mark.slow
 @pytest.mark.parametrize("executor", ["in_process", "multiprocess"])
-def test_re_executing_from_failure_calls_the_errored_cases(project, dagster, executor):
+def test_re_executing_the_report_calls_nothing_and_names_the_job_that_does(project, dagster, executor):
     project.write(".down", "3 8")
     config = {"ops": {"inbox__mine__results": {"config": {"fresh": True}}}}
     failed = dagster.execute("inbox", tags=range_tags(dagster.keys()), config=config)
-    project.write(".down", "8")
-    again = dagster.reexecute(failed, from_failure=True)
-    assert (again.status, dagster.having(RED)) == (dg.DagsterRunStatus.FAILURE, ["8"])
-    project.agent('return "spam"')
-    assert dagster.reexecute(again, from_failure=True, executor=executor).is_success
-    assert sorted(project.calls[10:]) == ["message 3", "message 8", "message 8"]
-    assert (dagster.metadata("report")["cases"], len(dagster.having(GREEN))) == ("10 cases: 10 ok", 10)
+    project.write(".down", "")
+    again = dagster.reexecute(failed, from_failure=True, executor=executor)
+    assert (again.status, dagster.having(RED), len(project.calls)) == (
+        dg.DagsterRunStatus.FAILURE,
+        ["3", "8"],
+        10,
+    )
+    (error,) = step_errors(run_events(dagster.instance, again.run_id, dg.DagsterEventType.STEP_FAILURE))
+    assert error.message.endswith(
+        "This run called nothing. To call them again, launch the job inbox__retry_failed."
+    )
+
+    assert dagster.execute("inbox__retry_failed").success
+    assert sorted(project.calls[10:]) == ["message 3", "message 8"]
     assert [refresh.success for refresh in dagster.tick()] == [True]
+    assert (dagster.metadata("report")["cases"], len(dagster.having(GREEN))) == ("10 cases: 10 ok", 10)
     assert (len(dagster.runs()), dagster.points("report", "pass_rate")) == (1, [0.5])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unknown", ["backfill", "job_assets", "graph_job_name"])
+def test_a_launch_that_cannot_be_recognised_pays_nothing(
+    project, dagster, model_server, monkeypatch, unknown
+):
+    def gone(*arguments):
+        raise AttributeError("a later Dagster has no such thing")
+
+    model_server.script = lambda request: "spam"
+    project.configure(variants={"mine": CLAUDE})
+    tags = range_tags(dagster.keys())
+    if unknown == "backfill":
+        tags |= {"dagster/backfill": "nobody knows it"}
+    elif unknown == "job_assets":
+        monkeypatch.setattr(selection, "_launched_assets", gone)
+    else:
+        monkeypatch.setattr(selection, "job_assets", lambda context: {dg.AssetKey("theirs")})
+        monkeypatch.setattr(selection, unknown, gone)
+    dagster.execute("inbox", tags=tags)
+    assert (model_server.requests, dagster.runs()) == ([], [])
+    assert dagster.execute("inbox", tags=tags | {PAY_TAG: "true"}).success
+    assert len(model_server.requests) == 10
 
 
 @pytest.mark.slow

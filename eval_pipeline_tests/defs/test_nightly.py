@@ -108,7 +108,8 @@ def test_re_executing_an_older_night_leaves_the_newest_standing(project, webhook
         return alerts(webhook)[-1].splitlines()[0]
 
     project.write(".down", "4")
-    said = reexecuted(from_failure=True)
+    assert reexecuted(from_failure=True).endswith("8 of 10 cases")
+    said = reexecuted()
     assert said == "OLDER NIGHT: inbox, run mine-2027-03-02, was re-executed and has answers to 9 of 10 cases"
     project.write(".down", "")
     project.agent(FLAKY + "# edited")

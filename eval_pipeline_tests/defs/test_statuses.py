@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from eval_pipeline.defs.partitions import case_key, cases_by_key, range_tags
-from eval_pipeline.defs.statuses import BUSY, GREEN, RED
+from eval_pipeline.defs.statuses import GREEN, RED
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline_tests.support.in_dagster import FLAKY, checks, rows
 from eval_pipeline_tests.support.projects import wait_until
@@ -38,12 +38,13 @@ def test_an_errored_case_is_red_until_a_backfill_joins_it_to_the_run(project, da
     project.labels([(case_id, f"message {n}", "spam") for n, case_id in enumerate(ODD_IDS)])
     project.write(".down", "0 2")
     assert project.json("run", exit_code=3)["cases"]["errored"] == 2
+    assert [refresh.success for refresh in dagster.tick()] == [True]
     assert dagster.having(RED) == ["a%2Cb", "a%2E%2E.b"]
     assert len(dagster.having(GREEN)) == 8
     observed = dagster.instance.fetch_observations(dagster.names().key("results"), 1).records[0]
     said = {name: entry.value for name, entry in observed.asset_observation.metadata.items()}
     assert (said["case"], said["error"]) == ("a...b", "ConnectionError: the service is down")
-    assert rows(dagster.metadata("run")["errors"])[0]["cases"] == "a,b, a...b"
+    assert rows(dagster.metadata("run")["errors"])[0]["Such as"] == "a,b, a...b"
     assert dagster.tick() == []
 
     project.agent('return "spam"')
@@ -62,12 +63,14 @@ def test_one_run_leaves_93_green_and_7_red_and_one_job_retries_the_7(project, da
     project.cases(100)
     project.write(".down", " ".join(failing))
     project.json("run", exit_code=3)
+    dagster.tick()
     assert (dagster.having(RED), len(dagster.having(GREEN))) == (failing, 93)
 
     project.write(".down", "40")
     assert not dagster.execute("inbox__retry_failed").success
     assert sorted(project.calls[100:]) == sorted(f"message {n}" for n in failing)
     assert (dagster.having(RED), len(dagster.having(GREEN))) == (["40"], 99)
+    dagster.tick()
     assert dagster.metadata("report")["cases"] == "100 cases: 99 ok, 1 errored"
     assert not dagster.backfill("40").success
     assert (dagster.having(RED), len(dagster.runs())) == (["40"], 1)
@@ -76,8 +79,10 @@ def test_one_run_leaves_93_green_and_7_red_and_one_job_retries_the_7(project, da
 @pytest.mark.slow
 def test_statuses_follow_selections_and_new_runs(project, dagster):
     project.json("run")
+    dagster.tick()
     project.write(".down", "2 7")
     project.json("run", "--fresh", "--case", "2", "--case", "4", "--case", "7", exit_code=3)
+    dagster.tick()
     assert (dagster.having(GREEN), dagster.having(RED), len(dagster.having(None))) == (["4"], ["2", "7"], 7)
 
     project.write(".down", "")
@@ -86,6 +91,7 @@ def test_statuses_follow_selections_and_new_runs(project, dagster):
     assert dagster.having(GREEN) == ["2", "4", "7"]
 
     project.json("run", "--name", "mine-1", "--case", "1")
+    dagster.tick()
     assert (len(dagster.having(GREEN)), len(project.calls)) == (10, 15)
 
     project.agent(FLAKY + "# edited")
@@ -99,7 +105,7 @@ def test_statuses_follow_selections_and_new_runs(project, dagster):
 
 
 @pytest.mark.slow
-def test_bad_labels_block_the_calls_name_the_rows_and_turn_nothing_red(project, dagster):
+def test_bad_labels_block_the_calls_name_the_rows_and_leave_nothing_red(project, dagster):
     project.configure(
         cases={"file": "labels.csv", "input": "text", "columns": {"label": {"values": ["spam", "ham"]}}}
     )
@@ -110,6 +116,7 @@ def test_bad_labels_block_the_calls_name_the_rows_and_turn_nothing_red(project, 
     check = checks(outcome)["valid"]
     assert not (outcome.success or check.passed)
     assert "labels.csv, line 5, label" in rows(check.metadata["problems"].value)[0]["problem"]
+    dagster.tick()
     assert (len(project.calls), len(dagster.having(GREEN))) == (10, 10)
 
     project.edit("labels.csv", "maybe", "ham")
@@ -126,9 +133,9 @@ def test_a_killed_or_interrupted_run_leaves_its_finished_cases_green(project, da
     project.write("hang", "")
     with project.start("run") as process:
         try:
-            wait_until(lambda: dagster.having(GREEN) == ["1", "2", "3"])
-            assert len(dagster.having(BUSY)) == 7
-            assert dagster.tick() == []
+            wait_until(lambda: len(project.calls) == 4)
+            wait_until(lambda: dagster.tick() == [] and dagster.having(GREEN) == ["1", "2", "3"])
+            assert len(dagster.having(None)) == 7
             process.kill() if killed else process.send_signal(signal.SIGINT)
             if not killed:
                 next(line for line in process.stderr if "Ctrl-C" in line or "Interrupt" in line)
@@ -140,4 +147,5 @@ def test_a_killed_or_interrupted_run_leaves_its_finished_cases_green(project, da
     assert dagster.metadata("report")["cases"] == f"10 cases: {finished} ok, {10 - finished} missing"
     assert dagster.execute("inbox__retry_failed").success
     assert (len(dagster.having(GREEN)), len(project.calls)) == (10, 11 if killed else 10)
+    assert [refresh.success for refresh in dagster.tick()] == [True]
     assert dagster.unsynced("run") == []

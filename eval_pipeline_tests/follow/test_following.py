@@ -11,7 +11,6 @@ from click.testing import CliRunner
 from eval_pipeline.cli import main
 from eval_pipeline.follow.following import due_days, grade_days
 from eval_pipeline.follow.intake import take_in
-from eval_pipeline.follow.trace_store import FORMAT, Taken, open_intake
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import call_variant
@@ -21,6 +20,7 @@ from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.followed_traces import FORMAT, Taken, open_intake
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline_tests.support.projects import Heard, Project
 from eval_pipeline_tests.support.traces import SAMPLES, chat, export, inspect_log, lines, model_span, span

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from eval_pipeline.importers.chat import read_transcript
-from eval_pipeline.importers.source import assemble, read_source
+from eval_pipeline.importers.reading import assemble, read_source
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.suite.follow import FieldNames

@@ -1,6 +1,6 @@
 import random
 
-from eval_pipeline.labels.near_duplicates import near_duplicates
+from eval_pipeline.labels.hygiene import near_duplicates
 
 PARCEL = "Your parcel could not be delivered today, so please confirm your address at the link below"
 

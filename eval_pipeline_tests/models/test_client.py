@@ -7,7 +7,7 @@ import pytest
 from eval_pipeline.models.ask import ModelChoice, open_model, worst_case
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.retries import retry_after
-from eval_pipeline.records.faults import CallError, CapReached, Fatal
+from eval_pipeline.records.problems import CallError, CapReached, Fatal
 from eval_pipeline.records.result import Stop, Usage
 from eval_pipeline_tests.support.model_server import KEY, Say
 from eval_pipeline_tests.support.variant_calls import Books, in_turn

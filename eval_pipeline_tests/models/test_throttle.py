@@ -1,7 +1,7 @@
 import asyncio
 import random
 
-from eval_pipeline.models.throttle import Throttle
+from eval_pipeline.models.retries import Throttle
 
 
 def simulate(throttle, refuses, requests):

@@ -99,7 +99,7 @@ def test_against_shows_before_and_after_with_the_broken_cases_and_the_edit(proje
     page = page_of(project, "--against", "before")
     assert "Against before -50.0 pts worse" in page["top"]
     assert "pass_rate 100.0% 50.0% -50.0 pts" in page["comparison"]
-    assert "Broken: 20 cases 2 (" in page["comparison"]
+    assert "Broken, 20: 2 (" in page["comparison"]
     assert '+ return "spam"' in page["comparison"]
 
 

@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from eval_pipeline.report.markdown_parts import fenced, table, text
+from eval_pipeline.report.markdown import fenced, table, text
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

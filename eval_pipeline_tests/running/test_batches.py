@@ -5,8 +5,7 @@ from eval_pipeline.models.batch_api import BatchApi
 from eval_pipeline.pipeline.calling import call_variant
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener
-from eval_pipeline.records.faults import Fatal
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, Fatal
 from eval_pipeline.records.run import Halt, Purpose
 from eval_pipeline.running import batch_orders, batches
 from eval_pipeline.store.database import open_store

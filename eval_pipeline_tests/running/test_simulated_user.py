@@ -10,8 +10,8 @@ import pytest
 import eval_pipeline
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.dry_run import forecast
+from eval_pipeline.pipeline.model_notes import paid_parts
 from eval_pipeline.pipeline.options import RunOptions
-from eval_pipeline.pipeline.paid import paid_parts
 from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Purpose

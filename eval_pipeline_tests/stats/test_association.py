@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import false_discovery_control, fisher_exact, hypergeom
 
-from eval_pipeline.stats.association import ExcessTest, discovery_threshold
+from eval_pipeline.stats.association import discovery_threshold, excess_across, excess_within
 
 
 @pytest.mark.parametrize(
@@ -11,7 +11,7 @@ from eval_pipeline.stats.association import ExcessTest, discovery_threshold
 def test_within_one_class_it_is_fishers_test(hits, having, failed, cases):
     table = [[hits, having - hits], [failed - hits, cases - having - failed + hits]]
     expected = fisher_exact(table, alternative="greater").pvalue
-    assert np.exp(ExcessTest(cases).within(hits, having, failed, cases)) == pytest.approx(expected, rel=1e-6)
+    assert np.exp(excess_within(hits, having, failed, cases)) == pytest.approx(expected, rel=1e-6)
 
 
 def test_across_classes_it_is_never_below_the_exact_value():
@@ -25,7 +25,7 @@ def test_across_classes_it_is_never_below_the_exact_value():
         chances = [1.0]
         for n, k, m in zip(cases, failed, having, strict=True):
             chances = np.convolve(chances, hypergeom.pmf(np.arange(m + 1), n, k, m))
-        got = np.exp(ExcessTest(200).across(hits, having, failed, cases))
+        got = np.exp(excess_across(hits, having, failed, cases))
         assert got >= chances[hits.sum() :].sum() * (1 - 1e-9)
         below_one += got < 0.01
     assert below_one > 100

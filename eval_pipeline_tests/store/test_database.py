@@ -10,8 +10,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from eval_pipeline.records.faults import StoreFault
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, StoreFault
 from eval_pipeline.records.values import digest
 from eval_pipeline.store import schema
 from eval_pipeline.store.database import Store, open_store

@@ -12,7 +12,6 @@ from eval_pipeline.defs.instance import open_instance
 from eval_pipeline.defs.names import SuiteNames, VariantNames
 from eval_pipeline.defs.partitions import range_tags, sync_partitions
 from eval_pipeline.defs.resources import StoreResource
-from eval_pipeline.defs.sqlite_connections import kept_connections
 from eval_pipeline.defs.statuses import QUIET, shown
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.store.database import open_store
@@ -137,7 +136,7 @@ class Deployment:
 
 @contextmanager
 def deployed(project):
-    with open_instance() as instance, kept_connections(instance):
+    with open_instance() as instance:
         yield Deployment(project, instance)
 
 

@@ -8,8 +8,8 @@ from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.metrics.measures import Sheet
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Result, Step, StepKind
 from eval_pipeline.variants.variant import Setting
 from eval_pipeline_tests.support.variant_calls import Books

@@ -6,7 +6,7 @@ import sys
 import textwrap
 import types
 
-from eval_pipeline import Suite
+from eval_pipeline import Report, Suite
 from eval_pipeline.pipeline.buying import buy_verdicts
 from eval_pipeline.pipeline.calling import call_variant
 from eval_pipeline.pipeline.options import RunOptions
@@ -56,4 +56,4 @@ def run(suite, variant=None, **options):
     loaded, store = suite._now().suite if isinstance(suite, Suite) else suite, open_store()
     scope = call_variant(store, loaded, variant, RunOptions(**options), Listener())
     limits = SpendingLimits.of(loaded, scope.max_cost, scope.concurrency, Listener())
-    return build_report(buy_verdicts(RunView.on(store, loaded, scope), limits))
+    return Report._of(build_report(buy_verdicts(RunView.on(store, loaded, scope), limits)))

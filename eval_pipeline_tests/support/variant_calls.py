@@ -8,7 +8,7 @@ import pytest
 
 from eval_pipeline.models import retries
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CapReached
+from eval_pipeline.records.problems import CapReached
 from eval_pipeline.variants.variant import Call, Setting
 from eval_pipeline_tests.support.model_server import ModelServer
 

@@ -123,8 +123,9 @@ def test_group_names_above_the_header_are_skipped(read):
     assert read("Case,,Labels,\nid,text,a,b\n1,x,y,z\n").columns == ["id", "text", "a", "b"]
 
 
-def test_a_markdown_table_is_read(read):
-    assert read("| a | b |\n|:---|---|\n| 1 | x y |\n", "labels.md").rows == [{"a": "1", "b": "x y"}]
+def test_a_markdown_table_is_refused_and_never_read_with_its_rule_as_a_case(read):
+    with pytest.raises(BadInput, match="this is a Markdown table"):
+        read("| a | b |\n|:---|---|\n| 1 | x y |\n", "labels.md")
 
 
 def test_files_joined_end_to_end_are_read_as_one(read):

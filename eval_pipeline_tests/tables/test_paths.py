@@ -1,6 +1,6 @@
 import pytest
 
-from eval_pipeline.tables.paths import inside
+from eval_pipeline.tables.documents import inside
 
 
 @pytest.mark.parametrize("relative", ["docs/a.txt", "docs\\a.txt", "x/../docs/a.txt"])

@@ -63,7 +63,7 @@ def test_past_the_budget_tool_results_are_shortened_first_and_that_is_reported(f
 
 def test_any_trace_fits_any_budget(failing):
     analysis = failing.analyse()
-    [whole] = analysis.transcripts(analysis.failures)
+    [whole] = analysis.proposers.transcripts(analysis.failures)
     for times in (1, 10, 400):
         text, shortened = Transcript(whole.failure, whole.trace * times).text(2000)
         assert shortened and 1500 < len(text.encode()) <= 2000

@@ -2,7 +2,7 @@ import pytest
 
 from eval_pipeline.review.browsing import Filter, select
 from eval_pipeline.review.open_suite import OpenSuite
-from eval_pipeline.review.passages import ranked_passages
+from eval_pipeline.review.rendering import ranked_passages
 
 CASES = {"miss": 5, "low": 1, "wrong": 2, "right": 3, "lucky": 1}
 FOUND = {"type": "retrieval", "expected": "gold", "k": 2}

@@ -3,7 +3,7 @@ import sys
 import psutil
 import pytest
 
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.variants.command import CommandVariant
 from eval_pipeline_tests.support.variant_calls import answer
 

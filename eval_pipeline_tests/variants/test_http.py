@@ -1,7 +1,6 @@
 import pytest
 
-from eval_pipeline.records.faults import CallError, CapReached, Fatal
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, CallError, CapReached, Fatal
 from eval_pipeline.records.result import Step, StepKind
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.variants.fingerprint import Fingerprint

@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.faults import CallError, CapReached
+from eval_pipeline.records.problems import CallError, CapReached
 from eval_pipeline.records.result import StepKind, Stop
 from eval_pipeline.variants.anthropic import AnthropicVariant
 from eval_pipeline.variants.openai import OpenAIVariant

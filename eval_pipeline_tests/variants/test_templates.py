@@ -1,6 +1,6 @@
 import pytest
 
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.variants.templates import render
 
 INPUTS = {"order": {"items": ["fig"], "values": {"keys": 2}}, "empty": {}, "items": "own", "name": "ada"}

@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from eval_pipeline.grading.checks.judge import Judge
-from eval_pipeline.grading.checks.judge_prompts import fenced_parts
+from eval_pipeline.grading.checks.judge import Judge, fenced_parts
 from eval_pipeline.grading.checks.matching import folded
 from eval_pipeline.models import ask
 from eval_pipeline.models.prices import Prices

@@ -10,7 +10,7 @@ from eval_pipeline.comparison.edits import system_of
 from eval_pipeline.grading.rows import Row, with_traces
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.faults import CallError
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Result, StepKind, Trace
 from eval_pipeline.records.values import as_text, digest, unwrapped
 from eval_pipeline.runtime.recording import plain

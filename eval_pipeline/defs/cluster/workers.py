@@ -5,10 +5,9 @@ from typing import Any
 
 import dagster as dg
 
-from eval_pipeline.defs.unmarked import celery_of, fail_run, tag_run
+from eval_pipeline.defs.unmarked import CELERY_TASK_TAG, celery_of, fail_run, tag_run
 from eval_pipeline.store.leases import SILENT_SECONDS
 
-_TASK_TAG = "dagster-celery/task_id"
 _UNHEARD_TAG = "eval_pipeline/unheard_since"
 _TAKEN = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _ANSWER_SECONDS = 3
@@ -24,21 +23,21 @@ def fail_lost_runs(instance: dg.DagsterInstance) -> None:
         return
     for record in instance.get_run_records(dg.RunsFilter(statuses=_TAKEN)):
         run = record.dagster_run
-        if _TASK_TAG in run.tags and _is_lost(instance, run, celery):
+        if CELERY_TASK_TAG in run.tags and _is_lost(instance, run, celery):
             now = instance.get_run_by_id(run.run_id)
             if now and not now.is_finished:
                 fail_run(instance, now, "No worker has it now.")
 
 
 def _is_lost(instance: dg.DagsterInstance, run: dg.DagsterRun, celery: Any) -> bool:
-    task = celery.backend.get_task_meta(run.tags[_TASK_TAG], cache=False)
+    task = celery.backend.get_task_meta(run.tags[CELERY_TASK_TAG], cache=False)
     if task["status"] == "REVOKED":
         # One that had started is still finishing its calls in flight, and will say when it has.
         return run.status is dg.DagsterRunStatus.STARTING
     if task["status"] != "STARTED":
         return bool(task["status"] == "FAILURE")
     worker = task["result"]["hostname"]
-    answers = celery.control.inspect([worker], timeout=_ANSWER_SECONDS).query_task(run.tags[_TASK_TAG])
+    answers = celery.control.inspect([worker], timeout=_ANSWER_SECONDS).query_task(run.tags[CELERY_TASK_TAG])
     heard, since = bool(answers and answers.get(worker)), run.tags.get(_UNHEARD_TAG)
     if heard == bool(since):
         tag_run(instance, run.run_id, _UNHEARD_TAG, "" if heard else str(time.time()))

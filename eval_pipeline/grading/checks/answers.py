@@ -22,7 +22,7 @@ from eval_pipeline.grading.checks.mentions import text_of
 from eval_pipeline.grading.checks.typesetting import boxes
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.values import composed
-from eval_pipeline.tables.code_blocks import unwrapped_code
+from eval_pipeline.tables.structures import unwrapped_code
 
 _UNKNOWN = re.compile(r"\d[abnxyz]\}*$")
 

@@ -1,32 +1,32 @@
 """The check that runs the output."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
+import signal
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Self
+from typing import Any, BinaryIO, Literal, Self
 
 from pydantic import Field, model_validator
 
 from eval_pipeline.grading.check import CostlyCheck, Grader, Item
-from eval_pipeline.grading.checks import process
 from eval_pipeline.grading.checks.answers import no_answer, no_label
 from eval_pipeline.grading.checks.functions import returned_grade
 from eval_pipeline.grading.checks.matching import same, shown
 from eval_pipeline.grading.checks.user_code import arguments_for, code_hash, pin_function
-from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, CallError
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.records.words import split_command
 from eval_pipeline.runtime.recording import plain
-from eval_pipeline.tables.code_blocks import code_blocks
+from eval_pipeline.tables.structures import code_blocks
 from eval_pipeline.variants.pool import WorkerPool
 from eval_pipeline.variants.sources import source_files
 from eval_pipeline.variants.variant import Setting
@@ -48,6 +48,8 @@ _SCRIPT = re.compile(r"(\{suite\}/|[\w.])[\w./-]*\.(py|sh|js|rb)")
 _INDENT_MEANS_NOTHING = re.compile(
     r"sql\w*|json|js|javascript|ts|typescript|java|c|cpp|c\+\+|csharp|go|rust|php|ruby|r|lua|html|xml|css"
 )
+
+_KEPT_BYTES = 1 << 20
 
 
 class Executed(CostlyCheck):
@@ -168,7 +170,7 @@ class Executed(CostlyCheck):
             ]
             env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
             with file.open("rb") as stdin:
-                ended = await process.run(
+                ended = await run(
                     command, stdin, Path(scratch), {**env, "PYTHONUTF8": "1", **self.env}, self.timeout
                 )
         if ended.code is None:
@@ -196,3 +198,56 @@ def _compared(verb: str, got: Any, expected: Any) -> Grade:
     if same(got, expected):
         return Grade.passed()
     return Grade.failed(f"{verb} {shown(got)}, expected {shown(expected)}", "wrong result when run")
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """How a command ended, with the last megabyte of each stream."""
+
+    code: int | None
+    """None when it ran out of time."""
+    stdout: str
+    stderr: str
+
+
+class _Listener(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.streams = {1: bytearray(), 2: bytearray()}
+        self.exited, self.closed = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        self.streams[fd] += data if isinstance(data, bytes) else data.encode()
+        del self.streams[fd][:-_KEPT_BYTES]
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set()
+
+
+async def run(
+    command: list[str], stdin: BinaryIO, folder: Path, env: dict[str, str], timeout: float
+) -> Ended:
+    """Runs the command, then ends whatever it left running. Raises `CallError` if it cannot start."""
+    try:
+        process, heard = await asyncio.get_running_loop().subprocess_exec(
+            _Listener, *command, stdin=stdin, cwd=folder, env=env, start_new_session=sys.platform != "win32"
+        )
+    except (OSError, ValueError) as error:
+        raise CallError(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from None
+    try:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(heard.exited.wait(), timeout)
+        code = process.get_returncode()
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.get_pid(), signal.SIGKILL)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(heard.closed.wait(), 2)
+        process.close()
+    stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in heard.streams.values())
+    return Ended(code, stdout, stderr)

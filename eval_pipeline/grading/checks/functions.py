@@ -12,8 +12,8 @@ from eval_pipeline.grading.checks.matching import shown
 from eval_pipeline.grading.checks.scores import mean_score, scored
 from eval_pipeline.grading.checks.user_code import arguments_for, pin_function
 from eval_pipeline.grading.metrics.measures import Measure, Sheet
-from eval_pipeline.records.faults import CallError
 from eval_pipeline.records.grade import Grade
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.values import as_text
 from eval_pipeline.variants.live_function import shown_name
 from eval_pipeline.variants.pool import WorkerPool

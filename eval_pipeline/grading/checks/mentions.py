@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+import phonenumbers
+
 from eval_pipeline.expressions.links import find_links
 from eval_pipeline.grading.checks.figures import Figure, figures
 from eval_pipeline.records.values import composed
@@ -97,8 +99,6 @@ def phone_forms(number: str) -> set[str]:
     digits = number.lstrip("+")
     forms = {digits, digits.lstrip("0")}
     if number.startswith("+"):
-        import phonenumbers
-
         try:
             forms.add(str(phonenumbers.parse(number).national_number))
         except phonenumbers.NumberParseException:

@@ -5,13 +5,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
+from jsonschema import Draft202012Validator, SchemaError, validators
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
 from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.checks.answers import AnswerCheck
 from eval_pipeline.grading.checks.matching import shown
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import canonical, excerpt
-from eval_pipeline.tables.code_blocks import code_blocks
+from eval_pipeline.tables.structures import code_blocks
 
 
 class ValidJson(AnswerCheck):
@@ -24,8 +28,6 @@ class ValidJson(AnswerCheck):
     """Accept JSON inside a Markdown code block."""
 
     def pin(self, folder: Path) -> str | None:
-        from jsonschema import SchemaError
-
         if self.json_schema is None:
             return None
         schema, file = self.json_schema, None
@@ -61,8 +63,6 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def _against(schema: str, value: Any) -> Grade:
-    from referencing.exceptions import Unresolvable
-
     try:
         errors = [f"{e.json_path}: {excerpt(e.message, 120)}" for e in _validator(schema).iter_errors(value)]
     except Unresolvable as error:
@@ -75,9 +75,6 @@ def _against(schema: str, value: Any) -> Grade:
 
 @lru_cache(maxsize=64)
 def _validator(text: str) -> Any:
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
     schema = json.loads(text)
     kind = validators.validator_for(schema if isinstance(schema, dict) else {}, Draft202012Validator)
     kind.check_schema(schema)

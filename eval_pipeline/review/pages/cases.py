@@ -83,7 +83,7 @@ def case_page(visit: Visit) -> Page:
     notes, seen = browsing.notes_on(review, case_id), Seen.of(review, index)
     here = (review.decisions.on(seen.key) or reviewed.decision).notes
     mine = next((n for n in here[::-1] if n.author == visit.author and deciding.is_only_a_note(n)), None)
-    differences = review.differences.by_failure.get(reviewed.row.key, [])
+    differences = review.evidence.differences_of(reviewed.row.key)
     shown = review.shown(reviewed.finding, skipped if wanted == Filter("undecided") else (), visit.taken)
     facts = {
         "reviewed": reviewed,

@@ -16,8 +16,7 @@ from eval_pipeline.review.pages.cases import case_link, ticked_rows
 from eval_pipeline.review.visit import ActionResult, Visit, whole_number
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.suite.suite_file import FILE
-from eval_pipeline.triage.decision import Decision, Shown, in_words
-from eval_pipeline.triage.decisions import Decisions
+from eval_pipeline.triage.decisions import Decision, Decisions, Shown, in_words
 
 _DRAFT = re.compile(r"[0-9a-f]{16,32}")
 _ACTS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -5,14 +5,12 @@ from datetime import UTC, datetime
 
 from starlette.responses import HTMLResponse, Response
 
-from eval_pipeline.export.sharing import full_report
 from eval_pipeline.history.nights import RecentNights, recent_nights
 from eval_pipeline.history.summaries import history_around
 from eval_pipeline.pipeline.choosing import latest
-from eval_pipeline.pipeline.paid import paid_parts
+from eval_pipeline.pipeline.model_notes import paid_parts
 from eval_pipeline.pipeline.reporting import build_report
-from eval_pipeline.records.faults import Fatal
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, Fatal
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.html import ReportLinks, report_html
 from eval_pipeline.report.report import Report
@@ -66,8 +64,8 @@ def report_page(visit: Visit) -> Response:
     if dagster and variant in file.settings.variants:
         onward["Dagster"] = asset_link(dagster, file, variant, "report")
     links = ReportLinks(onward, lambda case_id, repeat: visit.link("/case", id=case_id, repeat=repeat + 1))
-    full = full_report(review, build_report(review), lambda: history_around(review, file))
-    return HTMLResponse(report_html(full, links).encode(errors="replace"), headers=_REPORT_HEADERS)
+    page = report_html(build_report(review), review.view.traces, history_around(review, file), links=links)
+    return HTMLResponse(page.encode(errors="replace"), headers=_REPORT_HEADERS)
 
 
 def _card(visit: Visit, opened: OpenSuite) -> SuiteCard:

@@ -7,7 +7,7 @@ from eval_pipeline.pipeline.deciding import annotate
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Step, StepKind
-from eval_pipeline.report.judges import audit_lines, audit_title
+from eval_pipeline.report.phrases import audit_lines, audit_title
 from eval_pipeline.review import label_fixes
 from eval_pipeline.review.browsing import marked_steps, reviewed_at
 from eval_pipeline.review.pages.cases import case_link

@@ -8,7 +8,7 @@ from eval_pipeline.pipeline.reporting import case_counts
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.brief_markdown import brief_markdown
-from eval_pipeline.report.report_tables import details, fields_table
+from eval_pipeline.report.report_document import details, fields_table
 from eval_pipeline.review import browsing, drafting, naming
 from eval_pipeline.review.browsing import Filter, place_of, reviewed_at
 from eval_pipeline.review.pages.cases import case_link, ticked_rows

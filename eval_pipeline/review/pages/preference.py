@@ -88,7 +88,7 @@ def _opened(
         choices = request.stored()
         return request, choices, pick_queue(request.judge.rubric, choices)
 
-    return opened.kept(("preference", key), (a.origin, b.origin), load)
+    return opened.kept(("preference", key), (a.shared, b.shared), load)
 
 
 def _unpicked(queue: list[BlindPair], review: Review) -> list[BlindPair]:

@@ -14,7 +14,7 @@ from eval_pipeline.review.people import tidy_name
 from eval_pipeline.review.visit import ActionResult, Page, Visit
 from eval_pipeline.store.annotations import append_annotations, read_annotations
 from eval_pipeline.triage.agreement import people_agreement
-from eval_pipeline.triage.decision import topics_of
+from eval_pipeline.triage.decisions import topics_of
 
 _MOST_LISTED = 100
 
@@ -48,7 +48,7 @@ def second_opinion_page(visit: Visit) -> Page | str:
     if not (rows := [index for index in offered if review.view.rows[index].case.id not in skipped]):
         return visit.link("/team")
     reviewed = reviewed_at(review, rows[0])
-    differences = review.differences.by_failure.get(reviewed.row.key, [])
+    differences = review.evidence.differences_of(reviewed.row.key)
     facts = {
         "reviewed": reviewed,
         "seen": replace(Seen.of(review, rows[0]), saw=()),

@@ -2,8 +2,7 @@ import psutil
 import pytest
 
 from eval_pipeline.grading.checks.executed import Executed
-from eval_pipeline.records.faults import CallError
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, CallError
 from eval_pipeline_tests.support.items import item, said, verdicts
 
 

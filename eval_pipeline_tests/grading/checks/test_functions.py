@@ -1,8 +1,7 @@
 import pytest
 
 from eval_pipeline.grading.checks.functions import Function, returned_grade
-from eval_pipeline.records.faults import CallError
-from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.problems import BadInput, CallError
 from eval_pipeline_tests.support.items import call, item, said, verdicts
 
 SOURCE = """

@@ -1,0 +1,117 @@
+"""Reads a file in whichever format it has."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from eval_pipeline.importers import chat, inspect_log, langfuse, otlp, promptfoo, tau2
+from eval_pipeline.importers.inspect_log import read_archive
+from eval_pipeline.importers.recording import (
+    MALFORMED,
+    OTLP,
+    explained,
+)
+from eval_pipeline.importers.source import NumberedRecord, Source, Span
+from eval_pipeline.importers.span_tree import SpanTree
+from eval_pipeline.records.problems import BadInput, Problem, suggest
+from eval_pipeline.records.values import counted
+from eval_pipeline.suite.follow import FieldNames
+from eval_pipeline.tables import limits
+from eval_pipeline.tables.documents import json_text, read_text, unfenced
+from eval_pipeline.tables.json_text import parse_value
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval")
+
+FORMATS = (inspect_log.FORMAT, promptfoo.FORMAT, otlp.FORMAT, tau2.FORMAT, langfuse.FORMAT, chat.FORMAT)
+"""The first that recognises a file reads it."""
+_FORMATS = ", ".join(one.name for one in FORMATS)
+
+
+def trace_files(folder: Path) -> list[Path]:
+    """Hidden files and links that lead outside the folder are left out."""
+    root, found = folder.resolve(), []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, n) for n in names if n.lower().endswith(_SUFFIXES) and not n.startswith(".")]
+    return sorted(p for p in found if not p.is_symlink() or Path(os.path.realpath(p)).is_relative_to(root))
+
+
+def read_source(path: Path, name: str, fields: FieldNames) -> Source:
+    """Never raises for what the file holds. Of JSON Lines, the whole lines are read."""
+    source = Source(name)
+    with source.reading():
+        limits.check_size(path, name)
+        with path.open("rb") as file:
+            start = file.read(2)
+        if start == b"\x1f\x8b":
+            raise ValueError("this file is compressed with gzip. Unpack it first.")
+        zipped = start == b"PK"
+        _read(source, [(None, read_archive(path, name))] if zipped else _items(path, source), fields)
+    return source
+
+
+def assemble(spans: Iterable[Span], source: Source) -> None:
+    """Adds a recording for each trace."""
+    traces = defaultdict(list)
+    for span in spans:
+        traces[span.trace].append(span)
+    plain = 0
+    for trace, members in traces.items():
+        try:
+            recording = SpanTree(members).recording()
+        except MALFORMED as error:
+            source.problems.append(Problem(f"in the trace {trace}, {explained(error)}", source.name))
+            continue
+        source.recordings += [replace(recording, format=OTLP, file=source.name)] if recording else []
+        plain += recording is None
+    if plain:
+        source.notes.append(
+            f"left out {counted(plain, 'trace')} with nothing of a model, a tool or an agent."
+        )
+
+
+def _items(path: Path, source: Source) -> list[NumberedRecord]:
+    """The file's documents, or the items of its one array."""
+    try:
+        text = json_text(unfenced(read_text(path, source.name)))
+        documents = text.documents(source.name)
+    except BadInput as bad:
+        lines = _whole_lines(path)
+        remedy = f" `import` reads {_FORMATS}. For a table of labels, use `init DIR --from FILE`."
+        foreign = not lines and path.suffix.lower() not in _SUFFIXES
+        source.problems += [Problem(f"this is not JSON.{remedy}", source.name)] if foreign else bad.problems
+        return lines
+    source.notes += text.notes
+    if not documents:
+        raise ValueError("the file is empty. Export it again.")
+    if len(documents) == 1 and isinstance(documents[0][1], list):
+        documents = list(zip(text.children(documents[0][0]), documents[0][1], strict=True))
+    return [(text.line(offset), value) for offset, value in documents]
+
+
+def _whole_lines(path: Path) -> list[NumberedRecord]:
+    found: list[NumberedRecord] = []
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.removeprefix(b"\xef\xbb\xbf").startswith((b"{", b"[")):
+                with suppress(ValueError):
+                    found.append((number, parse_value(line.decode("utf-8-sig"))))
+    return found
+
+
+def _read(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+    if not (values := [value for _, value in items]):
+        return
+    if inspect_log.is_index(values[0]) or tau2.is_index(values[0]):
+        source.is_index = True
+    elif found := next((one for one in FORMATS if one.recognises(values, fields)), None):
+        source.format = found.name
+        found.read(source, items, fields)
+    elif fields.messages and isinstance(values[0], dict):
+        raise ValueError(f'there is no field "{fields.messages}". {suggest(fields.messages, values[0])}')
+    else:
+        remedy = chat.messages_remedy(values[0]) or "For a table of labels, use `init DIR --from FILE`."
+        raise ValueError(f"this is none of the formats that can be imported: {_FORMATS}. {remedy}")
