@@ -98,7 +98,7 @@ def with_value(holder: Any, path: tuple[str | int, ...], value: Any) -> Any:
 
 @contextmanager
 def naming_arguments() -> Iterator[None]:
-    """There is no suite.yaml, and no command line."""
+    """Rewords errors to name Python arguments, in place of suite.yaml's keys and the flags."""
     try:
         yield
     except BadInput as bad:
@@ -121,7 +121,7 @@ def _with_type(entry: Any) -> Any:
 
 
 def _copied(value: Any) -> Any:
-    """In YAML's types, so that a later change to what was given does not reach the suite."""
+    """Returns a copy in YAML's types, so that a later change to what was given does not reach the suite."""
     if isinstance(value, Mapping):
         return {key if isinstance(key, str) else str(key): _copied(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -15,7 +15,8 @@ _WORK = {Purpose.JUDGES: "Checks", Purpose.TRIAGE: "Triage"}
 
 
 def listener_here() -> Listener:
-    """One that shows a bar under the cell in a notebook, and elsewhere one that says nothing."""
+    """Returns a listener that shows a bar under the cell in a notebook, and elsewhere one that says
+    nothing."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return NotebookListener() if hasattr(shell, "kernel") else Listener()
 

@@ -39,7 +39,7 @@ class SuiteNow:
 
     suite: Suite
     data: dict[str, Any]
-    """Its settings as suite.yaml would hold them."""
+    """The suite's settings as suite.yaml would hold them."""
     functions: list[tuple[GivenFunction, Description]]
 
 

@@ -187,7 +187,10 @@ def _record_path(name: str) -> Path:
 
 
 def needed_files(suite: Suite, data: dict[str, Any], target: Path, besides: Collection[str]) -> list[str]:
-    """Those to copy to `target`, by their paths. A module that a given function imports stays where it is."""
+    """Returns the files to copy to `target`, by their paths.
+
+    A module that a given function imports stays where it is.
+    """
     folder, settings = suite.folder, suite.settings
     paths = set(_read_by_runs(suite))
     for text in _texts([data["cases"]["file"], data["variants"], data["checks"]]):

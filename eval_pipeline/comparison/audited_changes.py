@@ -11,21 +11,23 @@ from eval_pipeline.pipeline.audited_metrics import Reliance, reliances
 
 
 class AuditedChanges:
-    """Only a pass rate can be corrected. Any other number keeps its verdict unless an audit changes that of
-    its judge's own pass rate.
+    """Corrects a comparison for its judges' errors.
+
+    Only a pass rate can be corrected. Any other number keeps its verdict unless an audit changes that of its
+    judge's own pass rate.
     """
 
     def __init__(self, a: Analysis, b: Analysis, metrics: dict[str, Change]) -> None:
         """`metrics` are the changes on the judges' own verdicts."""
         self.remarks: dict[str, str] = {}
-        """On the judges behind each number that was asked for."""
+        """Remarks on the judges behind each number that was asked for."""
         self._sides, self._audits, self._metrics = (a, b), (audits(a), audits(b)), metrics
 
     def of_metric(self, name: str) -> Change:
         return self.of(name, self._metrics[name], name)
 
     def of_check(self, name: str, change: Change, check: str | None) -> Change:
-        """For a mode or a failure type, which may count that check's failures."""
+        """Returns the change for a mode or a failure type, which may count that check's failures."""
         return self.of(name, change, f"{check}.failed") if f"{check}.failed" in self._metrics else change
 
     def of(self, name: str, change: Change, metric: str) -> Change:

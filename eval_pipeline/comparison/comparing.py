@@ -168,13 +168,13 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
 
 
 def pass_shares(analysis: Analysis) -> Numbers:
-    """Each case's share of passes among its graded repeats; NaN if it has none."""
+    """Returns each case's share of passes among its graded repeats; NaN if it has none."""
     sheet = analysis.scorecard.overall
     return shares(sheet, sheet.passed, sheet.graded)
 
 
 def result_values(analysis: Analysis, name: str) -> Numbers:
-    """One of `Result`'s numbers for each row; NaN where there is none."""
+    """Returns one of `Result`'s numbers for each row; NaN where there is none."""
     return np.array([row.answered and getattr(row.answered, name) for row in analysis.view.rows], float)
 
 

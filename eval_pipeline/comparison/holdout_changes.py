@@ -73,7 +73,7 @@ def _carry_over(shown: Change, held: Change) -> CarryOver:
 
 
 def _gain(change: Change) -> Estimate:
-    """For each case, and positive where it is better."""
+    """Returns the change per case, signed so that positive is better."""
     scale = (1 if change.higher_is_better else -1) / (change.n if change.unit == "count" else 1)
     value, *ends = (None if n is None else n * scale for n in (change.delta, change.low, change.high))
     low, high = ends if change.higher_is_better else ends[::-1]

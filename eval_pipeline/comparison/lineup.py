@@ -60,7 +60,10 @@ def chosen_runs(suite: Suite, names: Sequence[str]) -> list[Analysis]:
 
 
 def _default_runs(suite: SuiteFile) -> list[Run]:
-    """Each variant and model's latest run; of only one, its last two. Raises `BadInput` without two."""
+    """Returns each variant and model's latest run; of only one, its last two.
+
+    Raises `BadInput` without two.
+    """
     runs = _real_runs(suite)
     each = [
         run
@@ -79,7 +82,10 @@ def _default_runs(suite: SuiteFile) -> list[Run]:
 
 
 def _latest_by_model(runs: Sequence[Run]) -> list[Run]:
-    """Of one variant: its latest run on its own model, and on each that `--model` gave it. Oldest first."""
+    """Returns one variant's its latest run on its own model, and on each that `--model` gave it.
+
+    Oldest first.
+    """
     by_model: dict[str | None, list[Run]] = {}
     for run in runs:
         by_model.setdefault(run.model, []).append(run)
@@ -92,7 +98,7 @@ def _latest_by_model(runs: Sequence[Run]) -> list[Run]:
 
 
 def line_up(sides: Sequence[Analysis], options: CompareOptions) -> Lineup:
-    """Each later run against the first, and all of them on the cases that every one was run on."""
+    """Compares each later run against the first, and all of them on the cases that every one was run on."""
     options = replace(options, level=corrected_level(len(sides) - 1, options.level))
     return side_by_side(sides, [compare(sides[0], side, options) for side in sides[1:]])
 
@@ -120,7 +126,7 @@ def _real_runs(suite: SuiteFile) -> list[Run]:
 
 
 def _rated(side: Analysis, cases: Flags, doubtful: Flags) -> tuple[Contender, Metric]:
-    """Its interval allows for its ungraded cases, and for its judges' errors."""
+    """Returns a run's pass rate. The interval allows for its ungraded cases, and for its judges' errors."""
     whole = side.scorecard.pass_rate
     rows = cases[whole.sheet.case_index] & (whole.tried | doubtful)
     parts: dict[str, Any] = {

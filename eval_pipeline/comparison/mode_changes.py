@@ -134,7 +134,7 @@ class _Tally:
         self.names = list(dict.fromkeys(name for name, case in hits if paired[case]))
 
     def shares(self, name: str) -> Numbers:
-        """Of the paired cases."""
+        """Returns each paired case's share of repeats with this name."""
         return self.every(name)[self._paired]
 
     def every(self, name: str) -> Numbers:

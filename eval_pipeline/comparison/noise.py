@@ -22,7 +22,7 @@ Tries = dict[str, list[bool]]
 
 
 def noise_of(a: Analysis, b: Analysis) -> list[Noise]:
-    """One for each of the runs' systems that has tried a case more than once."""
+    """Measures the noise of for each of the runs' systems that has tried a case more than once."""
     first, second = a.view.run, b.view.run
     if first.id == second.id:
         groups = [[a, *_twin(a)]]
@@ -112,7 +112,7 @@ def _other_runs(a: Analysis, b: Analysis, cases: Sequence[str]) -> list[Analysis
 
 
 def _tries(side: Analysis, dropped: Collection[str]) -> Tries:
-    """By the checks that the comparison uses."""
+    """Returns whether each repeat of each case passed, by the checks that the comparison uses."""
     checks = [name for name, check in side.settings.checks.items() if not (check.advisory or name in dropped)]
     tries = defaultdict(list)
     for row, graded in zip(side.view.rows, side.grades, strict=True):

@@ -28,7 +28,7 @@ _READING_SECONDS = 30
 
 
 def follow_sensors(names: VariantNames) -> list[dg.SensorDefinition]:
-    """None for a labelled suite."""
+    """Returns the sensors of a suite that follows traces, and none for a labelled suite."""
     if not (follow := names.suite.settings.follow):
         return []
 
@@ -90,7 +90,10 @@ def settings_of_run(store: Store, folder: Path, run: dg.DagsterRun) -> SuiteFile
 
 
 def _run_key(context: dg.SensorEvaluationContext, names: VariantNames, day: str, revision: str) -> str | None:
-    """None while a run of the day is under way. A run that failed is requested again, twice at most."""
+    """Returns the key to request the day's run under, or None while a run of the day is under way.
+
+    A run that failed is requested again, twice at most.
+    """
     wanted = dg.RunsFilter(job_name=names.group, tags={DAY_TAG: day})
     runs = [record.dagster_run for record in context.instance.get_run_records(wanted, limit=3)]
     key = f"{day} {revision}"

@@ -33,7 +33,10 @@ _LISTED = 20
 def labels_asset(
     every: Sequence[VariantNames], version: str | None, with_upstream: bool
 ) -> dg.AssetsDefinition:
-    """Without `with_upstream` the user's assets are not defined, so `cases.asset` gives its snapshot."""
+    """Defines `labels`.
+
+    Without `with_upstream` the user's assets are not defined, so `cases.asset` gives its snapshot.
+    """
     names = every[0]
     upstream = names.suite.settings.cases.asset if with_upstream else None
 

@@ -76,5 +76,5 @@ def materialize_report(
 
 
 def bucket_notice(suite: Suite) -> str | None:
-    """For a suite whose cases share partitions."""
+    """Returns a notice if the suite's cases share partitions."""
     return f"Dagster shows these {layout(suite)}." if buckets(suite) and source_of(suite).labelled else None

@@ -34,7 +34,8 @@ WORK = "work done"
 _DECIDED = ("proposed_modes", "confirmed_modes", "ranking", "comparison", "report")
 
 POINT_TAG = "eval_pipeline/plotted"
-"""On a materialization: the runs whose point this asset has, from this event or an earlier one."""
+"""A materialization's tag: the runs that have a point on this asset's plots, from this event or an earlier
+one."""
 _PAGE = 10
 
 

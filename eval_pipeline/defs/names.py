@@ -13,14 +13,15 @@ from eval_pipeline.suite.addresses import job_name
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, slug
 
 NIGHT_TAG = "eval_pipeline/night"
-"""On a scheduled run. Its value is the suite's prefix."""
+"""The tag of a scheduled run. Its value is the suite's prefix."""
 RUN_TAG = "eval_pipeline/run"
 FREE_TAG = "eval_pipeline/free"
 """A Dagster run with this tag makes no paid call, to a variant, a judge or the triage model."""
 ALL_CASES_TAG = "eval_pipeline/all_cases"
-"""On a Dagster run that also covers the cases that it has just taken from an asset: the suite's prefix."""
+"""The tag of a Dagster run that also covers the cases that it has just taken from an asset: the suite's
+prefix."""
 LAST_KEY_TAG = "eval_pipeline/last_partition"
-"""On such a run: where the partitions ended when it took the cases."""
+"""The tag that says where the partitions ended when such a run took its cases."""
 PAY_TAG = "eval_pipeline/pay"
 """Set to `true`, it lets a Dagster run pay for every variant that it covers."""
 
@@ -68,7 +69,7 @@ class VariantNames(SuiteNames):
 
     @property
     def baseline(self) -> "VariantNames | None":
-        """None for the baseline itself."""
+        """The baseline variant's names, or None if this is the baseline."""
         first = next(iter(self.suite.settings.variants))
         return None if first == self.variant else VariantNames(self.suite, first)
 
@@ -103,7 +104,8 @@ def variant_of(key: dg.AssetKey) -> tuple[str, str] | None:
 
 
 def gate_names(gates: Sequence[str]) -> dict[str, str]:
-    """Each gate by its check's name, which keeps its history when the bound or the order of gates changes."""
+    """Returns each gate by its check's name, which keeps its history when the bound or the order of gates
+    changes."""
     parsed = [Gate.parse(text) for text in dict.fromkeys(gates)]
     subjects = [(g.metric, g.side, _BOUNDS[g.test[0]]) for g in parsed]
     stems = ["_".join(slug(part) for part in subject if part != "value") for subject in subjects]
@@ -115,7 +117,7 @@ def gate_names(gates: Sequence[str]) -> dict[str, str]:
 
 
 def naming_problems(suites: Sequence[SuiteFile]) -> dict[Path, str]:
-    """By folder, the suites that Dagster cannot name or cannot tell apart."""
+    """Returns, by folder, the suites that Dagster cannot name or cannot tell apart."""
     problems = {}
     owners: dict[str, list[tuple[SuiteFile, str]]] = defaultdict(list)
     for suite in suites:

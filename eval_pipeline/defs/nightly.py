@@ -56,7 +56,7 @@ class StoredNight:
     """What the store knows of a scheduled run that built no report of its own."""
 
     counts: CaseCounts | None
-    """None if it never began."""
+    """None if the night's run never began."""
     newer: str | None
     """The newest night, if this one was re-executed after it."""
     retry_job: str | None
@@ -138,7 +138,10 @@ def _alert(instance: dg.DagsterInstance, state: SuiteState, run: dg.DagsterRun) 
 
 
 def _stored_night(state: SuiteState, run: dg.DagsterRun) -> StoredNight | None:
-    """None if the store cannot tell, as when it is down. The alert then goes without its counts."""
+    """Returns what the store knows of a night.
+
+    That is None if the store cannot tell, as when it is down. The alert then goes without its counts.
+    """
     assert state.file
     every = (VariantNames(state.file, variant) for variant in state.file.settings.variants)
     if (names := next((names for names in every if names.group == run.job_name), None)) is None:
@@ -218,7 +221,7 @@ def since_last_night(tonight: Analysis) -> list[str]:
 
 
 def stop_summary(suite: str, run: str, cause: str | None, night: StoredNight | None) -> str:
-    """For a night that did not reach its report. A canceled one has no `cause`."""
+    """Returns the alert for a night that did not reach its report. A canceled one has no `cause`."""
     head = f"{'CRASHED' if cause else 'CANCELED'}: {suite}, run {run}"
     why = cause[:1000] if cause else "It was terminated in Dagster."
     if night is None:

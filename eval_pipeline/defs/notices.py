@@ -28,7 +28,7 @@ def no_run(names: VariantNames) -> str:
 
 
 def left_out(names: VariantNames) -> str:
-    """For a variant that a launch covered without singling it out."""
+    """Returns the notice for a variant that a launch covered without singling it out."""
     variant = names.suite.settings.variants[names.variant]
     if variant.type == "stub":
         return plain(f"{names.variant} was not run, since it is a stub. Set allow_stub in its own job.")

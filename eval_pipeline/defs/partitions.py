@@ -29,7 +29,7 @@ def partitions_def(suite: SuiteFile) -> dg.DynamicPartitionsDefinition:
 
 
 def buckets(suite: Suite) -> int | None:
-    """None when each case has a partition of its own."""
+    """Returns how many partitions the cases share, or None when each case has its own."""
     chosen = suite.settings.run.partitions
     if chosen is None:
         return DEFAULT_BUCKETS if len(suite.cases) > MOST_CASE_PARTITIONS else None

@@ -200,7 +200,10 @@ def _stop(started: list[psutil.Popen]) -> None:
 
 
 def _left_after(processes: list[psutil.Process], seconds: float) -> list[psutil.Process]:
-    """Those that have not ended by then. `psutil.wait_procs` would wait for one that nobody reaps."""
+    """Waits, and returns the processes that have not ended by then.
+
+    `psutil.wait_procs` would wait for one that nobody reaps.
+    """
 
     def runs(process: psutil.Process) -> bool:
         with contextlib.suppress(psutil.NoSuchProcess):

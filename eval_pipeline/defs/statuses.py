@@ -121,7 +121,7 @@ def gaps(rows: Iterable[Row], hidden: Collection[str]) -> str:
 
 
 def shown(instance: dg.DagsterInstance, names: VariantNames) -> dict[str, str | None]:
-    """Each partition's status in Dagster, in Dagster's order."""
+    """Returns each partition's status in Dagster, in Dagster's order."""
     keys = list(instance.get_dynamic_partitions(definition_name(names.suite)))
     statuses = instance.get_status_by_partition(names.key("results"), keys, partitions_def(names.suite)) or {}
     return {key: status.value if (status := statuses.get(key)) else None for key in keys}

@@ -145,7 +145,7 @@ def step_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefinit
 
 
 def grades(step: AssetStep) -> Iterator[Any]:
-    """Each check's grade of each result, on today's labels and  Calls no variant."""
+    """Each check's grade of each result, on today's labels and checks. Calls no variant."""
     view, loaded = step.analysis.view, step.loaded
     if not loaded.is_refresh:
         buying.buy_verdicts(view, loaded.limits(view.scope), judges=loaded.may_pay)
@@ -180,7 +180,7 @@ def ranking(step: AssetStep) -> Iterator[Any]:
 
 
 def metrics(step: AssetStep) -> Iterator[Any]:
-    """Every metric with its interval. The gates are this asset's"""
+    """Every metric with its interval. The gates are this asset's checks."""
     yield step.table()
     yield from gate_results(step.names, step.analysis)
 
@@ -228,7 +228,7 @@ def gate_specs(names: VariantNames) -> list[dg.AssetCheckSpec]:
 
 
 def gate_results(names: VariantNames, analysis: Analysis) -> list[dg.AssetCheckResult]:
-    """One for each check that Dagster knows, on today's bound if that has been edited since."""
+    """Returns a result for each check that Dagster knows, on today's bound if that has been edited since."""
     today, known, results = gate_names(analysis.settings.gates), gate_names(names.suite.settings.gates), []
     gates = judge_gates(analysis, [today.get(name, text) for name, text in known.items()])
     for name, gate in zip(known, gates, strict=True):

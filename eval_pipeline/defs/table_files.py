@@ -140,7 +140,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table_file(path: Path) -> pd.DataFrame | None:
-    """None if there is no such file, or it is from a release that wrote another kind."""
+    """Returns the table, or None if there is no such file, or it is from a release that wrote another
+    kind."""
     try:
         with path.open("rb") as file:
             table = pd.read_parquet(file)

@@ -31,7 +31,7 @@ class StepError:
     kind: Literal["failure", "interrupt", "crash"]
     message: str
     metadata: dict[str, Any]
-    """That of a `dg.Failure`; or of a crash, its `traceback`."""
+    """A `dg.Failure`'s metadata, or a crash's `traceback`."""
 
 
 def fail_run(instance: dg.DagsterInstance, run: dg.DagsterRun, why: str) -> None:
@@ -82,7 +82,10 @@ def job_assets(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
 
 
 def backfill_assets(instance: dg.DagsterInstance, backfill_id: str) -> list[dg.AssetKey]:
-    """Empty for a backfill of a whole job. Raises `LookupError` if Dagster knows no such backfill."""
+    """Returns the assets that a backfill selected, or none for a backfill of a whole job.
+
+    Raises `LookupError` if Dagster knows no such backfill.
+    """
     if (backfill := instance.get_backfill(backfill_id)) is None:
         raise LookupError(f"there is no backfill {backfill_id}")
     return list(backfill.asset_selection or ())

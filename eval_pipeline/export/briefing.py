@@ -112,7 +112,7 @@ def _row(analysis: Analysis, mode: str | None) -> RankedMode:
 
 
 def _varied(groups: Sequence[Sequence[RankedResult]], mode: str) -> list[RankedResult]:
-    """One from each group in turn, a case once, and the confirmed before the proposed."""
+    """Picks failures: one from each group in turn, a case once, and the confirmed before the proposed."""
     in_turn = (ranked for ranked in chain.from_iterable(zip_longest(*groups)) if ranked)
     cases: dict[str, RankedResult] = {}
     for ranked in sorted(in_turn, key=lambda ranked: mode not in ranked.finding.confirmed):
@@ -151,7 +151,7 @@ def _failure(case: BriefCase, ranked: RankedResult, trace: Trace) -> BriefFailur
 
 
 def _passed(analysis: Analysis) -> list[Row]:
-    """One row of each case that passed in every repeat, and that nobody found wrong."""
+    """Returns one row of each case that passed in every repeat, and that nobody found wrong."""
     return [
         analysis.view.rows[min(rows.values())]
         for rows in analysis.places.values()
@@ -162,7 +162,8 @@ def _passed(analysis: Analysis) -> list[Row]:
 
 
 def _most_alike(failed: Sequence[Row], passed: Sequence[Row]) -> list[Row]:
-    """For each failure in turn, the passed case that shares the most of its rarer words and tools."""
+    """Returns, for each failure in turn, the passed case that shares the most of its rarer words and
+    tools."""
 
     def words(row: Row) -> set[str]:
         text = " ".join(map(as_text, row.case.inputs.values()))[:_READ_FOR_LIKENESS]

@@ -19,7 +19,7 @@ from eval_pipeline.triage.failures import Failure
 from eval_pipeline.triage.ranking import Ranking
 
 _Columns = dict[str, tuple[list[Any], str | None]]
-"""Each one's cells, and its type unless pandas is to pick one."""
+"""A table's columns: the cells of each, and its type unless pandas is to pick one."""
 _RENAME_A_CASES_COLUMN = ("error", "tools", "seconds", "cost", "input_tokens", "output_tokens")
 """The other fields of a result give way to a case's column, so that a new field never renames one."""
 _RANKING_FIRST = ("mode", "count", "confirmed", "proposed", "estimate", "low", "high")
@@ -80,7 +80,7 @@ def ranking_frame(ranking: Ranking) -> pd.DataFrame:
 
 
 def metrics_frame(metrics: Mapping[str, Metric]) -> pd.DataFrame:
-    """Each metric with its 95% interval and its counts."""
+    """Returns each metric with its 95% interval and its counts."""
     rows = [{"metric": name, **metric.to_json()} for name, metric in metrics.items()]
     numbers = dict.fromkeys(("value", "low", "high"), "float64")
     counts = {"hits": "Int64", "n": "int64", "ungraded": "int64"}
@@ -88,7 +88,7 @@ def metrics_frame(metrics: Mapping[str, Metric]) -> pd.DataFrame:
 
 
 def changes_frame(kind: str, changes: Mapping[str, Change]) -> pd.DataFrame:
-    """Each number in both runs, with the interval of the difference."""
+    """Returns each number in both runs, with the interval of the difference."""
     rows = [vars(c) | {kind: name, "verdict": c.verdict and str(c.verdict)} for name, c in changes.items()]
     numbers = dict.fromkeys(("a", "b", "delta", "low", "high"), "float64")
     return _frame(rows, {kind: "str", **numbers, "verdict": "str", "n": "int64", "unit": "str"})

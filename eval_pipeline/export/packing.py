@@ -30,7 +30,8 @@ from eval_pipeline.suite.suite_file import SuiteFile
 
 
 def pinned(view: RunView) -> RunFile:
-    """Only what regrading needs: outputs and verdicts, and traces if a check reads them."""
+    """Returns the run with only what regrading needs: outputs and verdicts, and traces if a check reads
+    them."""
     run, suite = replace(view.run, folder=None, hashes={}), view.suite
     if run.stub:
         raise BadInput(f"{run.name} is a stub's run, so its answers are not real. Pin a real variant's run.")

@@ -188,7 +188,7 @@ def _query(
 
 
 def _structure(values: list[Any]) -> Any:
-    """Their type, as DuckDB's `from_json` takes it. Values of mixed types are text."""
+    """Returns the values' type, as DuckDB's `from_json` takes it. Values of mixed types are text."""
     present = [value for value in values if value is not None]
     kinds = frozenset(map(type, present))
     if kinds == {list}:

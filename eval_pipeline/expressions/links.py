@@ -16,13 +16,16 @@ URL_PATTERN = (
     rf"(?:^|[^\w@.-]|\.\.)((?i:https?://|ftp://|www\.)[^\s<>\"`|.]{_REST}|{_BARE})"
     r"(?:$|[^\w@.-]|\.(?:$|\W))|\b((?i:https?://)\w" + _REST + ")"
 )
-"""For both Python and RE2 (DuckDB). It finds bare domains, and passes over mail addresses and file names."""
+"""A link's pattern, for both Python and RE2 (DuckDB).
+
+It finds bare domains, and passes over mail addresses and file names.
+"""
 
 _URL = re.compile(URL_PATTERN, re.ASCII)
 
 
 def find_links(text: str) -> list[str]:
-    """Each link as it is written, without the punctuation that follows it."""
+    """Returns each link as it is written, without the punctuation that follows it."""
     links, position = [], 0
     while match := _URL.search(text, position):
         group = 1 if match[1] else 2

@@ -29,7 +29,7 @@ class TextComparison:
     sides: list[int | type]
     """Each is a path's index, `float` for a number, or `object` for anything else."""
     orders: bool
-    """It asks which is greater, not whether they are equal."""
+    """Whether it asks which side is greater, and not whether they are equal."""
 
 
 @dataclass(frozen=True)

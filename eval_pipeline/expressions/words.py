@@ -7,7 +7,7 @@ from functools import cache
 from eval_pipeline.records.values import composed
 
 BETWEEN_WORDS = r"[^\pL\pN\pM]+"
-"""For RE2 (DuckDB)."""
+"""The pattern of what separates words, for RE2 (DuckDB)."""
 
 _ASCII_WORD = re.compile(r"[a-z0-9]+")
 

@@ -33,7 +33,7 @@ class Item:
     """Empty unless the check `reads_trace`."""
     pinned: Any = None
     """What the check's `pin` returned when the run was made."""
-    heard: Sequence[Any] = ()
+    user_messages: Sequence[Any] = ()
     """What a simulated user had told the system by the turn that is graded. Empty if `trace` is not read."""
 
     @property

@@ -33,7 +33,7 @@ class GradingContext:
 
 
 def grade_rows(rows: Sequence[Row], checks: Mapping[str, Check], context: GradingContext) -> list[Graded]:
-    """One `Graded` for each row, in order. An errored or missing result is ungraded."""
+    """Returns one `Graded` for each row, in order. An errored or missing result is ungraded."""
     by_check = {name: _grade_with(name, check, rows, context) for name, check in checks.items()}
     deciding = [name for name, check in checks.items() if not check.advisory]
     graded = []
@@ -49,7 +49,8 @@ def grade_rows(rows: Sequence[Row], checks: Mapping[str, Check], context: Gradin
 def items_for(
     name: str, check: Check, rows: Sequence[Row], context: GradingContext
 ) -> Iterator[Item | Grade]:
-    """For each row, what the check is to grade; or its grade, where that follows from the common rules."""
+    """Yields, for each row, what the check is to grade; or its grade, where that follows from the common
+    rules."""
     loads = any(row.answered and check.loads_trace_of(row.answered) for row in rows)
     size = TRACES_AT_ONCE if loads else _ROWS_AT_ONCE
     for start in range(0, len(rows), size):
@@ -143,8 +144,8 @@ def _items(check: Check, rows: Sequence[Row], context: GradingContext, pinned: A
                 else Grade.failed(reason, "unusable output")
             )
         else:
-            heard = _heard(check, result, loaded.get(result.id) or []) if row.case.for_user else []
-            yield Item(row.case, result, values, trace or [], pinned, heard)
+            said = _user_messages(check, result, loaded.get(result.id) or []) if row.case.for_user else []
+            yield Item(row.case, result, values, trace or [], pinned, said)
             continue
         labels = {key: None if isinstance(v := values.get(key), Unevaluable) else v for key in check.of_case}
         yield replace(grade, facts=check.known_facts(labels) or None)
@@ -173,7 +174,7 @@ def _never_passes(result: Result) -> str | None:
     return "not run" if result.stop is Stop.NOT_RUN else None
 
 
-def _heard(check: Check, result: Result, trace: Trace) -> list[Any]:
+def _user_messages(check: Check, result: Result, trace: Trace) -> list[Any]:
     """A simulated user's goodbye comes after the last reply, and is never sent."""
     last = check.turn or len(result.turns or [result.output])
     said = (step for step in trace if (step.kind, step.name) == (StepKind.MESSAGE, "user"))

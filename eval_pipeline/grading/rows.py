@@ -12,9 +12,12 @@ from eval_pipeline.records.case import Case
 from eval_pipeline.records.result import RESULT_COLUMNS, Result, Trace, failed_tools
 
 RESULT_NAMES = ("output", "tools", "steps", "seconds", "cost")
-"""These win over a column of the same name, which is then `cases.name`."""
+"""The names of a result's values. They win over a column of the same name, which is then `cases.name`."""
 FURTHER_NAMES = (*(n for n in RESULT_COLUMNS if n not in (*RESULT_NAMES, "error")), "turns", "tool_errors")
-"""These give way to a column, so that a new one never changes what a suite means."""
+"""Newer names of a result's values.
+
+They give way to a column, so that a new one never changes what a suite means.
+"""
 
 
 TRACES_AT_ONCE = 100
@@ -24,7 +27,7 @@ Traces = Callable[[Sequence[int]], Mapping[int, Trace]]
 
 
 class Status(StrEnum):
-    """In order of rank: a case with repeats has the first of these that occurs."""
+    """How a result ended, in order of rank: a case with repeats has the first of these that occurs."""
 
     ERRORED = "errored"
     MISSING = "missing"
@@ -73,8 +76,10 @@ def case_statuses(rows: Sequence[Row]) -> dict[str, Status]:
 def with_traces(
     rows: Sequence[Row], traces: Traces, needs: Callable[[Row], object]
 ) -> Iterator[tuple[Row, Trace]]:
-    """Each row with its trace, of which only a few are in memory at once. It is empty unless the row `needs`
-    it."""
+    """Yields each row with its trace, of which only a few are in memory at once.
+
+    It is empty unless the row `needs` it.
+    """
     for start in range(0, len(rows), TRACES_AT_ONCE):
         block = rows[start : start + TRACES_AT_ONCE]
         loaded = traces([row.result.id for row in block if row.result and needs(row)])

@@ -35,10 +35,10 @@ EMPTY_SLICE = "(empty)"
 class Scorecard:
     rows: Sequence[Row]
     graded: Sequence[Graded]
-    """One for each row."""
+    """The grades of each row."""
     checks: Mapping[str, Check]
     classes: Mapping[str, Sequence[str]]
-    """Of each label check; and of each `fields` check, its fields."""
+    """The classes of each label check, and the fields of each `fields` check."""
     repeats: int = 1
     must_pass: int | None = None
 
@@ -113,7 +113,7 @@ class Scorecard:
 
     @cached_property
     def case_ids(self) -> list[str]:
-        """In the order of the sheets' `case_index`."""
+        """Returns the cases' ids, in the order of the sheets' `case_index`."""
         return list(dict.fromkeys(row.case.id for row in self.rows))
 
     @cached_property

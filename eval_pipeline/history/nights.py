@@ -32,7 +32,7 @@ def newer_night(runs: Sequence[Run], variant: str, name: str) -> Run | None:
 class RecentNights:
     last: Run | None
     missed: list[datetime]
-    """Of the last ticks, those that have no run, the latest first. None is from before the first night."""
+    """The recent ticks that have no run, the latest first. None of them is from before the first night."""
     ticks: int
     """How many ticks were looked at."""
     next_tick: datetime

@@ -151,7 +151,10 @@ def _score_fields(record: dict[str, Any]) -> list[str]:
 
 
 def _question_field(record: dict[str, Any], messages: list[Any]) -> str | None:
-    """In a chat between agents, a `user` is only another agent, and the question is stated beside it."""
+    """Returns the field that holds the question, if one does.
+
+    In a chat between agents, a `user` is only another agent, and the question is stated beside it.
+    """
     spoken = (m for m in map(plain_message, messages) if m.get("role") not in ("system", "developer"))
     if _is_user(next(spoken, {})):
         return None

@@ -37,7 +37,7 @@ class SuiteDraft:
     """The fewest that a case has."""
     must_pass: int | None = None
     checks: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """One for each of the source's scores."""
+    """A check for each of the source's scores."""
     expected_calls: str | None = None
     """An expression about the case."""
     notes: list[str] = field(default_factory=list)

@@ -139,7 +139,7 @@ class Events:
 
 
 def model_name(name: Any) -> str:
-    """Without its provider."""
+    """Returns a model's name without its provider."""
     return as_text(name).rpartition("/")[2]
 
 

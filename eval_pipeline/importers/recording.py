@@ -38,7 +38,7 @@ class ImportedScore:
     kind: str = ""
     by: GradedBy = "code"
     advisory: bool = False
-    """It decides no result: another score sums it up, or it may not measure success."""
+    """Whether the score decides no result: another score sums it up, or it may not measure success."""
 
     @classmethod
     def of(cls, name: str, value: Any, reason: str = "", by: GradedBy = "code") -> "ImportedScore":
@@ -68,7 +68,7 @@ class LoggedTrace:
     labels: dict[str, Any] = field(default_factory=dict)
     """The source's other fields."""
     repeat: str = ""
-    """It only tells an id's repeats apart, and orders them."""
+    """A text that only tells an id's repeats apart, and orders them."""
     variant: str = "recorded"
     task: str = ""
     """What the id is unique within."""
@@ -82,7 +82,7 @@ class LoggedTrace:
     one_attempt: bool = False
     """Another record with the same `key` is a copy or a retry of this one."""
     former_key: tuple[str, ...] = ()
-    """Its `key` in release 1, under which a followed folder may have taken it in."""
+    """The trace's `key` in release 1, under which a followed folder may have taken it in."""
     reducer: str = ""
     """How the source makes one score of a case's repeats, unless by their mean."""
     others_usage: list[Usage] = field(default_factory=list)
@@ -118,7 +118,7 @@ class LoggedTrace:
 
 
 def retry_rank(ending: dict[str, Any], time: float | None) -> tuple[bool, int, int]:
-    """Of the records of one attempt, the highest counts: finished, then latest, then with most scores."""
+    """Ranks the records of one attempt. The highest counts: finished, then latest, then with most scores."""
     scores = [
         step["input"] for step in ending.get("trace", ()) if step["name"] == SCORE_EVENT and "input" in step
     ]

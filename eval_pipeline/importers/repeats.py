@@ -55,7 +55,7 @@ def distinct(recordings: Sequence[LoggedTrace], notes: list[str]) -> list[Logged
 
 
 def in_order(recordings: Sequence[LoggedTrace]) -> list[LoggedTrace]:
-    """By case, then by when their log began, then by repeat."""
+    """Sorts by case, then by when their log began, then by repeat."""
     began = {r.log: r.time or 0 for r in sorted(recordings, key=lambda r: -(r.time or 0))}
     return sorted(
         recordings, key=lambda r: (natural_order(r.id), began[r.log], r.log, natural_order(r.repeat))
@@ -84,7 +84,7 @@ def must_pass(recordings: Sequence[LoggedTrace], repeats: int, notes: list[str])
 
 
 def _full_names(given: Iterable[_Detailed]) -> dict[_Detailed, str]:
-    """Each name, with those of its details that another of that name lacks."""
+    """Returns each name, with those of its details that another of that name lacks."""
     alike: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for name, details in given:
         alike[name].add(details)

@@ -22,7 +22,7 @@ class Span:
     library: str
     """The instrumentation that made it."""
     start: int
-    """In nanoseconds since 1970."""
+    """When the span began, in nanoseconds since 1970."""
     end: int
     error: str | None
     attributes: dict[str, Any]
@@ -43,7 +43,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     is_index: bool = False
-    """It only lists the files beside it."""
+    """Whether the file only lists the files beside it."""
 
     @contextmanager
     def reading(self, line: int | None = None) -> Iterator[None]:

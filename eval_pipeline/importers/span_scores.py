@@ -23,7 +23,7 @@ _MORE_IS_BETTER = re.compile(
 
 
 def scores_in(spans: Iterable[Span]) -> list[ImportedScore]:
-    """Of several scores with one name, the lowest."""
+    """Returns the spans' scores. Of several with one name, the lowest counts."""
     found = [
         _score(holder) for span in spans for holder in (*span.events, span.attributes) if holder.get(NAME)
     ]

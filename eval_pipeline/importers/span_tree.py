@@ -36,7 +36,8 @@ class SpanTree:
         self.spans = sorted(self._by_id.values(), key=lambda span: (span.start, -span.end, span.id))
 
     def recording(self) -> LoggedTrace | None:
-        """None for a trace that shows nothing of a model or an agent, such as a health check's."""
+        """Returns the trace, or None for a trace that shows nothing of a model or an agent, such as a
+        health check's."""
         if set(self._role.values()) <= {Role.OTHER}:
             return None
         usage, models = self._usage(), self._having(Role.MODEL)
@@ -125,15 +126,15 @@ class SpanTree:
     def _conversation(self, usage: dict[str, Usage]) -> Conversation:
         said = {s.id: (conventions.prompt_of(s), conventions.reply_of(s)) for s in self._having(Role.MODEL)}
         speaking = {span.id for span in self._innermost({key for key, both in said.items() if any(both)})}
-        conversation, heard = Conversation(), Counter[tuple[str, str]]()
+        conversation, added = Conversation(), Counter[tuple[str, str]]()
         for span in self.spans:
             prompt, reply = said[span.id] if span.id in speaking else ([], None)
-            _add_new(conversation, prompt, heard)
+            _add_new(conversation, prompt, added)
             if span.id in usage:
                 model = conventions.model_of(span) or span.name
                 conversation.append(Step(StepKind.MODEL, model, error=span.error, usage=usage[span.id]))
             if reply:
-                heard["assistant", reply.text] += 1
+                added["assistant", reply.text] += 1
                 conversation.add(reply)
             if self._role[span.id] is Role.TOOL:
                 self._add_tool(conversation, span)
@@ -186,7 +187,10 @@ class SpanTree:
 
 
 def _only_messages(value: Any) -> list[Message]:
-    """Empty for a graph's state that holds more than its messages."""
+    """Returns the value's messages.
+
+    The list is empty for a graph's state that holds more than its messages.
+    """
     if isinstance(value, dict) and "messages" in value and len(value) > 1:
         return []
     return [read_message(message) for message in messages_in(value)]
@@ -196,16 +200,19 @@ def _last_text(messages: list[Message], role: str) -> str | None:
     return next((m.text for m in reversed(messages) if m.role == role and m.text), None)
 
 
-def _add_new(conversation: Conversation, prompt: list[Message], heard: Counter[tuple[str, str]]) -> None:
-    """Each request repeats the conversation. Its tool calls were counted when they were made."""
+def _add_new(conversation: Conversation, prompt: list[Message], added: Counter[tuple[str, str]]) -> None:
+    """Adds a request's new messages, since each repeats the conversation.
+
+    Tool calls were counted when they were made.
+    """
     here = Counter[tuple[str, str]]()
     for message in prompt:
         for result in message.results:
             if result.id:
                 conversation.resolve(result)
         here[key := (message.role, message.text)] += 1
-        if here[key] > heard[key]:
-            heard[key] += 1
+        if here[key] > added[key]:
+            added[key] += 1
             # An answer from before this trace is context, and never its output.
             role = "assistant (earlier)" if message.role == "assistant" else message.role
             conversation.add(Message(role, message.text))

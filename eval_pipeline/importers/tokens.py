@@ -29,7 +29,7 @@ _BESIDE_THE_INPUT = re.compile(r"cache_?(read|creation|write)_?input_?tokens", r
 @dataclass(frozen=True)
 class Tokens:
     usage: list[Usage] = field(default_factory=list)
-    """Empty when it is unknown."""
+    """Empty when the usage is unknown."""
     unread: list[str] = field(default_factory=list)
     """The names of the counts whose meaning is not known."""
 

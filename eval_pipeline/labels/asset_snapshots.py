@@ -27,7 +27,10 @@ def save_asset_snapshot(file: SuiteFile, rows: MemoryRows) -> None:
 
 
 def read_asset_snapshot(file: SuiteFile) -> Labels:
-    """Its cases, under today's suite.yaml. Raises `BadInput` if there is no snapshot yet."""
+    """Returns the snapshot's cases, under today's suite.yaml.
+
+    Raises `BadInput` if there is no snapshot yet.
+    """
     store = open_store()
     with store.reading() as connection:
         found = load_replies(connection, file.name, _topic(file))

@@ -14,7 +14,11 @@ _ASSERTION = (
     r"^(?:[a-z][a-z0-9-]*(?::|\([0-9.]+\)(?::|$))"
     r"|(?:not-)?(?:(?:is|contains|context)-[a-z-]+|[a-z]+-relevance|moderation|guardrails)$)"
 )
-"""By form and not by a list of types, so that a type that promptfoo adds is not taken for literal text."""
+"""A promptfoo assertion.
+
+It is matched by form and not by a list of types, so that a type that promptfoo adds is not taken for literal
+text.
+"""
 _VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _RUBRICS = ("llm-rubric", "grade")
 _UNAPPLIED = ("__prefix", "__suffix", "__threshold", "__config:")

@@ -16,7 +16,7 @@ _WIDTH = 100
 
 
 def suite_text(file: str, options: dict[str, Any], table: Table, guess: Guess, checks: DraftChecks) -> str:
-    """A commented suite.yaml that runs as it stands."""
+    """A commented suite.yaml that runs as it is."""
     sections = [
         [MODELINE, "# A draft. Each guess is marked: mend it if it is wrong."],
         _cases(file, options, table, guess),

@@ -27,7 +27,10 @@ def mostly_filled(values: list[Any]) -> bool:
 
 
 def classes_of(values: list[Any]) -> dict[str, int]:
-    """Each class and its count, the commonest first. Empty for free text, amounts, lists and objects."""
+    """Returns each class and its count, the commonest first.
+
+    Empty for free text, amounts, lists and objects.
+    """
     texts = [as_text(value).strip() for value in filled(values)]
     spelling: dict[str, str] = {}
     counts: Counter[str] = Counter()

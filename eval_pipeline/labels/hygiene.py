@@ -92,7 +92,7 @@ def _input_texts(case: Case) -> list[str]:
 
 
 def _labels(suite: Suite) -> list[dict[str, str]]:
-    """For each expression that gives a right answer, its value by case id."""
+    """Returns, for each expression that gives a right answer, its value by case id."""
     checks = suite.settings.checks.values()
     texts = {text for c in checks for key, text in c.expressions().items() if key in c.of_case}
     return [

@@ -11,7 +11,8 @@ from typing import Any
 import phonenumbers
 
 REGIONS = ("US", "GB", "SG", "IN", "AU", "FR")
-"""Whose numbers are known without a country code, or a word such as "call" before them."""
+"""The countries whose phone numbers are known without a country code, or a word such as "call" before
+them."""
 
 
 class Kind(StrEnum):
@@ -25,7 +26,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class PrivateSpan:
-    """Where in a text something private stands."""
+    """Where in a text something private is."""
 
     kind: Kind
     start: int

@@ -47,7 +47,7 @@ def read_labels(suite: SuiteFile, draft: Path | None = None) -> Labels:
 
 
 def expected_columns(suite: SuiteFile) -> list[str]:
-    """Those that the suite names, which help to read a table."""
+    """Returns the columns that the suite names, which help to read a table."""
     named, id_column = _named_columns(suite.settings.cases), id_column_of(suite.settings.cases)
     named += [name for name in suite.settings.user_columns if name not in named]
     return [*named, *columns_in_expressions(suite.settings, besides=named), *filter(None, [id_column])]

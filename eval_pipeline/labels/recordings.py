@@ -65,7 +65,10 @@ def _match(suite: Suite, variant: RecordedVariant) -> tuple[RecordedVariant, lis
 
 
 def _by_inputs(suite: Suite, table: Table, repeat: str, notes: list[str]) -> list[list[str]]:
-    """One row serves every case with its inputs. Several go to those cases in the order of the two files."""
+    """Matches rows to cases by their inputs.
+
+    One row serves every case with its inputs. Several go to those cases in the order of the two files.
+    """
     cases: dict[str, list[str]] = defaultdict(list)
     for case in sorted(suite.cases, key=lambda case: case.line):
         cases[_input_key(suite, case.row, False)].append(case.id)

@@ -62,7 +62,7 @@ class FollowedFolder(CaseSource):
         return file.with_settings(variants={VARIANT: variant})
 
     def read(self, file: SuiteFile) -> Labels:
-        """There may be no case yet."""
+        """Reads the traces that were taken in as cases. There may be none yet."""
         with open_intake(file.name) as intake:
             cases = [
                 Case(case_id, {"id": case_id, **cells}, {"input": cells["input"]}, revision)

@@ -23,7 +23,7 @@ _ROWS_TRIED = 200
 
 
 def setting_problems(file: SuiteFile) -> list[Problem]:
-    """Those that can be found without the cases."""
+    """Returns the problems that can be found without the cases."""
     return [*_naming_problems(file), *_mode_problems(file), *_variant_problems(file)]
 
 

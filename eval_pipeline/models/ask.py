@@ -24,7 +24,7 @@ class ModelChoice(Settings):
     """The model that is asked."""
 
     model: str = Field(min_length=1)
-    """Its name at the provider."""
+    """The model's name at the provider."""
     provider: Literal["anthropic", "openai"] = "anthropic"
     """The API that it speaks. `openai` is for any compatible server."""
     base_url: BaseUrl | None = None
@@ -61,7 +61,10 @@ class ModelChoice(Settings):
 
     @property
     def further_settings(self) -> dict[str, Any]:
-        """Those that decide a reply besides the model and its server. Empty by default, so old keys hold."""
+        """Returns the settings that decide a reply besides the model and its server.
+
+        Empty by default, so old keys hold.
+        """
         return self.model_dump(mode="json", include={"platform", "params"}, exclude_defaults=True)
 
     def models(self) -> list[str]:

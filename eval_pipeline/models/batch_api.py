@@ -23,11 +23,11 @@ class RemoteBatch:
     id: str
     size: int
     results_url: str | None
-    """None until it has ended."""
+    """None until the batch has ended."""
 
 
 class BatchApi:
-    """Each method retries, and raises only `Fatal` or `RunStopped`."""
+    """A provider's batch endpoints. Each method retries, and raises only `Fatal` or `RunStopped`."""
 
     def __init__(self, client: ModelClient) -> None:
         self._client = client

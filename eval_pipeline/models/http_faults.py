@@ -69,7 +69,7 @@ class Server:
         return CallError(f"{cause}: {said}" if said else cause, said)
 
     def reported_fault(self, error: Any) -> Exception:
-        """For an error that came with status 200, or in a batch."""
+        """Returns the exception for an error that came with status 200, or in a batch."""
         about = error if isinstance(error, dict) else {}
         code = as_text(about.get("code") or about.get("status"))
         status = (

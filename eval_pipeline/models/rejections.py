@@ -36,7 +36,10 @@ def own_params_problems(params: Json) -> list[str]:
 
 
 def rejections(endpoint: Endpoint, ask: RequestSettings) -> Iterator[tuple[str, str]]:
-    """Each with its key. A server that `base_url` names may take more than its provider's own."""
+    """Yields each setting that the provider would reject, by its key.
+
+    A server that `base_url` names may take more than its provider's own.
+    """
     is_own = endpoint.base_url is None or endpoint.platform is not None
     is_openais = endpoint.provider == "openai" and is_own and _OPENAIS_OWN.match(endpoint.model)
     if ask.schema is not None:

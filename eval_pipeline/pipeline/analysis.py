@@ -85,7 +85,10 @@ class Analysis:
         return self.shared.get(self.view.part, Memo)
 
     def _table(self, name: str, step: Callable[[], T]) -> T:
-        """From `failures` on, a given table has only the cases that are shown."""
+        """Returns the table as it was given, or else computes it.
+
+        From `failures` on, a given table has only the cases that are shown.
+        """
         if name in self.given and self.view.part is CasePart.SHOWN:
             return cast(T, self.given[name])
         return step()
@@ -94,14 +97,14 @@ class Analysis:
 
     @property
     def all_grades(self) -> list[Graded]:
-        """One for each of `view.all_rows`."""
+        """The grades of for each of `view.all_rows`."""
         if "grades" in self.given:
             return cast(list[Graded], self.given["grades"])
         return self.shared.get("grades", lambda: steps.grades(self.view, self.context))
 
     @cached_property
     def grades(self) -> list[Graded]:
-        """One for each of `view.rows`."""
+        """The grades of for each of `view.rows`."""
         hidden = self.view.hidden
         return [g for g in self.all_grades if g.case_id not in hidden] if hidden else self.all_grades
 

@@ -36,7 +36,10 @@ def judges_of(analysis: Analysis) -> dict[str, Audited]:
 
 
 def audits(analysis: Analysis) -> dict[str, Audit]:
-    """Each judge's audit, by the name of its check. Nobody reads the holdout, so all rest on the others."""
+    """Returns each judge's audit, by the name of its check.
+
+    Nobody reads the holdout, so all rest on the others.
+    """
     analysis = analysis.of_part(CasePart.SHOWN)
     return {name: _AuditedVerdicts(analysis, name).assess() for name in judges_of(analysis)}
 
@@ -129,7 +132,7 @@ class _AuditedVerdicts:
         self.people, identity = dict(verdicts.labelled), self.check.identity
         self.earlier: dict[str, Pair] = {}
 
-        for annotation in analysis.decisions.standing:
+        for annotation in analysis.decisions.active:
             said = annotation.details or {}
             if (
                 annotation.act is Act.AUDIT

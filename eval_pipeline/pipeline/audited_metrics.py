@@ -26,7 +26,7 @@ class Reliance:
 
     @property
     def is_too_lenient(self) -> bool:
-        """Its audit shows that people pass fewer results than it does."""
+        """Whether the judge's audit shows that people pass fewer results than it does."""
         if self.audit is None or self.audit.corrected is None:
             return False
         return (self.audit.corrected.high or 0) < (self.audit.pass_rate.value or 0)
@@ -39,7 +39,7 @@ class Reliance:
 
 
 def reliances(analysis: Analysis, metric: str, audited: dict[str, Audit]) -> list[Reliance]:
-    """One for each judge behind the metric. Only a `pass_rate` has an error to correct."""
+    """Returns an entry for each judge behind the metric. Only a `pass_rate` has an error to correct."""
     checks, found = analysis.settings.checks, []
     for name in analysis.scorecard.checks_behind(metric):
         if checks[name].graded_by == "model":
@@ -63,7 +63,10 @@ def _error(analysis: Analysis, metric: str, judge: str, audit: Audit) -> JudgeEr
 
 
 def judge_gates(analysis: Analysis, gates: Iterable[str] | None = None) -> list[GateResult]:
-    """By default the suite's own gates, on all the cases, the holdout too. A stub's run enters none."""
+    """Judges gates: by default the suite's own gates, on all the cases, the holdout too.
+
+    A stub's run enters none.
+    """
     analysis = analysis.of_part(CasePart.ALL)
     parsed = [Gate.parse(text) for text in (analysis.settings.gates if gates is None else gates)]
     audited, results = audits(analysis) if parsed else {}, []

@@ -30,7 +30,7 @@ class Seen:
 
     @classmethod
     def of(cls, analysis: Analysis, index: int) -> "Seen":
-        """That row, as it stands now."""
+        """Returns that row as it is now."""
         row, failed = analysis.view.rows[index], analysis.grades[index].outcome is Outcome.FAILED
         saw = tuple(said.id for said in analysis.decision_at(index).history)
         labels = labels_hash(row.case) if failed else None

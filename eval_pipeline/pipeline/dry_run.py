@@ -172,7 +172,7 @@ class _Bounds:
         return Analysis(RunView(self._store, self._suite, run, scope, rows))
 
     def _to_judge(self, name: str, check: CostlyCheck) -> Iterator[tuple[Case, int | None]]:
-        """Each result that may need a verdict, and the most tokens of it that the judge reads."""
+        """Yields each result that may need a verdict, and the most tokens of it that the judge reads."""
         analysis, with_trace = self._analysis.of_part(CasePart.ALL), getattr(check, "show_trace", False)
         items = items_for(name, check, analysis.view.rows, analysis.context)
         for row, graded, item in zip(analysis.view.rows, analysis.grades, items, strict=True):

@@ -20,7 +20,7 @@ _KIND = re.compile(r"\w+(?:Error|Exception)\b|HTTP \d{3}\b")
 
 
 def holdout_summary(analysis: Analysis) -> HoldoutSummary | None:
-    """None if none of the selected cases is held out."""
+    """Returns the holdout's numbers, or None if none of the selected cases is held out."""
     view, held = analysis.view, analysis.suite.holdout
     if held.isdisjoint(view.statuses):
         return None
@@ -41,7 +41,7 @@ def holdout_summary(analysis: Analysis) -> HoldoutSummary | None:
 
 
 def kind_of_error(error: str) -> str:
-    """As much of a held-out case's error as may be shown, since its message may quote the case."""
+    """Returns as much of a held-out case's error as may be shown, since its message may quote the case."""
     return found[0] if (found := _KIND.match(error)) else "an error"
 
 
@@ -51,7 +51,7 @@ def shown_error(result: Result, hidden: Collection[str]) -> str:
 
 
 def without_held_errors(stop: Stopped, view: RunView) -> Stopped:
-    """Its message quotes the last error, which may be a held-out case's."""
+    """Returns the stop without the last error that its message quotes, which may be a held-out case's."""
     message = stop.message
     for row in view.all_rows:
         if row.case.id in view.hidden and row.result and row.result.error:

@@ -46,7 +46,7 @@ class JudgeOptions:
 class JudgeDraft:
     mode: str
     name: str
-    """Of its check."""
+    """The name of the judge's check."""
     check: Judge
     replaces: Judge | None
     """The mode's judge as suite.yaml has it."""
@@ -108,7 +108,8 @@ def draft_judge(analysis: Analysis, today: SuiteFile, mode: str, options: JudgeO
 
 
 def _decided(analysis: Analysis, mode: str, check: str, since: str | None) -> tuple[list[DecidedResult], int]:
-    """One result of each case that people decided in any run, and how many such cases have none here."""
+    """Returns one result of each case that people decided in any run, and how many such cases have none
+    here."""
     view, decisions, checks = analysis.view, analysis.decisions, analysis.settings.checks
     keys = {key for key, said in decisions.by_output.items() if has_mode(said, mode) is not None}
     own = [

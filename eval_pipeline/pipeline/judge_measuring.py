@@ -29,7 +29,8 @@ _PURPOSE = Purpose.TRIAGE
 def measure_judge(
     analysis: Analysis, today: SuiteFile, draft: JudgeDraft, limits: SpendingLimits | None = None
 ) -> JudgeMeasurement:
-    """From the stored verdicts. With `limits` it first buys the others, at the run's expense.
+    """Measures a drafted judge from the stored verdicts. With `limits` it first buys the others, at the run's
+    expense.
 
     It asks as the check will, so a run finds these verdicts in the store.
     """

@@ -15,7 +15,8 @@ from eval_pipeline.variants.variant import Variant
 
 
 def unpriced_models(suite: Suite, variants: Iterable[Variant]) -> list[str]:
-    """Of these variants and their simulated users, the judges and the triage model."""
+    """Returns the models without a price, among those of these variants and their simulated users, the
+    judges and the triage model."""
     checks = (check for check in suite.settings.checks.values() if isinstance(check, CostlyCheck))
     users: list[Variant | CostlyCheck | ModelChoice] = [
         *(part for variant in variants for part in (variant, user_of(variant)) if part),
@@ -50,7 +51,10 @@ def no_cap(models: list[str]) -> str:
 
 
 def rejected_settings(suite: Suite, variants: dict[str, Variant]) -> list[Problem]:
-    """They keep a variant from being called, and leave the rest of the suite usable."""
+    """Returns the settings that a provider would reject.
+
+    They keep a variant from being called, and leave the rest of the suite usable.
+    """
     return [
         suite.problem(message, "variants", name, key)
         for name, variant in variants.items()
@@ -92,7 +96,7 @@ def paid_graders(suite: SuiteFile) -> list[str]:
 
 
 def paid_judges(suite: SuiteFile) -> dict[str, str]:
-    """By the name of the check."""
+    """Returns the model of each judge that costs money, by the name of its check."""
     checks = suite.settings.checks
     judges = {name: check.models() for name, check in checks.items() if isinstance(check, CostlyCheck)}
     return {name: f"the judge {name} ({', '.join(models)})" for name, models in judges.items() if models}

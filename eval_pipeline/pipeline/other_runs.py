@@ -23,7 +23,7 @@ _RUNS_SEARCHED = 10
 def earlier_passes(
     view: RunView, context: GradingContext, failed: Sequence[Row]
 ) -> Iterator[tuple[str, Row, Trace]]:
-    """For each of these cases, its passes in the latest of the runs before this one that has any.
+    """Yields, for each of these cases, its passes in the latest of the runs before this one that has any.
 
     They pass on this run's labels and checks. The variant's own runs are looked at first.
     """
@@ -86,7 +86,7 @@ def decided_rows(view: RunView, decisions: Decisions, keys: Collection[OutputKey
     """The results that these decisions are about, each with the name of a run in which it was decided."""
     cases = _cases_of(view, keys)
     by_run: dict[str | None, dict[str, Case]] = defaultdict(dict)
-    for said in decisions.standing:
+    for said in decisions.active:
         if said.output_key in keys and said.case_id in cases:
             by_run[said.run][said.case_id] = cases[said.case_id]
     found = {

@@ -30,7 +30,7 @@ class ModeProposers:
 
     run: RunView
     failures: list[Failure]
-    """With the results that a person flagged."""
+    """The failures, and the results that a person flagged."""
     evidence: Evidence
     coded: CodedModes
     decisions: Decisions
@@ -49,7 +49,7 @@ class ModeProposers:
 
     @cached_property
     def triage_model(self) -> ModelProposer | None:
-        """None if the suite has none, or there is nothing to ask it."""
+        """Returns the triage model, or None if the suite has none or there is nothing to ask it."""
         triage = self.run.suite.settings.triage
         if triage is None or not self._open_modes or self.run.run.stub:
             return None

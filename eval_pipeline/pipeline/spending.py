@@ -20,7 +20,7 @@ from eval_pipeline.variants.variant import Variant
 
 
 class Listener:
-    """Hears how a run goes. This one says nothing."""
+    """Is told of a run's progress. This base class shows nothing."""
 
     def say(self, line: str) -> None:
         pass

@@ -128,7 +128,8 @@ class Sweep:
         return sum(lease.against_cap for lease in self._leases(sharing, but={own.id}))
 
     def _leases(self, combinations: Sequence[Combination], but: set[str]) -> list[Lease]:
-        """Of the runs that these were to continue, and of those that their variants have started since."""
+        """Returns the leases of the runs that these were to continue, and of those that their variants
+        have started since."""
         ids = set()
         with open_store().reading() as connection:
             for one in combinations:

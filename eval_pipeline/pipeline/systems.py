@@ -26,13 +26,16 @@ class TodaysSystem:
     def __init__(self, connection: sa.Connection, suite: Suite, variant: Variant) -> None:
         self.fingerprint = Fingerprint.of(variant, suite.folder)
         self._connection, self._suite, self._ignored = connection, suite, variant.ignore
-        # A saved suite's worker reads the file that stands for such a function, which the fingerprint covers.
+        # A saved suite's worker reads the file that holds such a function, which the fingerprint covers.
         self._unwritten = [f.rpartition(":")[0] for f in variant.functions() if isinstance(f, LiveFunction)]
         # Runs share snapshots and files, and a model's file may be large.
         self._stored, self._hash_of = cache(partial(load_snapshot, connection)), cache(content_hash)
 
     def changes_since(self, run: Run, label: str | None = None) -> list[str]:
-        """Empty if the run is of this system. A mixed run has a `label` for each of its systems."""
+        """Returns how this system differs from a run's.
+
+        Empty if the run is of this system. A mixed run has a `label` for each of its systems.
+        """
         label = label or run.fingerprint
         stored = Fingerprint(**self._stored(run.systems[label])).without(self._ignored)
         if changes := self.fingerprint.changes_since(stored):

@@ -179,7 +179,7 @@ def _can_evaluate(expressions: Iterable[str], suite: Suite) -> bool:
 
 
 def repeats_of(cases: Sequence[Case], repeats: int, tried: Iterable[Slot]) -> list[tuple[Case, int]]:
-    """Each case's first `repeats`, and any further ones that it was given."""
+    """Returns each case's first `repeats`, and any further ones that it was given."""
     further = defaultdict(list)
     for slot in tried:
         if slot.repeat >= repeats:

@@ -28,7 +28,7 @@ class Act(StrEnum):
     `details["outputs"]` has a hash of what was shown of each, and `details["chosen"]` is one of them, or None
     for a tie."""
     NAME = "name"
-    """Its author is the guest who was called `details["was"]`."""
+    """Says that its author is the guest who was called `details["was"]`."""
     JUDGE = "judge"
     """The check `details["check"]` was accepted as the judge of `details["mode"]`.
 
@@ -73,7 +73,7 @@ class Annotation:
 
     @property
     def outputs(self) -> list[tuple[str | None, OutputKey]]:
-        """Each output that it is about, with the name of its run. A pick is about two."""
+        """Returns each output that it is about, with the name of its run. A pick is about two."""
         other = (self.details or {}).get("other")
         if self.act is not Act.PREFER or not isinstance(other, dict):
             return [(self.run, self.output_key)]

@@ -11,7 +11,8 @@ UNASKED = "the check was not put to it"
 
 
 class Outcome(StrEnum):
-    """In order of rank: among a result's checks, the first of these that occurs decides."""
+    """What a check made of a result, in order of rank: among a result's checks, the first of these that
+    occurs decides."""
 
     FAILED = "failed"
     UNGRADED = "ungraded"
@@ -30,7 +31,7 @@ class Grade:
 
     outcome: Outcome
     reason: str = ""
-    """For a person to act on."""
+    """Why, in words that a person can act on."""
     kind: str = ""
     """What sort of failure it is, the same for all of that sort: the default failure type."""
     facts: dict[str, Any] | None = None

@@ -23,8 +23,8 @@ _BOOKKEEPING = re.compile(
 @dataclass(frozen=True)
 class Passage:
     layers: list[tuple[str, dict[str, Any]]]
-    """Its own fields, then those of each object that it holds, with that object's key. A bare text or number
-    is both the `id` and the `text`."""
+    """The passage's own fields, then those of each object that it holds, with that object's key. A bare
+    text or number is both the `id` and the `text`."""
 
     def id(self, by: str | None = None) -> str | None:
         """The field `by`, such as `source` or `metadata.id`, or else the first that is commonly an id."""
@@ -36,7 +36,7 @@ class Passage:
 
     @property
     def name(self) -> str | None:
-        """Its id, unless that is only its text again."""
+        """The passage's id, unless that is only its text again."""
         return None if self.id() == id_text(self.text) else self.id()
 
     @property

@@ -189,7 +189,7 @@ class Result:
     case_id: str
     input_hash: str
     repeat: int
-    """From 0."""
+    """Which repeat of the case it is, from 0."""
     fingerprint: str
     time: float
     output: Any = None

@@ -25,7 +25,7 @@ class Run:
     """The model that `--model` asked for."""
     stub: bool = False
     mixed: bool = False
-    """It was continued under another fingerprint."""
+    """Whether the run was continued under another fingerprint."""
     parent: str | None = None
     """The name of the variant's run before this one."""
     changes: list[str] = field(default_factory=list)
@@ -74,7 +74,7 @@ class Spending:
     calls: int = 0
     unpriced_calls: int = 0
     usd: float = 0.0
-    """Of the calls that have a price."""
+    """The cost of the calls that have a price."""
     unconfirmed_usd: float = 0.0
     """The worst case of calls whose usage was lost or never reported."""
     input_tokens: int = 0
@@ -83,7 +83,7 @@ class Spending:
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     bounded_calls: int = 0
-    """Of the unpriced calls, those that reported no usage and count at their worst case."""
+    """How many of the unpriced calls reported no usage, and count at their worst case."""
 
     def add(self, usage: Usage) -> None:
         self.calls += 1

@@ -20,7 +20,10 @@ class Settings(BaseModel):
 
 
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
-    """Each key's docstring. Pydantic could read them too, but would parse every class at every start."""
+    """Returns each key's docstring.
+
+    Pydantic could read them too, but would parse every class at every start.
+    """
     found = {}
     for parent in reversed(model.__mro__):
         if issubclass(parent, Settings):

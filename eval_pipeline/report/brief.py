@@ -19,7 +19,7 @@ class BriefCase:
     case_id: str
     inputs: dict[str, Any]
     labels: dict[str, Any]
-    """Those that the checks read."""
+    """The labels that the checks read."""
     output: Any
 
 
@@ -28,7 +28,7 @@ class BriefFailure:
     case: BriefCase
     ranked: RankedResult
     steps: list[tuple[int, Step, str]]
-    """Those that matter, the most telling first: each with its number, and why it is marked, if it is."""
+    """The steps that matter, the most telling first: each with its number, and why it is marked, if it is."""
     trace_length: int
 
 
@@ -44,9 +44,9 @@ class Brief:
     groups: list[tuple[str, int]]
     """What the evidence calls its failures, with the number of cases."""
     patterns: list[tuple[Pattern, int]]
-    """Each with the number of the mode's cases that meet it."""
+    """Each pattern, with the number of the mode's cases that meet it."""
     notes: list[tuple[str, str]]
-    """By case."""
+    """People's notes, each with its case."""
     failures: list[BriefFailure]
     passes: list[BriefCase]
     """The passed cases that are most like the failures."""

@@ -1,4 +1,4 @@
-"""A brief as Markdown that fits its limit. All text from cases, people and settings stands in fences."""
+"""A brief as Markdown that fits its limit. All text from cases, people and settings is in fences."""
 
 import shlex
 from collections.abc import Iterator
@@ -19,11 +19,11 @@ _LONGEST_ARGUMENT = 300
 @dataclass(frozen=True)
 class _Room:
     width: int
-    """Of one text, in characters."""
+    """The most characters of one text."""
     cases: int
     steps: int
     lines: int
-    """Of a list."""
+    """The most lines of one list."""
 
     def cut(self, value: Any, share: float = 1) -> str:
         """Further lines are indented, so that none passes for a field of its own."""

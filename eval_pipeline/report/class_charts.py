@@ -17,7 +17,7 @@ MOST_DRAWN = 100
 @dataclass(frozen=True)
 class Confusion:
     counts: Mapping[str, Mapping[str, int]]
-    """By label, then by answer."""
+    """The number of results, by label and then by answer."""
 
     @cached_property
     def labels(self) -> list[str]:

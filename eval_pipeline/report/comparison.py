@@ -17,7 +17,7 @@ from eval_pipeline.stats.estimate import Estimate
 @dataclass(frozen=True)
 class ModeChange:
     change: Change
-    """In cases. Its verdict is None unless `basis` says what backs it."""
+    """The change, in cases. Its verdict is None unless `basis` says what backs it."""
     basis: str | None
     """`check` or `review`; None when the counts rest on proposals, or on unlike reviews."""
     gone: list[str]
@@ -45,9 +45,9 @@ class Noise:
     runs: list[str]
     """One run with repeats, or two of one fingerprint."""
     cases: int
-    """Those graded more than once."""
+    """How many cases were graded more than once."""
     flaky: list[str]
-    """Those that both passed and failed."""
+    """The cases that both passed and failed."""
     floor: float
     """Two runs of it on these cases differ in `pass_rate` by less than this, 19 times in 20."""
 
@@ -115,9 +115,9 @@ class Comparison:
     """The mode that the fix aimed at."""
     warnings: list[str]
     holdout: HoldoutChange | None = None
-    """With one, the gates are on all the cases, and all else is of those that are shown."""
+    """With a holdout, the gates are on all the cases, and all else is of those that are shown."""
     left_out_checks: tuple[str, ...] = ()
-    """Those that could not grade one of the runs."""
+    """The checks that could not grade one of the runs."""
     preference: Preference | None = None
     """A judge's choice between the runs' outputs, if one was asked for."""
 
@@ -127,7 +127,7 @@ class Comparison:
 
     @property
     def all_gates(self) -> list[RegressionGate]:
-        """Those on metrics, and then the one on broken cases."""
+        """The gates on metrics, and then the one on broken cases."""
         if not (gate := self.broken_gate):
             return self.gates
         return [*self.gates, RegressionGate(gate.name, gate.status, gate.limit, gate.reason)]
@@ -201,7 +201,7 @@ class Lineup:
     """Runs side by side, for their quality and their cost."""
 
     cases: int
-    """Those that every run was run on, which the contenders' numbers are over."""
+    """The number of cases that every run was run on, which the contenders' numbers are over."""
     contenders: list[Contender]
     comparisons: list[Comparison]
     """Each later run against the first, corrected for their number."""

@@ -149,7 +149,7 @@ class _ChangeGroup:
     others: list[tuple[str, Change]]
     """The rows that did not move, or that moved least clearly."""
     corrected: bool
-    """Its intervals are widened for the number of its rows."""
+    """Whether the group's intervals are widened for the number of its rows."""
 
 
 def _change_groups(c: Comparison, everything: bool = False) -> list[_ChangeGroup]:
@@ -337,7 +337,7 @@ def _cut(line: str, width: int) -> str:
 
 
 def _systems_note(c: Comparison) -> str:
-    """Each run's model and prompt; empty if neither's settings name any."""
+    """Names each run's model and prompt; empty if neither's settings name any."""
     before, after = map(str, c.systems)
     if before == after:
         return before and f"Both runs: {before}."

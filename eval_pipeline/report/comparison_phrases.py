@@ -30,7 +30,7 @@ _GAINS = {
 
 
 def amount(name: str, change: Change, value: float | None) -> str:
-    """One of the change's numbers, in its unit."""
+    """Formats one of the change's numbers, in its unit."""
     if value is None:
         return "–"
     if name == "cost.mean":
@@ -54,7 +54,7 @@ def signed(name: str, change: Change, value: float | None) -> str:
 
 
 def cells(name: str, change: Change) -> list[str]:
-    """Before, after, the difference, its interval and the verdict."""
+    """Returns the cells: before, after, the difference, its interval and the verdict."""
     low, high = (signed(name, change, end) for end in (change.low, change.high))
     points = " pts" if change.unit == "rate" and change.delta is not None else ""
     return [
@@ -88,7 +88,8 @@ def headline(comparison: Comparison) -> str:
 
 
 def power_note(name: str, change: Change) -> str | None:
-    """For an unclear verdict: what these cases can detect, and how many the difference seen would need."""
+    """Says, for an unclear verdict, what these cases can detect and how many the difference seen would
+    need."""
     if change.detectable is None:
         return None
     unit = {"rate": " points", "count": " cases", "number": ""}[change.unit]
@@ -133,7 +134,7 @@ def worse_on_holdout(comparison: Comparison) -> list[str]:
 
 
 def what_broke(comparison: Comparison) -> str:
-    """For an alert: what is worse, and the broken cases. Empty if there is neither."""
+    """Says, for an alert, what is worse and which cases broke. Empty if there is neither."""
     worse = [name for name, change in all_changes(comparison) if change.verdict is Verdict.WORSE]
     worse += [f"{name} on the holdout" for name in worse_on_holdout(comparison)]
     broken = [f"{case} ({comparison.reasons[case]})" for case in comparison.broken]

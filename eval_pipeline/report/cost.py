@@ -28,7 +28,7 @@ class Cost:
 
     @property
     def usd(self) -> float | None:
-        """None unless all of it is known."""
+        """The total cost, or None unless all of it is known."""
         return None if self.unseen or self.total.unpriced_calls else self.total.usd
 
     @property

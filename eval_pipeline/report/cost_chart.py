@@ -17,7 +17,7 @@ _LOG_FROM = 30
 
 
 def cost_chart(contenders: Sequence[Contender]) -> Markup:
-    """Runs are numbered from 1. One whose cost is unknown stands beside the scale, and never at 0."""
+    """Runs are numbered from 1. One whose cost is unknown is drawn beside the scale, and never at 0."""
     rated = {n: one for n, one in enumerate(contenders, 1) if one.pass_rate.value is not None}
     costs = {n: one.cost * 1000 for n, one in rated.items() if one.cost is not None}
     unknown = [n for n in rated if n not in costs]

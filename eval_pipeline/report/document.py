@@ -118,7 +118,7 @@ class Section:
     blocks: Sequence[Block]
     tone: Tone = Tone.PLAIN
     folded: bool = False
-    """It matters less, and is shown closed where that can be done."""
+    """Whether the section matters less, and is shown closed where that can be done."""
 
 
 @dataclass(frozen=True)

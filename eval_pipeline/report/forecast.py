@@ -73,7 +73,7 @@ class Forecast:
 
 
 def joint_bound(forecasts: Sequence[Forecast]) -> float | None:
-    """None unless each has a bound."""
+    """Returns the most that the forecasts can cost together, or None unless each has a bound."""
     return None if any(one.max_usd is None for one in forecasts) else sum(one.known_usd for one in forecasts)
 
 

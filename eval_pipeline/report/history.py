@@ -35,9 +35,9 @@ class Point(RunSummary):
     run: Run
     system: SystemName
     system_changes: list[str]
-    """In the prompt, model or source, since the previous run of its line."""
+    """What changed in the prompt, model or source, since the previous run of its line."""
     grading_changes: list[str]
-    """In the labels or checks, so that a step in the trend may not be the system's."""
+    """What changed in the labels or checks, so that a step in the trend may not be the system's."""
 
     @property
     def complete(self) -> bool:

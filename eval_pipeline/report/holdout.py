@@ -8,7 +8,7 @@ from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.metric import Metric
 
 HOLDOUT_RATE = "holdout pass_rate"
-"""Its name among a run's metrics in the history."""
+"""The holdout pass rate's name among a run's metrics in the history."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class HoldoutChange:
     no_longer_graded: int
     metrics: dict[str, Change]
     modes: dict[str, Change]
-    """Those that code counts, since nobody decides a held-out case."""
+    """The modes that code counts, since nobody decides a held-out case."""
     gains: dict[str, CarryOver]
     """For the target and `pass_rate`, if they are better on the other cases."""
     left_out_checks: list[str]
-    """Those that graded the other cases in both runs, and not the holdout."""
+    """The checks that graded the other cases in both runs, and not the holdout."""
 
     def to_json(self) -> dict[str, Any]:
         changes = {

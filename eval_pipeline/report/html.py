@@ -73,7 +73,10 @@ def report_html(
 
 
 def comparison_html(comparison: Comparison, lineup: Lineup | None = None) -> str:
-    """With the two runs' `lineup`, it shows quality against cost, if either is known to cost anything."""
+    """Returns a comparison's page.
+
+    With the two runs' `lineup`, it plots quality against cost, if there is a cost.
+    """
     paid = lineup and any(one.cost for one in lineup.contenders)
     return _page("comparison_page.html", comparison=comparison, lineup=lineup if paid else None)
 
@@ -161,6 +164,6 @@ def _printable(value: Any) -> Any:
 
 
 def _with_code(sentence: str) -> Markup:
-    """Sets what stands between backticks as code."""
+    """Sets the text between backticks as code."""
     parts = re.split(r"`([^`]+)`", sentence)
     return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(parts))

@@ -42,7 +42,7 @@ class Shortener:
         return f"{text[:head]} [… {len(text) - width:,} characters …] {text[head - width :]}"
 
     def trace(self, trace: Trace) -> list[tuple[int, Step | None]]:
-        """Each step with its number. None stands for the steps left out, with their count."""
+        """Returns each step with its number. Steps that are left out are one None, with their count."""
         numbered: list[tuple[int, Step | None]] = list(enumerate(trace, 1))
         if len(trace) <= self.steps + 1:
             return numbered

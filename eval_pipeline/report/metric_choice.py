@@ -85,7 +85,7 @@ def lesser_repeat_metrics(names: Iterable[str]) -> set[str]:
 
 
 def meaning(name: str, titles: Mapping[str, str]) -> str:
-    """Empty for a metric that only its check's manual explains."""
+    """Says what a metric means. Empty for a metric that only its check's manual explains."""
     if repeats := _REPEATS.fullmatch(name):
         return f"chance of passing {'each' if repeats[1] == '^' else 'at least one'} of {repeats[2]} tries"
     if _kind(name) in list(Fault) and is_of_one_part(name):

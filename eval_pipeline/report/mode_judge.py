@@ -19,12 +19,12 @@ _WIDE = 0.3
 class JudgeMeasurement:
     mode: str
     name: str
-    """Of the check."""
+    """The name of the judge's check."""
     check: Judge
     results: list[tuple[DecidedResult, Grade]]
     """Each measuring case, and what the judge said of it."""
     rates: dict[bool, JudgeRates]
-    """On the results that failed a check, under True, and on the others."""
+    """The judge's rates on the results that failed a check, under True, and on the others."""
     left_out: list[str]
     to_buy: Part
     """The verdicts that measuring still lacks."""
@@ -66,7 +66,7 @@ class JudgeMeasurement:
 
     @property
     def rate_lines(self) -> list[tuple[str, Estimate, str]]:
-        """Each rate's name, its value and its counts in words."""
+        """Returns each rate's name, its value and its counts in words."""
         both, failed, passed = self.overall, self.rates[True], self.rates[False]
         kinds = (
             f"{failed.cleared:,} of {counted(failed.lacking, 'failure')} with other modes, and "

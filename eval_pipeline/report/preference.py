@@ -29,7 +29,7 @@ class JudgedPair:
     """With a's output first, and then with b's first. Empty for identical outputs, which need no call."""
     reasons: tuple[str, ...]
     lengths: tuple[int, int]
-    """Of a's output and of b's, in characters."""
+    """The lengths of a's output and of b's, in characters."""
 
     @property
     def flipped(self) -> bool:
@@ -41,7 +41,7 @@ class JudgedPair:
 
     @property
     def longer_won(self) -> bool | None:
-        """None for a tie, and for outputs of one length."""
+        """Whether the longer output won. None for a tie, and for outputs of one length."""
         a, b = self.lengths
         return None if self.favoured is Favoured.TIE or a == b else (self.favoured is Favoured.A) == (a > b)
 
@@ -74,7 +74,7 @@ class ShareOfPairs:
     n: int
     cases: int
     estimate: Estimate
-    """Each case weighs the same in it, however many of the `n` are its own."""
+    """The share, in which each case weighs the same however many of the `n` pairs are its own."""
 
     def to_json(self) -> dict[str, Any]:
         return {"hits": self.hits, "n": self.n, "cases": self.cases, **asdict(self.estimate)}
@@ -92,9 +92,9 @@ class PersonsPick:
 @dataclass(frozen=True)
 class PreferenceBill:
     cost: Cost
-    """Of this judge on these two runs, over all resumes."""
+    """The cost of this judge on these two runs, over all resumes."""
     new_calls: int
-    """Those of them that were made just now."""
+    """The number of calls that were made just now."""
     to_buy: Part
     dry_run: bool
     stopped: Stopped | None
@@ -131,15 +131,15 @@ class Preference:
     pairs: list[JudgedPair]
     unjudged: list[UnjudgedPair]
     flipped: ShareOfPairs
-    """Of the pairs that the judge saw in both orders."""
+    """The share whose winner changed with the order, of the pairs that the judge saw in both orders."""
     longer_won: ShareOfPairs
-    """Of the pairs with a winner and unequal lengths."""
+    """The share that the longer output won, of the pairs with a winner and unequal lengths."""
     picks: list[PersonsPick]
     agreement: ShareOfPairs
-    """Of people's picks, those that are the judge's. A flip is the judge's tie."""
+    """The share of people's picks that match the judge's. A flip is the judge's tie."""
     agreement_without_ties: ShareOfPairs
     in_app: bool
-    """Both runs are in the store, so people can audit it."""
+    """Whether both runs are in the store, so people can audit it."""
     bill: PreferenceBill | None
     """None in the review app, which never pays."""
     warnings: list[str]

@@ -105,7 +105,7 @@ class Report:
     stopped: dict[Purpose, Stopped]
     """Why the latest start made no more calls, for each purpose that stopped short."""
     full: bool
-    """It covers all the cases, not a selection."""
+    """Whether the run covers all the cases, not a selection."""
     repeats: int
     snapshot: str
     last_result: int
@@ -122,7 +122,8 @@ class Report:
     repeated_calls: list[str] = field(default_factory=list)
     """The `warnings` that are about a tool being called again with identical input."""
     holdout: HoldoutSummary | None = None
-    """With one, `cases`, `gates` and `cost` are of all the cases, and all else is of those that are shown."""
+    """With a holdout, `cases`, `gates` and `cost` are of all the cases, and all else is of those that are
+    shown."""
 
     @property
     def gated_metrics(self) -> dict[str, Metric]:

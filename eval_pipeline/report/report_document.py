@@ -144,7 +144,10 @@ def details(evidence: Evidence) -> dict[str, str]:
 
 
 def metric_bar(name: str, metric: Metric, mark: float | None = None) -> Bar | None:
-    """None for a metric that does not run from 0 to 1. `mark` is a value to compare it with."""
+    """Returns a metric's bar, or None for a metric that does not run from 0 to 1.
+
+    `mark` is a value to compare it with.
+    """
     if metric.unit != "rate" and not metric_choice.is_score(name):
         return None
     label = f"{number(metric.value, metric.unit)} ({phrases.interval(metric)})"
@@ -419,7 +422,10 @@ def _warnings(report: Report, warnings: Sequence[str]) -> Section:
 
 
 def _short_warnings(report: Report) -> list[str]:
-    """Each tool that was called repeatedly has a warning. Those after the first are only counted."""
+    """Returns the warnings, of which only the first about a repeated tool is in full.
+
+    The others are counted.
+    """
     if len(report.repeated_calls) < 2:
         return report.warnings
     first, *others = report.repeated_calls

@@ -91,7 +91,7 @@ def _problems(report: Report) -> Iterator[str]:
 
 
 def _by_runs(names: list[str], remarks: list[list[str]]) -> list[str]:
-    """Each remark once, after the runs that it is about."""
+    """Lists each remark once, after the runs that it is about."""
     runs = defaultdict(list)
     for name, own in zip(names, remarks, strict=True):
         for remark in own:

@@ -13,11 +13,11 @@ _IN_FILES = ("system_file", "prompt_file")
 
 @dataclass(frozen=True)
 class SystemName:
-    """Each is None where the variant's settings do not tell."""
+    """A system's model and prompt. Each is None where the variant's settings do not tell."""
 
     model: str | None = None
     prompt: str | None = None
-    """Its files, or `inline`, and a short hash of its text: `prompt.md@3f2a1c`."""
+    """The prompt's files, or `inline`, and a short hash of its text: `prompt.md@3f2a1c`."""
 
     @classmethod
     def of(cls, system: Fingerprint) -> "SystemName":

@@ -43,7 +43,7 @@ class Filter:
     """A check that failed."""
     slice: str = ""
     group: str = ""
-    """Of evidence."""
+    """The evidence group to show."""
     pattern: str = ""
     q: str = ""
     """Words that must all occur."""
@@ -111,12 +111,13 @@ def next_to_decide(
 
 
 def for_a_second_opinion(review: Review, author: str) -> list[int]:
-    """One failure of each case that only other people have decided, in an order that is random and fixed."""
+    """Returns one failure of each case that only other people have decided, in an order that is random and
+    fixed."""
     rows: dict[str, int] = {}
     for index, finding in review.findings.items():
         if finding.type and (finding.decided or finding.label_wrong):
             rows.setdefault(finding.case_id, index)
-    own = {said.case_id for said in review.decisions.standing if said.author == author and topics_of(said)}
+    own = {said.case_id for said in review.decisions.active if said.author == author and topics_of(said)}
     return [rows[case_id] for case_id in sorted(rows.keys() - own, key=lambda one: digest(["second", one]))]
 
 
@@ -135,7 +136,7 @@ def notes_on(review: Review, case_id: str) -> list[Annotation]:
 
 
 @dataclass(frozen=True)
-class SampleStanding:
+class SampleProgress:
     size: int
     read: int
     flagged: int
@@ -146,9 +147,9 @@ class SampleStanding:
         return wilson(self.flagged, self.read)
 
 
-def sample_standing(review: Review) -> SampleStanding:
+def sample_progress(review: Review) -> SampleProgress:
     reviewed_results = [reviewed_at(review, index) for index in review.row_index.passed_sample]
-    return SampleStanding(
+    return SampleProgress(
         len(reviewed_results),
         sum(e.looked_at for e in reviewed_results),
         sum(e.decision.flags for e in reviewed_results),
@@ -164,7 +165,8 @@ def check_disputes(review: Review) -> list[Dispute]:
 
 
 def marked_steps(trace: Trace) -> list[tuple[int, Step, int | None]]:
-    """Each step with its number; and for a tool call made before with the same input, that one's number."""
+    """Returns each step with its number; and for a tool call made before with the same input, that one's
+    number."""
     first: dict[tuple[str, str], int] = {}
     marked = []
     for number, step in enumerate(trace, 1):

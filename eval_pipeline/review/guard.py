@@ -29,7 +29,10 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """Without a token, Host must be a loopback name, which defeats DNS rebinding. With one, any will do."""
+    """Decides which requests are let in.
+
+    Without a token, Host must be a loopback name, which defeats DNS rebinding. With one, any will do.
+    """
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._secret = app, _hashed(token) if token else None

@@ -113,7 +113,7 @@ def split_mode(review: Review, name: str, new: str, mode: Mode, rows: Sequence[i
             refuse_splitting_coded(name, edits.mode(name))
             new = edits.add(new, mode)
         had = {
-            replace(Seen.of(review, i), saw=review.decision_at(i).unopposed): review.decision_at(i).modes
+            replace(Seen.of(review, i), saw=review.decision_at(i).visible_ids): review.decision_at(i).modes
             for i in rows
         }
         said = [

@@ -68,7 +68,7 @@ class RowIndex:
 
     @cached_property
     def slices(self) -> dict[str, set[int]]:
-        """Each slice's rows, under a name such as `language = de`."""
+        """Returns each slice's rows, under a name such as `language = de`."""
         found: dict[str, set[int]] = {}
         for name in self._suite.settings.cases.slices:
             for index, value in enumerate(

@@ -21,7 +21,7 @@ _HELD_SECONDS = 15 * 60
 class Person:
     name: str
     browser: str = ""
-    """Empty for a program."""
+    """The id of the person's browser. Empty for a program."""
     is_guest: bool = False
     """The name is made up, since they have given none."""
 
@@ -66,7 +66,7 @@ class OpenCases:
             self._open[person.browser or person.name] = case_id, person.name, time.monotonic()
 
     def of_others(self, person: Person) -> dict[str, str]:
-        """By case, the name of somebody else who has it open."""
+        """Returns, by case, the name of somebody else who has it open."""
         with self.lock:
             since = time.monotonic() - _HELD_SECONDS
             self._open = {who: held for who, held in self._open.items() if held[2] > since}

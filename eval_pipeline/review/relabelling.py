@@ -32,7 +32,7 @@ def label_choices(suite: Suite, column: str) -> list[str]:
 class LabelAgreement:
     one: str
     other: str | None
-    """None stands for the labelled file."""
+    """The other person, or None for the labelled file."""
     n: int
     differences: list[tuple[Case, str, str]]
     kappa: Estimate
@@ -56,19 +56,19 @@ class Relabelling:
         labelled = [case for case in suite.shown_cases if label_text(case.row[column])]
         self.sample = sorted(labelled, key=lambda case: digest(["relabel", case.id]))[:SAMPLE_SIZE]
 
-    def given(self, standing: Sequence[Annotation]) -> dict[str, dict[str, str]]:
-        """Each person's label, by case. One given for an input that has since changed is left out."""
+    def given(self, active: Sequence[Annotation]) -> dict[str, dict[str, str]]:
+        """Returns each person's label, by case. One given for an input that has since changed is left out."""
         hashes = {case.id: case.input_hash for case in self.sample}
         labels: dict[str, dict[str, str]] = defaultdict(dict)
-        for said in standing:
+        for said in active:
             details, case_id = said.details or {}, said.case_id or ""
             ours = said.act is Act.RELABEL and details.get("column") == self.column
             if ours and case_id in hashes and hashes[case_id] == said.input_hash:
                 labels[said.author][case_id] = label_text(details.get("value")) or ""
         return dict(labels)
 
-    def left_for(self, author: str, standing: Sequence[Annotation]) -> list[Case]:
-        done = self.given(standing).get(author, {})
+    def left_for(self, author: str, active: Sequence[Annotation]) -> list[Case]:
+        done = self.given(active).get(author, {})
         return [case for case in self.sample if case.id not in done]
 
     def record(self, case_id: str, value: str, author: str) -> Annotation:
@@ -82,9 +82,9 @@ class Relabelling:
         append_annotations(self._folder, said)
         return said
 
-    def agreements(self, standing: Sequence[Annotation]) -> list[LabelAgreement]:
+    def agreements(self, active: Sequence[Annotation]) -> list[LabelAgreement]:
         """How each person agrees with the file, and each two with each other."""
-        people = self.given(standing)
+        people = self.given(active)
         file = {case.id: label_text(case.row[self.column]) or "" for case in self.sample}
         found = [self._agreement(name, labels, None, file) for name, labels in people.items()]
         found += [self._agreement(*one, *other) for one, other in combinations(people.items(), 2)]

@@ -45,7 +45,7 @@ class RankedPassages:
 
 
 def ranked_passages(step: Step, checks: Mapping[str, Check], graded: Graded | None) -> RankedPassages:
-    """Without grades, as in a blind audit, nothing is marked."""
+    """Returns a search's passages in order. Without grades, as in a blind audit, nothing is marked."""
     passages = passages_in(step.output)
     for name, check in checks.items():
         facts = graded and graded.grades[name].facts

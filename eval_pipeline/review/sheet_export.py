@@ -62,7 +62,7 @@ def export_sheet(review: Review) -> tuple[bytes, int]:
         if (index in listed or decisions.on(key)) and key not in rows:
             rows[key] = {"run": review.view.run.name} | _shown(reviewed_at(review, index), labels)
     covered = set(map(decisions.key_of, rows))
-    runs = {said.output_key: said.run for said in decisions.standing}
+    runs = {said.output_key: said.run for said in decisions.active}
     rows |= {key: {"run": runs.get(key)} for key in decisions.by_output if key not in covered}
     failed = {review.view.rows[i].output_key: Seen.of(review, i).failed_on for i in review.findings}
     table = [
@@ -99,7 +99,7 @@ def _shown(reviewed: ReviewedResult, labels: list[str]) -> dict[str, Any]:
 
 
 def _decided(key: OutputKey, decision: Decision, failed_on: str | None) -> dict[str, Any]:
-    cells, shown = cells_of(decision), [*decision.unopposed, *(note.id for note in decision.notes)]
+    cells, shown = cells_of(decision), [*decision.visible_ids, *(note.id for note in decision.notes)]
     marks = {name: mark(value) for name, value in cells.items()}
     authors = filter(None, dict.fromkeys([decision.author, *(note.author for note in decision.notes)]))
     return cells | {

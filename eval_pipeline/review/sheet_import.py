@@ -115,7 +115,7 @@ class _SheetReader:
             earlier = [said for said in decision.history if _source(said) == source]
             as_exported = key is not None and key.cells == {name: mark(value) for name, value in now.items()}
             shown = [
-                one for one in decision.unopposed if key and (as_exported or mark(one) in key.annotations)
+                one for one in decision.visible_ids if key and (as_exported or mark(one) in key.annotations)
             ]
             fields: dict[str, Any] = {
                 n: {"step": 0}.get(n, False) if v is None else v for n, v in edited.items()

@@ -18,7 +18,7 @@ class Sides:
     a: Review
     b: Review
     comparison: Comparison
-    """Its modes are as they were when it was first made."""
+    """The comparison, whose modes are as they were when it was first made."""
 
     @property
     def changed(self) -> dict[str, list[str]]:

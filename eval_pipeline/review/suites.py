@@ -50,7 +50,7 @@ class Suites:
         return [self._opened.get(one) or self._opened.setdefault(one, OpenSuite(one)) for one in folders]
 
     def named(self, name: str) -> OpenSuite:
-        """With no name, the only one."""
+        """Returns the suite of that name, or the only one if no name is given."""
         every = self.all()
         names = [opened.name for opened in every]
         found = [opened for opened, own in zip(every, names, strict=True) if name in ("", own)]
@@ -65,7 +65,7 @@ class Suites:
         raise BadInput(f'There is no suite "{name}" here. {suggest(name, names)}')
 
     def with_key(self, key: str) -> OpenSuite:
-        """It is found even while its suite.yaml cannot be read, so that no note is lost."""
+        """Finds a suite even while its suite.yaml cannot be read, so that no note is lost."""
         if opened := next((opened for opened in self.all() if opened.key == key), None):
             return opened
         raise BadInput("The app now serves another suite than this page shows. Reload the page.")

@@ -48,7 +48,7 @@ class Visit:
 
     @cached_property
     def taken(self) -> dict[str, str]:
-        """By case, the name of somebody else who has it open."""
+        """Returns, by case, the name of somebody else who has it open."""
         return self.opened.open_cases.of_others(self.person)
 
     def take(self, choose: Callable[[], T | None], case_of: Callable[[T], str]) -> T | None:
@@ -95,7 +95,7 @@ class ActionResult:
 
     say: str
     go: str | None = None
-    """By default the form's `data-then`, or else the same page."""
+    """Where to go next. By default the form's `data-then`, or else the same page."""
     undo: Sequence[str] = ()
     """What takes it back."""
 

@@ -63,7 +63,7 @@ class Orders:
     prices: Prices
 
     def next_batch(self, slots: Iterable[Slot]) -> tuple[list[Order], dict[Slot, CallError]]:
-        """As many requests as one batch can take, and the errors of the cases that make none."""
+        """Returns as many requests as one batch can take, and the errors of the cases that make none."""
         orders: list[Order] = []
         unsendable, size = {}, 0
         for slot in slots:

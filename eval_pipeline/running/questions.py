@@ -28,7 +28,8 @@ class Reply:
 
 
 Ask = Callable[[str, Mapping[str, Any], Answerer], Mapping[str, Reply]]
-"""From a topic and questions by key, to the replies that are stored or, where allowed, newly bought."""
+"""A function from a topic and questions by key, to the replies that are stored or, where allowed, newly
+bought."""
 
 
 class Questions:

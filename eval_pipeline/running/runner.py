@@ -71,7 +71,10 @@ class _Outbox:
 
 
 class Runner:
-    """One lease. Results, claims and reservations that are ready together share one transaction."""
+    """Makes the calls of one lease.
+
+    Results, claims and reservations that are ready together share one transaction.
+    """
 
     def __init__(self, store: Store, lease: Lease, work: Work, concurrency: int, cap: Cap) -> None:
         self.store, self.lease, self.concurrency = store, lease, concurrency

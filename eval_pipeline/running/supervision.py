@@ -1,4 +1,4 @@
-"""Runs a runner on a thread of its own, while the calling thread shows progress and hears Ctrl-C."""
+"""Runs a runner on a thread of its own, while the calling thread shows progress and handles Ctrl-C."""
 
 import asyncio
 import contextlib

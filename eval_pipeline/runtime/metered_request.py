@@ -55,7 +55,7 @@ class MeteredRequest:
 
     @classmethod
     def of(cls, request: Any) -> MeteredRequest | None:
-        """None outside an evaluation, and for a request that runs no model."""
+        """Wraps a request. Returns None outside an evaluation, and for a request that runs no model."""
         record = recording.active()
         cloud = _CLOUD_PATH.search(request.url.path)
         api = "/messages" if cloud else next((api for api in _APIS if request.url.path.endswith(api)), None)

@@ -15,10 +15,10 @@ _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn"}
 
 
 class OpenedFiles:
-    """A file that a native library opens by itself is not seen."""
+    """Collects the files that the user's code opens, but not those that a native library opens itself."""
 
     def __init__(self, roots: Sequence[str], tell: Callable[[dict[str, Any]], None]) -> None:
-        """`tell` hears of a write at once, before any other worker can read what was written."""
+        """`tell` is called at once for a write, before any other worker can read what was written."""
         self._roots, self._tell = tuple(root + os.sep for root in roots), tell
         self._ours = tuple(f"{p}{os.sep}" for p in (Path(__file__).parents[1], sys.prefix, sys.base_prefix))
         self._ours = tuple(own for own in self._ours if not any(r.startswith(own) for r in self._roots))
@@ -34,7 +34,7 @@ class OpenedFiles:
         read, self._read = self._read, {}
         return list(read)
 
-    def hear(self, event: str, arguments: tuple[Any, ...], depth: int = 1) -> None:
+    def audit(self, event: str, arguments: tuple[Any, ...], depth: int = 1) -> None:
         """The audit hook. The code that caused the event is `depth` frames up."""
         if event == "open":
             self._note(arguments[0], "written" if arguments[2] & _WRITING else "read")

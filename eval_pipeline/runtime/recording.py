@@ -30,9 +30,9 @@ class Recording:
         """`fallback`, `steps` and `stop`."""
         self.turn: int | None = None
         self.has_ended = False
-        """Its call is over, so nobody is listening."""
+        """Whether the call is over, so that nothing receives what is recorded."""
         self.has_answered = False
-        """It ended by itself, and not by a time-out or a stop."""
+        """Whether the call ended by itself, and not by a time-out or a stop."""
 
     def add(self, kind: str, name: str, **parts: Any) -> dict[str, Any]:
         step = {"kind": kind, "name": str(name), "turn": self.turn, **plain(parts)}

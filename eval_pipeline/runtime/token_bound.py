@@ -17,7 +17,7 @@ ANTHROPIC_IMAGE = 5_000
 OPENAI_IMAGE = 50_000
 """gpt-4o-mini counts images at some thirty times the tokens of other models."""
 UNSEEN = 1_000_000
-"""For content that the provider holds or fetches: a whole context window."""
+"""The tokens allowed for content that the provider holds or fetches: a whole context window."""
 
 _PAGE = re.compile(rb"/Type\s*/Page(?![A-Za-z])")
 _STREAM = re.compile(rb"stream\r?\n(.*?)endstream", re.DOTALL)
@@ -57,7 +57,10 @@ def _size(value: Any) -> int:
 
 
 def _pdf(encoded: Any, per_image: int) -> int:
-    """Each page is sent as a picture and as its text, which is no longer than the streams that draw it."""
+    """Bounds a PDF's tokens.
+
+    Each page is sent as a picture and as its text, which is no longer than the streams that draw it.
+    """
     try:
         data = base64.b64decode(encoded.rpartition(",")[2])
     except (AttributeError, binascii.Error):

@@ -92,7 +92,7 @@ class Worker:
                 ).stat().st_mtime_ns <= source.stat().st_mtime_ns:
                     cached.unlink()
         self.opened = OpenedFiles(order["project"], self._channel.send)
-        sys.addaudithook(self.opened.hear)
+        sys.addaudithook(self.opened.audit)
         sys.path[:0] = order["roots"]
         for reference, (where, name) in order["functions"].items():
             self._functions[reference] = reduce(getattr, name.split("."), self._module(where))  # type: ignore[assignment]

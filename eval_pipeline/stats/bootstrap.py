@@ -17,7 +17,7 @@ _MOST_STEPS = 300
 
 
 def mean(values: ArrayLike, level: float = 0.95) -> Estimate:
-    """Of an amount with no upper limit, such as steps.
+    """Estimates the mean of an amount with no upper limit, such as steps.
 
     With few cases, or few that differ from the commonest value, a sample often lacks the large values that
     decide the mean. An interval would then hold it less than 90% of the time, so there is none.

@@ -12,7 +12,7 @@ from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson, wilson_bounds
 
 FEWEST_MEASURED = 5
-"""Of each kind, for a rate."""
+"""The fewest cases of each kind that a rate is measured on."""
 NEAR_CHANCE = 1.2
 """The most that the true-pass and true-fail rates of a judge near chance sum to. Chance gives 1."""
 
@@ -52,7 +52,10 @@ class JudgeRates:
 
     @property
     def quality(self) -> JudgeQuality:
-        """It beats chance if Newcombe's interval for the sum of its two rates lies above 1."""
+        """Rates the judge.
+
+        It beats chance if Newcombe's interval for the sum of its two rates lies above 1.
+        """
         if min(self.having, self.lacking) < FEWEST_MEASURED:
             return JudgeQuality.UNCLEAR
         fail, passing = _Rate.of(self.caught, self.having), _Rate.of(self.cleared, self.lacking)
@@ -67,7 +70,7 @@ class Stratum:
     """Cases on which the judge errs alike, such as those that failed a check."""
 
     rates: JudgeRates
-    """As measured on cases of this kind."""
+    """The judge's rates, as measured on cases of this kind."""
     flagged: int
     unflagged: int
     """Undecided cases, which the judge failed and passed."""
@@ -109,7 +112,8 @@ class _Rate:
 
     @property
     def variance(self) -> float:
-        """Of one verdict, at the middle of the interval, since no measured rate is surely 0 or 1."""
+        """The variance of one verdict, at the middle of the interval, since no measured rate is surely 0
+        or 1."""
         middle = self.value + (self.up - self.down) / 2
         return middle * (1 - middle)
 

@@ -16,7 +16,10 @@ class Estimate:
 
 
 def clearly_exceeds(first: Estimate, second: Estimate) -> bool:
-    """By Newcombe's interval for their difference, which is built from each one's own interval."""
+    """Whether the first is clearly the greater.
+
+    It goes by Newcombe's interval for their difference, which is built from each one's own interval.
+    """
     if first.value is None or first.low is None or second.value is None or second.high is None:
         return False
     return first.value - second.value > math.hypot(first.value - first.low, second.high - second.value)

@@ -13,7 +13,8 @@ _FEW = 5
 def f1_scores(
     expected: ArrayLike, got: ArrayLike, case_index: ArrayLike, n_classes: int, level: float = 0.95
 ) -> tuple[list[Estimate], Estimate]:
-    """Each class's F1, and the macro F1 over the classes that occur. A class that does not has no value.
+    """Returns each class's F1, and the macro F1 over the classes that occur. A class that does not has no
+    value.
 
     The arrays have one entry a result, and `got` is -1 for an answer outside the classes. Each case weighs 1,
     however many repeats it has.
@@ -71,7 +72,7 @@ def f1_entries(expected: ArrayLike, got: ArrayLike, n_classes: int) -> tuple[Int
 
 
 def f1_of_totals(totals: Floats) -> Floats:
-    """Each class's F1 from totals laid out by `f1_entries`; NaN for a class that does not occur."""
+    """Returns each class's F1 from totals laid out by `f1_entries`; NaN for a class that does not occur."""
     hits, misses = np.split(totals, 2, axis=-1)
     return ratio(2 * hits, 2 * hits + misses)
 

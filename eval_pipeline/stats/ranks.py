@@ -18,7 +18,7 @@ FEWEST_DRAWN = 5
 """A smaller random sample is not extended to the undecided cases."""
 
 Modes = tuple[int, ...]
-"""Those of one case, in order."""
+"""The modes of one case, in order."""
 
 # Jeffreys' prior: a mode not seen yet may still be there.
 _IMAGINED_CASES = 0.5
@@ -42,7 +42,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Standing:
+class RankChances:
     first: list[float]
     """Each mode's chance of having the highest rate × harm on cases like these. What is left of 1 is the
     chance that a mode with no name yet has."""
@@ -54,7 +54,7 @@ class Standing:
         return max(self.first, default=0) >= SETTLED_AT
 
 
-def standing(
+def rank_chances(
     harms: Sequence[float],
     known: Sequence[Modes],
     groups: Sequence[Group] = (),
@@ -62,7 +62,7 @@ def standing(
     disagreed: int = 0,
     by_code: Collection[int] = (),
     estimated: Mapping[int, Estimate] | None = None,
-) -> Standing:
+) -> RankChances:
     """`known` has the modes of each case that has any for sure, the drawn ones included.
 
     `agreed` and `disagreed` are the proposer's record. The modes `by_code` have been looked for in every
@@ -116,11 +116,11 @@ def standing(
         )
     first = np.bincount(priorities.argmax(axis=1), minlength=unnamed + 1)[:unnamed] / draws
     if not sampled:
-        return Standing(first.tolist(), None)
+        return RankChances(first.tolist(), None)
     waiting, size, all_picked = sum(group.undecided for group in groups), sample.sum(), sum(by_hand, 0 * sure)
     each = zip(*((kind @ holds)[:unnamed].tolist() for kind in (sure, likeliest, all_picked)), strict=True)
     rest = waiting + int(all_picked.sum())
-    return Standing(
+    return RankChances(
         first.tolist(), [_count(low, value, by, waiting, rest, float(size)) for low, value, by in each]
     )
 

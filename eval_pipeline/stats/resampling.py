@@ -18,17 +18,18 @@ _FURTHEST_LEVEL = 0.99
 
 
 def number_cases(case_index: ArrayLike) -> tuple[Ints, Floats]:
-    """For each result: its case numbered from 0 without gaps, and the weight that makes each case weigh 1."""
+    """Returns each result's case, numbered from 0 without gaps, and the weight that makes each case weigh
+    1."""
     _, case, repeats = np.unique(np.asarray(case_index), return_inverse=True, return_counts=True)
     return case.astype(np.int64), 1 / repeats[case]
 
 
 def resampled_totals(case: Ints, column: Ints, amount: Floats, columns: int) -> tuple[Floats, Floats]:
-    """Each column's total of `amount`, and those totals in every resample of the cases (one a row).
+    """Returns each column's total of `amount`, and those totals in every resample of the cases (one a row).
 
     The arguments have one entry for each amount that a case adds to a column. Beyond 1,000 cases, the cases
-    are dealt at random into equal groups, and the groups are resampled: the spread is the same, and the
-    cost stops growing.
+    are dealt at random into equal groups, and the groups are resampled: the spread is the same, and the cost
+    stops growing.
     """
     cases = int(case.max()) + 1
     size = int(np.clip(_MOST_CELLS // columns, 200, 1000))

@@ -54,7 +54,7 @@ class Intake:
             yield
 
     def stamps(self) -> dict[str, str]:
-        """Each file's size and time when it was last read."""
+        """Returns each file's size and time when it was last read."""
         return dict(self._run("select name, stamp from files"))
 
     def mark_read(self, name: str, stamp: str, problems: list[str]) -> None:

@@ -54,16 +54,17 @@ class Lease:
     claims: list[str] = field(default_factory=list)
     """The work in flight."""
     waiting: bool = False
-    """It has more work than it has claimed."""
+    """Whether its runner has more work than it has claimed."""
     held: float = 0.0
     spent: Spending = field(default_factory=Spending)
     held_for_user: float = 0.0
     """The part of `held` that is a simulated user's."""
     spent_on_user: Spending = field(default_factory=Spending)
-    """It is no part of `spent`."""
+    """What the simulated user spent, which `spent` does not include."""
     stopped: Stopped | None = None
     connected: bool = False
-    """It is silent, but PostgreSQL still has its connection: it may only be waiting for its turn to write."""
+    """Whether its runner is silent, but PostgreSQL still has its connection: it may only be waiting for
+    its turn to write."""
 
     @property
     def owner(self) -> str:
@@ -102,7 +103,7 @@ class Lease:
 
 
 def by_purpose(found: Iterable[Lease]) -> Iterator[Lease]:
-    """For adding up and showing: what a lease has for a simulated user comes as a lease of its own."""
+    """Yields the leases, with what each spent on a simulated user as a lease of its own."""
     for lease in found:
         system = replace(lease, held_for_user=0.0, spent_on_user=Spending())
         yield replace(system, held=max(0.0, round(lease.held - lease.held_for_user, 12)))

@@ -18,7 +18,10 @@ _REQUESTS = "preference requests"
 
 
 def choice_key(first: Result, second: Result, question: Any) -> str:
-    """It names both outputs, so that a run's choices can be found without the other run."""
+    """Returns a choice's key.
+
+    It names both outputs, so that a run's choices can be found without the other run.
+    """
     return f"{_tag(first)} {_tag(second)} {digest(question)}"
 
 
@@ -31,14 +34,18 @@ def save_request(store: Store, suite: str, key: str, run_ids: Sequence[str], jud
 
 
 def load_requests(connection: sa.Connection, suite: str) -> dict[str, dict[str, Any]]:
-    """By key and oldest first, each with the ids of its two `runs` and the settings of its `judge`."""
+    """Returns the requests by key, oldest first.
+
+    Each has the ids of its two `runs` and the settings of its `judge`.
+    """
     return {key: reply["value"] for key, reply in load_replies(connection, suite, _REQUESTS).items()}
 
 
 def preferences_about(
     connection: sa.Connection, suite: str, run_id: str, results: Iterable[Result]
 ) -> dict[str, dict[str, Any]]:
-    """By topic and key, the requests that name the run, and the choices that involve one of its outputs."""
+    """Returns, by topic and key, the requests that name the run, and the choices that involve one of its
+    outputs."""
     tags = set(map(_tag, results))
     requests, choices = (load_replies(connection, suite, topic).items() for topic in (_REQUESTS, CHOICES))
     found = {

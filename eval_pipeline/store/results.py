@@ -103,7 +103,7 @@ def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
 
 
 def attempts(connection: sa.Connection, run: str, after: int = 0) -> dict[Slot, Attempt]:
-    """Each slot's latest attempt, without its body."""
+    """Returns each slot's latest attempt, without its body."""
     c = results.c
     query = sa.select(c.case_id, c.input_hash, c.repeat, c.id, c.ok, c.time).where(c.run == run, c.id > after)
     return {Slot(*row[:3]): Attempt(*row[3:]) for row in connection.execute(query.order_by(c.id))}

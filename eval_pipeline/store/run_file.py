@@ -39,9 +39,9 @@ class RunFile:
     has_traces: bool
     snapshots: dict[str, Any] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
-    """Of two attempts at the same thing, the earlier comes first."""
+    """The results. Of two attempts at the same thing, the earlier comes first."""
     traces: dict[int, Trace] = field(default_factory=dict)
-    """By the id of their result."""
+    """The traces, by the id of their result."""
     replies: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Judges' verdicts and proposals, by topic and then by key."""
     spent: list[Spent] = field(default_factory=list)

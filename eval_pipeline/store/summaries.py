@@ -11,7 +11,7 @@ from eval_pipeline.store.home import home
 
 
 def load_summary(run: str) -> dict[str, Any]:
-    """Empty if there is none that can be read."""
+    """Returns a run's stored summary. Empty if there is none that can be read."""
     try:
         return dict(json.loads(_path(run).read_bytes()))
     except (OSError, ValueError, TypeError):

@@ -13,14 +13,17 @@ _review_urls: dict[str, str | None] = {}
 
 
 def set_review_url(suite: str, url: str | None) -> None:
-    """For this process. Each of Dagster's processes builds the definitions, and so comes by here."""
+    """Sets the review app's address in this process.
+
+    Each of Dagster's processes builds the definitions, and so comes by here.
+    """
     if url and not url.startswith(("http://", "https://")):
         raise BadInput(f'review_url "{url}" is no address. Write one such as https://review.example.com.')
     _review_urls[suite] = url
 
 
 def review_url(suite: str) -> str:
-    """Empty if nobody has said where the app is."""
+    """Returns the review app's address. Empty if nobody has said where the app is."""
     return (_review_urls.get(suite) or os.environ.get(REVIEW_URL, "")).strip().rstrip("/")
 
 

@@ -15,15 +15,15 @@ class FieldNames(Settings):
     """The fields of a chat transcript. A dot leads into an object, as in `info.reward`."""
 
     id: str | None = None
-    """By default `id` or a like name, or else a hash."""
+    """The field of a trace's id. By default `id` or a like name, or else a hash."""
     repeat: str | None = None
     """What tells the repeats of one id apart."""
     messages: str | None = None
-    """By default the one list of messages."""
+    """The field of its conversation. By default the one list of messages."""
     scores: list[str] = Field(default_factory=list)
-    """Each holds a number or a verdict."""
+    """The fields of its scores. Each holds a number or a verdict."""
     time: str | None = None
-    """By default `timestamp` or a like name."""
+    """The field of its time. By default `timestamp` or a like name."""
 
     def any_named(self) -> bool:
         return any(getattr(self, name) for name in FieldNames.model_fields)
@@ -33,7 +33,7 @@ class Follow(FieldNames):
     """A folder of traces with no labels. Each day's traces are graded as one run, named by the date."""
 
     folder: str = Field(min_length=1)
-    """From the suite's folder. Its subfolders are followed too."""
+    """The folder of traces, as a path from the suite's folder. Its subfolders are followed too."""
     sample: float = Field(default=1, gt=0, le=1)
     """The share of traces to grade, chosen by a hash of the id."""
     timezone: TimeZone = "UTC"

@@ -132,7 +132,7 @@ def editing_modes(folder: Path) -> Iterator[ModeEdits]:
 
 
 def _keys_of(check: Check) -> dict[str, Any]:
-    """Its keys as they are to be written: the type first, and the long ones last."""
+    """Returns a check's keys as they are to be written: the type first, and the long ones last."""
     keys = check.model_dump(mode="json", exclude_unset=True)
     return {
         key: keys[key] for key in sorted(keys, key=lambda key: (key != "type", key in ("rubric", "examples")))

@@ -8,7 +8,10 @@ _PLAIN = re.compile(r"(?!(?i:true|false|null|yes|no|on|off|y|n)$)[^\W\d][\w./()'
 
 
 def inline(value: Any, bare: bool = True) -> str:
-    """One line that reads back as the value wherever it stands. Unless `bare`, all text is quoted."""
+    """Returns one line of YAML that reads back as the value in any position.
+
+    Unless `bare`, all text is quoted.
+    """
     if bare and isinstance(value, dict):
         return "{" + ", ".join(f"{inline(key)}: {inline(inner)}" for key, inner in value.items()) + "}"
     if bare and isinstance(value, list):

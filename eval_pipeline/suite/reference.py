@@ -61,7 +61,7 @@ def reference() -> str:
 def _inner_sections(model: type[BaseModel], path: str, heading: str, listed: _Listed) -> Iterator[str]:
     for name, field in model.model_fields.items():
         inner = list(models_in(field.annotation))
-        # A section that several kinds share, such as `user`, stands under the first.
+        # A section that several kinds share, such as `user`, is listed under the first.
         if len(inner) == 1 and (inner[0], f"section {name}") not in listed:
             listed[inner[0], f"section {name}"] = name
             key = (

@@ -35,7 +35,7 @@ class Schedule(Settings):
     timezone: TimeZone = "UTC"
     """Such as `Asia/Singapore`."""
     variants: Names = Field(default_factory=list)
-    """By default the first."""
+    """The variants that run each night. By default the first."""
     webhook: SecretStr | None = None
     """A Slack-compatible URL that is told how each run went. `${NAME}` reads an environment variable."""
 

@@ -134,7 +134,7 @@ class SuiteSettings(Settings):
     model_config = ConfigDict(json_schema_extra=cases_or_follow)
 
     name: str | None = Field(default=None, min_length=1)
-    """Its runs are stored under this. By default the folder's name."""
+    """The suite's name. Its runs are stored under this. By default the folder's name."""
     cases: Cases
     variants: dict[str, AnyVariant] = Field(default_factory=dict)
     """The set-ups of the system under test. The first is the default, and the baseline."""
@@ -156,7 +156,7 @@ class SuiteSettings(Settings):
     follow: Follow | None = None
     """A folder of traces, in place of `cases` and `variants`."""
     prices: dict[str, Price] = Field(default_factory=dict)
-    """By model, in place of the built-in prices."""
+    """Prices by model, in place of the built-in prices."""
 
     @property
     def user_columns(self) -> list[str]:

@@ -66,7 +66,7 @@ class Suite(SuiteFile):
 
     @cached_property
     def classes(self) -> dict[str, list[str]]:
-        """Each label check's classes: the labels that occur, and the vocabulary of its column."""
+        """Returns each label check's classes: the labels that occur, and the vocabulary of its column."""
         found = {}
         for name, check in self.settings.checks.items():
             if isinstance(check, Label):
@@ -107,7 +107,7 @@ class Suite(SuiteFile):
         ]
 
     def class_counts(self) -> dict[str, dict[str, int]]:
-        """For each column that holds classes, how many cases have each."""
+        """Returns, for each column that holds classes, how many cases have each."""
         cases, checks = self.settings.cases, self.settings.checks.values()
         declared = [
             name for name, c in cases.columns.items() if c.values or c.min_per_value or c.type == "bool"
@@ -155,5 +155,5 @@ class Suite(SuiteFile):
 
 
 def _inputs_beside_the_row(case: Case) -> dict[str, Any]:
-    """Those that the row and `cases.input` do not give."""
+    """Returns the case's inputs that the row and `cases.input` do not give."""
     return {k: v for k, v in case.inputs.items() if v != case.row[k] or k in case.for_user}

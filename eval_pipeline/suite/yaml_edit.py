@@ -35,12 +35,14 @@ def rename_key(text: str, path: list[str], name: str) -> str:
         holder.insert(place, _styled(name), holder.pop(old))
         if comments:
             holder.ca.items[name] = comments
+            if beside := comments[2]:
+                beside.column = max(0, beside.column + len(name) - len(str(old)))
 
     return _edit(text, path, change, [*path[:-1], name])
 
 
 def remove_key(text: str, path: list[str], remark: str = "", heir: list[str] | None = None) -> str:
-    """The key's comments are each followed by `remark`, and go above the key `heir` or to the section's end."""
+    """Removes a key. Its comments, each followed by `remark`, go above the key `heir` or to the end."""
 
     def change(holder: CommentedMap) -> None:
         del holder[_key_in(holder, path[-1])]

@@ -22,7 +22,7 @@ _REMEDY = "Save it as UTF-8, or name its encoding in suite.yaml, as in encoding:
 @dataclass(frozen=True)
 class TextFile:
     content: str
-    """With its byte order marks, so that encoding it gives the file's bytes again."""
+    """The text, with its byte order marks, so that encoding it gives the file's bytes again."""
     encoding: str
     notes: list[str]
 

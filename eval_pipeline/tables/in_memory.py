@@ -109,7 +109,10 @@ def _column_names(keys: Iterable[Any], where: str) -> list[str]:
 
 
 def _cells(column: Any) -> list[Any]:
-    """One gap or fraction turns a whole column into floats, which must not change the other rows' inputs."""
+    """Returns a column's values, with whole numbers as ints.
+
+    One gap or fraction turns a whole column into floats, which must not change the other rows' inputs.
+    """
     if column.dtype.kind != "f":
         return list(column.array if column.dtype.kind in "mM" else column.tolist())
     cells = map(_ordinary, column.array)

@@ -1,4 +1,4 @@
-"""JSON text as plain values, within the limits, and where in the text each value stands."""
+"""JSON text as plain values, within the limits, and where in the text each value is."""
 
 import json
 import math
@@ -130,7 +130,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
     if len(value) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise _Refused(f'the key "{excerpt(key)}" stands twice in one object. Rename or delete one.')
+        raise _Refused(f'the key "{excerpt(key)}" occurs twice in one object. Rename or delete one.')
     return value
 
 

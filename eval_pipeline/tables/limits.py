@@ -10,7 +10,7 @@ MIB = 1024 * 1024
 
 FILE_BYTES = 1024 * MIB
 UNPACKED_BYTES = 1024 * MIB
-"""Of a zip, an xlsx or a Parquet file."""
+"""The most that a zip, an xlsx or a Parquet file may unpack to."""
 ZIP_MEMBERS = 1_000_000
 CELL_CHARACTERS = 16_000_000
 COLUMNS = 10_000

@@ -137,7 +137,7 @@ def objects_table(items: list[NumberedValue], name: str, expect: Sequence[str], 
 
 
 def _columns(keys: list[str], expect: Sequence[str]) -> dict[str, str]:
-    """Each key's column. Rows typed by different people may spell one column in two letter cases."""
+    """Returns each key's column. Rows typed by different people may spell one column in two letter cases."""
     spelling: dict[str, str] = {fold(name): name for name in reversed(expect)}
     names = [name or "unnamed" for name in respell(keys, expect)]
     return {key: spelling.setdefault(fold(name), name) for key, name in zip(keys, names, strict=True)}

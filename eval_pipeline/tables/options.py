@@ -17,7 +17,7 @@ class ReadOptions(Settings):
     header: list[str] | None = Field(default=None, min_length=1)
     """The names of the columns, for a file that has no header row."""
     skip_lines: int | None = Field(default=None, ge=0)
-    """How many lines stand above the table. By default title rows are found and skipped."""
+    """How many lines are above the table. By default title rows are found and skipped."""
     delimiter: str | None = None
     """The character between cells. By default a comma, tab, semicolon or bar, whichever fits."""
     quoting: bool | None = None

@@ -81,7 +81,7 @@ def read_table(
 
 
 def _format(path: Path, name: str, options: ReadOptions) -> Format | None:
-    """None if only the file's text can tell."""
+    """Returns the file's format, or None if only the file's text can tell."""
     with path.open("rb") as file:
         start = file.read(32)
     if not start:

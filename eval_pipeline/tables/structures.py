@@ -27,10 +27,10 @@ _PRINTED = re.compile(r"""\s*(?:\[|(?:np\.)?array\(|(?:frozen)?set\(|\([^'"]*['"
 @dataclass(frozen=True)
 class CodeBlock:
     written: str
-    """What stands between the fences."""
+    """The text between the fences."""
     language: str = ""
     indent: int = 0
-    """Of the opening fence, as under an item of a list."""
+    """The indent of the opening fence, as under an item of a list."""
     is_whole_text: bool = True
 
     @property

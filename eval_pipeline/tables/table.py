@@ -12,13 +12,13 @@ _NUMBER = re.compile(r"\s*-?(?:\d+|\d{1,3}(?:[.\s]\d{3})+)(?:,\d+)?\s*")
 
 @dataclass(frozen=True)
 class Table:
-    """The rows of a file, with where each one stands in it."""
+    """The rows of a file, with where each one is in it."""
 
     name: str
     """The file as errors call it."""
     columns: list[str]
     rows: list[dict[str, Any]]
-    """Each has every column. An empty cell is None; a cell of a delimited file or a sheet is text."""
+    """Each row has every column. An empty cell is None; a cell of a delimited file or a sheet is text."""
     lines: list[int]
     """The line on which each row starts, from 1."""
     decimal_comma: bool = False

@@ -32,7 +32,7 @@ _KNOWN_TAGS = {None, "!", *_TYPED_TAGS, *(_STANDARD + tag for tag in ("str", "se
 
 
 def parse_yaml(text: str, name: str) -> list[tuple[Any, dict[KeyPath, int]]]:
-    """Each document's data, and the line of every key path in it. Raises BadInput."""
+    """Returns each document's data, and the line of every key path in it. Raises BadInput."""
     builder = _Builder(YAML(typ="safe", pure=True).parse(text), name)
     try:
         documents = list(builder.documents())

@@ -22,7 +22,7 @@ class PeopleAgreement:
 
 
 def independent_verdicts(decision: Decision) -> dict[str, str]:
-    """Each person's last verdict from before they had seen anybody else's. Settling changes none."""
+    """Returns each person's last verdict from before they had seen anybody else's. Settling changes none."""
     own: dict[str, Decision] = {}
     authors: dict[str, str] = {}
     for said in (said for said in decision.history if "verdict" in topics_of(said)):
@@ -34,7 +34,7 @@ def independent_verdicts(decision: Decision) -> dict[str, str]:
 
 
 def people_agreement(decisions: Decisions) -> list[PeopleAgreement]:
-    """For each two people, over all the suite's runs."""
+    """Measures the agreement for each two people, over all the suite's runs."""
     both: dict[tuple[str, str], dict[str | None, tuple[str, str]]] = defaultdict(dict)
     for key, decision in decisions.by_output.items():
         verdicts = sorted(independent_verdicts(decision).items()) if decision.history[1:] else []

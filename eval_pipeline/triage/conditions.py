@@ -55,7 +55,7 @@ class Condition:
 
 
 Tried = tuple[Condition, Ints]
-"""With the indexes of the values that meet it."""
+"""A condition, with the indexes of the values that meet it."""
 
 
 def of_values(values: Sequence[Any], is_input: bool) -> Iterator[Tried]:

@@ -23,7 +23,10 @@ _HOW_IT_RAN = {"stop", "fallback", "tool_errors", "steps", "seconds", "cost", "i
 
 
 def correctness_warning(checks: Mapping[str, Check], grades: Sequence[Graded]) -> str:
-    """Empty unless results were decided, and only by checks that a wrong answer passes."""
+    """Returns a warning if nothing checks that answers are right.
+
+    It is empty unless results were decided, and only by checks that a wrong answer passes.
+    """
     decided = [
         name
         for name, check in checks.items()

@@ -45,7 +45,7 @@ class Shown:
 
 @dataclass(slots=True)
 class Decision:
-    """A later decision replaces an earlier one that its author had seen. Otherwise the earlier stands."""
+    """A later decision replaces an earlier one that its author had seen. Otherwise the earlier is kept."""
 
     modes: list[str] = field(default_factory=list)
     flagged: bool | None = None
@@ -59,11 +59,11 @@ class Decision:
     failed_on: str | None = None
     """If its modes explain a failed check, a hash of the labels on which it failed."""
     clashes: list[Annotation] = field(default_factory=list)
-    """Decisions that differ from the one that stands, and were made without seeing it."""
+    """Decisions that differ from the current one, and were made without seeing it."""
     history: list[Annotation] = field(default_factory=list, compare=False, repr=False)
     """Every annotation that decided something, oldest first."""
     backing: dict[str, list[Annotation]] = field(default_factory=dict, compare=False, repr=False)
-    """Those that gave the `verdict` and the `step` that stand."""
+    """The annotations that gave the current `verdict` and `step`."""
 
     @property
     def flags(self) -> bool:
@@ -72,7 +72,7 @@ class Decision:
 
     @property
     def verdict(self) -> str | None:
-        """In words, the same for any two people who agree. None while it is undecided."""
+        """The decision in words, the same for any two people who agree. None while it is undecided."""
         if self.label_wrong or self.modes:
             return "the label is wrong" if self.label_wrong else ", ".join(sorted(self.modes))
         return None if self.flagged is None else _FLAGGED if self.flagged else "it looks right"
@@ -86,8 +86,8 @@ class Decision:
         )
 
     @property
-    def unopposed(self) -> tuple[str, ...]:
-        """The ids of its annotations that somebody sees who is shown only what stands."""
+    def visible_ids(self) -> tuple[str, ...]:
+        """The ids of the annotations that a person sees when shown this decision without its clashes."""
         return tuple(said.id for said in self.history if said not in self.clashes)
 
     def after(self, said: Annotation) -> "Decision":
@@ -117,11 +117,11 @@ class Decision:
         self.clashes = [one for one in self.clashes if one not in settled and self.differs(one)]
 
     def opposing(self, clash: Annotation) -> Annotation:
-        """The annotation behind what stands against that clash."""
+        """Returns the annotation behind the current decision that this clash differs from."""
         return self.backing.get(next(iter(self.differs(clash)), "verdict"), self.history)[0]
 
     def differs(self, said: Annotation) -> list[str]:
-        """The topics on which it says something else than stands."""
+        """Returns the topics on which an annotation differs from the current decision."""
         new = self.after(said)
         return [topic for topic in topics_of(said) if getattr(new, topic) != getattr(self, topic)]
 
@@ -168,12 +168,12 @@ def _saw(said: Annotation, earlier: list[Annotation]) -> bool:
 class Decisions:
     def __init__(self, annotations: Sequence[Annotation], modes: Collection[str] = ()) -> None:
         """`modes` is today's vocabulary."""
-        self.standing = _standing(annotations)
+        self.active = _active(annotations)
         """The annotations that were neither undone nor replaced, oldest first."""
         self.audited: dict[tuple[str | None, ...], bool] = {}
         """Whether a person passed what a judge read, by the judge's name, the case, its input and output."""
         self._traces: dict[OutputKey, dict[OutputKey, Decision]] = {}
-        for said in self.standing:
+        for said in self.active:
             if said.act is Act.DECISION:
                 self._traces.setdefault(_any_trace(said.output_key), {}).setdefault(
                     said.output_key, Decision()
@@ -188,8 +188,8 @@ class Decisions:
         self.by_case: dict[str | None, list[Decision]] = {}
         for key, decision in self.by_output.items():
             self.by_case.setdefault(key[0], []).append(decision)
-        reworded = {(said.details or {}).get("rewords") for said in self.standing}
-        for said in _with_todays_names(self.standing, modes):
+        reworded = {(said.details or {}).get("rewords") for said in self.active}
+        for said in _with_todays_names(self.active, modes):
             self._add(replace(said, note=None) if said.id in reworded else said)
 
     def on(self, key: OutputKey) -> Decision | None:
@@ -213,7 +213,7 @@ class Decisions:
         return max(decided, key=lambda decision: decision.time).modes if decided else []
 
     def cases_by_mode(self) -> dict[str, set[str | None]]:
-        """The cases that people gave each mode, in decisions that stand or are still to be settled."""
+        """The cases that people gave each mode, in decisions that are current or still to be settled."""
         cases: dict[str, set[str | None]] = {}
         for key, decision in (pair for traces in self._traces.values() for pair in traces.items()):
             for mode in [
@@ -245,7 +245,7 @@ def _any_trace(key: OutputKey) -> OutputKey:
     return *key[:3], None
 
 
-def _standing(annotations: Iterable[Annotation]) -> list[Annotation]:
+def _active(annotations: Iterable[Annotation]) -> list[Annotation]:
     said = list(annotations)
     undone = {annotation.replaces for annotation in said if annotation.act is Act.UNDO}
     said = [
@@ -257,10 +257,10 @@ def _standing(annotations: Iterable[Annotation]) -> list[Annotation]:
     return [replace(one, author=names[one.author]) if one.author in names else one for one in kept]
 
 
-def _with_todays_names(standing: Sequence[Annotation], modes: Collection[str]) -> list[Annotation]:
+def _with_todays_names(active: Sequence[Annotation], modes: Collection[str]) -> list[Annotation]:
     renames = {
         said.id: (str(said.details.get("from")), str(said.details.get("to")))
-        for said in standing
+        for said in active
         if said.act is Act.RENAME and said.details
     }
     final: dict[str, str] = {}
@@ -269,7 +269,7 @@ def _with_todays_names(standing: Sequence[Annotation], modes: Collection[str]) -
     # On a branch that had not seen a rename yet, people went on using the old name.
     names = {old: new for old, new in final.items() if old not in modes and new in modes}
     renamed = []
-    for said in reversed(standing):
+    for said in reversed(active):
         if said.id in renames:
             old, new = renames[said.id]
             names[old] = names.get(new, new)

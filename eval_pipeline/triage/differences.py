@@ -16,7 +16,7 @@ class ToolUse:
     tool: str
     arguments: dict[str, Any]
     step: int | None = None
-    """Its place in a trace, from 1."""
+    """The call's place in a trace, from 1."""
 
     @classmethod
     def of(cls, tool: str, arguments: Any, step: int | None = None) -> "ToolUse":
@@ -29,7 +29,8 @@ class Difference:
     kind: Literal["extra", "missing", "arguments"]
     tool: str
     step: int | None
-    """Of the call, from 1. None for one that is missing, unless it was tried and ended in an error."""
+    """The call's place in the trace, from 1. None for a missing call, unless it was tried and ended in an
+    error."""
     expected: dict[str, Any] | None
     actual: dict[str, Any] | None
     arguments: list[str]
@@ -103,7 +104,7 @@ def differences_from(
 
 
 def _alike(got: Any, wanted: Any, partly: bool) -> bool:
-    """With `partly`, an object may have keys that `wanted` lacks."""
+    """Whether two values match. With `partly`, an object may have keys that `wanted` lacks."""
     got, wanted = parsed(got), parsed(wanted)
     if isinstance(got, dict) and isinstance(wanted, dict):
         return all(_alike(got.get(key), wanted.get(key), partly) for key in wanted | ({} if partly else got))

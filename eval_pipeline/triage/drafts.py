@@ -90,7 +90,8 @@ class DraftQuestion:
     def __init__(
         self, choice: TriageModel, failures: Sequence[Transcript], modes: Mapping[str, Mode]
     ) -> None:
-        """It is shown as many of the first `failures` as fit, each as whole as the proposer sees it."""
+        """The model is shown as many of the first `failures` as fit, each as whole as the proposer sees
+        it."""
         self._choice = choice.model_copy(update={"max_tokens": max(choice.reply_limit, _REPLY_TOKENS)})
         self._taken = {UNCLASSIFIED, *map(fold, modes)}
         self.shown: list[Noted] = []
@@ -124,7 +125,7 @@ class DraftQuestion:
     def answerer(self) -> Answerer:
         @asynccontextmanager
         async def open_model(setting: Setting) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
-            async with models.open_model(self._choice, setting.purse, setting.prices, 1) as model:
+            async with models.open_model(self._choice, setting.budget, setting.prices, 1) as model:
 
                 async def answer(prompt: str) -> Any:
                     # An unreadable reply was paid for too, so it is kept, as one with no modes.

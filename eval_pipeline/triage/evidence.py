@@ -70,7 +70,7 @@ class FailureEvidence:
     group: str
     """The one name that it shares with the failures that look like it."""
     symptom: str
-    """Its row in the ranking of a suite that has no modes."""
+    """The failure's row in the ranking of a suite that has no modes."""
     patterns: list[str]
     """The names of the patterns that it meets."""
     differences: list[Difference]

@@ -24,7 +24,7 @@ class Failure:
     type: str
     """What went wrong."""
     reasons: dict[str, str]
-    """Of each check that failed, advisory ones too."""
+    """The reason of each check that failed, advisory ones too."""
     inputs: dict[str, Any]
     labels: dict[str, Any]
     """The case's other columns."""

@@ -37,7 +37,7 @@ class Finding:
     reviewed: bool
     """A person has decided it."""
     drawn: bool
-    """It was decided when it was the next in a queue's random order."""
+    """Whether it was decided when it was the next in a queue's random order."""
     skipped: tuple[str, ...] = ()
     """The cases that were passed over on the way to it."""
 

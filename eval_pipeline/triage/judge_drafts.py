@@ -22,18 +22,19 @@ _SHORTEST_QUOTATION, _START_OF_A_TEXT = 20, 60
 
 @dataclass(frozen=True)
 class DecidedResult:
-    """The one result that stands for a case, and what people said of it."""
+    """The one result that represents a case, and what people said of it."""
 
     row: Row
     run: str
     failed: bool
-    """It failed a check."""
+    """Whether the result failed a check."""
     has_mode: bool
     decision: Decision
     notes: list[str]
-    """On any output of the case."""
+    """People's notes on any output of the case."""
     picked: bool = False
-    """It was picked by hand when a judge's verdict on it could be seen, so it would skew the rates."""
+    """Whether it was picked by hand when a judge's verdict on it could be seen, so it would skew the
+    rates."""
 
     @property
     def note(self) -> str:
@@ -47,12 +48,18 @@ class DecidedResult:
 
 
 def may_be_example(case_id: str) -> bool:
-    """By the id alone, so the answer is the same for every repeat, run, draft, mode and machine."""
+    """Whether a case may be a judge's example.
+
+    Only the id decides, so the answer is the same for every repeat, run, draft, mode and machine.
+    """
     return int(digest(["judge", case_id]), 16) % EXAMPLE_ONE_IN == 0
 
 
 def to_learn_from(decided: Sequence[DecidedResult]) -> list[DecidedResult]:
-    """Those with a note come first. None has the input of a case that may measure the judge."""
+    """Returns the results that may be examples.
+
+    Those with a note come first. None has the input of a case that may measure the judge.
+    """
     others = {one.row.case.input_hash for one in decided if not may_be_example(one.row.case.id)}
     usable = (
         one

@@ -45,7 +45,7 @@ def judged_counts(
     decisions: Decisions,
     records: Sequence[TrackRecord],
 ) -> dict[str, JudgedCount]:
-    """For each mode with an accepted judge. `rows` are those that the ranking counts."""
+    """Counts each mode with an accepted judge. `rows` are those that the ranking counts."""
     found = {}
     for name, judge in accepted_judges(decisions, modes).items():
         check = checks.get(judge.check)
@@ -87,7 +87,7 @@ def _corrected(
     checks: Mapping[str, Check],
     decisions: Decisions,
 ) -> Estimate:
-    """Decided cases count as decided. One result stands for each other case: its first failure, if any."""
+    """Decided cases count as decided. One result represents each other case: its first failure, if any."""
     by_case: dict[str, list[tuple[bool, bool | None, Decision]]] = defaultdict(list)
     known_cases, nothing = set(), Decision()
     for row, graded in zip(rows, grades, strict=True):
@@ -125,6 +125,6 @@ def _settles(said: Decision) -> bool:
 
 
 def _found(graded: Graded, judge: AcceptedJudge) -> bool | None:
-    """None where the judge gave no verdict."""
+    """Whether the judge found its mode, or None where it gave no verdict."""
     grade = graded.grades[judge.check]
     return grade.outcome is Outcome.FAILED if grade.is_verdict else None

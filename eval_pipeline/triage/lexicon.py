@@ -82,7 +82,7 @@ def unit_rows(texts: Sequence[Words], scale: Floats) -> "csr_array":
 
 
 def rarity(texts: Sequence[Words], size: int) -> Floats:
-    """For each term, how much it tells these texts apart."""
+    """Returns, for each term, how much it tells these texts apart."""
     having = np.bincount(np.concatenate([terms for terms, _ in texts]), minlength=size)
     weights: Floats = np.sqrt(np.log((1 + len(texts)) / having.clip(1)))
     return weights

@@ -35,16 +35,19 @@ class AcceptedJudge:
 def acceptance(
     author: str, run: str, mode: str, check: str, identity: str, verdicts: Iterable[MeasuredVerdict]
 ) -> Annotation:
-    """It holds the judge's verdicts and not people's, so that the rates follow a decision that changes."""
+    """Returns the annotation that accepts a judge.
+
+    It holds the judge's verdicts and not people's, so that the rates follow a decision that changes.
+    """
     rows = [[*verdict.key, verdict.failed, verdict.found] for verdict in verdicts]
     details = {"mode": mode, "check": check, "judge": identity, "verdicts": rows}
     return Annotation(author, Act.JUDGE, run=run, details=details)
 
 
 def accepted_judges(decisions: Decisions, modes: Mapping[str, Mode]) -> dict[str, AcceptedJudge]:
-    """By the mode that each is tied to."""
+    """Returns the accepted judges, by the mode that each is tied to."""
     by_check: dict[str | None, AcceptedJudge] = {}
-    for said in (said for said in decisions.standing if said.act is Act.JUDGE):
+    for said in (said for said in decisions.active if said.act is Act.JUDGE):
         match said.details:
             case {"check": str(check), "judge": str(identity), "verdicts": [*rows]}:
                 judge = by_check.setdefault(check, AcceptedJudge(check, said.time, {}))
@@ -74,7 +77,7 @@ def fails_otherwise(graded: Graded, checks: Mapping[str, Check], judge: str) -> 
 def rates_by_outcome(
     verdicts: Iterable[MeasuredVerdict], decisions: Decisions, mode: str
 ) -> dict[bool, JudgeRates]:
-    """On the results that had failed, under True, and on those that had not."""
+    """Returns a judge's rates on the results that had failed, under True, and on those that had not."""
     rates = {True: JudgeRates(), False: JudgeRates()}
     for verdict in verdicts:
         if (has := has_mode(decisions.on(verdict.key), mode)) is not None:

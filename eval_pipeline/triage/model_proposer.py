@@ -136,7 +136,7 @@ class ModelProposer:
     ) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
         """A system prompt that several failures share joins the instructions, and is cached with them."""
         choice = self.choice
-        async with models.open_model(choice, setting.purse, setting.prices, setting.concurrency) as model:
+        async with models.open_model(choice, setting.budget, setting.prices, setting.concurrency) as model:
 
             async def answer(transcript: Transcript) -> Any:
                 system, policy = self._instructions + self._confirmed, transcript.policy

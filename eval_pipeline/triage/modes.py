@@ -29,7 +29,7 @@ class Mode(Settings):
 
     @property
     def is_coded(self) -> bool:
-        """Its check or its `when` finds it, so it is never proposed."""
+        """Whether the mode's check or its `when` finds it, so it is never proposed."""
         return self.check is not None or self.when is not None
 
 

@@ -38,7 +38,7 @@ def case_fields(
     checks: Mapping[str, Check],
     columns: Sequence[str],
 ) -> Iterator[tuple[FieldPath, bool]]:
-    """Each field, and whether it is an input. Left out are the id, and what restates the outcome.
+    """Yields each field, and whether it is an input. Left out are the id, and what restates the outcome.
 
     That is a column that a check grades, a copy of the output, of a score or of whether it passed, and the
     object around such a copy.
@@ -100,7 +100,7 @@ class Pattern:
     when: str
     """The condition, as an expression."""
     failed: int
-    """Of the graded `cases` that meet it, those with a failure."""
+    """How many of the graded `cases` that meet the pattern have a failure."""
     cases: int
     rate: float
     """How often they fail. With repeats it is the mean of the cases' own rates."""
@@ -237,7 +237,7 @@ class _Search:
         return pattern, [self._rows[index].key for index in np.flatnonzero(failures).tolist()]
 
     def _table(self, members: Ints, of_result: bool) -> Ints:
-        """For each label, how many of these cases passed and how many failed."""
+        """Counts, for each label, how many of these cases passed and how many failed."""
         cells = self._cells[of_result][members[self._open[members]]]
         return np.bincount(cells, minlength=2 * len(self._labels)).reshape(-1, 2)
 

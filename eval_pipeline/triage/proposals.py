@@ -26,7 +26,7 @@ class Proposal:
     quotation: str | None = None
     """Words that a model quoted and that the failure does hold."""
     misquoted: bool = False
-    """It quoted words that are not there."""
+    """Whether the proposer quoted words that are not there."""
     shortened: bool = False
     """The model did not see all of the failure."""
 
@@ -65,7 +65,10 @@ def open_modes(modes: Mapping[str, Mode], judged: Collection[str] = ()) -> dict[
 
 
 def propose(failures: Sequence[Failure], proposers: Sequence[Proposer]) -> list[Proposal]:
-    """Each failure gets the proposal of the first proposer that has one. The last must always have one."""
+    """Asks the proposers in turn.
+
+    Each failure gets the proposal of the first proposer that has one. The last must always have one.
+    """
     found: dict[int, Proposal] = {}
     for proposer in proposers:
         if left := [index for index in range(len(failures)) if index not in found]:

@@ -38,10 +38,11 @@ class RankedMode:
     check: str | None
     about: str
     rate: Estimate
-    """Of the answered cases."""
+    """The mode's share of the answered cases."""
     estimate: Estimate
-    """Its cases among all the failing ones. Without a random sample the value is `count`, and the ends are
-    the fewest and the most that it can be. With a measured judge it is corrected, and among all cases."""
+    """The mode's cases among all the failing ones. Without a random sample the value is `count`, and the
+    ends are the fewest and the most that it can be. With a measured judge it is corrected, and among all
+    cases."""
     when: str | None = None
     chance_first: float | None = None
 
@@ -62,7 +63,7 @@ class Ranking:
     undecided: int
     """Cases with a failure that no person has decided."""
     proposers: list[str]
-    """Those whose proposals count in it."""
+    """The proposers whose proposals count in it."""
     by_type: bool
     """The suite has no modes, so the rows say what went wrong, and not why."""
     agreed: int
@@ -147,11 +148,11 @@ def rank(
     names = list(dict.fromkeys([*names, *modes])) if modes else names[:_MOST_SIMULATED]
     settled = False
     if names and rows:
-        standing = _simulate_order(cases, sample, names, modes, coded, corrected, agreed, disagreed)
-        settled = standing.settled and not (ungraded or errored) and bool(modes)
+        chances = _simulate_order(cases, sample, names, modes, coded, corrected, agreed, disagreed)
+        settled = chances.settled and not (ungraded or errored) and bool(modes)
         for index, name in (pair for pair in enumerate(names) if pair[1] in rows):
-            rows[name] = replace(rows[name], chance_first=standing.first[index])
-            value, low, high = standing.counts[index] if standing.counts else (0, 0, 0)
+            rows[name] = replace(rows[name], chance_first=chances.first[index])
+            value, low, high = chances.counts[index] if chances.counts else (0, 0, 0)
             # Code has looked for its mode in every case, unless people find it where code did not.
             if (
                 low < high
@@ -209,7 +210,7 @@ def _simulate_order(
     corrected: Mapping[str, Estimate],
     agreed: int,
     disagreed: int,
-) -> ranks.Standing:
+) -> ranks.RankChances:
     """Undecided cases are grouped by their proposals, and without any by their evidence."""
     index = {name: position for position, name in enumerate(names)}
 
@@ -240,7 +241,7 @@ def _simulate_order(
         groups.append(ranks.Group(undecided, (), proposed, by_hand))
     by_code, estimated = [index[name] for name in coded], {index[n]: count for n, count in corrected.items()}
     harms = [harm_of(name, modes)[0] for name in names]
-    return ranks.standing(
+    return ranks.rank_chances(
         harms, [given for given in known if given], groups, agreed, disagreed, by_code, estimated
     )
 

@@ -34,7 +34,7 @@ class DifferenceGroup:
     results: int
     cases: list[str]
     arguments: dict[str, int]
-    """Those that differ, each with its number of results."""
+    """The arguments that differ, each with its number of results."""
     passed: int
     """Results that differ from the expected calls in this way too, and passed all the same."""
 
@@ -42,7 +42,7 @@ class DifferenceGroup:
 @dataclass(frozen=True)
 class Differences:
     by_failure: dict[Key, list[Difference]] = field(default_factory=dict)
-    """Only for those that have any."""
+    """The differences of each failure that has any."""
     groups: list[DifferenceGroup] = field(default_factory=list)
     """The largest first."""
     notes: list[str] = field(default_factory=list)
@@ -175,8 +175,8 @@ def _expected(
 def _varying(
     references: Mapping[str, list[tuple[str, list[ToolUse]]]],
 ) -> tuple[dict[str, set[_Argument]], set[_Argument]]:
-    """By case, the arguments in which two of its passes differ; and those that do so in most cases that can
-    tell, such as the wording of a message."""
+    """Returns, by case, the arguments in which two of its passes differ; and those that do so in most
+    cases that can tell, such as the wording of a message."""
     varying: dict[str, set[_Argument]] = {}
     using: Counter[str] = Counter()
     for case, ((_, first), *others) in references.items():

@@ -22,7 +22,7 @@ class CaseFindings:
     modes: list[str]
     confirmed: list[str]
     group: str
-    """Of evidence, of its first failure that code does not explain."""
+    """The evidence group of the case's first failure that code does not explain."""
 
     @property
     def undecided(self) -> bool:
@@ -35,7 +35,7 @@ class CaseFindings:
 
     @property
     def decided(self) -> Finding | None:
-        """The failure that stands for the case in a sample."""
+        """The failure that represents the case in a sample."""
         decided = [finding for finding in self.findings if finding.reviewed and finding.reviewable]
         return max(decided, key=lambda finding: finding.drawn, default=None)
 
@@ -69,7 +69,9 @@ class Queue:
     def skipped_before(
         self, finding: Finding, skipped: Collection[str], taken: Collection[str] = ()
     ) -> tuple[str, ...] | None:
-        """None unless it is the next of the random sample.
+        """Returns the cases skipped to reach a finding.
+
+        That is None unless it is the next of the random sample.
 
         Skipping more than a few cases is picking by hand. Passing those that others have `taken` is not.
         """

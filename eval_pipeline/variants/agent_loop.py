@@ -58,7 +58,10 @@ class AgentSpeaker:
 
 
 class AgentLoop:
-    """One turn. Every step that another may follow goes into the journal, and is read from it on resume."""
+    """Plays one turn of an agent.
+
+    Every step that another may follow goes into the journal, and is read from it on resume.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class AgentLoop:
         self._request_key = ""
 
     async def run(self) -> Answer:
-        self._hear(self._script.turns[(self._turn or 1) - 1])
+        self._add_messages(self._script.turns[(self._turn or 1) - 1])
         try:
             return self._answer(await self._play_turn())
         except CallError as error:
@@ -89,7 +92,7 @@ class AgentLoop:
 
     def answered_by(self, exchange: Exchange) -> Answer | CallError:
         """The ending of a single request that was sent some other way."""
-        self._hear(self._script.turns[0])
+        self._add_messages(self._script.turns[0])
         try:
             self._final = self._output(self._record(exchange))
         except CallError as error:
@@ -150,7 +153,7 @@ class AgentLoop:
         self._add(Step(StepKind.EVENT, CUT_EVENT, {"tool": tool, "bytes": len(encoded), "kept": limit}))
         return f"{encoded[:limit].decode(errors='ignore')}\n[cut at {limit} of {len(encoded)} bytes]"
 
-    def _hear(self, messages: list[Json]) -> None:
+    def _add_messages(self, messages: list[Json]) -> None:
         self.messages += messages
         for message in messages:
             self._add(Step(StepKind.MESSAGE, message["role"], output=text_of(message["content"])))

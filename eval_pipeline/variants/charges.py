@@ -15,7 +15,7 @@ class CallCharges:
     """Serves `meter`'s requests during a call, and settles what the code reported by itself."""
 
     def __init__(self, setting: Setting) -> None:
-        self._prices, self._budget = setting.prices, setting.purse
+        self._prices, self._budget = setting.prices, setting.budget
         self._holds: dict[int, tuple[float | None, Prices]] = {}
         self._numbers = count()
         self._metered: list[Usage] = []

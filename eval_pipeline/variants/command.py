@@ -39,7 +39,7 @@ class CommandVariant(ExternalVariant):
     command: list[str] | str
     """The program and its arguments, such as `[node, agent.js]`. `{{ model }}` in one stands for `model`."""
     workdir: str = "."
-    """Its working folder."""
+    """The command's working folder."""
     env: dict[str, str] = Field(default_factory=dict)
     """Added to its environment. `${NAME}` reads a variable of yours."""
 

@@ -18,7 +18,7 @@ class UserEnding:
 
     stop: Stop = Stop.DONE
     steps: Trace = field(default_factory=list)
-    """They end the trace."""
+    """The steps that end the trace."""
 
 
 NextMessage = Callable[[Dialogue], Awaitable[Any]]

@@ -143,7 +143,10 @@ def _reported_fault(value: Any, path: str | None) -> Any:
 
 
 def reports_in(value: Any, model: str | None) -> Answer:
-    """Those that can be read. A `trace` or `steps` of another shape was not written for us."""
+    """Returns the reports in a reply that can be read.
+
+    A `trace` or `steps` of another shape was not written for us.
+    """
     reports = {key: value[key] for key in _REPORTS if isinstance(value, dict) and key in value}
     return _answer({key: item for key, item in reports.items() if _is_readable(key, item)}, model)
 

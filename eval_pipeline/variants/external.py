@@ -132,7 +132,7 @@ class ReportedCharges:
 
     async def paid(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
         """Holds the ceiling meanwhile, or else the dearest request so far."""
-        budget, held = self._setting.purse, max(self._ceiling or 0.0, self._dearest)
+        budget, held = self._setting.budget, max(self._ceiling or 0.0, self._dearest)
         await budget.reserve(held)
         is_accounted = False
         try:

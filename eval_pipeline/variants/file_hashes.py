@@ -43,7 +43,7 @@ def is_ignored(name: str, patterns: Iterable[str]) -> bool:
 
 
 def content_hash(path: Path) -> str:
-    """Of a file's bytes, or of the names in a folder. Empty if it cannot be read."""
+    """Returns the hash of a file's bytes, or of the names in a folder. Empty if it cannot be read."""
     try:
         if path.is_dir():
             return digest(sorted(name for name in os.listdir(path) if not name.startswith((".", "__"))))  # noqa: PTH208

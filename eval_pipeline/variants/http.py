@@ -46,7 +46,8 @@ class HttpVariant(ExternalVariant):
     attempts: int = Field(default=ATTEMPTS, ge=1)
     """How often a request is sent before a 5xx, a time-out or a dropped connection errors its case."""
     html: bool = False
-    """Its answers are whole web pages. Otherwise such a reply is an error, as from a proxy or a login."""
+    """Whether the service's answers are whole web pages. Otherwise such a reply is an error, as from a
+    proxy or a login."""
 
     outside_fingerprint: ClassVar[frozenset[str]] = ExternalVariant.outside_fingerprint | {"attempts", "html"}
     secret: ClassVar[frozenset[str]] = frozenset({"headers"})
@@ -83,7 +84,7 @@ class HttpVariant(ExternalVariant):
         if broken := [name for name, value in headers.items() if not (name + value).isprintable()]:
             raise Fatal(f"The header {broken[0]} holds a line break. Correct its value.")
         server = Server(host_of(url), "Check the variant's `headers`, then run again.")
-        retrier = Retrier(server.name, setting.concurrency, setting.purse.stopped, self.attempts)
+        retrier = Retrier(server.name, setting.concurrency, setting.budget.stopped, self.attempts)
         charges = ReportedCharges(setting, self.max_cost_per_call)
         in_query = self.method == "GET" and self._sends_inputs_as_they_are()
 

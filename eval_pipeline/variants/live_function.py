@@ -10,15 +10,17 @@ HEADER = "# Written by eval_pipeline.Suite."
 
 
 class LiveFunction(str):
-    """As text it is what a saved suite calls it, `variant_mine.py:answer`, so it fits wherever settings name
-    a function.
+    """A function that was given in Python.
+
+    As text it is what a saved suite calls it, `variant_mine.py:answer`, so it fits wherever settings name a
+    function.
     """
 
     value: Callable[..., Any]
     source: str
-    """That file: the function with all that it uses."""
+    """The text of that file: the function with all that it uses."""
     traces: bool
-    """It imports the tracing API, so to report no step is to have called no tool."""
+    """Whether the function imports the tracing API, so to report no step is to have called no tool."""
 
     def __new__(cls, reference: str, value: Callable[..., Any], source: str, traces: bool = False) -> Self:
         made = super().__new__(cls, reference)

@@ -16,7 +16,7 @@ class OpenAIVariant(PromptedVariant):
 
     type: Literal["openai"]
     temperature: float | None = Field(default=None, ge=0)
-    """By default the server's own."""
+    """The sampling temperature. By default the server's own."""
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)

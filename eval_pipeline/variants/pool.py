@@ -60,18 +60,18 @@ class WorkerSupply:
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(worker.close(partial(self.hear, None)) for worker in self._workers))
+        await asyncio.gather(*(worker.close(partial(self.on_report, None)) for worker in self._workers))
         if self._fork_server:
             await self._fork_server.close()
 
     def put_back(self, worker: WorkerProcess) -> None:
         self._idle.put_nowait(worker)
 
-    def hear(self, charges: CallCharges | None, message: dict[str, Any]) -> None:
+    def on_report(self, charges: CallCharges | None, message: dict[str, Any]) -> None:
         if message["op"] == "usage" and charges:
             charges.report(Usage(**message["usage"]))
         elif "path" in message and self._setting.files:
-            self._setting.files.hear(message)
+            self._setting.files.note_write(message)
 
     def changed(self, reply: dict[str, Any], since: int) -> str | None:
         """A file that the worker read, and that is no longer what the run's other calls read."""
@@ -137,7 +137,7 @@ class WorkerSupply:
         }
         began = time.time_ns()
         try:
-            reply = await worker.order(load, _START_SECONDS, None, partial(self.hear, None))
+            reply = await worker.order(load, _START_SECONDS, None, partial(self.on_report, None))
             if "error" in reply:
                 raise CallError(": ".join(filter(None, [reply["where"], reply["error"]])), reply["detail"])
             if changed := self.changed(reply, began):
@@ -250,14 +250,14 @@ class WorkerPool:
     async def _order(
         self, place: KeptWorker, order: dict[str, Any], timeout: float, charges: CallCharges
     ) -> dict[str, Any]:
-        hear = partial(self._processes.hear, charges)
-        if self._setting.purse.stopped.is_set():
+        on_report = partial(self._processes.on_report, charges)
+        if self._setting.budget.stopped.is_set():
             raise RunStopped
         if place.thread:
-            return await self._threads.call(order, timeout, charges.serve, hear, place.thread)
+            return await self._threads.call(order, timeout, charges.serve, on_report, place.thread)
         assert place.process
         try:
-            return await place.process.order(order, timeout, charges.serve, hear)
+            return await place.process.order(order, timeout, charges.serve, on_report)
         except BaseException:
             worker, place.process = place.process, None
             await self._processes.discard(worker)

@@ -115,7 +115,7 @@ class PromptedVariant(TurnTakingVariant):
     async def open_agent(self, setting: Setting) -> AsyncIterator[Agent]:
         tools = ToolSettings(self.tools, self.timeout, errors_fail_the_call=self.tool_errors == "error")
         async with (
-            open_client(self.endpoint, setting.purse, setting.prices, setting.concurrency) as client,
+            open_client(self.endpoint, setting.budget, setting.prices, setting.concurrency) as client,
             open_toolbox(tools, setting) as toolbox,
         ):
             ask = self._ask(setting.folder)
@@ -246,7 +246,10 @@ def prompt_problems(
 def user_prompt_problems(
     text: str | None, file: str | None, folder: Path, inputs: list[str], message: str | None
 ) -> list[tuple[str, str]]:
-    """Those of `prompt`. `message` names a simulated user's message, which the prompt must send."""
+    """Returns the problems of `prompt`.
+
+    `message` names a simulated user's message, which the prompt must send.
+    """
     names = [*inputs, message] if message else inputs
     if (found := prompt_problems("prompt", text, file, folder, names)) or not message:
         return found

@@ -38,7 +38,7 @@ class PythonVariant(TurnTakingVariant):
     python: str | None = None
     """The interpreter to run it in, such as `../.venv/bin/python`. It needs none of our dependencies."""
     workdir: str = "."
-    """Its working folder."""
+    """The function's working folder."""
     env_file: str | None = None
     """A dotenv file to add to its environment."""
     setup: str | None = None
@@ -132,7 +132,7 @@ class PythonVariant(TurnTakingVariant):
             turns = {name: said or self.scripted_turns(call.inputs)} if name else {}
             answer = await invoke(self.function, self.args | call.inputs | turns, name, kept)
             if self.free and not answer.usage:
-                setting.purse.settle(0.0, nothing := Usage(usd=0.0))
+                setting.budget.settle(0.0, nothing := Usage(usd=0.0))
                 return replace(answer, usage=[nothing])
             return answer
 

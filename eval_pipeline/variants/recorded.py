@@ -25,7 +25,7 @@ _NO_ERROR = ("", "false", "0", "none", "null")
 """What a script writes to a CSV for a call that had no error."""
 
 Endings = dict[str, list[Answer | CallError]]
-"""Each case's repeats, in order."""
+"""The recorded ends of each case's repeats, in order."""
 
 
 class RecordedVariant(ReadOptions, Variant):
@@ -34,7 +34,7 @@ class RecordedVariant(ReadOptions, Variant):
 
     type: Literal["recorded"]
     file: str
-    """Its path from the suite's folder."""
+    """The file's path from the suite's folder."""
     id: str = "id"
     """The column of case ids. In a file without one, rows are matched to cases by the input columns."""
     output: str = "output"

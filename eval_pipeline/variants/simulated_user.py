@@ -77,12 +77,12 @@ class SimulatedUser(ask.ModelChoice):
 
     @property
     def columns(self) -> list[str]:
-        """Those that its prompt names."""
+        """Returns the columns that its prompt names."""
         return sorted(columns_in(self.prompt))
 
     @property
     def longest_message(self) -> int:
-        """In bytes."""
+        """Returns the most bytes that one of the user's messages can have."""
         return self._most_bytes(None if self.function else self.reply_limit)
 
     def models(self) -> list[str]:
@@ -125,14 +125,14 @@ class SimulatedUser(ask.ModelChoice):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[AskUser]:
         """Every fault, in opening or later, names the simulated user."""
-        setting = replace(setting, purse=setting.user_budget or setting.purse, is_for_user=True)
+        setting = replace(setting, budget=setting.user_budget or setting.budget, is_for_user=True)
         async with AsyncExitStack() as stack:
             with _naming_the_user():
                 if self.function:
                     pool = await stack.enter_async_context(WorkerPool(setting, [self.function]))
                     reply_to = partial(self._ask_function, pool, setting)
                 else:
-                    opening = ask.open_model(self, setting.purse, setting.prices, setting.concurrency)
+                    opening = ask.open_model(self, setting.budget, setting.prices, setting.concurrency)
                     reply_to = partial(self._ask_model, await stack.enter_async_context(opening))
 
             async def ask_user(call: Call, history: Dialogue) -> Json:
@@ -155,10 +155,10 @@ class SimulatedUser(ask.ModelChoice):
         given = {
             k: v for k, v in offered.items() if k in takes["properties"] or takes["additionalProperties"]
         }
-        await setting.purse.reserve(0.0)
+        await setting.budget.reserve(0.0)
         answer = await pool.paid_call(self.function, given, timeout=self.timeout)
         if not answer.usage:
-            setting.purse.settle(0.0, Usage(usd=0.0 if self.free else None))
+            setting.budget.settle(0.0, Usage(usd=0.0 if self.free else None))
         said = answer.output
         return {"message": said, "done": said is None} if isinstance(said, str | None) else said
 
@@ -203,7 +203,10 @@ def _transcript(history: Dialogue) -> str:
 
 @contextmanager
 def _naming_the_user() -> Iterator[None]:
-    """It drops what a failed call of the user's had traced and spent, which is not the system's."""
+    """Words a failed call as the simulated user's.
+
+    It drops what a failed call of the user's had traced and spent, which is not the system's.
+    """
     try:
         yield
     except CallError as error:

@@ -29,7 +29,7 @@ class StubVariant(Variant):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
         async def call(call: Call) -> Answer:
-            setting.purse.settle(0.0, nothing := Usage(usd=0.0))
+            setting.budget.settle(0.0, nothing := Usage(usd=0.0))
             return Answer(self.output, usage=[nothing])
 
         yield call

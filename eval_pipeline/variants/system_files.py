@@ -20,7 +20,10 @@ _POLLED_AT_EVERY_CALL = 50
 
 
 class SystemFiles:
-    """One start's view of them. A variant that runs the user's code reports here what that code opens."""
+    """Tracks the files that a variant's code reads and writes during one start.
+
+    A variant that runs the user's code reports here what that code opens.
+    """
 
     def __init__(self, folder: Path, hashes: Mapping[str, str], reads: Reads, ignored: Iterable[str]) -> None:
         """`hashes` are the fingerprint's, and `reads` what the run is already known to read."""
@@ -28,7 +31,7 @@ class SystemFiles:
         """The first file that was found to have changed."""
         self.new_reads: Reads = {}
         self.new_writes: dict[str, float] = {}
-        """These two wait to be stored."""
+        """The writes that wait to be stored, as do the new reads."""
         self._folder, self._hashes, self._reads, self._ignored = folder, hashes, dict(reads), list(ignored)
         self._stamps: dict[str, tuple[int, ...]] = {}
         self._databases: set[str] = set()
@@ -65,8 +68,11 @@ class SystemFiles:
                 self._next_poll = started + 20 * (time.monotonic() - started)
         return True
 
-    def hear(self, message: Mapping[str, Any]) -> None:
-        """Of a file that is `written`; or of a `database` or a `command`, whose writes are out of sight."""
+    def note_write(self, message: Mapping[str, Any]) -> None:
+        """Takes a worker's report of a file that the user's code opened.
+
+        The report names a `written` file, or a `database` or a `command`, whose writes cannot be seen.
+        """
         if message["op"] == "command":
             self._named.update(re.findall(r"[\w.-]+", message["path"]))
         elif message["op"] == "database":
@@ -103,7 +109,7 @@ class SystemFiles:
         return True
 
     def close(self) -> None:
-        """To be called once the variant's processes have ended."""
+        """Ends the tracking. Call it once the variant's processes have ended."""
         self._excuse(list(self._reads))
 
     def _counts(self, path: Path, name: str) -> bool:
@@ -152,8 +158,9 @@ def changed_reads(
     ignored: Iterable[str],
     hash_of: Callable[[Path], str],
 ) -> dict[str, str]:
-    """Each file that has changed since a run read it, and not by the variant, with its hash. Empty if
-    gone.
+    """Returns each file that has changed since a run read it, and not by the variant, with its hash.
+
+    The hash is empty if the file is gone.
     """
     watched = {
         name: state

@@ -9,7 +9,7 @@ from eval_pipeline.runtime import recording
 from eval_pipeline.variants.charges import CallCharges
 from eval_pipeline.variants.sources import import_roots, project_folders
 from eval_pipeline.variants.variant import Setting
-from eval_pipeline.variants.worker_process import Hear, Serve
+from eval_pipeline.variants.worker_process import OnReport, Serve
 from eval_pipeline.variants.worker_thread import CallThread, WorkerThread
 
 _FOR_EVER = 1e9
@@ -21,7 +21,9 @@ _UNTRACED = (
 
 
 class ThreadCalls:
-    """Each call reports to a recording in its own context.
+    """Runs calls on threads of this process.
+
+    Each call reports to a recording in its own context.
 
     A thread that the user's code starts has no such context. It reports to the one call that can be in
     flight, or else to a line that counts its cost for the run as a whole.
@@ -33,7 +35,7 @@ class ThreadCalls:
         self._charges, self._stray_reports = CallCharges(setting), 0
 
     async def call(
-        self, order: dict[str, Any], timeout: float, serve: Serve, hear: Hear, thread: CallThread
+        self, order: dict[str, Any], timeout: float, serve: Serve, on_report: OnReport, thread: CallThread
     ) -> dict[str, Any]:
         """The reply, as a worker process gives it. A time-out raises `CallError`."""
         folder = self._setting.folder
@@ -46,7 +48,7 @@ class ThreadCalls:
             recording.current = self._stray_record()
         before = self._strayed()
         try:
-            reply = await worker.order(order, timeout, serve, hear)
+            reply = await worker.order(order, timeout, serve, on_report)
             worker.record.has_answered = True
         finally:
             worker.end()
@@ -68,7 +70,7 @@ class ThreadCalls:
     def _stray_record(self) -> recording.Recording:
         if self._strays is None:
             line = WorkerThread([])
-            listening = line.order({"op": "listen"}, _FOR_EVER, self._serve, self._hear)
+            listening = line.order({"op": "listen"}, _FOR_EVER, self._serve, self._on_report)
             self._strays = line, asyncio.create_task(listening)
         return self._strays[0].record
 
@@ -81,6 +83,6 @@ class ThreadCalls:
         self._stray_reports += 1
         return await self._charges.serve(request)
 
-    def _hear(self, message: dict[str, Any]) -> None:
+    def _on_report(self, message: dict[str, Any]) -> None:
         if message["op"] == "usage":
             self._charges.report(Usage(**message["usage"]))

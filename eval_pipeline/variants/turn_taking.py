@@ -27,7 +27,9 @@ MESSAGE = "message"
 
 
 class Simulation:
-    """Each side's turn is kept under a hash of all that was said before it.
+    """Plays a conversation between a simulated user and the system.
+
+    Each side's turn is kept under a hash of all that was said before it.
 
     A stateless system goes on from its last kept turn. Any other is played from the first, and the user's
     kept messages serve for as long as it answers as it did.
@@ -149,7 +151,7 @@ class TurnTakingVariant(Variant):
 
     @property
     def longest_reply(self) -> int | None:
-        """In tokens. None if there is no telling."""
+        """Returns the most tokens that a reply can have, or None if there is no telling."""
         return None
 
     def functions(self) -> list[str]:
@@ -170,7 +172,10 @@ class TurnTakingVariant(Variant):
         return found
 
     def scripted_turns(self, inputs: dict[str, Any]) -> list[Any]:
-        """Before a simulated user, the cell may also be one message, or empty. Raises `CallError`."""
+        """Returns the case's scripted turns.
+
+        Before a simulated user, the cell may also be one message, or empty. Raises `CallError`.
+        """
         if not self.turns:
             return []
         cell = inputs[self.turns]

@@ -68,12 +68,12 @@ class Setting:
     folder: Path
     concurrency: int
     prices: Prices
-    purse: RunBudget
+    budget: RunBudget
     """Usage that was settled here is priced in the `Answer` too; the runner adds none of it again."""
     files: SystemFiles | None = None
     """Is told of the files that the user's code opens."""
     user_budget: RunBudget | None = None
-    """Like `purse` and under the same cap, for what a simulated user spends."""
+    """Like `budget` and under the same cap, for what a simulated user spends."""
     is_for_user: bool = False
     """This is the simulated user's own setting."""
 
@@ -95,9 +95,9 @@ class Variant(Settings):
     secret: ClassVar[frozenset[str]] = frozenset()
     """Keys that may hold a secret. They are never stored, and are outside the fingerprint."""
     replays: ClassVar[bool] = False
-    """It calls nothing, and gives what was recorded elsewhere."""
+    """Whether the variant calls nothing, and gives what was recorded elsewhere."""
     rereads_files: ClassVar[bool] = False
-    """Each call reads its `files` anew, so a change to one must stop the run."""
+    """Whether each call reads its `files` anew, so a change to one must stop the run."""
 
     @model_validator(mode="before")
     @classmethod

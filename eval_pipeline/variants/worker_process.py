@@ -19,8 +19,8 @@ from eval_pipeline.records.problems import CallError
 
 Serve = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
 """Answers what the user's code asks of the runner in the middle of a call."""
-Hear = Callable[[dict[str, Any]], None]
-"""Takes what it only tells."""
+OnReport = Callable[[dict[str, Any]], None]
+"""Takes a worker's message that needs no reply."""
 
 # Not `python worker.py`: that would put our modules' names (http, openai) first on the user's import path.
 _BOOT = (
@@ -62,9 +62,9 @@ class WorkerLine:
     _orders = 0
 
     async def order(
-        self, message: dict[str, Any], timeout: float, serve: Serve | None, hear: Hear
+        self, message: dict[str, Any], timeout: float, serve: Serve | None, on_report: OnReport
     ) -> dict[str, Any]:
-        """The worker's reply. The clock stands still while the worker waits for `serve`."""
+        """The worker's reply. The clock stops while the worker waits for `serve`."""
         self._orders += 1
         self._send({**message, "order": self._orders})
         serving: set[asyncio.Task[None]] = set()
@@ -83,16 +83,18 @@ class WorkerLine:
 
         try:
             async with asyncio.timeout(timeout) as limit:
-                while (heard := await self._hear())["op"] != "done" or heard["order"] != self._orders:
-                    if "asker" not in heard:
-                        hear(heard)
+                while (received := await self._receive())["op"] != "done" or received[
+                    "order"
+                ] != self._orders:
+                    if "asker" not in received:
+                        on_report(received)
                         continue
                     if (deadline := limit.when()) is not None:
                         left = deadline - clock()
                         limit.reschedule(None)
-                    serving.add(task := asyncio.create_task(reply(heard)))
+                    serving.add(task := asyncio.create_task(reply(received)))
                     task.add_done_callback(served)
-                return heard
+                return received
         except TimeoutError:
             raise CallError(f"timed out after {timeout:g} s") from None
         finally:
@@ -102,7 +104,7 @@ class WorkerLine:
     def _send(self, message: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    async def _hear(self) -> dict[str, Any]:
+    async def _receive(self) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -138,14 +140,14 @@ class WorkerProcess(WorkerLine):
             elif self._child:
                 self._child.kill()
 
-    async def close(self, hear: Hear = lambda _: None) -> None:
-        """Lets the user's exit handlers run, briefly, and hears what they write."""
+    async def close(self, on_report: OnReport = lambda _: None) -> None:
+        """Lets the user's exit handlers run, briefly, and reports what they write."""
         if self.alive:
             self._send({"op": "exit"})
             with contextlib.suppress(TimeoutError, CallError):
                 async with asyncio.timeout(2):
                     while True:
-                        hear(await self._hear())
+                        on_report(await self._receive())
         self.kill()
         self._writer.close()
         if self._child:
@@ -155,19 +157,19 @@ class WorkerProcess(WorkerLine):
     def _send(self, message: dict[str, Any]) -> None:
         self._writer.write(json.dumps(message).encode() + b"\n")
 
-    async def _hear(self) -> dict[str, Any]:
+    async def _receive(self) -> dict[str, Any]:
         try:
-            heard: dict[str, Any] = json.loads(await self._reader.readline())
+            received: dict[str, Any] = json.loads(await self._reader.readline())
         except (ValueError, OSError):
-            heard = {"op": "died", "code": await self._child.wait() if self._child else None}
-        if heard["op"] == "started":
-            self._pid = self._pid or heard["pid"]
-            return await self._hear()
-        if heard["op"] == "died":
-            code = heard["code"]
+            received = {"op": "died", "code": await self._child.wait() if self._child else None}
+        if received["op"] == "started":
+            self._pid = self._pid or received["pid"]
+            return await self._receive()
+        if received["op"] == "died":
+            code = received["code"]
             how = "" if code is None else f" (signal {-code})" if code < 0 else f" (exit code {code})"
             raise CallError(f"the worker process died{how}")
-        return heard
+        return received
 
 
 class ForkServer:

@@ -52,7 +52,7 @@ class WorkerThread(WorkerLine):
         self._messages: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
         self._awaiting: Future[Any] | None = None
-        _hear_files()
+        _watch_opened_files()
 
     def end(self) -> None:
         self.record.has_ended = True
@@ -68,7 +68,7 @@ class WorkerThread(WorkerLine):
             assert self._thread
             self._thread.run(partial(self._call, message, self._thread.kept))
 
-    async def _hear(self) -> dict[str, Any]:
+    async def _receive(self) -> dict[str, Any]:
         return await self._messages.get()
 
     def _call(self, order: dict[str, Any], kept: dict[str, Any]) -> None:
@@ -139,11 +139,11 @@ _users_loop = _UsersLoop()
 
 
 @cache
-def _hear_files() -> None:
+def _watch_opened_files() -> None:
     """An audit hook cannot be removed, so there is one, which does nothing outside a call."""
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if opened := _opened.get():
-            opened.hear(event, arguments, depth=2)
+            opened.audit(event, arguments, depth=2)
 
-    sys.addaudithook(hear)
+    sys.addaudithook(audit)

@@ -12,7 +12,7 @@ from eval_pipeline.grading.rows import Row
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.records.result import Result
-from eval_pipeline.stats.ranks import Group, drawing_order, standing
+from eval_pipeline.stats.ranks import Group, drawing_order, rank_chances
 from eval_pipeline.triage.patterns import find_patterns
 from eval_pipeline_tests.benchmarks.simulations import show
 
@@ -87,7 +87,7 @@ def reviewed(name, rng, failures=500):
         groups = [Group(waiting[g], drawn[g], (g,) if proposed else ()) for g in range(len(shares))]
         agreed = sum(looks[i] == truth[i] for i in order[:reviews]) if proposed else 0
         known = [modes for group in groups for modes in group.drawn]
-        return standing(harms, known, groups, agreed, reviews - agreed if proposed else 0)
+        return rank_chances(harms, known, groups, agreed, reviews - agreed if proposed else 0)
 
     return np.bincount(truth, minlength=len(shares)), after
 

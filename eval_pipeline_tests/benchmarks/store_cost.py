@@ -35,8 +35,8 @@ class PaidWork:
     @contextlib.asynccontextmanager
     async def open(self, runner):
         async def do(key):
-            await runner.purse.reserve(0.001)
-            runner.purse.settle(0.001, None)
+            await runner.budget.reserve(0.001)
+            runner.budget.settle(0.001, None)
             answer = Answer(output="spam", trace=[Step(StepKind.TOOL, "look", output=digest(key) * 40)])
             return Done(
                 schema.results, result_row(self.run, Slot(key, digest(key), 0), digest(0), answer, str)

@@ -84,7 +84,7 @@ def test_a_flagged_case_of_the_passed_sample_joins_the_ranking(opened):
     give(opened, sample[0], flagged=False)
     give(opened, sample[1], flagged=True)
     review = opened.review()
-    assert browsing.sample_standing(review) == browsing.SampleStanding(20, 2, 1)
+    assert browsing.sample_progress(review) == browsing.SampleProgress(20, 2, 1)
     assert sum(row.count for row in review.ranking.rows) == 13
     assert ids(opened, type="flagged by a person") == [sample[1]]
     assert browsing.next_to_decide(review, Filter("sample")) == place_of(review, str(sample[2]))

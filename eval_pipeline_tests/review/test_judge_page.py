@@ -55,7 +55,7 @@ def test_a_judge_is_measured_reworded_accepted_and_undone_by_mouse(project, chro
         assert "has given no verdict in this run" in tab.text()
         tab.click("Undo")
         assert (project.folder / "suite.yaml").read_bytes() == before
-        assert not [said for said in opened.review().decisions.standing if said.act == "judge"]
+        assert not [said for said in opened.review().decisions.active if said.act == "judge"]
 
         tab.click("Accept")
         project.run()

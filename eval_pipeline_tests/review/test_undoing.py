@@ -36,7 +36,7 @@ def state(opened):
         files,
         counts(opened),
         review.metrics["pass_rate"].hits,
-        [said.id for said in review.decisions.standing],
+        [said.id for said in review.decisions.active],
     )
 
 

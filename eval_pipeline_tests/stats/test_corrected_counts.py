@@ -3,7 +3,7 @@ from pytest import approx
 
 from eval_pipeline.stats.corrected_counts import JudgeRates, Stratum, undecided_having
 from eval_pipeline.stats.estimate import Estimate
-from eval_pipeline.stats.ranks import standing
+from eval_pipeline.stats.ranks import rank_chances
 from eval_pipeline_tests.benchmarks.corrected_counts import WORLDS, simulate
 
 
@@ -44,6 +44,6 @@ def test_the_interval_covers(world):
 def test_the_chance_of_being_first_follows_the_corrected_count_and_its_interval():
     def chance(*count):
         known = [(0,)] * 60 + [(1,)] * 30
-        return standing([1, 1], known, estimated={0: Estimate(*count, "")} if count else None).first[0]
+        return rank_chances([1, 1], known, estimated={0: Estimate(*count, "")} if count else None).first[0]
 
     assert chance() > 0.99 and chance(10, 8, 12) < 0.01 and 0.15 < chance(10, 8, 80) < 0.4

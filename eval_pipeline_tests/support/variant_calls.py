@@ -1,4 +1,4 @@
-"""Calls a variant without a store, and keeps the books of its purse."""
+"""Calls a variant without a store, and keeps the books of its budget."""
 
 import asyncio
 import json

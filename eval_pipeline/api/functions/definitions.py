@@ -245,7 +245,11 @@ class DefinitionWriter(ValueWriter):
 
 
 def _declared_values(cls: Any) -> list[Any] | None:
-    """Those of an enum, a named tuple or a pydantic model, which cannot be set afterwards. Else None."""
+    """Returns the members or fields of an enum, a named tuple or a pydantic model, which cannot be set
+    afterwards.
+
+    Else None.
+    """
     if issubclass(cls, enum.Enum):
         return [member.value for member in cls]
     if hasattr(cls, "model_fields"):

@@ -26,7 +26,7 @@ from eval_pipeline.variants.sources import source_files
 _IMPORTS_TRACE = re.compile(r"eval_pipeline(\.| import [^#]{0,60}?\b)trace\b")
 
 _first_seen: dict[str, tuple[Any, str]] = {}
-"""Each module's spec, which a reload replaces, and the code that its file then held."""
+"""Holds each module's spec, which a reload replaces, and the code that its file then held."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Description:
 
 
 _before_its_own_changes: dict[str, Description] = {}
-"""By the hash of the text that a function had after a run, its description before that run."""
+"""Each function's description before its last run, by the hash of the text that it had after that run."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class GivenFunction:
 
     value: Callable[..., Any]
     path: tuple[str | int, ...]
-    """Its place in the settings."""
+    """The path of keys at which the function is given in the settings."""
     role: Literal["variant", "check", "tool"]
     file: str
     """The file that `save` writes it to."""
@@ -64,13 +64,17 @@ class GivenFunction:
     folder: Path
 
     def describe(self) -> Description:
-        """As it is now, apart from what its own calls have changed. Raises `BadInput`."""
+        """Describes the function as it is now, apart from what its own calls have changed.
+
+        Raises `BadInput`.
+        """
         now = self._describe()
         before = _before_its_own_changes.get(digest([now.text, now.unknown]), now)
         return replace(before, clients=now.clients)
 
     def excuse_changes(self, before: Description) -> None:
-        """To be called after a run. A cache that it filled is no more a change than a file that it wrote."""
+        """Notes what a run changed in the function's values, such as a cache that it filled, as not being
+        an edit."""
         if not before.unknown and (after := self._describe()).text != before.text:
             _before_its_own_changes[digest([after.text, after.unknown])] = replace(before, clients=[])
 
@@ -164,7 +168,7 @@ class GivenFunction:
         return name
 
     def _parameters(self) -> list[inspect.Parameter]:
-        """Those that can be given by name."""
+        """Returns the parameters that can be given by name."""
         try:
             parameters = list(inspect.signature(self.value).parameters.values())
         except (ValueError, TypeError):

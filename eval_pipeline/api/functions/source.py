@@ -91,7 +91,7 @@ def global_names(code: CodeType) -> list[str]:
 
 
 def names_outside_bodies(node: ast.AST) -> set[str]:
-    """Those that a definition needs before anything in it is called, as in a decorator."""
+    """Returns the names that a definition needs before anything in it is called, as in a decorator."""
     if isinstance(node, ast.Name):
         return {node.id}
     body = node.body if isinstance(node, Def) else [node.body] if isinstance(node, ast.Lambda) else []

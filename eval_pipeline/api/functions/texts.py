@@ -33,7 +33,7 @@ def text_expression(draft: ModuleDraft, text: str, name: str) -> str:
 
 
 class SecretsInSource(ast.NodeTransformer):
-    """Does the same for the text that stands in a definition."""
+    """Does the same for the text inside a definition."""
 
     def __init__(self, draft: ModuleDraft, owner: str) -> None:
         self._draft, self._owner = draft, owner

@@ -217,7 +217,10 @@ class ValueWriter:
 
 
 def known_object(draft: ModuleDraft, value: Any, name: str, write: Write, hashed: Write) -> str | None:
-    """Its expression, or None if it is none of these. `hashed` gives a text to follow it by."""
+    """Returns an expression that rebuilds a well-known kind of object, else None.
+
+    `hashed` gives a text whose changes are tracked.
+    """
     kind = type(value)
     library = kind.__module__.partition(".")[0]
     if is_client(value):
@@ -280,7 +283,8 @@ def _client(draft: ModuleDraft, client: Any, library: str, name: str, write: Wri
 
 
 def _keys(draft: ModuleDraft, client: Any, library: str) -> Iterator[str]:
-    """Each as the variable that holds it, or else as one that is named after the client's host."""
+    """Yields the client's API keys, each as the variable that holds it, or else as one named after the
+    client's host."""
     host = re.sub(r"\W", "_", client.base_url.host)
     for option in ("api_key", "auth_token"):
         if key := getattr(client, option, None):

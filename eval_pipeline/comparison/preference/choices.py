@@ -80,8 +80,10 @@ class PreferenceRequest:
 
     @property
     def _account(self) -> str:
-        """Its leases name this in place of a run. So the cap holds over resumes and with the runs swapped,
-        and reaching it leaves neither run incomplete.
+        """The name that this judge's leases use in place of a run's id.
+
+        So the cap holds over resumes and with the runs swapped, and reaching it leaves neither run
+        incomplete.
         """
         return f"preference {self.key}"
 
@@ -91,7 +93,7 @@ class PreferenceRequest:
 
     @cached_property
     def _pairs(self) -> list[tuple[OutputPair | Unjudged, dict[str, dict[str, Any]]]]:
-        """Each with the material of its calls by key, a's output first and then b's."""
+        """Returns each pair with the material of its calls by key, a's output first and then b's."""
         identity = self.judge.identity
 
         def orders(pair: OutputPair | Unjudged) -> dict[str, dict[str, Any]]:

@@ -30,7 +30,7 @@ _LEVEL, _METHOD = 0.95, "paired_t"
 def preference_of(
     request: PreferenceRequest,
     choices: StoredChoices,
-    standing: Sequence[Annotation],
+    active: Sequence[Annotation],
     bill: PreferenceBill | None = None,
 ) -> Preference:
     a, b, judge = request.a, request.b, request.judge
@@ -39,7 +39,7 @@ def preference_of(
     for pair in pairs:
         leads[pair.case_id] += _POINTS[pair.favoured]
     asked = [pair for pair in pairs if pair.choices]
-    picks = peoples_picks(judge.rubric, choices.judged, standing)
+    picks = peoples_picks(judge.rubric, choices.judged, active)
     decisive = [pick for pick in picks if Favoured.TIE not in (pick.person, pick.judge)]
     return Preference(
         a=a.run.name,
@@ -84,7 +84,7 @@ def _win_rate(leads: Counter[str], doubtful: Counter[str]) -> Estimate:
 
 
 def _share(flags: Iterable[tuple[str, bool]]) -> ShareOfPairs:
-    """Of flags, each with the id of its case."""
+    """Returns the share of true flags. Each flag comes with the id of its case."""
     listed = list(flags)
     tries, hits = Counter(case for case, _ in listed), Counter(case for case, flag in listed if flag)
     estimate = rate([hits[case] for case in tries], list(tries.values()))

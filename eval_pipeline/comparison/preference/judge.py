@@ -78,7 +78,7 @@ class PreferenceJudge(ask.ModelChoice):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
         """Gives the function from the material to a reply. One with no `choice` was paid for all the same."""
-        async with ask.open_model(self, setting.purse, setting.prices, setting.concurrency) as model:
+        async with ask.open_model(self, setting.budget, setting.prices, setting.concurrency) as model:
 
             async def choose(material: dict[str, Any]) -> dict[str, Any]:
                 return _read(await model.ask(self._system, _prompt(material), _CHOICE))

@@ -48,4 +48,4 @@ class PreferOptions:
             dry_run=self.dry_run,
             stopped=stopped,
         )
-        return preference_of(request, choices, b.decisions.standing, bill)
+        return preference_of(request, choices, b.decisions.active, bill)

@@ -23,9 +23,9 @@ class ShownResult:
 
     result: Result
     shown: Any
-    """Its output, or its conversation as a list of messages. Nothing in it names the system."""
+    """The result's output, or its conversation as a list of messages. Nothing in it names the system."""
     length: int
-    """In characters, of what the system said."""
+    """How many characters the system said."""
 
     @cached_property
     def key(self) -> str:
@@ -57,12 +57,12 @@ class Unjudged:
     repeat: int
     why: str
     doubtful: bool = True
-    """Its lack of a verdict may depend on how it would have gone."""
+    """Whether the lack of a verdict may depend on what the verdict would have been."""
     detail: str = ""
 
 
 def output_pairs(a: RunView, b: RunView) -> list[OutputPair | Unjudged]:
-    """One for each repeat that both runs have of each case, outside the holdout."""
+    """Returns one pair for each repeat that both runs have of each case, outside the holdout."""
     before = {row.key: row for row in a.rows}
     both = [(before[row.key], row) for row in b.rows if row.key in before]
     takes_turns = any(_turns(row) for rows in both for row in rows)
@@ -119,7 +119,10 @@ def _scripted(case: Case, name: str | None) -> list[Any]:
 def _conversations(
     row: Row, sides: list[tuple[Result, Trace]], scripted: list[list[Any]]
 ) -> OutputPair | Unjudged:
-    """Both have the user's words, or neither has. A run that has kept none is given the other's script."""
+    """Pairs two conversations.
+
+    Both have the user's words, or neither has. A run that has kept none is given the other's script.
+    """
     said = [
         (own or _user_turns(trace) or other) if result.turns else _user_turns(trace)
         for (result, trace), own, other in zip(sides, scripted, reversed(scripted), strict=True)

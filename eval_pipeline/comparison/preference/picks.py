@@ -28,7 +28,8 @@ class BlindPair:
 
 
 def pick_queue(rubric: str, choices: StoredChoices) -> list[BlindPair]:
-    """One pair of each case on which the judge chose, shuffled by id, so that any start of it is a sample."""
+    """Returns one pair of each case on which the judge chose, shuffled by id, so that any start of it is a
+    sample."""
     firsts: dict[str, OutputPair] = {}
     for pair, judged in choices.judged:
         if judged.choices:
@@ -65,20 +66,20 @@ def pick(
     )
 
 
-def picks_by_pair(standing: Sequence[Annotation]) -> dict[str, dict[str, Annotation]]:
-    """By the key of the blind pair, each person's latest pick."""
+def picks_by_pair(active: Sequence[Annotation]) -> dict[str, dict[str, Annotation]]:
+    """Returns each person's latest pick, by the key of the blind pair."""
     found: dict[str, dict[str, Annotation]] = defaultdict(dict)
-    for said in standing:
+    for said in active:
         if said.act is Act.PREFER and said.details:
             found[str(said.details.get("seen"))][said.author] = said
     return dict(found)
 
 
 def peoples_picks(
-    rubric: str, judged: Sequence[tuple[OutputPair, JudgedPair]], standing: Sequence[Annotation]
+    rubric: str, judged: Sequence[tuple[OutputPair, JudgedPair]], active: Sequence[Annotation]
 ) -> list[PersonsPick]:
     """Repeats that gave the same two outputs are one pair."""
-    waiting, found = picks_by_pair(standing), []
+    waiting, found = picks_by_pair(active), []
     for pair, verdict in judged if waiting else ():
         sides = {pair.a.key: Favoured.A, pair.b.key: Favoured.B, None: Favoured.TIE}
         for said in waiting.pop(BlindPair.of(rubric, pair).key, {}).values():

@@ -8,7 +8,7 @@ import dagster as dg
 from eval_pipeline.defs.unmarked import CELERY_TASK_TAG, celery_of, fail_run, tag_run
 from eval_pipeline.store.leases import SILENT_SECONDS
 
-_UNHEARD_TAG = "eval_pipeline/unheard_since"
+_SILENT_TAG = "eval_pipeline/unheard_since"
 _TAKEN = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 _ANSWER_SECONDS = 3
 
@@ -38,7 +38,7 @@ def _is_lost(instance: dg.DagsterInstance, run: dg.DagsterRun, celery: Any) -> b
         return bool(task["status"] == "FAILURE")
     worker = task["result"]["hostname"]
     answers = celery.control.inspect([worker], timeout=_ANSWER_SECONDS).query_task(run.tags[CELERY_TASK_TAG])
-    heard, since = bool(answers and answers.get(worker)), run.tags.get(_UNHEARD_TAG)
-    if heard == bool(since):
-        tag_run(instance, run.run_id, _UNHEARD_TAG, "" if heard else str(time.time()))
-    return not heard and bool(since) and time.time() - float(since or 0) > SILENT_SECONDS
+    answered, since = bool(answers and answers.get(worker)), run.tags.get(_SILENT_TAG)
+    if answered == bool(since):
+        tag_run(instance, run.run_id, _SILENT_TAG, "" if answered else str(time.time()))
+    return not answered and bool(since) and time.time() - float(since or 0) > SILENT_SECONDS

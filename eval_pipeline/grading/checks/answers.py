@@ -143,7 +143,7 @@ class Regex(AnswerCheck):
 
     type: Literal["regex"]
     pattern: str
-    """In Python's syntax. Anchor it with ^ and $ to match the whole answer."""
+    """A regular expression in Python's syntax. Anchor it with ^ and $ to match the whole answer."""
     absent: bool = False
     """Pass when it is not found."""
     ignore_case: bool = False

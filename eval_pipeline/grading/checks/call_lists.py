@@ -34,7 +34,7 @@ def expected_calls_in(label: Any) -> list[ExpectedCall]:
 
 
 def read_expected_calls(label: Any) -> list[ExpectedCall] | None:
-    """None if the label is not a list of calls."""
+    """Returns the calls, or None if the label is not a list of calls."""
     try:
         return expected_calls_in(label)
     except ValueError:

@@ -231,14 +231,14 @@ async def run(
 ) -> Ended:
     """Runs the command, then ends whatever it left running. Raises `CallError` if it cannot start."""
     try:
-        process, heard = await asyncio.get_running_loop().subprocess_exec(
+        process, output = await asyncio.get_running_loop().subprocess_exec(
             _Listener, *command, stdin=stdin, cwd=folder, env=env, start_new_session=sys.platform != "win32"
         )
     except (OSError, ValueError) as error:
         raise CallError(f"cannot start {command[0]}: {getattr(error, 'strerror', error)}") from None
     try:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(heard.exited.wait(), timeout)
+            await asyncio.wait_for(output.exited.wait(), timeout)
         code = process.get_returncode()
     finally:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -247,7 +247,7 @@ async def run(
             else:
                 os.killpg(process.get_pid(), signal.SIGKILL)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(heard.closed.wait(), 2)
+            await asyncio.wait_for(output.closed.wait(), 2)
         process.close()
-    stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in heard.streams.values())
+    stdout, stderr = (data.decode(errors="replace").replace("\r\n", "\n") for data in output.streams.values())
     return Ended(code, stdout, stderr)

@@ -20,7 +20,10 @@ class Expect(Check):
     of_result = ("that",)
 
     def expressions(self) -> dict[str, str]:
-        """Each name in the expression is evaluated too, so that a reason can show its value."""
+        """Returns what to evaluate.
+
+        Each name in the expression is evaluated too, so that a reason can show its value.
+        """
         try:
             names = [path_text(path) for path in parse(self.that).paths]
         except ValueError:

@@ -106,7 +106,7 @@ class FieldComparison:
         ]
 
     def _pairs(self, got: list[Any], wanted: list[Any], field: str) -> dict[int, int]:
-        """For the place of each wanted item, that of the given one, so that the fewest fields are faulty."""
+        """Matches each wanted item's place to a given item's, so that the fewest fields are wrong."""
         free: dict[str, list[int]] = {}
         for n, item in enumerate(got):
             free.setdefault(canonical(item), []).append(n)

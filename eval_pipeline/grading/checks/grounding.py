@@ -43,7 +43,7 @@ def _known_links(source: str) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def _known_figures(source: str) -> frozenset[Decimal]:
-    """Under a heading such as "in millions", 5 also stands for 5 million."""
+    """Returns the source's numbers. Under a heading such as "in millions", 5 also stands for 5 million."""
     words = {word.lower() for word in _STATED_SCALE.findall(source)}
     short = {_SHORT_SCALES[word.lower()] for word in _SHORT_SCALE.findall(source)}
     powers = {0, *(SCALE_WORDS.get(word, 0) for word in words), *short}
@@ -113,7 +113,7 @@ class Grounded(AnswerCheck):
         passages = [passage.content for found in retrievals(item.trace) for passage in found]
         files = item.pinned or {}
         inputs = {name: value for name, value in item.case.inputs.items() if name not in item.case.for_user}
-        given = [inputs, *item.heard, results, passages, item.values.get("allow"), list(files)]
+        given = [inputs, *item.user_messages, results, passages, item.values.get("allow"), list(files)]
         # A key such as revenue_millions states a scale too, and keys are no part of the text.
         scales = _STATED_SCALE.findall(as_text(given)) if "figures" in listed(self.what) else []
         own = mentions.text_of([given, scales])

@@ -198,7 +198,7 @@ class Judge(ask.ModelChoice, Audited, CostlyCheck):
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Grader]:
-        async with ask.open_model(self, setting.purse, setting.prices, setting.concurrency) as model:
+        async with ask.open_model(self, setting.budget, setting.prices, setting.concurrency) as model:
 
             async def grader(question: Any) -> Grade:
                 return _grade(await model.ask(question["system"], question["prompt"], _VERDICT))

@@ -16,7 +16,7 @@ class Limits(Check):
     tokens: int | None = Field(default=None, ge=0)
     """Input and output together."""
     cost: float | None = Field(default=None, ge=0)
-    """In US dollars."""
+    """The most that a result may cost, in US dollars."""
     seconds: float | None = Field(default=None, ge=0)
 
     @model_validator(mode="after")

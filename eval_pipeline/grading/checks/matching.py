@@ -33,7 +33,7 @@ def parsed(value: Any) -> Any:
 
 
 def parsed_answer(value: Any) -> Any:
-    """Like `parsed`, but the list or object may stand in a code block with prose around it."""
+    """Like `parsed`, but the list or object may be in a code block with prose around it."""
     structure = structure_in(value) if isinstance(value, str) else None
     return parsed(value) if structure is None else structure
 
@@ -44,7 +44,7 @@ def is_broken_list(value: Any) -> bool:
 
 
 def members(value: Any, separator: str | None) -> list[Any]:
-    """The items of a list, or of text with separators, which may stand in brackets."""
+    """The items of a list, or of text with separators, which may be in brackets."""
     value = parsed(value)
     if not isinstance(value, str) or not separator:
         return listed(value)

@@ -53,7 +53,7 @@ def text_of(value: Any) -> str:
 
 
 def phones(text: str) -> dict[str, str]:
-    """Each phone number's digits (after a `+`, if it has one), with how it was written.
+    """Returns each phone number's digits (after a `+`, if it has one), with how it was written.
 
     A short code counts only after a word such as "call". Prices, dates and one-time codes never do.
     """
@@ -109,7 +109,7 @@ def phone_forms(number: str) -> set[str]:
 
 
 def links(text: str) -> dict[str, str]:
-    """Each link without its scheme, `www.`, fragment and last slash, with how it was written."""
+    """Returns each link without its scheme, `www.`, fragment and last slash, with how it was written."""
     found = {}
     for link in find_links(text):
         host, slash, path = re.sub(r"(?i)^(?:\w+://)?(?:www\.)?", "", link).split("#")[0].partition("/")

@@ -48,7 +48,7 @@ def cited_in(text: str) -> list[str]:
 
 
 def mentions_citation(source: str, name: str) -> bool:
-    """Whether the name stands whole in the source: `3.2` is not in `13.2` or `3.2.1`."""
+    """Whether the name occurs whole in the source: `3.2` is not in `13.2` or `3.2.1`."""
     return bool(re.search(rf"(?<!\w)(?<!\w\.){re.escape(name)}(?!\w|\.\d)", source, re.I))
 
 

@@ -51,7 +51,7 @@ class ToolOrder(Check):
 
     type: Literal["tool_order"]
     tools: list[str] = Field(min_length=2)
-    """No tool may be called before those that stand before it here."""
+    """No tool may be called before those that come before it here."""
 
     needs_trace = True
 

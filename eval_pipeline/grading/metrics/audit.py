@@ -49,14 +49,15 @@ class Audit:
     """Cases with a verdict of the judge."""
     queued: int
     done: int
-    """Of those queued, the ones that have a person's verdict."""
+    """How many of the queued verdicts a person has graded too."""
     pairs: Counter[Pair]
     """All that the agreement rests on, earlier runs' outputs included unless the queue is done."""
     pass_rate: Estimate
     """The judge's own, over the judged cases."""
     corrected: Estimate | None
     sample: dict[tuple[str, int], Pair]
-    """By case and repeat. Empty unless the correction rests on a random sample of this run."""
+    """The judge's and the person's verdict, by case and repeat. Empty unless the correction rests on a
+    random sample of this run."""
 
     @property
     def status(self) -> Literal["unaudited", "partly audited", "audited"]:
@@ -71,7 +72,8 @@ class Audit:
 
     @property
     def is_near_chance(self) -> bool:
-        """It passes good answers hardly more often than bad ones, so its verdicts say little."""
+        """Whether the judge passes good answers hardly more often than bad ones, so its verdicts say
+        little."""
         (passed, passes), (failed, fails) = self.agreement(True), self.agreement(False)
         return min(passes, fails) >= _FEWEST_OF_A_KIND and passed / passes + failed / fails <= NEAR_CHANCE
 
@@ -100,7 +102,7 @@ class Audit:
 
 
 def in_audit_order(judged: Sequence[Judged]) -> list[Judged]:
-    """One verdict of each case, shuffled by id: the same on any machine, and blind to the verdict."""
+    """Returns one verdict of each case, shuffled by id: the same on any machine, and blind to the verdict."""
     firsts = {entry.case_id: entry for entry in sorted(judged, key=lambda entry: -entry.repeat)}
     return sorted(firsts.values(), key=lambda entry: digest(["audit", entry.case_id]))
 

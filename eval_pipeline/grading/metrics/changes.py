@@ -45,7 +45,8 @@ class Change:
     """Cases left out because b has no grade for them; `only_b` is the reverse."""
     only_b: int = 0
     may_be_worse: bool = False
-    """It would be `worse` if the ungraded cases had gone against b, or on a judge's uncorrected verdicts."""
+    """Whether the verdict would be `worse` if the ungraded cases had gone against b, or on a judge's
+    uncorrected verdicts."""
 
     @classmethod
     def of(
@@ -88,7 +89,8 @@ class Change:
         return replace(self, delta=self.delta + by)._within(self.low + by, self.high + by)
 
     def spanning(self, *others: "Change") -> "Change":
-        """With an interval that holds theirs too, so that a verdict stands only if they all give it."""
+        """Returns this change with an interval that holds theirs too, so that a verdict holds only if
+        they all give it."""
         if self.low is None or self.high is None:
             return self
         ends = [end for one in (self, *others) for end in (one.low, one.high) if end is not None]
@@ -96,7 +98,7 @@ class Change:
         return replace(self._within(min(ends), max(ends)), may_be_worse=worse)
 
     def clipped(self, reach: float) -> "Change":
-        """With an interval that reaches no further from 0 than any change can."""
+        """Returns this change with an interval that reaches no further from 0 than any change can."""
         if self.low is None or self.high is None:
             return self
         return replace(self, low=max(self.low, -reach), high=min(self.high, reach))

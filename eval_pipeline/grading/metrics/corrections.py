@@ -79,7 +79,9 @@ def failures_at(count: Metric, rate: Metric) -> Metric:
 
 
 def corrected_change(change: Change, errors: Sequence[JudgeError]) -> Change:
-    """With a sample of both runs, the change moves by how differently the judge errs on them.
+    """Corrects a change for the judge's errors.
+
+    With a sample of both runs, the change moves by how differently the judge errs on them.
 
     Otherwise the error rates of one audit serve both, and a verdict must hold with and without them.
     """
@@ -104,6 +106,6 @@ def corrected_change(change: Change, errors: Sequence[JudgeError]) -> Change:
 
 
 def _distances(estimate: Estimate) -> tuple[float, float, float]:
-    """Its value, and how far its interval reaches down and up."""
+    """Returns the estimate's value, and how far its interval reaches down and up."""
     value = estimate.value or 0.0
     return value, value - (estimate.low or 0.0), (estimate.high or 0.0) - value

@@ -81,7 +81,10 @@ class LabelSheet:
         def bound(
             hits: Numbers, misses: Numbers, newcomers: Flags, score: float
         ) -> tuple[list[Estimate], Estimate]:
-            """Each of the `newcomers` rows may bring a further class, with that score, into the average."""
+            """Returns the worst or best scores that the ungraded rows allow.
+
+            Each of the `newcomers` rows may bring a further class, with that score, into the average.
+            """
             values = 2 * hits / (2 * hits + misses).clip(1e-12)
             further = min(int(newcomers.sum()), n - int(occurs.sum()))
             macro = float(values[occurs].sum() + further * score) / max(int(occurs.sum()) + further, 1)

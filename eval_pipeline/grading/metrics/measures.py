@@ -50,7 +50,7 @@ class Sheet:
         return self.having(Outcome.UNGRADED)
 
     def facts(self, name: str) -> list[Any]:
-        """One of `Grade.facts` for each row, None where it is absent."""
+        """Returns one of `Grade.facts` for each row, None where it is absent."""
         return [grade.facts.get(name) if grade.facts else None for grade in self.grades]
 
     def per_case(self, rows: Flags) -> Numbers:
@@ -99,7 +99,7 @@ class Rate(Measure):
     def counts(
         self, extra_hits: Flags | None = None, extra_misses: Flags | None = None
     ) -> tuple[Numbers, Numbers]:
-        """Each case's hits and tries."""
+        """Returns each case's hits and tries."""
         hit = self.hit if extra_hits is None else self.hit | extra_hits
         tried = self.tried | hit if extra_misses is None else self.tried | extra_misses
         if self.missed is not None and (extra_hits is not None or extra_misses is not None):
@@ -193,7 +193,7 @@ class Mean(ValueMeasure):
 @dataclass(frozen=True)
 class Percentile(ValueMeasure):
     q: float
-    """From 0 to 100."""
+    """The percentile, from 0 to 100."""
 
     def estimate(self, values: Numbers, case_index: Indexes) -> Estimate:
         return bootstrap.percentile(values, case_index, self.q)

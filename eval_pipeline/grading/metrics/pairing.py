@@ -36,7 +36,7 @@ class Pairing:
     """Gives each pair of measures its `Change`. It keeps the F1 scores, which come all at once."""
 
     def __init__(self, doubtful: Sequence[Flags]) -> None:
-        """For each run, the rows whose lack of a grade may depend on how they went."""
+        """`doubtful` marks, for each run, the rows whose lack of a grade may depend on how they went."""
         self._doubtful = doubtful
         self._f1: dict[tuple[LabelSheet, float], list[list[Estimate]]] = {}
 
@@ -83,7 +83,7 @@ class Pairing:
 
 
 def shares(sheet: Sheet, hit: Flags, tried: Flags) -> Numbers:
-    """Each case's share of hits among its tried repeats; NaN if it has none."""
+    """Returns each case's share of hits among its tried repeats; NaN if it has none."""
     return ratio(sheet.per_case(hit & tried), sheet.per_case(tried))
 
 

@@ -42,7 +42,7 @@ def list_page(visit: Visit) -> Page:
             (reviewed_at(review, index), case_link(visit, index, wanted)) for index in shown
         ],
         "acceptable": len(browsing.acceptable(review, rows)),
-        "sample": browsing.sample_standing(review) if wanted.show == "sample" else None,
+        "sample": browsing.sample_progress(review) if wanted.show == "sample" else None,
     }
     return Page("cases", facts)
 
@@ -102,7 +102,7 @@ def case_page(visit: Visit) -> Page:
         "then": in_queue or following,
         "mine": mine,
         "notes": [(note, note in here) for note in notes if note != mine],
-        "reworded": {said.id: said for said in review.decisions.standing if said.case_id == case_id},
+        "reworded": {said.id: said for said in review.decisions.active if said.case_id == case_id},
         "offers_regression": regression_cases.offers_regression(visit.opened.file),
     }
     return Page("case", facts)

@@ -73,7 +73,7 @@ def undo(visit: Visit) -> ActionResult:
 
 
 def _choice(visit: Visit, mode: str, step: int | None) -> tuple[str, dict[str, Any]]:
-    """In words, and as the fields of a decision."""
+    """Returns what the person chose, in words and as the fields of a decision."""
     if ticked := list(visit.all("modes")) if visit["act"] == "ticked" else []:
         return ", ".join(ticked), {"modes": ticked}
     if mode:

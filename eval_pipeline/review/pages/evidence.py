@@ -13,7 +13,7 @@ from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.patterns import Pattern
 
 Lines = list[tuple[str, bool]]
-"""Each with whether it is marked."""
+"""Lines of text, each with whether it is marked."""
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,9 @@ class SuiteCard:
     started: StartedRun | None
     problems: list[str] = field(default_factory=list)
     report: Report | None = None
-    """Of the run that was last started."""
+    """The report of the run that was last started."""
     variants: list[VariantRow] = field(default_factory=list)
-    """That run's variant is first."""
+    """The suite's variants, with that run's first."""
     nights: list[tuple[str, RecentNights, Report | None]] = field(default_factory=list)
 
 

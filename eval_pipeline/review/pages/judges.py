@@ -26,7 +26,10 @@ def judge_page(visit: Visit) -> Page:
 
 
 def act(visit: Visit) -> ActionResult:
-    """Both buttons send the one form, so that a rubric cannot be edited and then accepted unmeasured."""
+    """Measures or accepts a judge.
+
+    Both buttons send the one form, so that a rubric cannot be edited and then accepted unmeasured.
+    """
     return _accept(visit) if visit["act"] == "accept" else _measure(visit)
 
 

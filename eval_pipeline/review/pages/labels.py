@@ -20,14 +20,14 @@ _MOST_CHOICES = 200
 
 
 def labels_page(visit: Visit) -> Page:
-    opened, standing = visit.opened, visit.review.decisions.standing
+    opened, active = visit.opened, visit.review.decisions.active
     suite, (runs, suspects) = opened.suite, label_fixes.suspects_at(opened)
     cases = {case.id: case for case in suite.cases}
     relabellings = [_relabelling(visit, column) for column in suite.label_columns(only_classes=True)]
-    left = [relabelling.left_for(visit.author, standing) for relabelling in relabellings]
+    left = [relabelling.left_for(visit.author, active) for relabelling in relabellings]
     blind = set() if visit["unblind"] else {case.id for waiting in left for case in waiting}
     marked = [cases[case_id] for case_id in visit.review.ranking.label_wrong if case_id in cases]
-    fixes = [said for said in standing[::-1] if said.act is Act.LABEL_FIX and said.details]
+    fixes = [said for said in active[::-1] if said.act is Act.LABEL_FIX and said.details]
     listed = {
         *(s.case.id for s in suspects),
         *(case.id for case in marked),
@@ -36,9 +36,7 @@ def labels_page(visit: Visit) -> Page:
     shown = [suspect for suspect in suspects if suspect.case.id not in blind]
     facts = {
         "file": suite.settings.cases.origin,
-        "relabellings": [
-            (r, len(n), r.agreements(standing)) for r, n in zip(relabellings, left, strict=True)
-        ],
+        "relabellings": [(r, len(n), r.agreements(active)) for r, n in zip(relabellings, left, strict=True)],
         "witnesses": runs,
         "suspects": shown[:_MOST_SUSPECTS],
         "suspected": len(shown),
@@ -51,7 +49,7 @@ def labels_page(visit: Visit) -> Page:
 
 def relabel_page(visit: Visit) -> Page | str:
     relabelling = _relabelling(visit, visit["column"])
-    left = relabelling.left_for(visit.author, visit.review.decisions.standing)
+    left = relabelling.left_for(visit.author, visit.review.decisions.active)
     if not left:
         return visit.link("/labels")
     facts = {"column": relabelling.column, "choices": relabelling.choices, "size": len(relabelling.sample)}

@@ -29,7 +29,7 @@ def ranking_page(visit: Visit) -> Page:
         "details": details(review.evidence),
         "fields": fields_table(review.evidence),
         "counts": case_counts(review.view),
-        "sample": browsing.sample_standing(review),
+        "sample": browsing.sample_progress(review),
         "noted": len(browsing.select(review, Filter("noted"))),
         "disputed": len(differing),
         "disputes": [

@@ -16,12 +16,12 @@ from eval_pipeline.store.preferences import load_requests
 
 
 def preference_cards(visit: Visit, a: Review, b: Review) -> list[dict[str, Any]]:
-    """For the comparison's page: each preference that was asked for between the two runs, newest first."""
+    """Returns a card for each preference that was asked for between the two runs, newest first."""
     cards = []
     for key, asked in reversed(_requests(visit.opened).items()):
         if asked["runs"] == sorted([a.view.run.id, b.view.run.id]):
             request, choices, queue = _opened(visit.opened, a, b, key, asked)
-            found = preference_of(request, choices, b.decisions.standing)
+            found = preference_of(request, choices, b.decisions.active)
             cards.append(
                 {
                     "text": preference_text(found),
@@ -34,7 +34,7 @@ def preference_cards(visit: Visit, a: Review, b: Review) -> list[dict[str, Any]]
 
 
 def prefer_page(visit: Visit) -> Page:
-    """Its address names no run, and `render` gives it no frame that does."""
+    """Shows a pair blind: the address names no run, and `render` gives the page no frame that does."""
     request, _, queue, review = _asked_for(visit)
     left = _unpicked(queue, review)
 
@@ -92,5 +92,5 @@ def _opened(
 
 
 def _unpicked(queue: list[BlindPair], review: Review) -> list[BlindPair]:
-    picked = picks_by_pair(review.decisions.standing)
+    picked = picks_by_pair(review.decisions.active)
     return [blind for blind in queue if blind.key not in picked]

@@ -21,7 +21,7 @@ _MOST_LISTED = 100
 
 def team_page(visit: Visit) -> Page:
     review = visit.review
-    decided = {(said.author, said.case_id) for said in review.decisions.standing if topics_of(said)}
+    decided = {(said.author, said.case_id) for said in review.decisions.active if topics_of(said)}
     rows = (
         review.view.rows[i] for _, case_id in decided for i in review.places.get(case_id or "", {}).values()
     )
@@ -42,7 +42,7 @@ def team_page(visit: Visit) -> Page:
 
 
 def second_opinion_page(visit: Visit) -> Page | str:
-    """It holds no decision, note or proposal."""
+    """Shows a failure without any decision, note or proposal."""
     review = visit.review
     skipped, offered = visit.all("skip"), browsing.for_a_second_opinion(review, visit.author)
     if not (rows := [index for index in offered if review.view.rows[index].case.id not in skipped]):
