@@ -1,11 +1,12 @@
 BIN := .venv/bin
 FLOORS := .venv/floors
+NEWEST := .venv/newest
 EXAMPLE := data/scam_checker
 
 # Tests run side by side, where NumPy's threads would spin while they wait for a core.
-test test-slow test-floors: export OPENBLAS_NUM_THREADS = 1
+test test-slow test-floors test-newest: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo ui review install install-dev test test-slow test-floors lint bench constraints
+.PHONY: demo ui review install install-dev test test-slow test-floors test-newest lint bench constraints
 
 demo: install
 	$(BIN)/eval-pipeline run $(EXAMPLE)
@@ -32,6 +33,12 @@ test-floors: install-dev
 	$(BIN)/uv pip install --quiet --python $(FLOORS) --compile-bytecode --resolution lowest-direct \
 		-e ".[test,openai,postgres,celery]"
 	$(FLOORS)/bin/python -m pytest -n auto
+
+# Without the extras for a cluster, which hold Dagster back, and without constraints.txt.
+test-newest: install-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(NEWEST)
+	$(BIN)/uv pip install --quiet --python $(NEWEST) --compile-bytecode -e ".[test,openai]"
+	$(NEWEST)/bin/python -m pytest -n auto eval_pipeline_tests/defs
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +25,7 @@ from eval_pipeline.store.database import open_store
 from eval_pipeline_tests.support.replayed import replay
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data/**/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("data/**/README.md"))]
 BLOCK = re.compile(r"([^\n]*)\n\n```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -142,6 +144,28 @@ def test_the_architecture_page_s_variant_answers_and_its_check_grades(project):
         {"text": "this has four words"},
         {"short": "4 words, over 3"},
     )
+
+
+@pytest.mark.slow
+def test_the_architecture_page_s_ranking_column_shows_everywhere(tmp_path):
+    shutil.copytree(ROOT / "eval_pipeline", tmp_path / "eval_pipeline")
+    shutil.copytree(ROOT / "data" / "scam_checker", tmp_path / "suite")
+    [diff] = [body for _, language, body in BLOCK.findall(page("docs/architecture.md")) if language == "diff"]
+    for name, *lines in (part.splitlines() for part in diff.split("--- ")[1:]):
+        path = tmp_path / "eval_pipeline" / name
+        for context, added in zip(lines[::2], lines[1::2], strict=True):
+            text = path.read_text("utf-8").replace(f"\n{context[1:]}\n", f"\n{context[1:]}\n{added[1:]}\n")
+            path.write_text(text, "utf-8")
+
+    def printed(*arguments):
+        return subprocess.check_output([sys.executable, *arguments], cwd=tmp_path, text=True)
+
+    table = "import eval_pipeline as ep; print(list(ep.evaluate('suite').to_pandas('ranking')))"
+    assert "share_confirmed" in printed("-c", table)
+    report = ["-m", "eval_pipeline", "report", "suite"]
+    assert '"share_confirmed"' in printed(*report, "--json")
+    assert "Share confirmed" in printed(*report, "--html", "r.html", "--markdown", "r.md")
+    assert all("Share confirmed" in (tmp_path / name).read_text("utf-8") for name in ("r.html", "r.md"))
 
 
 @pytest.mark.slow

@@ -140,8 +140,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table_file(path: Path) -> pd.DataFrame | None:
-    """Returns the table, or None if there is no such file, or it is from a release that wrote another
-    kind."""
+    """Returns the table, or None if the file is absent or from a release that wrote another kind."""
     try:
         with path.open("rb") as file:
             table = pd.read_parquet(file)
