@@ -164,7 +164,8 @@ def test_the_architecture_page_s_ranking_column_shows_everywhere(tmp_path):
     assert "share_confirmed" in printed("-c", table)
     report = ["-m", "eval_pipeline", "report", "suite"]
     assert '"share_confirmed"' in printed(*report, "--json")
-    assert "Share confirmed" in printed(*report, "--html", "r.html", "--markdown", "r.md")
+    assert "Share confirmed" in printed(*report)
+    printed(*report, "--html", "r.html", "--markdown", "r.md")
     assert all("Share confirmed" in (tmp_path / name).read_text("utf-8") for name in ("r.html", "r.md"))
 
 

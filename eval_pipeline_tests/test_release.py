@@ -131,9 +131,12 @@ def test_installed_outside_the_checkout_init_run_review_and_ui_work(
         assert "{" in fetch(port, re.search(r'href="([^"]*review\.css[^"]*)"', page)[1])
     with serving(program, "ui", "suites", cwd=tmp_path) as port:
         query = json.dumps({"query": "{ assetNodes { assetKey { path } assetMaterializations { runId } } }"})
-        nodes = eventually(lambda: json.loads(fetch(port, "/graphql", query))["data"]["assetNodes"])
-        made = [node["assetKey"]["path"] for node in nodes if node["assetMaterializations"]]
-        assert [report["suite"], report["variant"], "report"] in made
+
+        def materialized():
+            nodes = json.loads(fetch(port, "/graphql", query))["data"]["assetNodes"]
+            return [node["assetKey"]["path"] for node in nodes if node["assetMaterializations"]]
+
+        assert eventually(lambda: [report["suite"], report["variant"], "report"] in materialized())
 
 
 def test_the_libraries_that_the_source_imports_are_the_declared_ones_and_have_floors():

@@ -40,6 +40,7 @@ from eval_pipeline.suite.schedule import Schedule
 
 _OLDEST_ALERT = 24 * 3600
 _RECENT_RUNS = 20
+_NO_CASES_YET = "~cases-to-come"
 
 ALERT = "alert"
 """The metadata entry of a scheduled run's report that its webhook is sent."""
@@ -80,6 +81,9 @@ def nightly_schedule(names: VariantNames, schedule: Schedule) -> dg.ScheduleDefi
         else:
             # It runs all the same: the labels' check then fails it, and that is alerted.
             keys = list(context.instance.get_dynamic_partitions(definition_name(names.suite)))
+        if names.suite.settings.cases.asset and not keys:
+            # The run needs a range before `labels` has taken the cases. The sensor then drops this key.
+            context.instance.add_dynamic_partitions(definition_name(names.suite), keys := [_NO_CASES_YET])
         return dg.RunRequest(
             run_key=name,
             run_config={"ops": {names.op("results"): {"config": {"name": name}}}},

@@ -47,6 +47,10 @@ from eval_pipeline.running.supervision import Interrupted
 from eval_pipeline.store.runs import runs_of
 
 _LIVE_SECONDS = 3
+_NO_RANGE = (
+    "This launch names no partitions, without which Dagster cannot go on from `results`. The answers are "
+    "stored. Materialize `run` and the assets after it, or leave that to the sensor."
+)
 
 
 def results_asset(names: VariantNames, state: SuiteState, partitioned: bool) -> dg.AssetsDefinition:
@@ -97,7 +101,9 @@ def results_asset(names: VariantNames, state: SuiteState, partitioned: bool) -> 
             view = step.call_selected() if results in selected else step.read_latest()
         if results in selected and not partitioned:
             yield dg.MaterializeResult(asset_key=results)
-        if view and run in selected:
+        if results in selected and partitioned and not context.has_partitions:
+            context.log.warning(_NO_RANGE)
+        elif view and run in selected:
             yield AssetStep("run", names, context, loaded, Analysis(view)).table()
         # Dagster turns partitions red only if the run fails, which is otherwise left to the report's check.
         if step.failure and names.key("report") not in job_assets(context):

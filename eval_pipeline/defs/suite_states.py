@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -72,15 +72,25 @@ def _load(folder: Path) -> SuiteState:
         suite = load_suite(folder)
         variants = suite.settings.variants
         sources += [path for v in variants.values() for path in (*v.files(folder), *watched(v, folder))]
-        fingerprints = {name: Fingerprint.of(variant, folder).hash for name, variant in variants.items()}
-        return SuiteState(folder, suite, suite, [], Versions.of(suite), fingerprints, sources)
+        return SuiteState(folder, suite, suite, [], Versions.of(suite), _fingerprints(suite), sources)
     except BadInput as bad:
         problems = [str(problem) for problem in bad.problems]
     except Exception as error:
         # Whatever is wrong with one suite, the others must load.
         problems = [f"{type(error).__name__}: {error}"]
     earlier = _read[folder][1].sources if folder in _read else []
-    return SuiteState(folder, file, None, [redact(p) for p in problems], sources=[*sources, *earlier])
+    state = SuiteState(folder, file, None, [redact(p) for p in problems], sources=[*sources, *earlier])
+    # The code versions of an asset's suite need no cases, and the run that first takes those stores them.
+    with suppress(BadInput, OSError):
+        if file and file.settings.cases.asset:
+            pins = {name: check.pin(folder) for name, check in file.settings.checks.items()}
+            empty = Suite(folder, file.settings, file.lines, file.saved_in, cases=[], columns=[], pins=pins)
+            return replace(state, versions=Versions.of(empty), fingerprints=_fingerprints(file))
+    return state
+
+
+def _fingerprints(file: SuiteFile) -> dict[str, str]:
+    return {name: Fingerprint.of(one, file.folder).hash for name, one in file.settings.variants.items()}
 
 
 def _stamp(state: SuiteState) -> _Stamp:

@@ -30,6 +30,7 @@ from eval_pipeline.defs.nightly import send_alerts
 from eval_pipeline.defs.partitions import sync_partitions
 from eval_pipeline.defs.statuses import PartitionStatuses, reconcile, shown
 from eval_pipeline.defs.suite_states import SuiteState, read_state
+from eval_pipeline.history.nights import nights_of
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.filling import (
@@ -64,7 +65,7 @@ def watch_sensor(
 
     @dg.sensor(
         name=names.sensor,
-        asset_selection=[key for variant in every for key in variant.from_on("run")] or [names.labels],
+        asset_selection=[names.labels, *(key for variant in every for key in variant.from_on("run"))],
         minimum_interval_seconds=_SECONDS,
         required_resource_keys={names.store} if every else None,
         default_status=dg.DefaultSensorStatus.RUNNING,
@@ -168,7 +169,10 @@ def _show_earlier_runs(
     A Dagster run for each would take many times as long as these events. Returns False if time ran out.
     """
     mark = names.group + "/caught up to"
-    runs = [run for run in runs_of(store, suite.name) if run.variant == names.variant and run.id != latest.id]
+    runs = [run for run in runs_of(store, suite.name) if run.variant == names.variant]
+    # A night is Dagster's own run, and one that is re-executed late would be plotted out of order.
+    left_out = {latest.id, *(night.id for night in nights_of(runs, names.variant))}
+    runs = [run for run in runs if run.id not in left_out]
     for run in sorted((run for run in runs if run.used > cursor.get(mark, 0)), key=lambda run: run.used):
         if time.monotonic() > deadline:
             return False
@@ -222,7 +226,9 @@ def _refresh(
     sources |= {asset: computed_from(record.asset_materialization) for asset, record in events.items()}
     baseline = names.baseline and latest_results(store, names.suite.name, names.baseline.variant)
     if sources["report"].get(WORK) != work or not all(_is_of(source, scope) for source in sources.values()):
-        assets = names.from_on("run")
+        # A user's asset is left to them, and a followed day has no labels but those of its own run.
+        has_file = source_of(names.suite).labelled and not names.suite.settings.cases.asset
+        assets = [*([names.labels] if has_file else []), *names.from_on("run")]
     elif any(source.get("annotations", decided) != decided for source in sources.values()):
         audited = [names.key("metrics")] if "annotations" in sources["metrics"] else []
         assets = audited + names.from_on("proposed_modes")

@@ -38,11 +38,10 @@ class Versions:
             return suite.settings.model_dump(mode="json", include=set(names))
 
         cases, modes = sorted(suite.cases, key=lambda case: case.id), suite.settings.modes
-        held: list[Any] = sorted(suite.holdout)
-        if suite.settings.cases.asset:
+        is_asset = bool(suite.settings.cases.asset)
+        held: list[Any] = [suite.settings.cases.holdout] if is_asset else sorted(suite.holdout)
+        if is_asset or not source_of(suite).labelled:
             # An asset's new rows are data, not an edit, as new traces are.
-            cases, held = [], [suite.settings.cases.holdout]
-        elif not source_of(suite).labelled:
             cases = []
         parts = {
             "inputs": [(case.id, case.input_hash) for case in cases],

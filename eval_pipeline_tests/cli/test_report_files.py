@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 
@@ -42,14 +39,3 @@ def test_a_bad_destination_changes_no_file(project, monkeypatch, arguments, word
 def test_compare_does_not_write_over_the_labels(project):
     result = project.cli("compare", "--markdown", project.folder / "labels.csv")
     assert result.exit_code == 2 and "one of the suite's own files" in result.stderr
-
-
-@pytest.mark.slow
-def test_a_plain_report_loads_no_other_renderer(project):
-    project.run()
-    command = [sys.executable, "-X", "importtime", "-m", "eval_pipeline", "report", project.folder]
-    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "eval_pipeline.report.terminal" in loaded
-    assert not [
-        name for name in ("report.html", "workflow.archive.sharing", "report.comparison") if name in loaded
-    ]

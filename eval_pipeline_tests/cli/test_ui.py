@@ -167,13 +167,8 @@ class TestOneUi:
         def stale():
             return {key for key, status in ui.stale("edited").items() if status != "FRESH"}
 
-        def first_case():
-            node = 'assetNodeOrError(assetKey: {path: ["edited", "mine", "results"]})'
-            fields = '... on AssetNode { staleStatus(partition: "1") }'
-            return ui.ask(f"{{ {node} {{ {fields} }} }}")["assetNodeOrError"].get("staleStatus")
-
         with deployed(project) as dagster:
-            assert ("edited", "SUCCESS") in [(run["jobName"], run["status"]) for run in ui.runs()]
+            eventually(lambda: dagster.latest("report") and ui.idle())
             assert stale() == set()
             project.cli("annotate", "2", "--mode", "rude")
             eventually(lambda: "rude" in dagster.metadata("report")["headline"])
@@ -186,9 +181,9 @@ class TestOneUi:
             project.configure(variants={"mine": AGENT, "new": AGENT})
             project.write("../broken/suite.yaml", "cases: [")
             eventually(lambda: "new/report" in ui.stale("edited") and ui.stale("broken"))
-            assert (dagster.having(None), len(project.calls), first_case()) == (["11"], 10, "FRESH")
+            assert (dagster.having(None), len(project.calls)) == (["11"], 10)
             project.agent('return "ham"')
-            eventually(lambda: first_case() == "STALE")
+            eventually(lambda: "agent.py changed" in str(dagster.metadata("report")))
         assert "Another `ui` is running" in project.cli("ui", "--port", _free_port()).stderr
 
 

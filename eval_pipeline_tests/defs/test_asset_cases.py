@@ -104,7 +104,7 @@ def test_a_launch_of_all_cases_takes_in_the_new_ones_and_pays_only_for_what_chan
     assert theirs.night("2026-03-01T02:00:00+00:00").success
     assert theirs.having(GREEN) == ["1", "2", "3", "4"]
     theirs.load()
-    assert [asset for asset in ("run", "grades", "report") if theirs.unsynced(asset)] == []
+    assert [cause for asset in ("run", "grades", "report") for cause in theirs.unsynced(asset)] == []
 
     rows = tickets(6)[1:]
     rows[0]["label"], rows[1]["text"] = "spam", "edited"
@@ -114,7 +114,7 @@ def test_a_launch_of_all_cases_takes_in_the_new_ones_and_pays_only_for_what_chan
     assert theirs.metadata("report")["cases"] == "5 cases: 5 ok"
     assert theirs.tick() == []
     assert theirs.having(GREEN) == ["2", "3", "4", "5", "6"]
-    assert [asset for asset in ("run", "grades", "report") if theirs.unsynced(asset)] == []
+    assert [cause for asset in ("run", "grades", "report") for cause in theirs.unsynced(asset)] == []
 
     theirs.publish([*rows, *tickets(7)[6:]])
     theirs.execute("inbox", tags=range_tags(["2", "3"]))

@@ -118,7 +118,10 @@ def test_a_dg_project_goes_from_its_warehouse_to_the_ranking_and_back(project, t
         "src/shop/defs/evals/defs.yaml", "attributes:", "attributes:\n  review_url: https://review.example"
     )
     publish(6)
-    assert "multiprocess executor" in run("dg", "launch", "--job", "everything")
+    from_run_on = "dg", "launch", "--assets", 'key:"inbox/mine/run"+'
+    assert "names no partitions" in run("dg", "launch", "--job", "everything")
+    assert len(project.calls) == 6
+    assert "multiprocess executor" in run(*from_run_on)
     assert (to_fix(), len(project.calls), stale()) == ([("eager", 3)], 6, set())
     with dg.DagsterInstance.get() as opened:
         event = opened.get_latest_materialization_event(dg.AssetKey(["inbox", "mine", "ranking"]))
@@ -130,6 +133,7 @@ def test_a_dg_project_goes_from_its_warehouse_to_the_ranking_and_back(project, t
     assert stale() == {"inbox/labels"}
     in_process = '{"execution": {"config": {"in_process": {}}}}'
     run("dg", "launch", "--job", "everything", "--config-json", in_process)
+    run(*from_run_on, "--config-json", in_process)
     assert (to_fix(), sorted(project.calls[6:]), stale()) == (
         [("eager", 4)],
         ["message 7", "message 8"],

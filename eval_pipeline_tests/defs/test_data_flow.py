@@ -1,6 +1,7 @@
 """The graph is the data flow: each asset computes from its upstream tables, and from nothing twice."""
 
 import os
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -121,8 +122,10 @@ def counting_job(folder, log):
         if not hasattr(function, "counted"):
 
             def counted(*arguments, **keywords):
-                with open(log, "a", encoding="utf-8") as file:  # noqa: PTH123
-                    file.write(f"{name} {os.getpid()}\n")
+                # Loading the definitions reads the labels too, for the assets' code versions.
+                if "read_state" not in {frame.name for frame in traceback.extract_stack()}:
+                    with open(log, "a", encoding="utf-8") as file:  # noqa: PTH123
+                        file.write(f"{name} {os.getpid()}\n")
                 return function(*arguments, **keywords)
 
             counted.counted = True

@@ -125,7 +125,7 @@ def test_materializing_the_whole_graph_runs_only_the_free_variants(ui, page, fre
     see(page, "/assets/free/mine/confirmed_modes", "Review this case")
 
 
-def test_re_executing_from_failure_calls_the_errored_case(ui, page, free):
+def test_re_executing_from_failure_calls_nothing_and_names_the_job_that_does(ui, page, free):
     free.project.write(".down", "3")
     failed = launch(ui, "free", range_tags(free.keys()))
     eventually(lambda: free.instance.get_run_by_id(failed).is_failure)
@@ -136,6 +136,9 @@ def test_re_executing_from_failure_calls_the_errored_case(ui, page, free):
     open_menu(page, "Re-execute all")
     page.get_by_text("From failure", exact=True).click()
     page.wait_for_url(lambda url: failed not in url)
+    page.get_by_text("launch the job free__retry_failed").first.wait_for()
+    assert free.project.calls[before:] == []
+    launch(ui, "free__retry_failed")
     settle(ui, page, free, "6 cases: 6 ok")
     assert (free.project.calls[before:], len(free.having(GREEN))) == (["message 3"], 6)
 
@@ -185,7 +188,7 @@ def test_a_terminated_night_alerts_plainly_and_the_retry_job_finishes_it(ui, pag
         "Finished results are kept. To finish it, launch the job free__retry_failed.",
     ]
     settle(ui, page, free, "6 cases: 4 ok, 2 missing")
-    assert free.having(RED) == []
+    assert free.having(RED) == ["5", "6"]
     launch(ui, "free__retry_failed")
     settle(ui, page, free, "6 cases: 6 ok")
     assert (len(project.calls) - before, free.metadata("report")["run"]) == (6, name)

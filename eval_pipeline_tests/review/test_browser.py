@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from eval_pipeline.review.open_suite import OpenSuite
+from eval_pipeline_tests.support.in_dagster import deployed
 from eval_pipeline_tests.support.projects import wait_until
 from eval_pipeline_tests.support.replayed import With, replay
 from eval_pipeline_tests.support.reviewing import (
@@ -71,19 +72,15 @@ def test_from_no_modes_to_a_confirmed_ranking_by_keyboard_alone(project, browser
     ]
     assert (project.folder / "suite.yaml").read_text(encoding="utf-8").startswith(SETTINGS)
 
-    import dagster as dg
-
-    from eval_pipeline.defs.instance import open_instance
-
     with project.start("run") as run:
         assert run.wait() == 0, run.stderr.read()
-    with open_instance() as instance:
-        event = instance.get_latest_materialization_event(dg.AssetKey(["inbox", "mine", "ranking"]))
+    with deployed(project) as dagster:
+        dagster.tick()
+        event = dagster.instance.get_latest_materialization_event(dagster.names().key("ranking"))
     metadata = event.asset_materialization.metadata
-    rows = [record.data for record in metadata["ranking"].records]
-    assert [
-        tuple(row[k] for k in ("mode", "count", "confirmed", "harm", "priority")) for row in rows
-    ] == shown
+    rows = [record.data for record in metadata["ranking table"].records]
+    columns = "Mode", "Cases", "Confirmed", "Harm", "Priority"
+    assert [[row[name] for name in columns] for row in rows] == [list(map(str, row)) for row in shown]
     with served(opened) as site:
         link = metadata["review app"].url.removeprefix("http://127.0.0.1:8765")
         assert "Fix this first likes prizes" in site.get(link).text

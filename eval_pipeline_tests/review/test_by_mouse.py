@@ -52,6 +52,7 @@ def test_a_newcomer_reaches_the_report_and_confirms_a_failure_in_four_clicks(tmp
         tab.wait()
         assert reviewed(OpenSuite(data / "scam_checker"), case).finding.decided
 
+        eventually(lambda: any(run["status"] == "SUCCESS" for run in ui.runs()) and ui.idle())
         tab.page.get_by_role("link", name="Dagster").click()
         expect(tab.page.locator("a[href*='/ranking?suite=scam_checker']").first).to_be_visible(
             timeout=120_000

@@ -7,7 +7,7 @@ from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.records.problems import BadInput, Fatal
 from eval_pipeline.records.run import Halt, Purpose
-from eval_pipeline.running import batch_orders, batches
+from eval_pipeline.running import batches
 from eval_pipeline.store.database import open_store
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.paid_projects import at_length, billed, times_answered, use_claude
@@ -30,7 +30,7 @@ def stop_before_collecting(project, monkeypatch, **options):
 
 
 def test_batches_cost_half_and_each_answer_reaches_its_case(project, model_server, monkeypatch):
-    monkeypatch.setattr(batch_orders, "MOST_ITEMS", 4)
+    monkeypatch.setattr(batches, "MOST_ITEMS", 4)
     model_server.script = lambda request: "spam" if int(request.prompt.split()[1]) % 2 else "ham"
     use_claude(project, 10)
     report = project.run(batch=True)
