@@ -37,8 +37,8 @@ test-floors: install-dev
 # Without the extras for a cluster, which hold Dagster back, and without constraints.txt.
 test-newest: install-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(NEWEST)
-	$(BIN)/uv pip install --quiet --python $(NEWEST) --compile-bytecode -e ".[test,openai]"
-	$(NEWEST)/bin/python -m pytest -n auto eval_pipeline_tests/defs
+	$(BIN)/uv pip install --quiet --python $(NEWEST) --compile-bytecode -e ".[test,openai]" psycopg2-binary
+	$(NEWEST)/bin/python -m pytest -n auto
 
 lint: install-dev
 	$(BIN)/ruff check .

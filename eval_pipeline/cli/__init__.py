@@ -104,7 +104,7 @@ class Verbs(click.Group):
 @cache
 def collect_garbage_seldom() -> None:
     """Most of what a command makes lives to its end, so collecting often, or at exit, only takes time."""
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 
 

@@ -9,6 +9,7 @@ from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, run_ours, timed
 
 OURS, BARE, AIOHTTP = "eval-pipeline", "bare loop", "bare loop, aiohttp"
 PYDANTIC, INSPECT, PROMPTFOO = PEERS = ("pydantic-evals", "inspect-ai", "promptfoo")
+_ROOT = Path(__file__).parents[2]
 _IN_PYTHON = {
     PYDANTIC: ("with_pydantic_evals.py", ["pydantic-evals", "pydantic-ai-slim[anthropic]"]),
     INSPECT: ("with_inspect.py", ["inspect-ai", "anthropic"]),
@@ -19,7 +20,7 @@ _SCRIPTS = Path(__file__).parent / "contenders"
 def run(contender, folder, cases, env):
     """Its timing, and how many cases it finished."""
     if contender == OURS:
-        return run_ours(folder, cases, env)
+        return run_ours(folder, cases, env, [_installed(OURS) / "bin" / "eval-pipeline"])
     size = [str(cases), str(CONCURRENCY)]
     if contender in (BARE, AIOHTTP):
         command = [
@@ -47,7 +48,7 @@ def available():
 
 
 def _installed(peer):
-    """The peer's own environment, which is made on first use."""
+    """The contender's own environment, with only what a user installs. It is made on first use."""
     folder = Path(sys.prefix) / "peers" / peer
     if not (folder / "ready").exists():
         if peer == PROMPTFOO:
@@ -56,6 +57,7 @@ def _installed(peer):
             )
         else:
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run([folder / "bin" / "pip", "install", "--quiet", *_IN_PYTHON[peer][1]], check=True)
+            wanted = ["-c", _ROOT / "constraints.txt", "-e", _ROOT] if peer == OURS else _IN_PYTHON[peer][1]
+            subprocess.run([folder / "bin" / "pip", "install", "--quiet", *wanted], check=True)
         (folder / "ready").touch()
     return folder

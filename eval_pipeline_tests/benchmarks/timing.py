@@ -77,8 +77,8 @@ def write_suite(folder, cases):
     return project
 
 
-def run_ours(folder, cases, env):
-    """A whole `run` of a new suite. Its store and Dagster instance exist, as on any day but the first."""
+def run_ours(folder, cases, env, command=COMMAND):
+    """A whole `run` of a new suite. Its store exists, as on any day but the first."""
     home = {"EVAL_PIPELINE_HOME": str(folder.parent / "home")}
-    timing = timed([*COMMAND, "run", write_suite(folder, cases).folder, "--json"], folder, env | home)
+    timing = timed([*command, "run", write_suite(folder, cases).folder, "--json"], folder, env | home)
     return timing, json.loads(timing.output)["cases"]["ok"]

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from eval_pipeline import evaluate
+
 ROOT = Path(__file__).parents[2]
 APP = """
 from evals import meter, trace
@@ -46,7 +48,7 @@ def test_the_documented_file_runs_without_us_and_reports_in_an_evaluation(bare, 
     project.configure(
         variants={"mine": {"type": "python", "function": "agent.py:answer", "python": str(bare)}}
     )
-    results = project.run(limit=1).to_pandas()
+    results = evaluate(project.folder, limit=1).to_pandas()
     assert (list(results["tools"]), list(results["cost"])) == ([["look"]], [0.01])
 
 

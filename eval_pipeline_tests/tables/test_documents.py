@@ -32,7 +32,7 @@ def test_every_bad_json_line_is_reported(file):
     assert [(problem.line, problem.message[:18]) for problem in caught.value.problems] == [
         (1, "the JSON is cut sh"),
         (3, "JSON needs straigh"),
-        (4, 'the key "a" stands'),
+        (4, 'the key "a" occurs'),
         (5, "the JSON is cut sh"),
     ]
 
@@ -42,10 +42,10 @@ def test_every_bad_json_line_is_reported(file):
     [
         ('[{"a": 1},\n]', "line [12]: .*trailing comma"),
         ("// mine\n[1]", "line 1: JSON cannot have comments"),
-        ('[{"a": 1},\n{"a": 1, "a": 2}]', 'line 2: the key "a" stands twice'),
+        ('[{"a": 1},\n{"a": 1, "a": 2}]', 'line 2: the key "a" occurs twice'),
         ("[" * 150 + "]" * 150, "nested deeper than the limit"),
         ("[" * 100_000, "nested deeper than the limit"),
-        ('[{"a": 1, "a": 2},\n{"a": ', 'line 1: the key "a" stands twice'),
+        ('[{"a": 1, "a": 2},\n{"a": ', 'line 1: the key "a" occurs twice'),
         ("[" + "9" * 5000 + "]", "too many digits"),
     ],
     ids=range(7),
