@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+import operator
 import types
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Final, Generic, Literal, TypeVar
 
 from pydantic import TypeAdapter
@@ -36,7 +37,7 @@ class TableColumn:
 
     @cached_property
     def dtype(self) -> str:
-        """`object` for a column of JSON values, such as lists."""
+        """`object` for a column of JSON values, such as lists, or counts among rates."""
         kind = str if typing.get_origin(self.annotation) is Literal else self.annotation
         parents = kind.__mro__ if isinstance(kind, type) else ()
         return next((_DTYPES[parent] for parent in parents if parent in _DTYPES), "object")
@@ -162,10 +163,10 @@ def cells_of(column: "pd.Series[Any]") -> list[Any]:
 
 
 def without_none(annotation: Any) -> tuple[Any, bool]:
-    """Returns the type that `X | None` is of, and whether None is allowed."""
+    """Returns the type without None, and whether None is allowed."""
     is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
     if is_union and types.NoneType in (options := typing.get_args(annotation)):
-        return next(option for option in options if option is not types.NoneType), True
+        return reduce(operator.or_, (option for option in options if option is not types.NoneType)), True
     return annotation, annotation is Any
 
 
@@ -174,6 +175,6 @@ def _column_name(held_in: str, field: str) -> str:
 
 
 def _is_json(annotation: Any) -> bool:
-    if typing.get_origin(annotation) in (list, dict):
+    if typing.get_origin(annotation) in (list, dict, types.UnionType):
         return all(map(_is_json, typing.get_args(annotation)))
     return annotation in (Any, *_DTYPES)

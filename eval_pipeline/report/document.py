@@ -4,10 +4,14 @@
 Dagster's metadata only format it.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
+
+COMMAND = re.compile(r"`(eval-pipeline [\w -]+)`")
+"""A command of ours. Any other backtick may be a user's, and stays text."""
 
 
 class Tone(StrEnum):
@@ -32,7 +36,7 @@ class Tone(StrEnum):
 
 @dataclass(frozen=True)
 class Note:
-    """A line of text, in which backticks mark a command."""
+    """A line of text. A page sets each `COMMAND` in it as code."""
 
     text: str
     tone: Tone = Tone.PLAIN

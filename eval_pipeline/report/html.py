@@ -21,7 +21,7 @@ from eval_pipeline.report import class_charts, comparison_phrases, metric_choice
 from eval_pipeline.report.comparison import Comparison, Lineup
 from eval_pipeline.report.comparison_document import Detail, comparison_document, lineup_notes, lineup_table
 from eval_pipeline.report.cost_chart import cost_chart
-from eval_pipeline.report.document import Document, TextRow, TextTable, Tone
+from eval_pipeline.report.document import COMMAND, Document, TextRow, TextTable, Tone
 from eval_pipeline.report.history import History
 from eval_pipeline.report.html_failures import PAGE, FailureList, Shortener, list_failures, tags_of
 from eval_pipeline.report.report import RankedResult, Report
@@ -164,6 +164,6 @@ def _printable(value: Any) -> Any:
 
 
 def _with_code(sentence: str) -> Markup:
-    """Sets the text between backticks as code."""
-    parts = re.split(r"`([^`]+)`", sentence)
+    """Sets our commands as code."""
+    parts = COMMAND.split(sentence)
     return Markup().join(Markup("<code>{}</code>").format(p) if n % 2 else p for n, p in enumerate(parts))

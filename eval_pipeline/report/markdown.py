@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
 from eval_pipeline.records.values import excerpt
-from eval_pipeline.report.document import Block, Diff, Document, Note, Section, Tone
+from eval_pipeline.report.document import COMMAND, Block, Diff, Document, Note, Section, Tone
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e]")
 _MARKUP = re.compile(
@@ -75,8 +75,8 @@ def text(value: object, width: int = 600) -> Written:
 
 
 def sentence(words: str) -> Written:
-    """Escapes a sentence of ours, in which backticks mark a command."""
-    first, *rest = re.split(r"`([\w -]+)`", words)
+    """Escapes a sentence, and sets our commands in it as code."""
+    first, *rest = COMMAND.split(words)
     pieces = [f"`{piece}`" if n % 2 else _padded(piece) for n, piece in enumerate([first, *rest])]
     return Written("".join(pieces))
 

@@ -1,18 +1,22 @@
-"""Changes one key of a YAML text, through ruamel's round trip, and keeps every comment.
+"""Changes one key of a YAML text, and keeps every comment.
 
-Only the top-level section that holds the key is laid out anew. Each function raises `YAMLError` for a
-section that cannot be read alone, as when it refers to an anchor in another.
+Only the lines of the innermost entry that holds the key go through ruamel's round trip, so the rest of the
+text stays as it is. Each function raises `YAMLError` if those lines refer to an anchor outside them.
 """
 
 import io
 import json
+import re
+import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.nodes import MappingNode
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 from ruamel.yaml.tokens import CommentToken
 
@@ -23,88 +27,114 @@ def set_key(text: str, path: list[str], value: Any) -> str:
     """Gives the key at `path` this JSON value, adding it and its parents if need be."""
 
     def change(holder: CommentedMap) -> None:
-        holder[_styled(path[-1])] = _styled(value)
+        holder[_styled(_key_in(holder, path[-1]))] = _styled(value)
 
-    return _edit(text, path, change, path[:2])
+    text, lost = _edit(text, path, change)
+    return _with_comments(text, path, lost)
 
 
 def rename_key(text: str, path: list[str], name: str) -> str:
-    def change(holder: CommentedMap) -> None:
-        old = _key_in(holder, path[-1])
-        place, comments = list(holder).index(old), holder.ca.items.pop(old, None)
-        holder.insert(place, _styled(name), holder.pop(old))
-        if comments:
-            holder.ca.items[name] = comments
-            if beside := comments[2]:
-                beside.column = max(0, beside.column + len(name) - len(str(old)))
-
-    return _edit(text, path, change, [*path[:-1], name])
+    """Leaves the text as it is if the key is not written there, as when it comes from an anchor."""
+    node = _yaml().compose(text)
+    for part in path:
+        if (pair := _pair(node, part)) is None:
+            return text
+        key, node = pair
+    written = json.dumps(name, ensure_ascii=False) if key.style == '"' else inline(name)
+    return text[: key.start_mark.index] + written + text[key.end_mark.index :]
 
 
 def remove_key(text: str, path: list[str], remark: str = "", heir: list[str] | None = None) -> str:
-    """Removes a key. Its comments, each followed by `remark`, go above the key `heir` or to the end."""
+    """Removes a key. Its comments, each followed by `remark`, go above the key `heir`, or to the end.
+
+    With a `remark`, those include the comments just above the key.
+    """
 
     def change(holder: CommentedMap) -> None:
-        del holder[_key_in(holder, path[-1])]
+        holder.pop(_key_in(holder, path[-1]), None)
 
-    # The comments above a key belong, for ruamel, to the value before it, and would pass for the next key's.
-    lines, holder = text.splitlines(keepends=True), _holder(_yaml().load(text), path)
-    line, column = holder.lc.key(_key_in(holder, path[-1]))
-    first = line
-    while remark and not holder.fa.flow_style() and lines[first - 1].startswith(" " * column + "#"):
-        first -= 1
-    above = [comment.strip() for comment in lines[first:line]]
-    return _edit("".join(lines[:first] + lines[line:]), path, change, heir or path[:2], remark, above)
+    lines, entry = _lines(text), _entry(text, path)
+    if entry.path == path:
+        first = entry.start
+        while remark and lines[first - 1].startswith(" " * entry.column + "#"):
+            first -= 1
+        lost = list(_comments("".join(lines[first : entry.end])))
+        text = "".join(lines[:first] + lines[entry.end :])
+    else:
+        text, lost = _edit(text, path, change)
+    return _with_comments(text, heir or path, [f"{comment} {remark}" for comment in lost])
 
 
-def _edit(
-    text: str,
-    path: list[str],
-    change: Callable[[CommentedMap], None],
-    heir: list[str],
-    remark: str = "",
-    removed: Sequence[str] = (),
-) -> str:
-    """Calls `change` on the mapping that holds the key.
+@dataclass(frozen=True)
+class _Entry:
+    """The lines of a key with its value, or the place for them. A key in `{}` has no lines of its own."""
 
-    The comments that this loses, and the `removed` ones, are written above the key `heir` if there is one.
-    """
-    before, section, after = _split(text, path[0])
-    root = _yaml().load(section) or CommentedMap()
-    change(holder := _holder(root, path))
-    if not holder:
-        # ruamel would write the comments of an emptied mapping between its key and its {}.
-        parent = _holder(root, path[:-1])
-        parent.ca.items.pop(key := _key_in(parent, path[-2]), None)
-        parent[key] = CommentedMap()
+    path: list[str]
+    start: int
+    end: int
+    column: int
+
+
+def _entry(text: str, path: list[str]) -> _Entry:
+    """Returns the innermost entry on the path. It is the whole text if that is one flow mapping."""
+    lines, node = _lines(text), _yaml().compose("".join(_lines(text)))
+    entry = _Entry([], 0, len(lines), 0)
+
+    def line_of(mark: Any) -> int:
+        return "".join(lines).count("\n", 0, mark.index)
+
+    for name in path:
+        # An alias gives the node of its anchor, which is further up.
+        if not isinstance(node, MappingNode) or node.flow_style or line_of(node.start_mark) < entry.start:
+            break
+        starts, pair = [line_of(key.start_mark) for key, _ in node.value], _pair(node, name)
+        column = node.value[0][0].start_mark.column
+        start = line_of(pair[0].start_mark) if pair else starts[-1]
+        end = min([entry.end, line_of(node.end_mark), *(other for other in starts if other > start)])
+        while re.match(rf" {{0,{column}}}#|\s*$", lines[end - 1]):
+            end -= 1
+        entry = _Entry([*entry.path, name], start if pair else end, end, column)
+        node = pair and pair[1]
+    return entry
+
+
+def _edit(text: str, path: list[str], change: Callable[[CommentedMap], None]) -> tuple[str, list[str]]:
+    """Calls `change` on the mapping that holds the key. Returns the text, and the comments that it lost."""
+    lines, entry = _lines(text), _entry(text, path)
+    own = re.sub(rf"(?m)^ {{0,{entry.column}}}", "", "".join(lines[entry.start : entry.end]))
+    root = _yaml().load(own) or CommentedMap()
+    inner = path[max(len(entry.path) - 1, 0) :]
+    if entry.path and root:
+        # The entry's own key, as ruamel has read it: `true` is no text there.
+        inner = [str(next(iter(root))), *inner[1:]]
+    change(_holder(root, inner))
     with suppress(ValueError):
         json.loads(text)
-        return json.dumps(root, indent=2, ensure_ascii=False) + "\n"
+        return json.dumps(root, indent=2, ensure_ascii=False) + "\n", []
 
     _yaml().dump(root, dumped := io.StringIO())
-    lines = (written := dumped.getvalue()).splitlines(keepends=True)
-    lost = Counter(_comments(section)) - Counter(_comments(written))
-    kept = [f"  {comment} {remark}".rstrip() + "\n" for comment in [*removed, *lost.elements()]]
-    holder = _holder(_yaml().load(written), heir)
-    place = holder.lc.key(key)[0] if (key := _key_in(holder, heir[-1])) in holder else len(lines)
-    return "".join([before, *lines[:place], *kept, *lines[place:], after])
+    lost = Counter(_comments(own)) - Counter(_comments(dumped.getvalue()))
+    gap = "\n" if len(entry.path) == 1 and not own else ""
+    lines[entry.start : entry.end] = [gap, textwrap.indent(dumped.getvalue(), " " * entry.column)]
+    return "".join(lines), list(lost.elements())
 
 
-def _split(text: str, key: str) -> tuple[str, str, str]:
-    """Returns the text before a top-level section, the section, and the text after it.
+def _with_comments(text: str, path: list[str], comments: list[str]) -> str:
+    """Writes the comments above the key, or where it would go."""
+    lines, entry = _lines(text), _entry(text, path)
+    lines[entry.start : entry.start] = [f"{' ' * entry.column}{one.strip()}\n" for one in comments]
+    return "".join(lines)
 
-    The section is empty if there is none yet, and is all of a text that is one flow mapping.
-    """
-    root, lines = _yaml().load(text), text.splitlines(keepends=True)
-    if root.fa.flow_style():
-        return "", text, ""
-    if key not in root:
-        return text.rstrip("\n") + "\n\n", "", ""
-    start = root.lc.key(key)[0]
-    end = min((root.lc.key(other)[0] for other in root if root.lc.key(other)[0] > start), default=len(lines))
-    while not lines[end - 1].strip() or lines[end - 1].startswith("#"):
-        end -= 1
-    return "".join(lines[:start]), "".join(lines[start:end]), "".join(lines[end:])
+
+def _lines(text: str) -> list[str]:
+    """Each ends in a line feed, and no other character ends one."""
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")]
+
+
+def _pair(node: Any, name: str) -> tuple[Any, Any] | None:
+    """Returns the nodes of a key and of its value."""
+    pairs = node.value if isinstance(node, MappingNode) else ()
+    return next((pair for pair in pairs if pair[0].value == name), None)
 
 
 def _holder(root: CommentedMap, path: list[str]) -> CommentedMap:

@@ -15,7 +15,7 @@ from eval_pipeline.tables.yaml_text import KeyPath, parse_yaml
 
 _FENCED = re.compile(r"(\s*)```\w*[ \t]*(\r?\n.*\n)```\s*", re.DOTALL)
 # Offered cp1250 or cp1251 too, the detector takes a short file in cp1252 for those, such as "Café, £5".
-_ENCODINGS = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _REMEDY = "Save it as UTF-8, or name its encoding in suite.yaml, as in encoding: cp1251."
 
 
@@ -41,7 +41,7 @@ def read_document(path: Path, name: str, encoding: str | None = None) -> TextFil
         content = data.decode(codec)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(codec, "replace").count("\n") + 1
-        what = encoding or "UTF-8, UTF-16 or cp1252"
+        what = encoding or codec.upper()
         raise BadInput(
             Problem(f"the byte 0x{data[error.start]:02X} is not {what}. {_REMEDY}", name, line)
         ) from None
@@ -58,7 +58,7 @@ def _detected(data: bytes) -> str:
         compat_names=False,
     )["encoding"]
     # What is typed into an ASCII file later must fit it too.
-    return "utf-8" if found is None or found == "ascii" else found
+    return "utf-8" if found in (None, "ascii") or (found == "cp1252" and data.isascii()) else str(found)
 
 
 def read_text(path: Path, name: str | None = None) -> str:

@@ -227,3 +227,9 @@ def test_new_labels_on_the_command_line_reach_dagster_though_nothing_was_called(
     project.edit("labels.csv", "message 2,ham", "message 2,spam")
     project.json("run")
     assert (len(dagster.tick()), dagster.metadata("report")["pass_rate"]) == (1, "0.6")
+
+
+def test_a_count_is_a_whole_number_after_its_table_as_before(project):
+    through_assets, direct = project.json("run")["metrics"], project.json("report")["metrics"]
+    assert repr(through_assets) == repr(direct)
+    assert int in {type(metric["value"]) for metric in through_assets.values()}

@@ -3,7 +3,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from eval_pipeline.report.markdown import fenced, table, text
+from eval_pipeline.report.markdown import fenced, sentence, table, text
 
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -61,3 +61,9 @@ def test_three_runs_get_one_table(project, tmp_path):
     project.cli("compare", "a", "b", "c", "--markdown", tmp_path / "all.md")
     rows = (tmp_path / "all.md").read_text(encoding="utf-8").splitlines()[4:7]
     assert [row.split(" | ")[:2] for row in rows] == [[f"| {name}", "50.0%"] for name in "abc"]
+
+
+def test_only_our_commands_are_set_as_code():
+    assert sentence("It said `ls`. Try `eval-pipeline run SUITE`.") == (
+        "It said \\`ls\\`. Try `eval-pipeline run SUITE`."
+    )

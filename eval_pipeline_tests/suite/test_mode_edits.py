@@ -149,3 +149,35 @@ def test_a_judge_with_any_text_is_written_and_rewritten_as_it_is(tmp_path, check
             edits.set_check("j", judge)
         assert read_suite_file(tmp_path).settings.checks["j"] == judge
     assert "# last" in (tmp_path / "suite.yaml").read_text(encoding="utf-8")
+
+
+def test_an_edit_leaves_the_next_modes_comment_above_it(file):
+    kept = "  # never lower this\n  leak:\n    harm: high\n"
+    file.write_text(
+        f"{HEAD}modes:\n  slow: {{}}\n  typo:\n    harm: low\n    about: x\n{kept}", encoding="utf-8"
+    )
+    for edit in (
+        lambda edits: edits.change("typo", about=""),
+        lambda edits: edits.change("typo", examples=["one"]),
+        lambda edits: edits.remove("typo", merged_into="slow"),
+    ):
+        with editing_modes(file.parent) as edits:
+            edit(edits)
+        assert file.read_text(encoding="utf-8").endswith(kept)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "failure_types: {t: &w output = 'a'}\nmodes:\n  'true':\n    when: *w\n",
+        "variants: {v: {type: python, function: 'app:f', args: {since: 0000-00-00}}}\nmodes:\n  true:\n",
+        'modes:\n  "true":\n    about: "x\u2028y"\n...\n',
+    ],
+)
+def test_what_is_written_elsewhere_in_the_file_does_not_hinder_an_edit(file, rest):
+    file.write_text(HEAD + rest, encoding="utf-8")
+    with editing_modes(file.parent) as edits:
+        edits.change("true", harm="high")
+        edits.rename("true", "a")
+        edits.add("b", Mode(harm="low"))
+    assert {name: mode.harm for name, mode in modes_of(file.parent).items()} == {"a": "high", "b": "low"}

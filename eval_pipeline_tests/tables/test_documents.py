@@ -120,3 +120,20 @@ def test_an_even_number_of_bytes_is_not_taken_for_utf16(tmp_path):
     path.write_bytes("a\n“quoted”".encode() + b"\xe9!")
     with pytest.raises(BadInput, match="line 2: the byte 0xE9"):
         read_text(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_is_believed_however_little_of_the_text_is_latin(tmp_path, encoding):
+    (path := tmp_path / "labels.csv").write_bytes(
+        ("\ufeff" + (text := "退款" * 2000 + "\n")).encode(encoding)
+    )
+    assert read_text(path) == text
+
+
+@pytest.mark.parametrize("text", ["page one\x0cpage two", '<meta charset="windows-1252">', "\x1b[31mred"])
+def test_any_ascii_file_is_utf8(tmp_path, text):
+    (path := tmp_path / "labels.csv").write_text(f"id,text\n1,{text}\n", encoding="ascii")
+    assert (read_document(path, "labels.csv").encoding, read_document(path, "labels.csv").notes) == (
+        "utf-8",
+        [],
+    )
