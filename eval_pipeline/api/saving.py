@@ -21,7 +21,7 @@ from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput, Problem
-from eval_pipeline.records.values import digest
+from eval_pipeline.records.values import digest, texts_in
 from eval_pipeline.runtime.secrets import MASK, redact, without_secrets
 from eval_pipeline.store import annotations
 from eval_pipeline.store.database import open_store
@@ -193,7 +193,7 @@ def needed_files(suite: Suite, data: dict[str, Any], target: Path, besides: Coll
     """
     folder, settings = suite.folder, suite.settings
     paths = set(_read_by_runs(suite))
-    for text in _texts([data["cases"]["file"], data["variants"], data["checks"]]):
+    for text in texts_in([data["cases"]["file"], data["variants"], data["checks"]]):
         if (file := text.rpartition(":")[0]).endswith(".py"):
             paths.update([] if file in besides else source_files(folder, text))
         elif not Path(text).is_absolute():
@@ -224,10 +224,3 @@ def _read_by_runs(suite: Suite) -> Iterator[Path]:
                 yield from (
                     suite.folder / name for name, read in reads.items() if read and not name.endswith(".py")
                 )
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _texts(item)

@@ -22,7 +22,7 @@ from eval_pipeline.report.forecast import Forecast, at_most, joint_bound
 from eval_pipeline.report.phrases import cost_line
 from eval_pipeline.report.report import FORMAT, Report, worst_exit_code
 from eval_pipeline.report.report_document import report_document, short_report_document
-from eval_pipeline.report.sweep import NotRun, SweepReport, SweptRun
+from eval_pipeline.report.sweep import NotRun, SweepReport, SweptRun, cap_sentence
 from eval_pipeline.report.sweep_terminal import print_sweep, print_sweep_forecast
 from eval_pipeline.report.terminal import print_document
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
@@ -189,7 +189,7 @@ def run_sweep(sweep: Sweep, start: StartRun) -> SweepReport:
     """Runs the combinations one after another. An interrupt ends them all."""
     combinations = sweep.combinations
     outcomes: list[SweptRun | NotRun] = []
-    say(f"A sweep of {len(combinations)} runs. {sweep.caps}")
+    say(f"A sweep of {len(combinations)} runs. {cap_sentence(sweep.cap)}")
     for number, one in enumerate(combinations, 1):
         say(f"{number} of {len(combinations)}: {one}", "bold")
         try:

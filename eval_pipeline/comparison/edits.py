@@ -7,8 +7,9 @@ from typing import Any
 from eval_pipeline.export.run_files import FileView
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.report.comparison import Edit
-from eval_pipeline.store.replies import load_files, reads_topic
+from eval_pipeline.store.replies import load_files, reads_topic, surroundings_topic
 from eval_pipeline.variants.fingerprint import Fingerprint, changes
+from eval_pipeline.variants.surroundings import changed
 
 
 def edits_between(a: RunView, b: RunView) -> list[Edit]:
@@ -22,11 +23,20 @@ def edits_between(a: RunView, b: RunView) -> list[Edit]:
         kept = name in before.texts and name in after.texts
         edits.append(Edit(what, _diff(before.texts[name], after.texts[name]) if kept else ""))
     with a.store.reading() as connection:
-        reads = [load_files(connection, r.suite, reads_topic(r.id, r.fingerprint)) for r in (a.run, b.run)]
-    both = (name for name in reads[0] if reads[0][name] and reads[1].get(name))
-    return edits + [
-        Edit(f"{name} changed", "") for name in both if reads[0][name]["hash"] != reads[1][name]["hash"]
-    ]
+        reads, states = (
+            [load_files(connection, run.suite, topic(run.id, run.fingerprint)) for run in (a.run, b.run)]
+            for topic in (reads_topic, surroundings_topic)
+        )
+    first, second = (
+        {name: read["hash"] for name, read in files.items() if read} | others
+        for files, others in zip(reads, states, strict=True)
+    )
+    differing = (
+        name
+        for name, state in first.items()
+        if None not in (state, second.get(name)) and state != second[name]
+    )
+    return edits + [Edit(changed(name), "") for name in differing]
 
 
 def system_of(view: RunView) -> Fingerprint:

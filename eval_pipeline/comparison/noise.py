@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from eval_pipeline.grading.rows import Row
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.grade import UNLABELLED, Outcome
@@ -22,7 +23,7 @@ Tries = dict[str, list[bool]]
 
 
 def noise_of(a: Analysis, b: Analysis) -> list[Noise]:
-    """Measures the noise of for each of the runs' systems that has tried a case more than once."""
+    """Measures the noise of each of the runs' systems that has tried a case more than once."""
     first, second = a.view.run, b.view.run
     if first.id == second.id:
         groups = [[a, *_twin(a)]]
@@ -47,9 +48,18 @@ def _twin(side: Analysis) -> list[Analysis]:
 
 
 def _noise(group: list[Analysis]) -> Noise | None:
-    sheets = [side.scorecard.overall for side in group]
-    passes = np.sum([sheet.per_case(sheet.passed) for sheet in sheets], axis=0)
-    tries = np.sum([sheet.per_case(sheet.graded) for sheet in sheets], axis=0)
+    oldest = min(group, key=lambda side: side.view.run.created)
+    passes = tries = np.zeros(len(oldest.scorecard.case_ids))
+    for side in group:
+        # A later run's replay may be the same draw again, which shows nothing of how steady a case is.
+        sheet, own = (
+            side.scorecard.overall,
+            np.array([side is oldest or not _is_replay(row) for row in side.view.rows], bool),
+        )
+        passes, tries = (
+            passes + sheet.per_case(sheet.passed & own),
+            tries + sheet.per_case(sheet.graded & own),
+        )
     again = tries > 1
     if not again.any():
         return None
@@ -59,6 +69,10 @@ def _noise(group: list[Analysis]) -> Noise | None:
     ids = group[0].scorecard.case_ids
     flaky = [ids[index] for index in np.flatnonzero((passes > 0) & (passes < tries))]
     return Noise([side.view.run.name for side in group], len(variances), flaky, min(floor, 1.0))
+
+
+def _is_replay(row: Row) -> bool:
+    return bool(row.result and row.result.replayed)
 
 
 def flaky_reasons(
@@ -73,7 +87,7 @@ def flaky_reasons(
         return {}
     first, second = a.view.run, b.view.run
     graded = [(b, _tries(b, dropped))] if not second.mixed else []
-    graded += [(other, _tries(other, dropped)) for other in _other_runs(a, b, broken)]
+    graded += [(other, _tries(other, dropped, with_replays=False)) for other in _other_runs(a, b, broken)]
     one_system = first.fingerprint == second.fingerprint
 
     def reason(run: Run, tries: list[bool]) -> str | None:
@@ -111,13 +125,17 @@ def _other_runs(a: Analysis, b: Analysis, cases: Sequence[str]) -> list[Analysis
     ]
 
 
-def _tries(side: Analysis, dropped: Collection[str]) -> Tries:
+def _tries(side: Analysis, dropped: Collection[str], with_replays: bool = True) -> Tries:
     """Returns whether each repeat of each case passed, by the checks that the comparison uses."""
     checks = [name for name, check in side.settings.checks.items() if not (check.advisory or name in dropped)]
     tries = defaultdict(list)
     for row, graded in zip(side.view.rows, side.grades, strict=True):
         grades = (graded.grades[name] for name in checks)
         outcome = Outcome.decisive(grade.outcome for grade in grades if grade.kind != UNLABELLED)
-        if row.answered and outcome in (Outcome.PASSED, Outcome.FAILED):
+        if (
+            row.answered
+            and (with_replays or not _is_replay(row))
+            and outcome in (Outcome.PASSED, Outcome.FAILED)
+        ):
             tries[row.case.id].append(outcome is Outcome.PASSED)
     return tries

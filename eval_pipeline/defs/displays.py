@@ -260,7 +260,8 @@ def _cost(cost: Cost) -> Display:
         "input tokens": total.input_tokens,
         "output tokens": total.output_tokens,
     }
-    return {"cost": phrases.cost_line(cost), **({} if cost.usd is None else known)}
+    line = "; ".join(filter(None, [phrases.cost_line(cost), phrases.replay_line(cost)]))
+    return {"cost": line, **({} if cost.usd is None else known)}
 
 
 def _lineage(view: RunView) -> Display:

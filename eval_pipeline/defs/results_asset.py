@@ -282,7 +282,7 @@ class ResultsStep:
 
     def _start(self, only: set[str] | None, fill: Run | None, behind: Run | None = None) -> Scope:
         variant, own = self._names.variant, self._context.run
-        if self._loaded.is_refresh and not self._suite.variant(variant)[1].replays:
+        if self._loaded.is_refresh and not self._suite.variant(variant)[1].is_recorded:
             raise BadInput(
                 "A sensor started this Dagster run, so it may call no variant. Start one yourself."
             )

@@ -91,7 +91,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         files=list(
             dict.fromkeys([*filter(is_path, system.files), *(name for name, read in reads.items() if read)])
         ),
-        replays=bool(variant and variant.replays),
+        is_recorded=bool(variant and variant.is_recorded),
         holdout=len(analysis.suite.holdout),
         labels_file=analysis.settings.cases.origin,
         warnings=list(_warnings(analysis)),

@@ -16,7 +16,7 @@ from eval_pipeline.store import schema
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.leases import Lease, add_lease, by_purpose, leases_of
 from eval_pipeline.store.preferences import preferences_about
-from eval_pipeline.store.replies import load_replies, reads_topic, reply_row
+from eval_pipeline.store.replies import load_replies, reads_topic, reply_row, surroundings_topic
 from eval_pipeline.store.results import Slot, attempts, every_attempt
 from eval_pipeline.store.run_file import (
     RunFile,
@@ -67,7 +67,9 @@ def packed(view: RunView) -> RunFile:
         results = list(every_attempt(connection, run.id, view.scope.last_result))
         ids = dict.fromkeys([run.snapshot, *run.snapshots, *run.systems.values()])
         snapshots = {key: load_snapshot(connection, key) for key in ids}
-        topics = (reads_topic(run.id, fingerprint) for fingerprint in run.systems)
+        topics = (
+            topic(run.id, label) for label in run.systems for topic in (reads_topic, surroundings_topic)
+        )
         reads = {topic: found for topic in topics if (found := load_replies(connection, run.suite, topic))}
         preferences = preferences_about(connection, run.suite, run.id, results)
         spent = [

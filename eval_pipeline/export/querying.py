@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from eval_pipeline.records.problems import BadInput, suggest
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.arrow import distinct_names
 
 _SEALED: dict[str, Any] = {

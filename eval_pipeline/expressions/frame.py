@@ -13,7 +13,7 @@ import duckdb
 from eval_pipeline.expressions.syntax import FieldPath, Parsed, connect, literal, parse, placeholder
 from eval_pipeline.records.problems import suggest
 from eval_pipeline.records.values import composed
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.cells import as_bool
 from eval_pipeline.tables.structures import structure_in
 

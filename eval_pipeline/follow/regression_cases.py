@@ -50,7 +50,7 @@ class Added:
 
 def offers_regression(suite: SuiteFile) -> bool:
     """Whether the suite's results were all made elsewhere."""
-    return all(variant.replays for variant in suite.settings.variants.values())
+    return all(variant.is_recorded for variant in suite.settings.variants.values())
 
 
 def regression_file(suite: SuiteFile, case: Case) -> Path:

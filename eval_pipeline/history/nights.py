@@ -1,6 +1,5 @@
 """The runs that a schedule started, and the ticks at which it started none."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,7 @@ from zoneinfo import ZoneInfo
 from croniter import croniter
 
 from eval_pipeline.records.run import Run
-from eval_pipeline.suite.schedule import Schedule
+from eval_pipeline.suite.schedule import Schedule, is_night
 
 _TIME_TO_START = timedelta(minutes=10)
 _TICKS_SEARCHED = 30
@@ -18,8 +17,7 @@ _TICKS_SEARCHED = 30
 
 def nights_of(runs: Sequence[Run], variant: str) -> list[Run]:
     """The variant's scheduled runs, the latest tick first, whenever each was made."""
-    dated = re.compile(re.escape(variant) + r"-\d{4}-\d\d-\d\d(-\d{4}b?)?")
-    own = (run for run in runs if run.variant == variant and dated.fullmatch(run.name))
+    own = (run for run in runs if run.variant == variant and is_night(variant, run.name))
     return sorted(own, key=lambda run: run.name, reverse=True)
 
 

@@ -81,7 +81,7 @@ def _mode_problems(file: SuiteFile) -> Iterator[Problem]:
 
 def _variant_problems(file: SuiteFile) -> Iterator[Problem]:
     inputs = file.settings.cases.input
-    if not inputs and not all(v.replays or user_of(v) for v in file.settings.variants.values()):
+    if not inputs and not all(v.is_recorded or user_of(v) for v in file.settings.variants.values()):
         yield file.problem("name the columns that a variant sees, as in  input: [text]", "cases", "input")
         return
     for name, variant in file.settings.variants.items():

@@ -5,11 +5,12 @@ from types import ModuleType
 from typing import Any
 
 from eval_pipeline.models.provider import Attachment, Endpoint, RequestSettings, ToolResult
+from eval_pipeline.models.request import MESSAGES
 from eval_pipeline.models.schemas import parts_of
 from eval_pipeline.records.problems import Fatal
-from eval_pipeline.runtime.responses import Json, Response, read_message
-from eval_pipeline.runtime.streams import join_message
+from eval_pipeline.records.values import Json
 
+API = MESSAGES
 PATH = "/v1/messages"
 KEY_VARIABLE = "ANTHROPIC_API_KEY"
 STREAMED: Json = {"stream": True}
@@ -76,12 +77,6 @@ def body(endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json
     return request
 
 
-def writes_cache(body: Json) -> bool:
-    lists = [body.get("system"), *(message["content"] for message in body["messages"])]
-    blocks = [block for blocks in lists if isinstance(blocks, list) for block in blocks]
-    return any("cache_control" in part for part in (body, *body.get("tools", ()), *blocks))
-
-
 def user(text: str, attachments: list[Attachment]) -> Json:
     if not attachments:
         return {"role": "user", "content": text}
@@ -101,11 +96,3 @@ def tool_results(results: list[ToolResult]) -> list[Json]:
         for r in results
     ]
     return [{"role": "user", "content": blocks}]
-
-
-def read(data: Json) -> Response:
-    return read_message(data)
-
-
-def join(events: list[Json]) -> Json | None:
-    return join_message(events)

@@ -1,6 +1,6 @@
 """One question to a model, for judges and triage."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -13,11 +13,13 @@ from eval_pipeline.models.model_names import reply_limit
 from eval_pipeline.models.platforms import platform_problem
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import BaseUrl, Endpoint, Platform, RequestSettings, VariableName
+from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.models.rejections import own_params_problems, rejections
+from eval_pipeline.models.responses import Response
 from eval_pipeline.records.problems import CallError
-from eval_pipeline.records.result import Stop, Usage
+from eval_pipeline.records.result import Stop
 from eval_pipeline.records.settings import Settings
-from eval_pipeline.runtime.responses import Json, json_in
+from eval_pipeline.records.values import Json, json_in
 
 
 class ModelChoice(Settings):
@@ -76,8 +78,6 @@ class ModelReply:
     text: str
     value: Any
     """The text as JSON, or None if it is unreadable. It has not been checked against the schema."""
-    usage: Usage
-    """Priced, and already settled with the budget."""
     stop: Stop
 
 
@@ -89,15 +89,22 @@ class Model:
         self._client = client
 
     async def ask(
-        self, system: str, prompt: str, schema: Json | None = None, cache: bool = False
+        self,
+        system: str,
+        prompt: str,
+        schema: Json | None = None,
+        cache: bool = False,
+        recordings: Recordings | None = None,
+        is_usable: Callable[[Response], bool] = lambda _: True,
     ) -> ModelReply:
         """Sends `concurrency` at a time. Raises `CallError`, as for a cut-off reply, `Fatal` or `CapReached`.
 
-        `cache` is for a `system` that other questions share.
+        `cache` is for a `system` that other questions share. With `recordings`, a reply that `is_usable` is
+        replayed.
         """
         fitted = None if schema is None else self._client.provider.fit_schema(schema)
         exchange = await self._client.send(
-            _body(self._choice, system, prompt, fitted, cache), self._choice.reply_limit
+            _body(self._choice, system, prompt, fitted, cache), recordings or Recordings(), is_usable
         )
         if exchange.response.stop == Stop.TRUNCATED:
             limit = self._choice.reply_limit
@@ -107,7 +114,7 @@ class Model:
         if exchange.fault:
             raise CallError(exchange.fault)
         text = exchange.response.text
-        return ModelReply(text, json_in(text), exchange.usage, Stop(exchange.response.stop))
+        return ModelReply(text, json_in(text), Stop(exchange.response.stop))
 
 
 @asynccontextmanager

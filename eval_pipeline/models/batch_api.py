@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from eval_pipeline.models.client import Exchange, ModelClient
+from eval_pipeline.models.client import ModelClient
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.problems import CallError, Fatal
-from eval_pipeline.runtime.responses import Json, parse_json
+from eval_pipeline.records.values import Json, parse_json
 
 T = TypeVar("T")
 
-BatchOutcome = Exchange | Exception
-"""An item's answer; or a `Transient`, a `CallError` or a `Fatal`."""
+BatchOutcome = Json | Exception
+"""An item's response; or a `Transient`, a `CallError` or a `Fatal`."""
 
 _CLOCK_SKEW = 3600
 _NO_BATCHES = "This server has no Message Batches. Leave out --batch."
@@ -88,7 +88,9 @@ class BatchApi:
 
     def _outcome(self, result: Json) -> BatchOutcome:
         if result["type"] == "succeeded":
-            return self._client.read(result["message"], batch=True)
+            # A response that cannot be read fails the download, which is then tried again.
+            self._client.provider.API.read(result["message"])
+            return dict(result["message"])
         if result["type"] == "expired":
             return Transient("the batch expired before this request's turn")
         if result["type"] == "canceled":

@@ -7,18 +7,19 @@ from eval_pipeline.records.result import Usage
 
 
 class RunBudget(Protocol):
-    """A run's money for one purpose. Each `reserve` is followed by one `settle` or one `forfeit`."""
+    """A run's money for one purpose. Each `reserve` is followed by one `settle`."""
 
     stopped: asyncio.Event
     """Once it is set, nothing more may be sent, and `reserve` raises `RunStopped`."""
+    is_explicit: bool
+    """Whether the user set the cap, so that a call that it cannot be held to must be refused."""
 
-    async def reserve(self, usd: float | None) -> None:
-        """Holds a call's worst case, None if it has no price. Waits for room, or raises `CapReached`."""
+    async def reserve(self, usd: float) -> None:
+        """Holds a call's worst case. Waits for room, or raises `CapReached`."""
 
-    def settle(self, reserved: float | None, usage: Usage | None) -> None:
-        """Frees the hold and records the priced usage. None says that the call was refused, and free."""
+    def settle(self, reserved: float, usage: Usage | None, at_most: float | None = None) -> None:
+        """Frees the hold, and records the usage if there is any.
 
-    def forfeit(self, reserved: float | None, answered: bool = False) -> None:
-        """The call may have been billed but its usage is lost, so the hold stays counted against the cap. If
-        it was `answered`, its cost is unknown.
+        `at_most` is for a call whose cost is unknown, since its usage is lost or has no price. That much
+        stays counted against the cap.
         """

@@ -1,28 +1,31 @@
-"""Sends requests to one model: each is reserved, retried and settled."""
+"""Sends our own requests to one model, through the recorder and with retries."""
 
 import asyncio
 import json
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 from eval_pipeline.models import anthropic_api, openai_api, platforms
 from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.http_faults import Server, connection_fault, host_of
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import Endpoint, Provider
+from eval_pipeline.models.recorder import Recorder, Recordings
+from eval_pipeline.models.request import ModelRequest, may_write_cache
+from eval_pipeline.models.responses import Response
 from eval_pipeline.models.retries import Retrier, Transient
+from eval_pipeline.models.streams import whole_response
+from eval_pipeline.models.token_bound import input_bound
 from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Stop, Usage
-from eval_pipeline.records.values import excerpt
-from eval_pipeline.runtime.responses import Json, Response
+from eval_pipeline.records.values import Json, excerpt
 from eval_pipeline.runtime.secrets import redact, register, register_url
-from eval_pipeline.runtime.streams import whole_response
-from eval_pipeline.runtime.token_bound import input_bound
 
 T = TypeVar("T")
 
@@ -37,10 +40,9 @@ _ATTEMPTS_TO_FINISH = 3
 class Exchange:
     """One request that was answered and paid for."""
 
-    data: Json
     response: Response
-    usage: Usage
-    """Priced. It names no model, and has no price, when the server reported no tokens."""
+    usage: list[Usage]
+    """Priced. The first is its tokens, and has no model and no price when the server reported none."""
     seconds: float | None
 
     @property
@@ -60,7 +62,7 @@ def request_bound(
     endpoint: Endpoint, body: Json, max_tokens: int, prices: Prices, more_input: int = 0
 ) -> float | None:
     """The most that a request can cost, if it grows by no more than `more_input` tokens."""
-    caching = PROVIDERS[endpoint.provider].writes_cache(body)
+    caching = may_write_cache(PROVIDERS[endpoint.provider].API, body)
     size = input_bound(body) + more_input
     return endpoint.prices(prices).worst_case(endpoint.model, size, max_tokens, caching=caching)
 
@@ -75,36 +77,30 @@ class ModelClient:
         self.provider = PROVIDERS[endpoint.provider]
         self.sdk_client = sdk_client
         self._sdk = self.provider.sdk()
-        self._budget = budget
-        self._prices = prices
-        self._own_prices = endpoint.prices(prices)
+        self.recorder = Recorder(prices, budget)
         variable = endpoint.api_key_env or self.provider.KEY_VARIABLE
         remedy = f"Set {variable} to a valid key that may use {endpoint.model}, then run again."
         remedy = platforms.SET_UP[endpoint.platform] if endpoint.platform else remedy
         self.server = Server(host_of(str(sdk_client.base_url)), remedy, endpoint.model)
         self.retrier = Retrier(self.server.name, concurrency, budget.stopped)
-        self._shortfall = 0.0
-        """The most by which a bill has passed its bound, as behind a gateway that adds its own prompt."""
 
-    async def send(self, body: Json, max_tokens: int) -> Exchange:
-        """Raises `CallError`, `Fatal` or `CapReached`."""
-        bound = request_bound(self.endpoint, body, max_tokens, self._prices)
-        seconds = self.endpoint.timeout
-        if max_tokens > _LONGEST_UNSTREAMED:
+    def request(self, body: Json) -> ModelRequest:
+        """Returns the request as it would be read if the user's code had sent it."""
+        endpoint, url = self.endpoint, str(self.sdk_client.base_url).rstrip("/") + self.provider.PATH
+        query = urlencode(self.sdk_client.default_query)
+        seller = endpoint.platform or endpoint.url
+        return ModelRequest(self.provider.API, f"{url}?{query}".rstrip("?"), body, endpoint.model, {}, seller)
+
+    async def send(
+        self, body: Json, recordings: Recordings, is_usable: Callable[[Response], bool] = lambda _: True
+    ) -> Exchange:
+        """Raises `CallError`, `Fatal` or `CapReached`. A reply is replayed only if it `is_usable`."""
+        request, seconds = self.request(body), self.endpoint.timeout
+        if (longest := request.output_limit or 0) > _LONGEST_UNSTREAMED:
             # The SDK's own time-out then limits the silence between two parts.
-            body, seconds = body | self.provider.STREAMED, seconds + max_tokens / _SLOWEST_TOKENS_A_SECOND
-        # Bytes spare the SDK's walk of the request, but a cloud's client must move the model into the path.
-        sent = {"body": body} if self.endpoint.platform else {"content": json.dumps(body).encode()}
-        return await self.retrier.run(lambda: self._attempt(sent, bound, seconds))
-
-    def read(self, data: Json, seconds: float | None = None, *, batch: bool = False) -> Exchange:
-        """Prices a response by the model that was asked for, which is the name that `prices:` knows."""
-        response = self.provider.read(data)
-        if response.tokens is None:
-            return Exchange(data, response, Usage(), seconds)
-        counts: dict[str, Any] = response.tokens
-        usage = self._own_prices.priced(Usage(self.endpoint.model, batch=batch, **counts))
-        return Exchange(data, response, usage, seconds)
+            request = replace(request, body=body | self.provider.STREAMED)
+            seconds += longest / _SLOWEST_TOKENS_A_SECOND
+        return await self.retrier.run(lambda: self._attempt(request, recordings, seconds, is_usable))
 
     async def guarded(self, request: Awaitable[T], seconds: float | None = None) -> T:
         """Awaits a request of the SDK, whose errors become `Transient`, `CallError` or `Fatal`."""
@@ -124,35 +120,43 @@ class ModelClient:
                 raise platforms.not_set_up(self.endpoint, error) from None
             raise
 
-    async def _attempt(self, sent: dict[str, Any], bound: float | None, seconds: float) -> Exchange:
-        held = None if bound is None else bound + self._shortfall
-        await self._budget.reserve(held)
+    async def _attempt(
+        self,
+        request: ModelRequest,
+        recordings: Recordings,
+        limit: float,
+        is_usable: Callable[[Response], bool],
+    ) -> Exchange:
+        recorded = await self.recorder.start(request, recordings)
+        if recorded.replayed and recorded.response:
+            return Exchange(recorded.response, recorded.usage, recorded.replayed.seconds)
+        # Bytes spare the SDK's walk of the request, but a cloud's client must move the model into the path.
+        sent = (
+            {"body": request.body}
+            if self.endpoint.platform
+            else {"content": json.dumps(request.body).encode()}
+        )
         started = time.perf_counter()
         try:
-            raw = await self.guarded(self.sdk_client.post(self.provider.PATH, cast_to=bytes, **sent), seconds)
-            exchange = self._exchange(raw, time.perf_counter() - started)
+            raw = await self.guarded(self.sdk_client.post(self.provider.PATH, cast_to=bytes, **sent), limit)
+            seconds, response = time.perf_counter() - started, self._response(raw)
         except BaseException as fault:
-            if isinstance(fault, CallError | Fatal | Transient) and not getattr(fault, "maybe_billed", False):
-                self._budget.settle(held, None)
-            else:
-                self._budget.forfeit(held)
+            is_known = isinstance(fault, CallError | Fatal | Transient)
+            recorded.failed(may_be_billed=not is_known or getattr(fault, "maybe_billed", False))
             raise
-        if exchange.response.tokens is None:
-            self._budget.forfeit(held, answered=True)
-        else:
-            self._budget.settle(held, exchange.usage)
-        self._shortfall = max(self._shortfall, (exchange.usage.usd or 0) - (bound or 0))
-        if exchange.fault and exchange.response.fault:
-            raise Transient(exchange.fault, attempts=_ATTEMPTS_TO_FINISH)
-        return exchange
+        fault_found = Exchange(response, [], seconds).fault
+        recorded.answered(raw, seconds, lambda response: not fault_found and is_usable(response))
+        if fault_found and response.fault:
+            raise Transient(fault_found, attempts=_ATTEMPTS_TO_FINISH)
+        return Exchange(response, recorded.usage, seconds)
 
-    def _exchange(self, raw: bytes, seconds: float) -> Exchange:
+    def _response(self, raw: bytes) -> Response:
         try:
-            if (data := whole_response(raw, self.provider.join)) is None:
+            if (data := whole_response(raw, self.provider.API.join)) is None:
                 raise Transient("the stream ended early", maybe_billed=True, attempts=_ATTEMPTS_TO_FINISH)
             if data.get("error") and not data.get("choices"):
                 raise self.server.reported_fault(data["error"])
-            return self.read(data, seconds)
+            return self.provider.API.read(data)
         except (ValueError, LookupError, TypeError, AttributeError):
             said = excerpt(redact(raw.decode(errors="replace")), 500)
             cause = f"the response is not in the {self.endpoint.provider} format; check the base URL"

@@ -8,10 +8,10 @@ from http.client import responses
 from typing import Any
 from urllib.parse import urlsplit
 
+from eval_pipeline.models.responses import may_be_billed
 from eval_pipeline.models.retries import Transient, retry_after
 from eval_pipeline.records.problems import CallError, Fatal
-from eval_pipeline.records.values import as_text, excerpt
-from eval_pipeline.runtime.responses import json_in, may_be_billed
+from eval_pipeline.records.values import as_text, excerpt, json_in
 from eval_pipeline.runtime.secrets import redact
 
 _NO_MONEY = re.compile(

@@ -2,7 +2,7 @@
 
 import re
 
-from eval_pipeline.runtime.responses import Json
+from eval_pipeline.records.values import Json
 
 THINKING_TOKENS = 8000
 """What a model that thinks gets on top of the default `max_tokens`."""

@@ -8,11 +8,12 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from eval_pipeline.models.provider import Attachment, Endpoint, RequestSettings, ToolResult
+from eval_pipeline.models.request import COMPLETIONS
 from eval_pipeline.models.schemas import is_object, parts_of, takes_anything
 from eval_pipeline.records.problems import Fatal
-from eval_pipeline.runtime.responses import Json, Response, read_completion
-from eval_pipeline.runtime.streams import join_completion
+from eval_pipeline.records.values import Json
 
+API = COMPLETIONS
 PATH = "/chat/completions"
 KEY_VARIABLE = "OPENAI_API_KEY"
 STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
@@ -96,11 +97,6 @@ def body(endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json
     return request
 
 
-def writes_cache(body: Json) -> bool:
-    """The server decides by itself."""
-    return True
-
-
 def user(text: str, attachments: list[Attachment]) -> Json:
     if not attachments:
         return {"role": "user", "content": text}
@@ -116,14 +112,6 @@ def user(text: str, attachments: list[Attachment]) -> Json:
 
 def tool_results(results: list[ToolResult]) -> list[Json]:
     return [{"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results]
-
-
-def read(data: Json) -> Response:
-    return read_completion(data)
-
-
-def join(events: list[Json]) -> Json | None:
-    return join_completion(events)
 
 
 def _is_strict(schema: Json) -> bool:

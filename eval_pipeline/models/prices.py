@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 from pydantic import Field
@@ -88,8 +90,15 @@ class Prices:
         self, model: str | None, input_tokens: int, output_tokens: int, *, caching: bool = True
     ) -> float | None:
         """The most that a request within these counts can cost. `caching` says that it may write a cache."""
-        if (listing := self._listing(model)) is None:
-            return None
+        return (
+            self.at_most(model, input_tokens, output_tokens, caching=caching) if self.knows(model) else None
+        )
+
+    def at_most(
+        self, model: str | None, input_tokens: int, output_tokens: int, *, caching: bool = True
+    ) -> float:
+        """Like `worst_case`, but a model with no price counts at the dearest that is known."""
+        listing = self._listing(model) or self._dearest
         # A longer request is refused, and free.
         input_tokens = min(input_tokens, listing.context_window or input_tokens)
         reachable = [tier for tier in listing.tiers if input_tokens > tier.above]
@@ -98,6 +107,17 @@ class Prices:
             rates += [rate for tier in reachable for rate in (tier.cache_write, tier.cache_write_1h)]
         return (input_tokens * max(rates) + output_tokens * max(tier.output for tier in reachable)) / MILLION
 
+    @cached_property
+    def _dearest(self) -> _Listing:
+        from genai_prices.data_snapshot import get_snapshot
+
+        now = datetime.now(UTC)
+        listed = [model.get_prices(now) for seller in get_snapshot().providers for model in seller.models]
+        own = self._overrides.values()
+        sent = max([*(_rate_above(p.input_mtok or 0, 10**9) for p in listed), *(p.input for p in own)])
+        generated = max([*(_rate_above(p.output_mtok or 0, 10**9) for p in listed), *(p.output for p in own)])
+        return _Listing([_Tier(-1, sent, generated, sent, sent, sent)])
+
     def _listing(self, model: str | None) -> _Listing | None:
         if not model:
             return None
@@ -105,6 +125,14 @@ class Prices:
             price = self._overrides.get(model)
             self._listings[model] = _published(model, self._server) if price is None else _overridden(price)
         return self._listings[model]
+
+
+def how_to_price(model: str) -> str:
+    """Returns the sentences that say what it means that a model has no price, and how to give it one."""
+    return (
+        f"{model} has no known price, so the cap counts it at the dearest known. "
+        f'Add to suite.yaml, in dollars a million tokens:  prices: {{"{model}": {{input: 1, output: 5}}}}'
+    )
 
 
 def _overridden(price: Price) -> _Listing:

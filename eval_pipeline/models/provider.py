@@ -9,9 +9,16 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import AfterValidator
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.runtime.responses import Json, Response, ToolCall
+from eval_pipeline.models.request import Api
+from eval_pipeline.models.responses import ToolCall
+from eval_pipeline.records.values import Json
 
 _OWN_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+_CLOUD_VARIABLES = {
+    "bedrock": ["AWS_REGION", "ANTHROPIC_BEDROCK_BASE_URL"],
+    "vertex": ["CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_VERTEX_BASE_URL"],
+    "azure": ["AZURE_OPENAI_ENDPOINT", "OPENAI_API_VERSION"],
+}
 
 
 def _checked_url(url: str) -> str:
@@ -55,6 +62,13 @@ class Endpoint:
             self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or _OWN_URLS[self.provider]
         )
 
+    @property
+    def variables(self) -> list[str]:
+        """The environment variables that say where the server is."""
+        if self.base_url:
+            return []
+        return _CLOUD_VARIABLES[self.platform] if self.platform else [f"{self.provider.upper()}_BASE_URL"]
+
     def prices(self, prices: Prices) -> Prices:
         return prices.at(self.platform or self.url)
 
@@ -92,6 +106,7 @@ class ToolResult:
 class Provider(Protocol):
     """One API's formats. Each provider is a module with these names."""
 
+    API: Api
     PATH: str
     KEY_VARIABLE: str
     STREAMED: Json
@@ -108,12 +123,6 @@ class Provider(Protocol):
 
     def body(self, endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json: ...
 
-    def writes_cache(self, body: Json) -> bool: ...
-
     def user(self, text: str, attachments: list[Attachment]) -> Json: ...
 
     def tool_results(self, results: list[ToolResult]) -> list[Json]: ...
-
-    def read(self, data: Json) -> Response: ...
-
-    def join(self, events: list[Json]) -> Json | None: ...

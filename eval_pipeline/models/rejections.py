@@ -13,7 +13,7 @@ from eval_pipeline.models.schemas import (
     takes_anything,
 )
 from eval_pipeline.records.problems import suggest
-from eval_pipeline.runtime.responses import Json
+from eval_pipeline.records.values import Json
 
 _OWN_PARAMS = {"model", "messages", "system", "tools", "stream", "n", "max_tokens", "max_completion_tokens"}
 _SAMPLING = {"temperature", "top_p", "top_k"}

@@ -7,7 +7,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from eval_pipeline.runtime.responses import Json
+from eval_pipeline.records.values import Json
 
 COMBINATIONS = ("anyOf", "oneOf", "allOf")
 

@@ -13,7 +13,7 @@ from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.store.annotations import append_annotations, default_author
 
 

@@ -6,28 +6,36 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
+from eval_pipeline.models.prices import how_to_price
 from eval_pipeline.pipeline.choosing import Choice, choose_run, record_start
-from eval_pipeline.pipeline.model_notes import no_cap, rejected_settings, unpriced_models
+from eval_pipeline.pipeline.finishing import Start
+from eval_pipeline.pipeline.model_notes import rejected_settings, unpriced_models
 from eval_pipeline.pipeline.options import RunOptions, can_batch
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
 from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.pipeline.view import Scope, repeats_of
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.records.run import Purpose, Run
+from eval_pipeline.records.run import Command, Purpose, Run
 from eval_pipeline.report.phrases import duration
 from eval_pipeline.running.batches import Batches
+from eval_pipeline.running.budget import Cap
+from eval_pipeline.running.called_system import CalledSystem, SystemWatch
 from eval_pipeline.running.calls import Calls
+from eval_pipeline.running.recordings import RunRecordings
+from eval_pipeline.store import schema
 from eval_pipeline.store.batches import open_batches
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
+from eval_pipeline.store.recordings import Replayable
+from eval_pipeline.store.replies import load_files, surroundings_topic
 from eval_pipeline.store.requested import record_requested
 from eval_pipeline.store.results import Attempt, Slot, attempts, last_result_id
 from eval_pipeline.store.runs import list_runs, save_run
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.variants.file_hashes import is_path
 from eval_pipeline.variants.fingerprint import Fingerprint
 from eval_pipeline.variants.python import PythonVariant
-from eval_pipeline.variants.turn_taking import user_of
 from eval_pipeline.variants.variant import Variant
 
 
@@ -38,7 +46,8 @@ class Plan:
     choice: Choice
     variant_name: str
     variant: Variant
-    fingerprint: Fingerprint
+    system: TodaysSystem
+    cap: Cap
     selected: list[Case]
     repeats: int
     to_call: list[tuple[Case, int]]
@@ -51,6 +60,12 @@ class Plan:
     runs: list[Run]
     """The suite's runs when this was planned."""
     unpriced: list[str]
+    resumes_command: bool
+    """Whether it goes on with a `--fresh` or a `--redo` that was cut short."""
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return self.system.fingerprint
 
     def announcement(self) -> str:
         ages = [time.time() - attempt.time for attempt in self.done]
@@ -62,8 +77,8 @@ class Plan:
             counts += (
                 ". An earlier version stored it, and saw no files being read: if one has changed, add --fresh"
             )
-        uncapped = f". {no_cap(self.unpriced)}" if self.unpriced else ""
-        return f"{verb} {self.choice.run.name} ({self.choice.why}{age}): {counts}{uncapped}"
+        unpriced = "".join(f". {how_to_price(model)}" for model in self.unpriced)
+        return f"{verb} {self.choice.run.name} ({self.choice.why}{age}): {counts}{unpriced}"
 
 
 def plan_start(
@@ -80,35 +95,54 @@ def plan_start(
     whatever its fingerprint, as a backfill does.
     """
     name, variant = options.variant(suite, variant_name)
-    SpendingLimits.of(suite, options.max_cost, options.concurrency, Listener()).refuse_unpriced(
-        suite, variant
-    )
     selected = options.select(suite)
+    callable_cases = [case for case in selected if only is None or case.id in only]
+    start = Start(connection, suite, variant, options, callable_cases, is_partial=only is not None)
     system = TodaysSystem(connection, suite, variant)
     runs = list_runs(connection, suite.name)
-    choice = choose_run(runs, suite, name, system, options, fill)
-    repeats = options.repeats or max(choice.run.repeats, suite.settings.run.repeats)
+    choice = choose_run(runs, name, system, start, fill)
+    repeats = start.repeats(choice.run)
     tried = attempts(connection, choice.run.id)
+    planned_at = max((attempt.id for attempt in tried.values()), default=0)
+    resumes_command = start.continues_command(choice.run)
+    if (options.fresh or options.redo) and not resumes_command:
+        choice = replace(
+            choice, run=replace(choice.run, command=Command(start.flags, time.time(), planned_at))
+        )
+    redone_after = choice.run.command.last_result if options.redo and choice.run.command else 0
+
+    def is_done(attempt: Attempt | None) -> bool:
+        return attempt is not None and attempt.ok and attempt.id > redone_after
+
     held = {} if options.repeats else variant.held_repeats(suite.folder, suite.cases)
     further = {Slot(c.id, c.input_hash, n): None for c in selected for n in range(repeats, held.get(c.id, 0))}
     slots = [
         (case, n, tried.get(Slot(case.id, case.input_hash, n)))
         for case, n in repeats_of(selected, repeats, {**further, **tried})
     ]
-    unfinished = [slot for slot in slots if options.redo or not (slot[2] and slot[2].ok)]
+    unfinished = [slot for slot in slots if not is_done(slot[2])]
     reused = len(selected) - len({case.id for case, _, _ in unfinished})
     unfinished.sort(key=lambda slot: (slot[2].id if slot[2] else 0, slot[1]))
     to_call = [(case, n) for case, n, _ in unfinished if only is None or case.id in only]
-    done = [attempt for _, _, attempt in slots if attempt and attempt.ok and not options.redo]
-    planned_at = max((attempt.id for attempt in tried.values()), default=0)
+    done = [attempt for _, _, attempt in slots if attempt and is_done(attempt)]
     if to_call and (rejected := rejected_settings(suite, {name: variant})):
         raise BadInput(*rejected)
+    cap = SpendingLimits.of(suite, options.max_cost, None, Listener()).cap
+    cap = replace(cap, explicit=cap.explicit and not options.is_default_cap)
+    if to_call and cap.explicit and variant.is_beyond_the_cap:
+        unkept = f"what this service spends is out of sight, so a cap of ${cap.usd:g} cannot be kept"
+        raise BadInput(
+            suite.problem(
+                f"{unkept}. Give it `max_cost_per_call`, which is 0 if it is free.", "variants", name
+            )
+        )
     unpriced = unpriced_models(suite, [variant])
     return Plan(
         choice,
         name,
         variant,
-        system.fingerprint,
+        system,
+        cap,
         selected,
         repeats,
         to_call,
@@ -117,6 +151,7 @@ def plan_start(
         planned_at,
         runs,
         unpriced,
+        resumes_command,
     )
 
 
@@ -156,9 +191,13 @@ def call_variant(
         if behind:
             save_run(connection, run := replace(run, used=min(run.used, behind.used - 1e-3)))
     listener.say(plan.announcement())
-    limits = SpendingLimits.of(suite, options.max_cost, options.concurrency, listener)
-    if to_call := _use_batches(store, suite, run, plan, limits, submit=options.batch):
-        _make_calls(store, suite, run, replace(plan, to_call=to_call), limits, options.redo)
+    limits = replace(SpendingLimits.of(suite, options.max_cost, options.concurrency, listener), cap=plan.cap)
+    system = _called_system(suite, run, plan, options.redo)
+    if to_call := _use_batches(store, suite, system, plan, limits, submit=options.batch):
+        purpose = Purpose.RECORDED if plan.variant.is_recorded else Purpose.VARIANT
+        limits.run(store, Lease(suite.name, run.id, purpose), Calls(system, to_call, plan.planned_at))
+    elif plan.done and run.fingerprint == plan.choice.fingerprint:
+        _watch_from_now_on(store, system)
     with store.reading() as connection:
         upto = last_result_id(connection, run.id)
     cases = None if full else tuple(case.id for case in plan.selected)
@@ -167,30 +206,48 @@ def call_variant(
     )
 
 
+def _called_system(suite: Suite, run: Run, plan: Plan, redo: bool) -> CalledSystem:
+    previous = next((one.id for one in plan.runs if one.name == run.parent), "")
+    since = run.command.began if redo and run.command else 0.0
+    replayable = Replayable(run.id, since, not (redo or run.draws_anew), previous)
+    return CalledSystem(
+        run,
+        plan.variant,
+        plan.choice.fingerprint,
+        {name: value for name, value in plan.fingerprint.files.items() if is_path(name)},
+        suite.folder,
+        suite.prices,
+        plan.system.mentions,
+        plan.system.surroundings,
+        RunRecordings(replayable, plan.variant.version, suite.cases),
+    )
+
+
+def _watch_from_now_on(store: Store, system: CalledSystem) -> None:
+    """A run that an earlier version stored has no surroundings. Today's are taken for its own."""
+    run = system.run
+    with store.writing(run.suite) as connection:
+        if not load_files(connection, run.suite, surroundings_topic(run.id, system.label)):
+            connection.execute(schema.replies.insert(), SystemWatch(connection, system, ()).end())
+
+
 def _use_batches(
-    store: Store, suite: Suite, run: Run, plan: Plan, limits: SpendingLimits, submit: bool
+    store: Store, suite: Suite, system: CalledSystem, plan: Plan, limits: SpendingLimits, submit: bool
 ) -> list[tuple[Case, int]]:
     """Returns what is left to call directly. Open batches are paid for, so they are collected in any case."""
     if not can_batch(plan.variant):
         return plan.to_call
+    run = system.run
     slots = {Slot(case.id, case.input_hash, repeat): (case, repeat) for case, repeat in plan.to_call}
     wanted, selected = list(slots) if submit else [], {case.id for case in plan.selected}
     with store.reading() as connection:
         waiting = open_batches(connection, suite.name, run.id, plan.choice.fingerprint)
     if wanted or any(slot.case_id in selected for batch in waiting for slot in batch.slots):
-        system = plan.variant, plan.choice.fingerprint, plan.fingerprint.files, suite.folder, suite.prices
-        work = Batches(run.id, *system, suite.cases, wanted, plan.planned_at, limits.cap, limits.listener.say)
+        work = Batches(
+            system, plan.variant, suite.cases, wanted, plan.planned_at, limits.cap, limits.listener.say
+        )
         if limits.run(store, Lease(suite.name, run.id, Purpose.VARIANT), work) or submit:
             return []
     with store.reading() as connection:
         collected = attempts(connection, run.id, after=plan.planned_at)
     return [pair for slot, pair in slots.items() if slot not in collected]
-
-
-def _make_calls(store: Store, suite: Suite, run: Run, plan: Plan, limits: SpendingLimits, redo: bool) -> None:
-    purpose = Purpose.RECORDED if plan.variant.replays else Purpose.VARIANT
-    system = plan.variant, plan.choice.fingerprint, plan.fingerprint.files
-    # A conversation that errors at the same turn every time needs a way to begin again.
-    anew = redo and user_of(plan.variant) is not None
-    work = Calls(run, *system, suite.folder, suite.prices, plan.to_call, plan.planned_at, anew)
-    limits.run(store, Lease(suite.name, run.id, purpose), work)

@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from eval_pipeline.labels.source import source_of
-from eval_pipeline.pipeline.options import RunOptions
+from eval_pipeline.pipeline.finishing import Start
 from eval_pipeline.pipeline.ownership import git, own_runs, refuse_if_taken
 from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.records.problems import BadInput, suggest
@@ -18,6 +18,7 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.report.phrases import some
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.runs import list_runs, load_snapshot, save_run, save_snapshot
+from eval_pipeline.suite.schedule import is_night
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.variants.fingerprint import Fingerprint
@@ -33,14 +34,10 @@ class Choice:
 
 
 def choose_run(
-    runs: Sequence[Run],
-    suite: Suite,
-    variant: str,
-    system: TodaysSystem,
-    options: RunOptions,
-    fill: Run | None = None,
+    runs: Sequence[Run], variant: str, system: TodaysSystem, start: Start, fill: Run | None = None
 ) -> Choice:
     """Stores nothing. `fill` is a run to continue whatever its fingerprint, as a backfill does."""
+    suite, options = start.suite, start.options
     refuse_if_taken(suite, runs)
     changes = system.changes_since
     if required := source_of(suite).run_name(suite):
@@ -54,7 +51,7 @@ def choose_run(
     parent = max(own, key=lambda run: run.used, default=None)
 
     if named := next((run for run in runs if run.name == options.name or (fill and run.id == fill.id)), None):
-        if options.fresh:
+        if options.fresh and not start.continues_command(named):
             raise BadInput(
                 f"A run named {named.name} exists. Leave out --fresh to continue it, or pick another --name."
             )
@@ -67,8 +64,15 @@ def choose_run(
             raise BadInput(f"The run {named.name} has another fingerprint ({since}). {remedy}")
         return Choice(named, False, f"mixed: {since}", system.label([named, *own]))
     same = next((run for run in own if not changes(run)), None)
-    if same and not options.fresh and options.name is None:
-        return Choice(same, False, "same fingerprint", same.fingerprint)
+    why = "--fresh" if options.fresh else "a new name" if parent else f"the first of {variant}"
+    if same and options.name is None:
+        if options.fresh:
+            if start.continues_command(same):
+                return Choice(same, False, "the same --fresh, which was cut short", same.fingerprint)
+        elif start.must_ask_again(same):
+            why = f"it has no `version`, and may have changed since {same.name}"
+        else:
+            return Choice(same, False, "same fingerprint", same.fingerprint)
 
     now = max([time.time(), *(run.created + 1e-3 for run in runs)])
     run = Run(
@@ -85,8 +89,8 @@ def choose_run(
         stub=suite.settings.variants[variant].type == "stub",
         parent=parent.name if parent else None,
         changes=changes(parent) if parent else [],
+        draws_anew=options.fresh or is_night(variant, options.name or ""),
     )
-    why = "--fresh" if options.fresh else "a new name" if parent else f"the first of {variant}"
     if parent and run.changes:
         why = f"{some(run.changes, 8)} since {parent.name}"
     return Choice(run, True, why, run.fingerprint)

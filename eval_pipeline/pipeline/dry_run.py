@@ -30,7 +30,7 @@ from eval_pipeline.triage.proposals import BY_SIMILARITY
 from eval_pipeline.variants.prompted import PromptedVariant
 from eval_pipeline.variants.python import PythonVariant
 from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
-from eval_pipeline.variants.variant import Call, NoJournal, Setting, Variant
+from eval_pipeline.variants.variant import Call, Setting, Variant
 
 _BYTES_A_TOKEN = 5
 """What `CostlyCheck.worst_case` allows for each token of an output."""
@@ -65,7 +65,7 @@ def forecast(suite: Suite, variant: str | None, options: RunOptions, probe: bool
 class _Bounds:
     def __init__(self, store: Store, suite: Suite, plan: Plan) -> None:
         self._store, self._suite, self._plan = store, suite, plan
-        self._calls = [Call.of(case, repeat, suite.folder, NoJournal()) for case, repeat in plan.to_call]
+        self._calls = [Call.of(case, repeat, suite.folder) for case, repeat in plan.to_call]
         checks = suite.settings.checks.items()
         self._judges = {
             name: check for name, check in checks if isinstance(check, CostlyCheck) and check.models()
@@ -75,7 +75,7 @@ class _Bounds:
         variant, suite = self._plan.variant, self._suite
         usd = (
             0.0
-            if variant.replays
+            if variant.is_recorded
             else _sum([variant.worst_case(c, suite.folder, suite.prices) for c in self._calls])
         )
         if isinstance(variant, PromptedVariant):
@@ -193,7 +193,7 @@ class _Bounds:
     @cached_property
     def _recorded_tokens(self) -> dict[tuple[str, int], int]:
         variant = self._plan.variant
-        if not (variant.replays or self._plan.choice.run.stub):
+        if not (variant.is_recorded or self._plan.choice.run.stub):
             return {}
         answers = free_answers(self._suite, variant, self._calls)
         return {
@@ -217,18 +217,16 @@ def _unpriced(model: str) -> str:
 
 @dataclass
 class _NoBudget:
-    asked: list[float | None]
+    asked: list[float]
     stopped: asyncio.Event = field(default_factory=asyncio.Event)
+    is_explicit: bool = True
 
-    async def reserve(self, usd: float | None) -> None:
-        if usd != 0:
+    async def reserve(self, usd: float) -> None:
+        if usd:
             self.asked.append(usd)
             raise CapReached("A dry run sends no request.")
 
-    def settle(self, reserved: float | None, usage: Usage | None) -> None:
-        pass
-
-    def forfeit(self, reserved: float | None, answered: bool = False) -> None:
+    def settle(self, reserved: float, usage: Usage | None, at_most: float | None = None) -> None:
         pass
 
 
@@ -239,22 +237,24 @@ def free_answers(suite: Suite, variant: Variant, calls: Sequence[Call]) -> list[
 
 
 def _probe(suite: Suite, variant: PythonVariant, calls: Sequence[Call]) -> str:
-    """Runs the user's function on a few cases, refusing every metered request, and says what it did."""
+    """Runs the user's function on a few cases, refusing every model request, and says what it did."""
     budget, unbounded = _NoBudget([]), variant.model_copy(update={"max_cost_per_call": None})
     endings: list[Answer | Exception] = []
     for call in calls[:PROBED_CASES]:
-        endings += asyncio.run(_endings(suite, unbounded, [call], budget))
+        try:
+            endings += asyncio.run(_endings(suite, unbounded, [call], budget))
+        except CapReached:
+            return f"Probed: it calls a model as it starts, which costs {at_most(max(budget.asked))}."
         if not isinstance(endings[-1], CapReached):
-            # Whatever it calls is not metered, and may be paid for: once is enough.
+            # Whatever it calls is out of sight, and may be paid for: once is enough.
             break
     if isinstance(last := endings[-1], CallError):
         return f"Probed: it fails with {last.cause}."
     if not budget.asked:
-        return "Probed: it answered a case with no metered request. If it calls a model, use meter(client)."
-    bounds = [usd for usd in budget.asked if usd is not None]
-    if len(bounds) < len(budget.asked):
-        return "Probed: it asks for a model whose price is unknown. Add that to `prices:`."
-    return f"Probed on {counted(len(endings), 'case')}: a first request costs {at_most(max(bounds))}."
+        return "Probed: it answered a case, and no model request was seen."
+    return (
+        f"Probed on {counted(len(endings), 'case')}: a first request reserves {at_most(max(budget.asked))}."
+    )
 
 
 async def _endings(

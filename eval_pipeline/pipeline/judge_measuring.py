@@ -6,9 +6,9 @@ from typing import Any
 
 from eval_pipeline.grading.engine import grade_rows
 from eval_pipeline.grading.rows import Row
+from eval_pipeline.models.prices import how_to_price
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.judge_drafting import JudgeDraft
-from eval_pipeline.pipeline.model_notes import how_to_price, refuse_unpriced_judge
 from eval_pipeline.pipeline.spending import SpendingLimits, bought_answers
 from eval_pipeline.records.grade import UNASKED, Grade, Outcome
 from eval_pipeline.records.problems import BadInput
@@ -36,7 +36,6 @@ def measure_judge(
     """
     view, rows, stopped = analysis.view, [one.row for one in draft.measuring], ""
     if limits:
-        refuse_unpriced_judge(draft.check, analysis.suite, limits.cap)
         before = _stops(analysis)
         _graded(analysis, draft, rows, bought_answers(view, _PURPOSE, limits))
         stopped = next((why for lease, why in _stops(analysis).items() if lease not in before), "")

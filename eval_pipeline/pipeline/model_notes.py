@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.models.ask import ModelChoice
-from eval_pipeline.records.problems import BadInput, Problem
-from eval_pipeline.running.budget import Cap
+from eval_pipeline.models.prices import how_to_price
+from eval_pipeline.records.problems import Problem
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.variants.openai import OpenAIVariant
@@ -34,22 +34,6 @@ def unpriced_models(suite: Suite, variants: Iterable[Variant]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def how_to_price(model: str) -> str:
-    return f'Add to suite.yaml, in dollars a million tokens:  prices: {{"{model}": {{input: 1, output: 5}}}}'
-
-
-def refuse_unpriced_judge(judge: ModelChoice, suite: Suite, cap: Cap) -> None:
-    """An explicit cap cannot be kept on a model with no price."""
-    if cap.explicit and not judge.endpoint.prices(suite.prices).knows(judge.model):
-        unkept = f"so a cap of ${cap.usd:g} cannot be kept"
-        raise BadInput(f"The price of {judge.model} is unknown, {unkept}. {how_to_price(judge.model)}")
-
-
-def no_cap(models: list[str]) -> str:
-    has = "has" if len(models) == 1 else "have"
-    return f"{' and '.join(models)} {has} no known price, and so no cap. {how_to_price(models[0])}"
-
-
 def rejected_settings(suite: Suite, variants: dict[str, Variant]) -> list[Problem]:
     """Returns the settings that a provider would reject.
 
@@ -64,8 +48,7 @@ def rejected_settings(suite: Suite, variants: dict[str, Variant]) -> list[Proble
 
 
 def model_warnings(suite: Suite) -> Iterator[str]:
-    if unpriced := unpriced_models(suite, suite.settings.variants.values()):
-        yield no_cap(unpriced)
+    yield from map(how_to_price, unpriced_models(suite, suite.settings.variants.values()))
     for name, variant in suite.settings.variants.items():
         if (
             isinstance(variant, OpenAIVariant)

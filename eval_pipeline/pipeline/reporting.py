@@ -14,7 +14,7 @@ from eval_pipeline.pipeline.audited_metrics import judge_gates
 from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, without_held_errors
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import Outcome
-from eval_pipeline.records.result import Resumed, Stop
+from eval_pipeline.records.result import Stop
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.cost import Cost
@@ -23,12 +23,6 @@ from eval_pipeline.report.report import FEW_CASES, CaseCounts, ErrorGroup, Repor
 from eval_pipeline.runtime.secrets import MASK
 from eval_pipeline.store.leases import Lease, by_purpose, leases_of
 
-_RESUMED = {
-    Resumed.CONTINUED: "went on after a stop. If the system keeps state of its own between turns, that may "
-    "be lost: set `stateless: false`, and call them again with --redo. If not, set `stateless: true`.",
-    Resumed.RESTARTED: "started over after a stop, since the system may keep state of its own. Whatever the "
-    "first attempt changed is still changed.",
-}
 _PARTICULARS = re.compile(r"\b[0-9a-f]{8,}\b|(?<!\d)(?![45]\d\d\b)\d+")
 
 
@@ -94,11 +88,11 @@ def spent_by_purpose(leases: list[Lease]) -> dict[Purpose, Spending]:
 
 def cost_of(view: RunView, leases: list[Lease]) -> Cost:
     spent = spent_by_purpose(leases)
-    if replayed := spent.get(Purpose.RECORDED):
-        # A result that was replayed twice was still paid for once.
+    if recorded := spent.get(Purpose.RECORDED):
+        # A result that was read twice was still paid for once.
         used = [r for row in view.all_rows if (r := row.result) and r.input_tokens is not None]
         tokens = sum(r.input_tokens or 0 for r in used), sum(r.output_tokens or 0 for r in used)
-        if tokens != (replayed.input_tokens, replayed.output_tokens):
+        if tokens != (recorded.input_tokens, recorded.output_tokens):
             unpriced, usd = sum(r.cost is None for r in used), sum(r.cost or 0.0 for r in used)
             spent[Purpose.RECORDED] = Spending(len(used), unpriced, usd, 0.0, *tokens)
     silent = [row.result for row in view.all_rows if row.result and row.result.input_tokens is None]
@@ -176,9 +170,6 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
     for ending, ids in endings.items():
         remedy = " Raise the model's max_tokens, or call them again with --redo." * (ending == Stop.TRUNCATED)
         yield f"{ending.capitalize()} in {counted(len(ids), 'case')}: {some(list(ids))}.{remedy}"
-    for how, meaning in _RESUMED.items():
-        if resumed := list(dict.fromkeys(r.case_id for r in results if r.resumed == how)):
-            yield f"The conversations of {counted(len(resumed), 'case')} ({some(resumed)}) {meaning}"
 
     for name in settings.checks:
         grades = (

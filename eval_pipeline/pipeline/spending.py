@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from eval_pipeline.pipeline.model_notes import how_to_price, unpriced_models
 from eval_pipeline.pipeline.view import RunView
-from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Purpose, Stopped
 from eval_pipeline.running.budget import Cap
 from eval_pipeline.running.questions import Answerer, Ask, Questions, Reply
@@ -16,7 +14,6 @@ from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
 from eval_pipeline.store.replies import load_replies, reply_ids
 from eval_pipeline.suite.suite import Suite
-from eval_pipeline.variants.variant import Variant
 
 
 class Listener:
@@ -55,12 +52,6 @@ class SpendingLimits:
             self.listener.watch(lease.purpose, progress)
 
         return supervise(Runner(store, lease, work, self.concurrency, self.cap), watch)
-
-    def refuse_unpriced(self, suite: Suite, variant: Variant) -> None:
-        """An explicit cap cannot be kept on a model with no price."""
-        if self.cap.explicit and (unknown := unpriced_models(suite, [variant])):
-            cap = f"so a cap of ${self.cap.usd:g} cannot be kept"
-            raise BadInput(*(f"The price of {m} is unknown, {cap}. {how_to_price(m)}" for m in unknown))
 
 
 def stored_answers(store: Store, suite: Suite) -> Ask:

@@ -17,8 +17,9 @@ from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.forecast import Forecast
 from eval_pipeline.report.phrases import dollars
 from eval_pipeline.report.report import Report
-from eval_pipeline.report.sweep import NotRun, SweepCaps, SweepForecast, SweepReport, SweptRun
+from eval_pipeline.report.sweep import NotRun, SweepForecast, SweepReport, SweptRun
 from eval_pipeline.report.system_names import SystemName
+from eval_pipeline.running.budget import Cap
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.leases import Lease, by_purpose, leases_of
 from eval_pipeline.store.runs import list_runs
@@ -43,7 +44,7 @@ class Combination:
 
 
 class Sweep:
-    """A cap that the user set covers the runs together: `--max-cost` all, and `run.max_cost` its suite's."""
+    """All the runs share `--max-cost` or the default cap. `run.max_cost` is for those of its suite."""
 
     def __init__(
         self,
@@ -70,19 +71,17 @@ class Sweep:
         ]
         if problems:
             raise BadInput(*dict.fromkeys(problems))
+        if options.fresh or options.redo:
+            self._plans = _without_what_was_drawn(self._plans)
 
     @property
     def combinations(self) -> list[Combination]:
         return list(self._plans)
 
     @property
-    def caps(self) -> SweepCaps:
-        if self._max_cost is not None:
-            return SweepCaps(self._max_cost, None)
-        caps = [SpendingLimits.of(suite, None, None, Listener()).cap for suite in self._suites]
-        runs = len(self._plans) // len(caps)
-        total = sum(cap.usd * (1 if cap.explicit else runs) for cap in caps)
-        return SweepCaps(total, next((cap.usd for cap in caps if not cap.explicit), None))
+    def cap(self) -> float:
+        """The most that all the runs can spend, over all their starts."""
+        return sum({self._cap_owner(suite): self._cap(suite).usd for suite in self._suites}.values())
 
     def forecast(self, probe: bool) -> SweepForecast:
         forecasts: list[Forecast] = []
@@ -96,15 +95,16 @@ class Sweep:
                 coming.append(replace(plan.choice.run, name=found.run))
             forecasts.append(found)
         systems = [SystemName.of(plan.fingerprint) for plan in self._plans.values()]
-        return SweepForecast(forecasts, systems, self.caps)
+        return SweepForecast(forecasts, systems, self.cap)
 
     def run(self, one: Combination, start: StartRun) -> SweptRun | NotRun:
         """Runs it within what the others have left of the cap. A fault of its own does not end the sweep."""
         try:
             plan, options = one.plan(), one.options
-            cap = SpendingLimits.of(one.suite, options.max_cost, None, Listener()).cap
-            if cap.explicit and (others := self._spent_by_others(one, plan.choice.run)):
-                options = replace(options, max_cost=max(0.0, round(cap.usd - others, 9)))
+            cap = self._cap(one.suite)
+            if others := self._spent_by_others(one, plan.choice.run):
+                left = max(0.0, round(cap.usd - others, 9))
+                options = replace(options, max_cost=left, is_default_cap=not cap.explicit)
                 # A system that tells its cost only afterwards would pass even a cap of 0.
                 if not options.max_cost and plan.to_call and not plan.variant.is_free:
                     return _not_run(
@@ -120,11 +120,20 @@ class Sweep:
         runs = [one for one in outcomes if isinstance(one, SweptRun)]
         leases = self._leases(self.combinations, but={one.report.run.id for one in runs})
         unreported = Cost.together([Cost({lease.purpose: lease.spent}, 0, 0) for lease in by_purpose(leases)])
-        return SweepReport(runs, [one for one in outcomes if isinstance(one, NotRun)], self.caps, unreported)
+        return SweepReport(runs, [one for one in outcomes if isinstance(one, NotRun)], self.cap, unreported)
+
+    def _cap(self, suite: Suite) -> Cap:
+        return SpendingLimits.of(suite, self._max_cost, None, Listener()).cap
+
+    def _cap_owner(self, suite: Suite) -> str | None:
+        """The suite's name, if it has a cap of its own."""
+        return suite.name if self._max_cost is None and self._cap(suite).explicit else None
 
     def _spent_by_others(self, one: Combination, own: Run) -> float:
         """Over all their starts, of the sweep's other runs that share this one's cap."""
-        sharing = [other for other in self._plans if self._max_cost is not None or other.suite is one.suite]
+        sharing = [
+            other for other in self._plans if self._cap_owner(other.suite) == self._cap_owner(one.suite)
+        ]
         return sum(lease.against_cap for lease in self._leases(sharing, but={own.id}))
 
     def _leases(self, combinations: Sequence[Combination], but: set[str]) -> list[Lease]:
@@ -138,6 +147,14 @@ class Sweep:
                 started = (run.id for run in runs if run.variant == one.variant and run.id not in known)
                 ids |= {plan.choice.run.id, *started}
             return [lease for run in sorted(ids - but) for lease in leases_of(connection, run)]
+
+
+def _without_what_was_drawn(plans: dict[Combination, Plan]) -> dict[Combination, Plan]:
+    """Where this very sweep was cut short, the runs before that one have had their new draws."""
+    ones = list(plans)
+    resumed = max((place for place, one in enumerate(ones) if plans[one].resumes_command), default=0)
+    drawn = [replace(one, options=replace(one.options, fresh=False, redo=False)) for one in ones[:resumed]]
+    return {one: one.plan() for one in drawn} | {one: plans[one] for one in ones[resumed:]}
 
 
 def _combination(suite: Suite, variant: str | None, options: RunOptions) -> Combination:

@@ -1,6 +1,7 @@
 """What a variant gave for a case."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, Self
 
@@ -30,6 +31,8 @@ class Usage:
     batch: bool = False
     usd: float | None = None
     """None while the price is unknown."""
+    replayed: bool = False
+    """Another run paid for it."""
 
     def __post_init__(self) -> None:
         """A figure that cannot be right is unknown. Without its tokens, no model's price applies."""
@@ -41,6 +44,15 @@ class Usage:
         }
         for name, value in sound.items():
             object.__setattr__(self, name, value)
+
+    @classmethod
+    def together(cls, parts: Sequence[Self]) -> Self:
+        """Returns the usage of one call that several models served. The first part gives the model."""
+        if len(parts) == 1:
+            return parts[0]
+        counts: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in _TOKENS}
+        prices = [part.usd for part in parts if part.usd is not None]
+        return replace(parts[0], usd=sum(prices) if len(prices) == len(parts) else None, **counts)
 
     @property
     def all_input_tokens(self) -> int:
@@ -80,6 +92,8 @@ class Step:
     usage: Usage | None = None
     turn: int | None = None
     """In a conversation, the user turn that it belongs to, from 1."""
+    may_have_failed: bool | None = None
+    """A tool call that was seen only in model requests, which do not show whether it ended in an error."""
 
     def to_json(self) -> dict[str, Any]:
         data = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
@@ -132,13 +146,6 @@ class Stop(StrEnum):
     NOT_RUN = "not_run"
 
 
-class Resumed(StrEnum):
-    """What became of a stopped conversation, with a system that may keep state of its own."""
-
-    CONTINUED = "continued"
-    RESTARTED = "restarted"
-
-
 @dataclass(frozen=True, slots=True)
 class Answer:
     """What a variant returns from one call."""
@@ -160,9 +167,9 @@ class Answer:
     reasoning: list[str] | None = None
     """What was taken out of the output. It ends the stored trace, even where the system reports none."""
     only_messages: bool | None = None
-    """The trace is what a simulated user and the system said. The system reports none, so its tools are
-    unknown."""
-    resumed: Resumed | None = None
+    """The trace is only what was said. The system reports none, so its tools are unknown."""
+    requests: int | None = None
+    """How many model requests the user's own code was seen to make. None for any other system."""
 
     def to_json(self) -> dict[str, Any]:
         data = {f.name: getattr(self, f.name) for f in fields(self)}
@@ -219,8 +226,10 @@ class Result:
     """The output as format 1 stored it, if that held a model's reasoning. People's decisions name its
     hash.
     """
-    resumed: str | None = None
-    """One of `Resumed`."""
+    requests: int | None = None
+    """As in `Answer`."""
+    replayed: int | None = None
+    """How many of its model calls another run paid for."""
 
     @property
     def output_hash(self) -> str:
@@ -229,7 +238,7 @@ class Result:
 
 _FOR_OUR_USE = {
     *("id", "case_id", "input_hash", "repeat", "fingerprint", "time", "output", "error_detail", "turns"),
-    *("repeated", "tool_errors", "trace_hash", "retrievals", "with_reasoning", "resumed"),
+    *("repeated", "tool_errors", "trace_hash", "retrievals", "with_reasoning", "requests", "replayed"),
 }
 RESULT_COLUMNS = tuple(f.name for f in fields(Result) if f.name not in _FOR_OUR_USE)
 """The fields of a `Result` that users get beside its output, in their tables and expressions."""

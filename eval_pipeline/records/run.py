@@ -8,6 +8,17 @@ from eval_pipeline.records.result import Usage
 
 
 @dataclass(frozen=True)
+class Command:
+    """A command that asks for new draws. If it is cut short, the same command goes on with it."""
+
+    flags: str
+    """A hash of the flags that say what it draws."""
+    began: float
+    last_result: int
+    """The id of the run's last result when it began."""
+
+
+@dataclass(frozen=True)
 class Run:
     """One variant over the cases."""
 
@@ -40,6 +51,10 @@ class Run:
     """For each of its fingerprints, the hash of that snapshot, which knows nothing of the files read."""
     folder: str | None = None
     """Where the suite was when the run was last started."""
+    draws_anew: bool = False
+    """Whether it replays nothing that another run bought, as a night or a run under `--fresh` does not."""
+    command: Command | None = None
+    """The `--fresh` or `--redo` that its last start belonged to."""
 
 
 class Purpose(StrEnum):
@@ -49,7 +64,7 @@ class Purpose(StrEnum):
     JUDGES = "judges"
     TRIAGE = "triage"
     RECORDED = "recorded"
-    """Spent elsewhere and only replayed, so outside the cap."""
+    """Spent elsewhere and only read from a file, so outside the cap."""
 
 
 class Halt(StrEnum):
@@ -76,19 +91,31 @@ class Spending:
     usd: float = 0.0
     """The cost of the calls that have a price."""
     unconfirmed_usd: float = 0.0
-    """The worst case of calls whose usage was lost or never reported."""
+    """The worst case of calls whose usage was lost or never reported, or that have no price."""
     input_tokens: int = 0
     """Cached ones included."""
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
     bounded_calls: int = 0
-    """How many of the unpriced calls reported no usage, and count at their worst case."""
+    """How many of the unpriced calls cannot have passed the cap, since they count at their worst case."""
+    replayed_calls: int = 0
+    """How many of the calls another run paid for."""
+    replayed_usd: float = 0.0
+    """Their part of `usd`."""
+
+    @property
+    def paid_usd(self) -> float:
+        return max(0.0, round(self.usd - self.replayed_usd, 12))
 
     def add(self, usage: Usage) -> None:
         self.calls += 1
         self.unpriced_calls += usage.usd is None
         self.usd += usage.usd or 0.0
+        if usage.replayed:
+            self.replayed_calls += 1
+            self.replayed_usd += usage.usd or 0.0
+            self.bounded_calls += usage.usd is None
         self.input_tokens += usage.all_input_tokens
         self.output_tokens += usage.output_tokens
         self.cache_read_tokens += usage.cache_read_tokens

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import math
 import unicodedata
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
+Json = dict[str, Any]
 N = TypeVar("N", int, float)
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
@@ -18,6 +21,35 @@ def canonical(value: Any) -> str:
 def digest(value: Any) -> str:
     """A hash of a JSON value. Stored runs and annotations hold these, so it must never change."""
     return hashlib.sha256(canonical(value).encode()).hexdigest()[:24]
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Like `json.loads`, but NaN and the infinities, which cannot be stored, are null."""
+    return json.loads(text, parse_constant=lambda _: None, parse_float=_finite)
+
+
+def json_in(text: str) -> Any:
+    """The JSON value that the text is, with or without a code fence. None if it is no JSON."""
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json")
+    try:
+        return parse_json(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _finite(text: str) -> float | None:
+    number = float(text)
+    return number if math.isfinite(number) else None
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """Yields each text in a JSON value, other than its keys."""
+    if isinstance(value, str):
+        yield value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from texts_in(item)
 
 
 def as_text(value: Any) -> str:

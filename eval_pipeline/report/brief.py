@@ -53,7 +53,7 @@ class Brief:
     passed: int
     settings: dict[str, Any]
     files: list[str]
-    replays: bool
+    is_recorded: bool
     """The variant gives what was recorded elsewhere."""
     holdout: int
     labels_file: str

@@ -140,9 +140,9 @@ def _failure(one: BriefFailure, brief: Brief, room: _Room) -> Iterator[str]:
 
 def _system(brief: Brief, room: _Room) -> Iterator[str]:
     folder, settings = PurePath(brief.folder), list(brief.settings.items())[: 2 * room.lines]
-    files = [] if brief.replays else brief.files[: 2 * room.lines]
+    files = [] if brief.is_recorded else brief.files[: 2 * room.lines]
     yield f"## The variant {text(brief.run.variant, 80)}"
-    if brief.replays:
+    if brief.is_recorded:
         yield "Its answers were recorded elsewhere, so the system's code is not in this suite."
     yield _data(
         [
@@ -176,12 +176,12 @@ def _proof(brief: Brief, cases: int) -> Iterator[str]:
     compare = ["eval-pipeline", "compare", folder, run.name, after, *target, "--max-broken=0"]
     lines = (
         ["# While you work: only the cases above", shlex.join(start + few)]
-        if few and not brief.replays
+        if few and not brief.is_recorded
         else []
     )
     lines += ["# All the cases, against the run of this brief", shlex.join(start), shlex.join(compare)]
     yield "## Prove the fix"
-    if brief.replays:
+    if brief.is_recorded:
         yield "Run the mended system on the same cases, and put its answers where the variant reads them."
     yield fenced("\n".join(lines), "sh")
     yield (

@@ -32,6 +32,18 @@ class Cost:
         return None if self.unseen or self.total.unpriced_calls else self.total.usd
 
     @property
+    def paid_usd(self) -> float | None:
+        """What the run itself has paid, without replays and imported costs. None if it is unknown."""
+        own = sum(
+            (spent for purpose, spent in self.by_purpose.items() if purpose is not Purpose.RECORDED),
+            Spending(),
+        )
+        is_unknown = own.unpriced_calls and own.replayed_calls < own.calls
+        return (
+            None if is_unknown or (self.unseen and Purpose.RECORDED not in self.by_purpose) else own.paid_usd
+        )
+
+    @property
     def is_capped(self) -> bool:
         return not self.unseen and self.total.unpriced_calls == self.total.bounded_calls
 
@@ -42,6 +54,7 @@ class Cost:
         }
         known = {
             "usd": self.usd,
+            "paid_usd": self.paid_usd,
             "known_usd": self.total.usd,
             "max_cost": self.cap,
             "cap_enforced": self.is_capped,

@@ -95,12 +95,22 @@ def cost_line(cost: Cost) -> str:
             f"{p} {'unknown' if s.unpriced_calls else dollars(s.usd)}" for p, s in cost.by_purpose.items()
         ]
     if total.unconfirmed_usd:
-        details.append(f"up to {dollars(total.unconfirmed_usd)} more for calls with no usage reported")
+        details.append(f"up to {dollars(total.unconfirmed_usd)} more for calls with no usage or no price")
     if cost.usd is None and total.usd:
         details.append(f"at least {dollars(total.usd)}")
     head = "cost unknown" if cost.usd is None else f"cost {dollars(cost.usd)}"
     head += "" if cost.is_capped else ", cap not enforced"
     return head + (f" ({'; '.join(details)})" if details else "")
+
+
+def replay_line(cost: Cost) -> str | None:
+    """What was replayed, and what that saved. None if nothing was."""
+    if not (total := cost.total).replayed_calls:
+        return None
+    saved = f", which saved {dollars(total.replayed_usd)}" if total.replayed_usd else ""
+    paid = "" if cost.paid_usd is None else f"; this run paid {dollars(cost.paid_usd)}"
+    share = f"{total.replayed_calls:,} of {counted(total.calls, 'model call')}"
+    return f"{share} replayed from earlier runs{saved}{paid}"
 
 
 def user_cost_line(cost: Cost) -> str | None:

@@ -317,7 +317,7 @@ def _main_metrics(report: Report, metrics: Mapping[str, Metric]) -> TextTable:
 
 def _cost_notes(report: Report) -> list[Note]:
     overall = f"{phrases.cost_line(report.cost)}; {phrases.latency_line(report)}"
-    return notes([overall, phrases.user_cost_line(report.cost)])
+    return notes([overall, phrases.replay_line(report.cost), phrases.user_cost_line(report.cost)])
 
 
 def _deciding_metrics(report: Report) -> Section:

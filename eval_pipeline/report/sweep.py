@@ -10,27 +10,15 @@ from eval_pipeline.report.report import FORMAT, Report, worst_exit_code
 from eval_pipeline.report.system_names import SystemName
 
 
-@dataclass(frozen=True)
-class SweepCaps:
-    total: float
-    """The most that all the runs can spend, over all their starts."""
-    each: float | None
-    """The default cap, if there are runs for which the user set none."""
-
-    def __str__(self) -> str:
-        if self.each is None:
-            return f"The cap is ${self.total:g} for all the runs together."
-        return (
-            f"A run with no cap set may spend ${self.each:g}, which makes ${self.total:g} in all; "
-            "--max-cost caps them together."
-        )
+def cap_sentence(cap: float) -> str:
+    return f"The cap is ${cap:g} for all the runs together."
 
 
 @dataclass(frozen=True)
 class SweepForecast:
     forecasts: list[Forecast]
     systems: list[SystemName]
-    caps: SweepCaps
+    cap: float
 
     @property
     def spent_usd(self) -> float:
@@ -43,7 +31,7 @@ class SweepForecast:
     @property
     def may_reach_cap(self) -> bool:
         alone = any(one.may_reach_cap for one in self.forecasts)
-        return alone or self.spent_usd + self.known_usd > self.caps.total
+        return alone or self.spent_usd + self.known_usd > self.cap
 
     def to_json(self) -> dict[str, Any]:
         pairs = zip(self.forecasts, self.systems, strict=True)
@@ -57,7 +45,7 @@ class SweepForecast:
             "known_usd": self.known_usd,
             "unbounded": list(dict.fromkeys(why for run in runs for why in run["unbounded"])),
             "spent_usd": self.spent_usd,
-            "max_cost": self.caps.total,
+            "max_cost": self.cap,
             "runs": runs,
         }
 
@@ -83,14 +71,14 @@ class NotRun:
 class SweepReport:
     runs: list[SweptRun]
     not_run: list[NotRun]
-    caps: SweepCaps
+    cap: float
     unreported: Cost
     """What the runs without a report have spent."""
 
     @property
     def cost(self) -> Cost:
         costs = [*(one.report.cost for one in self.runs), self.unreported]
-        return replace(Cost.together(costs), cap=self.caps.total)
+        return replace(Cost.together(costs), cap=self.cap)
 
     @property
     def reached_cap(self) -> bool:

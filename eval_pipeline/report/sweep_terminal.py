@@ -13,7 +13,7 @@ from eval_pipeline.report.forecast import at_most, joint_bound, total_phrase
 from eval_pipeline.report.history_terminal import done_cell, metric_cell
 from eval_pipeline.report.phrases import audit_title
 from eval_pipeline.report.report import Report
-from eval_pipeline.report.sweep import SweepForecast, SweepReport
+from eval_pipeline.report.sweep import SweepForecast, SweepReport, cap_sentence
 from eval_pipeline.report.system_names import system_columns
 from eval_pipeline.report.terminal import heading, table, text
 
@@ -31,7 +31,7 @@ def print_sweep_forecast(sweep: SweepForecast, console: Console) -> None:
     spent = f" {phrases.dollars(sweep.spent_usd)} is spent." if sweep.spent_usd else ""
     lines = [
         *_by_runs(names, notes),
-        f"{total_phrase(joint_bound(forecasts), sweep.known_usd)}. {sweep.caps}{spent}",
+        f"{total_phrase(joint_bound(forecasts), sweep.known_usd)}. {cap_sentence(sweep.cap)}{spent}",
         "It may stop at its cap. Real cost is usually far below the bound; --limit shows it."
         * sweep.may_reach_cap,
     ]
@@ -68,7 +68,9 @@ def print_sweep(sweep: SweepReport, console: Console) -> None:
         model = f", model {one.model}" if one.model else ""
         problems.append(f"No report of {one.suite}, variant {one.variant}{model}: {one.why}")
     if sweep.reached_cap:
-        problems.append(f"Calls stopped at the cap. {sweep.caps} Raise it, and run again to go on.")
+        problems.append(
+            f"Calls stopped at the cap. {cap_sentence(sweep.cap)} Raise it, and run again to go on."
+        )
     if problems:
         console.print(heading("\n".join(problems), "yellow"), soft_wrap=True)
 

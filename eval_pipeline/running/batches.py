@@ -5,25 +5,26 @@ import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
 
 from eval_pipeline.models.batch_api import BatchApi, BatchOutcome
-from eval_pipeline.models.client import Exchange, request_bound
-from eval_pipeline.models.prices import BATCH_SHARE, Prices
+from eval_pipeline.models.client import Exchange
+from eval_pipeline.models.prices import BATCH_SHARE
+from eval_pipeline.models.recorder import RecordedRequest, Recordings, is_replayable
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import CallError, CapReached, Fatal, NoAnswer, RunStopped
+from eval_pipeline.records.recording import Recording
 from eval_pipeline.records.run import Purpose, Spending
-from eval_pipeline.records.values import counted
+from eval_pipeline.records.values import Json, counted
 from eval_pipeline.running.budget import Cap
+from eval_pipeline.running.called_system import CalledSystem, SystemWatch
 from eval_pipeline.running.runner import Doer, Done, Runner
-from eval_pipeline.runtime.responses import Json
 from eval_pipeline.store import schema
 from eval_pipeline.store.batches import Batch, add_batch, close_batch, load_batches, open_batches, save_batch
 from eval_pipeline.store.leases import leases_of
@@ -31,8 +32,7 @@ from eval_pipeline.store.results import Slot, attempts, result_row
 from eval_pipeline.variants.agent_loop import Agent, AgentLoop
 from eval_pipeline.variants.prompted import PromptedVariant
 from eval_pipeline.variants.script import Prompts, Script
-from eval_pipeline.variants.system_files import SystemFiles
-from eval_pipeline.variants.variant import Call, NoJournal, Setting
+from eval_pipeline.variants.variant import Call, Setting
 
 MOST_ITEMS = 10_000
 MOST_BYTES = 100_000_000
@@ -49,18 +49,15 @@ class Order:
     slot: Slot
     body: Json
     worst_case: float
-    """0 where the price is unknown."""
 
 
 @dataclass(frozen=True)
 class Orders:
-    run: str
-    fingerprint: str
+    system: CalledSystem
+    runner: Runner
     agent: Agent
     prompts: Prompts
     cases: Mapping[str, Case]
-    folder: Path
-    prices: Prices
 
     def next_batch(self, slots: Iterable[Slot]) -> tuple[list[Order], dict[Slot, CallError]]:
         """Returns as many requests as one batch can take, and the errors of the cases that make none."""
@@ -68,34 +65,61 @@ class Orders:
         unsendable, size = {}, 0
         for slot in slots:
             try:
-                script = self._script(slot)
+                body = self._body(slot)
             except CallError as error:
                 unsendable[slot] = error
                 continue
-            body = self.agent.body(script, script.turns[0])
             size += len(json.dumps(body))
             if orders and (size > MOST_BYTES or len(orders) == MOST_ITEMS):
                 break
-            bound = request_bound(self.agent.client.endpoint, body, self.agent.ask.max_tokens, self.prices)
+            bound = self.agent.client.recorder.bound(self.agent.client.request(body))
             orders.append(Order(slot, body, (bound or 0.0) * BATCH_SHARE))
         return orders, unsendable
 
+    def replayed(self, slot: Slot) -> Exchange | None:
+        """Returns the recorded reply to the slot's request, if there is one to replay."""
+        with suppress(CallError):
+            request = self.agent.client.request(self._body(slot))
+            recorded = RecordedRequest(self.agent.client.recorder, request, self._recordings(slot))
+            if recorded.replay() and recorded.replayed and recorded.response:
+                return Exchange(recorded.response, recorded.usage, recorded.replayed.seconds)
+        return None
+
+    def answered(self, slot: Slot, data: Json, sent: float) -> Exchange:
+        """Prices a batch's response, and records it."""
+        client, body = self.agent.client, json.dumps(data).encode()
+        response = client.provider.API.read(data)
+        exchange = Exchange(response, [client.recorder.usage(client.request({}), response, batch=True)], None)
+        with suppress(CallError):
+            identity = client.request(self._body(slot)).identity
+            if identity and not exchange.fault and is_replayable(body, data, response):
+                recordings = self._recordings(slot)
+                recordings.keep(recordings.draw(identity), Recording(body, sent, None))
+        return exchange
+
     def row(self, slot: Slot, outcome: Exchange | CallError) -> dict[str, Any]:
         if isinstance(outcome, CallError):
-            return result_row(self.run, slot, self.fingerprint, outcome)
+            return result_row(self.system.run.id, slot, self.system.label, outcome)
         try:
             script = self._script(slot)
         except CallError:
             # The answer is paid for, so it is kept even though its prompt can no longer be shown.
             script = Script("", [[]])
-        answer = AgentLoop(self.agent, script, NoJournal()).answered_by(outcome)
-        return result_row(self.run, slot, self.fingerprint, answer)
+        answer = AgentLoop(self.agent, script, Recordings()).answered_by(outcome)
+        return result_row(self.system.run.id, slot, self.system.label, answer)
+
+    def _recordings(self, slot: Slot) -> Recordings:
+        return self.system.recordings.of_call(self.runner, self.cases[slot.case_id], slot.repeat)
+
+    def _body(self, slot: Slot) -> Json:
+        script = self._script(slot)
+        return self.agent.body(script, script.turns[0])
 
     def _script(self, slot: Slot) -> Script:
         case = self.cases.get(slot.case_id)
         if case is None or case.input_hash != slot.input_hash:
             raise CallError("the case has changed")
-        call = Call.of(case, slot.repeat, self.folder, NoJournal())
+        call = Call.of(case, slot.repeat, self.system.folder)
         return self.prompts.script(call.inputs, self.agent.client.provider)
 
 
@@ -103,12 +127,8 @@ class Orders:
 class Batches:
     """All of a run's batches are one piece of work, so one process at a time submits and collects them."""
 
-    run: str
+    system: CalledSystem
     variant: PromptedVariant
-    fingerprint: str
-    hashes: Mapping[str, str]
-    folder: Path
-    prices: Prices
     cases: Sequence[Case]
     wanted: Sequence[Slot]
     """What to submit, unless it is in an open batch. Every open batch is collected."""
@@ -117,18 +137,23 @@ class Batches:
     say: Callable[[str], None]
 
     def __post_init__(self) -> None:
+        self.run, self.fingerprint = self.system.run.id, self.system.label
         self.keys: Sequence[str] = [f"{self.run} batches"]
         self.stops_on_errors = False
 
     @asynccontextmanager
     async def open(self, runner: Runner) -> AsyncIterator[Doer]:
-        setting = Setting(self.folder, runner.concurrency, self.prices, runner.budget)
-        async with self.variant.open_agent(setting) as agent:
-            prompts, cases = self.variant.prompts(self.folder), {case.id: case for case in self.cases}
-            files = SystemFiles(self.folder, self.hashes, {}, ())
-            if self.wanted and not files.are_unchanged(self.hashes):
-                raise Fatal(files.remedy)
-            orders = Orders(self.run, self.fingerprint, agent, prompts, cases, self.folder, self.prices)
+        system = self.system
+        async with self.variant.open_agent(
+            Setting(system.folder, runner.concurrency, system.prices, runner.budget)
+        ) as agent:
+            with runner.store.reading() as connection:
+                watch = SystemWatch(connection, system, ())
+            if self.wanted and not watch.files.are_unchanged(system.hashes):
+                raise Fatal(watch.files.remedy)
+            runner.add(schema.replies, *watch.end())
+            cases = {case.id: case for case in self.cases}
+            orders = Orders(system, runner, agent, self.variant.prompts(system.folder), cases)
 
             async def do(key: str) -> Done:
                 await _BatchSender(self, runner, orders).run()
@@ -159,6 +184,10 @@ class _BatchSender:
         sent = {slot for batch in batches for slot in batch.slots}
         unsent = [slot for slot in self._work.wanted if slot not in sent and slot not in stored]
         self._runner.progress.total = len(sent) + len(unsent)
+        replayed = {slot: exchange for slot in unsent if (exchange := self._orders.replayed(slot))}
+        self._runner.add(schema.results, *(self._orders.row(*pair) for pair in replayed.items()))
+        self._count(replayed.values())
+        unsent = [slot for slot in unsent if slot not in replayed]
         if batches:
             self._work.say(
                 f"Collecting {counted(len(sent), 'request')} that an earlier start sent in batches."
@@ -235,9 +264,13 @@ class _BatchSender:
         spent, final, wanted = Spending(), dict[Slot, Exchange | CallError](), set(self._work.wanted)
         for custom_id, slot in batch.items.items():
             outcome = outcomes.get(custom_id, Transient("the batch did not arrive whole"))
-            if isinstance(outcome, Exchange):
-                spent.add(outcome.usage)
-            if isinstance(outcome, Exchange | CallError):
+            if isinstance(outcome, dict):
+                final[slot] = exchange = self._orders.answered(slot, outcome, batch.created)
+                spent.add(usage := exchange.usage[0])
+                if usage.usd is None:
+                    spent.bounded_calls += 1
+                    spent.unconfirmed_usd += batch.worst_case / len(batch.slots)
+            elif isinstance(outcome, CallError):
                 final[slot] = outcome
             elif isinstance(outcome, Transient) and self._submissions[slot] >= SUBMISSIONS:
                 final[slot] = CallError(outcome.cause, f"Gave up after {SUBMISSIONS} batches.")

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from eval_pipeline.records.problems import CapReached, Fatal, RunStopped
+from eval_pipeline.records.problems import CapReached, RunStopped
 from eval_pipeline.records.result import Usage
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.store.leases import Lease, by_purpose
@@ -28,7 +28,7 @@ class LeaseBudget:
     def __init__(self, lease: Lease, cap: Cap, wake: Callable[[], None]) -> None:
         self._lease, self._cap, self._wake = lease, cap, wake
         self._asked: deque[tuple[float, bool, asyncio.Future[None]]] = deque()
-        self.stopped = asyncio.Event()
+        self.stopped, self.is_explicit = asyncio.Event(), cap.explicit
         self._holds = 0
         self._elsewhere = 0.0
         self._last_movement = time.monotonic()
@@ -37,11 +37,9 @@ class LeaseBudget:
     def is_waiting(self) -> bool:
         return bool(self._asked)
 
-    async def reserve(self, usd: float | None, for_user: bool = False) -> None:
+    async def reserve(self, usd: float, for_user: bool = False) -> None:
         if self.stopped.is_set():
             raise RunStopped
-        if usd is None and self._cap.explicit:
-            raise Fatal("A model has no known price, so max_cost cannot be kept. Add the model to `prices:`.")
         if usd:
             self._asked.append((usd, for_user, granted := asyncio.get_running_loop().create_future()))
             self._wake()
@@ -49,9 +47,14 @@ class LeaseBudget:
         elif self._elsewhere + self._lease.against_cap > self._cap.usd + _ROUNDING:
             raise self._reached(0.0)
 
-    def settle(self, reserved: float | None, usage: Usage | None, for_user: bool = False) -> None:
+    def settle(
+        self, reserved: float, usage: Usage | None, at_most: float | None = None, for_user: bool = False
+    ) -> None:
+        spent = self._spent(for_user)
+        spent.unconfirmed_usd += at_most or 0.0
         if usage:
-            self._spent(for_user).add(usage)
+            spent.add(usage)
+            spent.bounded_calls += usage.usd is None and at_most is not None
         if reserved:
             self._holds -= 1
             if for_user:
@@ -60,12 +63,6 @@ class LeaseBudget:
             self._last_movement = time.monotonic()
             if self._asked:
                 self._wake()
-
-    def forfeit(self, reserved: float | None, answered: bool = False, for_user: bool = False) -> None:
-        spent = self._spent(for_user)
-        spent.unconfirmed_usd += reserved or 0.0
-        spent.bounded_calls += answered and reserved is not None
-        self.settle(reserved, Usage() if answered else None, for_user)
 
     def close(self) -> None:
         """What is still held may have been billed."""
@@ -115,13 +112,10 @@ class UserBudget:
     """The same money, for a simulated user, whose spending is counted apart."""
 
     def __init__(self, budget: LeaseBudget) -> None:
-        self._budget, self.stopped = budget, budget.stopped
+        self._budget, self.stopped, self.is_explicit = budget, budget.stopped, budget.is_explicit
 
-    async def reserve(self, usd: float | None) -> None:
+    async def reserve(self, usd: float) -> None:
         await self._budget.reserve(usd, for_user=True)
 
-    def settle(self, reserved: float | None, usage: Usage | None) -> None:
-        self._budget.settle(reserved, usage, for_user=True)
-
-    def forfeit(self, reserved: float | None, answered: bool = False) -> None:
-        self._budget.forfeit(reserved, answered, for_user=True)
+    def settle(self, reserved: float, usage: Usage | None, at_most: float | None = None) -> None:
+        self._budget.settle(reserved, usage, at_most, for_user=True)

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import sqlalchemy as sa
@@ -17,10 +17,8 @@ from eval_pipeline.records.run import Halt, Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.running.budget import Cap, LeaseBudget
 from eval_pipeline.runtime.secrets import redact
-from eval_pipeline.store import schema
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease, add_lease, neighbours, save_lease
-from eval_pipeline.store.replies import forget_replies
 
 ERRORS_IN_A_ROW = 20
 _QUIET_SECONDS = 5
@@ -33,7 +31,6 @@ class Done:
     table: sa.Table
     row: dict[str, Any]
     error: str | None = None
-    obsolete_topic: str | None = None
 
 
 Doer = Callable[[str], Awaitable[Done]]
@@ -63,13 +60,6 @@ class Progress:
     """A sentence on the other process that holds this one up."""
 
 
-@dataclass
-class _Outbox:
-    rows: dict[sa.Table, list[dict[str, Any]]] = field(default_factory=lambda: defaultdict(list))
-    obsolete_topics: list[str] = field(default_factory=list)
-    waiters: list[asyncio.Future[None]] = field(default_factory=list)
-
-
 class Runner:
     """Makes the calls of one lease.
 
@@ -85,7 +75,7 @@ class Runner:
         self._queue = deque(work.keys)
         self._pending = set(work.keys)
         self._flying: dict[str, asyncio.Task[None]] = {}
-        self._outbox = _Outbox()
+        self._outbox: dict[sa.Table, list[dict[str, Any]]] = defaultdict(list)
         self._error_streak = 0
         self._crowded = False
         self._do: Doer | None = None
@@ -117,12 +107,11 @@ class Runner:
             self.lease.stopped = self.progress.stopping = Stopped(why, redact(message))
         self._awake.set()
 
-    async def keep(self, table: sa.Table, *rows: dict[str, Any]) -> None:
-        """Returns once the rows are committed."""
-        self._outbox.rows[table] += rows
-        self._outbox.waiters.append(committed := asyncio.get_running_loop().create_future())
-        self._awake.set()
-        await committed
+    def add(self, table: sa.Table, *rows: dict[str, Any]) -> None:
+        """Has the rows stored in the next transaction, which comes before any further money is granted."""
+        if rows:
+            self._outbox[table] += rows
+            self._awake.set()
 
     async def _schedule(self) -> None:
         while self._flying or (self._pending and not self.lease.stopped) or self._do is None:
@@ -138,7 +127,8 @@ class Runner:
     def _commit(self) -> list[str]:
         """Stores what has finished, and claims work and money, in one transaction. Returns the claims."""
         with self.store.writing(self.lease.suite) as connection:
-            self._write_outbox(connection)
+            for table, rows in self._outbox.items():
+                connection.execute(table.insert(), rows)
             others = neighbours(connection, self.lease)
             alive = [other for other in others if other.alive]
             self._crowded = bool(alive)
@@ -159,18 +149,11 @@ class Runner:
             if held_up and (other.claims or other.held) and time.time() - other.beat > _QUIET_SECONDS
         )
         self.progress.waiting_for = next((_waiting_for(other) for other in silent), None)
-        waiters, self._outbox = self._outbox.waiters, _Outbox()
-        for future in waiters + granted:
+        self._outbox.clear()
+        for future in granted:
             if not future.done():
                 future.set_result(None)
         return claimed
-
-    def _write_outbox(self, connection: sa.Connection) -> None:
-        for table in (schema.replies, schema.results):
-            if rows := self._outbox.rows.get(table):
-                connection.execute(table.insert(), rows)
-        if self._outbox.obsolete_topics:
-            forget_replies(connection, self.lease.suite, self._outbox.obsolete_topics)
 
     def _claim(self, alive: list[Lease]) -> list[str]:
         taken = {key for other in alive for key in other.claims}
@@ -202,9 +185,7 @@ class Runner:
             self._awake.set()
 
     def _finish(self, done: Done) -> None:
-        self._outbox.rows[done.table].append(done.row)
-        if done.obsolete_topic:
-            self._outbox.obsolete_topics.append(done.obsolete_topic)
+        self.add(done.table, done.row)
         self.progress.done += 1
         self.progress.errored += done.error is not None
         self._error_streak = 0 if done.error is None else self._error_streak + 1

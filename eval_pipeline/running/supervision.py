@@ -10,6 +10,7 @@ from typing import Any
 
 from eval_pipeline.records.run import Halt, Stopped
 from eval_pipeline.running.runner import Progress, Runner
+from eval_pipeline.runtime import call_log
 
 Watch = Callable[[Progress], None]
 
@@ -39,6 +40,7 @@ def supervise(runner: Runner, watch: Watch) -> Stopped | None:
             loop.call_soon_threadsafe(task.cancel)
 
     def work() -> None:
+        call_log.this_thread.is_the_runners = True
         with contextlib.suppress(asyncio.CancelledError):
             loop.run_until_complete(task)
         loop.run_until_complete(loop.shutdown_asyncgens())

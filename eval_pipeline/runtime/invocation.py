@@ -10,24 +10,22 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.runtime.recording import Recording, as_output
+from eval_pipeline.runtime.call_log import CallLog, as_output
 
 Await = Callable[[Awaitable[Any]], Any]
 """Blocks until the awaitable is done, and returns its value."""
-_DEEPEST_STATE = 50
 
 
 def invoke(
     function: Callable[..., Any],
     order: dict[str, Any],
-    record: Recording,
+    log: CallLog,
     awaited: Await,
     kept: dict[str, Any],
 ) -> dict[str, Any]:
     """The reply to an order: the `answer`, still without its trace, and any `error`.
 
-    An order with `earlier` is a part of a conversation, whose `state` stays in `kept` between its orders.
-    The reply has that state too, if JSON can hold it.
+    An order with a `history` goes on with a conversation, whose `state` stays in `kept` between its orders.
     """
     arguments = {**order["arguments"], **{name: Path(path) for name, path in order["paths"].items()}}
     reply: dict[str, Any] = {}
@@ -35,20 +33,16 @@ def invoke(
     started = time.perf_counter()
     try:
         if order["turns"]:
-            earlier = order["earlier"] or {"history": [], "state": {}}
-            kept = kept if order["earlier"] else {}
-            if earlier["state"] is not None:
-                kept["state"] = earlier["state"]
-            so_far = {"state": kept["state"], "history": earlier["history"]}
-            turns = answer["turns"] = _converse(function, arguments, order["turns"], so_far, record, awaited)
+            if not order["history"]:
+                kept["state"] = {}
+            so_far = {"state": kept["state"], "history": order["history"]}
+            turns = answer["turns"] = _converse(function, arguments, order["turns"], so_far, log, awaited)
             answer["output"] = turns[-1]
-            if order["earlier"] and _is_json(kept["state"], set()):
-                reply["state"] = kept["state"]
         else:
             answer["output"] = _output(function, arguments, awaited)
     except BaseException as error:
         reply = fault(error)
-    return {**reply, "answer": {**answer, **record.marks, "seconds": time.perf_counter() - started}}
+    return {**reply, "answer": {**answer, **log.marks, "seconds": time.perf_counter() - started}}
 
 
 def fault(error: BaseException) -> dict[str, Any]:
@@ -68,29 +62,18 @@ def _converse(
     arguments: dict[str, Any],
     name: str,
     so_far: dict[str, Any],
-    record: Recording,
+    log: CallLog,
     awaited: Await,
 ) -> list[Any]:
     wanted = inspect.signature(function).parameters
     state, history = so_far["state"], so_far["history"]
     outputs = []
-    for record.turn, said in enumerate(arguments[name], len(history) // 2 + 1):
+    for log.turn, said in enumerate(arguments[name], len(history) // 2 + 1):
         offered = {"state": state, "history": copy.deepcopy(history)}
         extra = {key: value for key, value in offered.items() if key in wanted}
         outputs.append(_output(function, {**arguments, **extra, name: said}, awaited))
         history += [{"role": "user", "content": said}, {"role": "assistant", "content": outputs[-1]}]
     return outputs
-
-
-def _is_json(value: Any, seen: set[int], depth: int = 0) -> bool:
-    """Whether it would come back from JSON as it is: with no subclass, and no list or dict held twice."""
-    if type(value) not in (dict, list):
-        return type(value) in (str, int, float, bool, type(None))
-    is_dict = type(value) is dict
-    if id(value) in seen or depth > _DEEPEST_STATE or (is_dict and any(type(k) is not str for k in value)):
-        return False
-    seen.add(id(value))
-    return all(_is_json(item, seen, depth + 1) for item in (value.values() if is_dict else value))
 
 
 def _output(function: Callable[..., Any], arguments: dict[str, Any], awaited: Await) -> Any:

@@ -24,6 +24,7 @@ _SECRET_SETTING = re.compile(
     r"(?:^|[_-])(?:(?:api|access|secret|private)[_-]?key|token|secret|password|passwd|authorization|cookie)$",
     re.IGNORECASE,
 )
+_SURELY_SECRET = re.compile(r"(api|access)[_-]?key|passw|secret|authorization|cookie", re.IGNORECASE)
 _URL_SECRET = re.compile(
     r"([?&](?:[\w-]*(?:token|secret|password|api[_-]?key)|key|sig|signature)=)(?![${])([^&#\s\"\\]{8,})",
     re.IGNORECASE,
@@ -102,6 +103,12 @@ def without_secrets(value: Any, name: str = "") -> Any:
             return f"[hash {hashlib.sha256(value.encode(errors='replace')).hexdigest()[:6]}]"
     value = _URL_PASSWORD.sub(lambda found: found[0].replace(f":{found[1]}@", f":{MASK}@"), value)
     return _without_known_shapes(_URL_SECRET.sub(rf"\1{MASK}", value))
+
+
+def lasting_value(name: str, value: str | None) -> str:
+    """Returns what of a variable's or a header's value bears on a system's answers. A key does not."""
+    is_key = is_secret_name(name) and not _WORDS.fullmatch(value or "")
+    return "" if is_key or not value or _SURELY_SECRET.search(name) else str(without_secrets(value))
 
 
 def _without_known_shapes(text: str) -> str:

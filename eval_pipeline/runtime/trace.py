@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
-from eval_pipeline.runtime import recording
+from eval_pipeline.runtime import call_log
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,18 +22,18 @@ def tool(function: F) -> F:
 
     @contextmanager
     def traced(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if (record := recording.active()) is None:
+        if (log := call_log.active()) is None:
             yield {}
             return
         arguments = signature.bind_partial(*args, **kwargs).arguments
         arguments.pop("self", None)
-        entry = record.add("tool", function.__name__, input=arguments)
+        entry = log.add("tool", function.__name__, input=arguments)
         try:
             yield entry
         except Exception as error:
             entry["error"] = f"{type(error).__name__}: {error}"
             raise
-        entry["output"] = recording.plain(entry["output"])
+        entry["output"] = call_log.plain(entry["output"])
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -93,10 +93,10 @@ def usage(
         "cache_write_tokens": cache_write_tokens,
         "usd": usd,
     }
-    tokens = recording.plain(tokens)
-    if record := recording.active():
+    tokens = call_log.plain(tokens)
+    if log := call_log.active():
         # At once, since the call may yet hang or crash.
-        record.tell({"op": "usage", "usage": tokens})
+        log.tell({"op": "usage", "usage": tokens})
     _add("model", model or "model", usage=tokens)
 
 
@@ -121,10 +121,10 @@ def steps(count: int) -> None:
 
 
 def _add(kind: str, name: str, **parts: Any) -> None:
-    if record := recording.active():
-        record.add(kind, name, **parts)
+    if log := call_log.active():
+        log.add(kind, name, **parts)
 
 
 def _mark(**marks: Any) -> None:
-    if record := recording.active():
-        record.marks.update(marks)
+    if log := call_log.active():
+        log.marks.update(marks)

@@ -11,7 +11,7 @@ import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -41,11 +41,6 @@ class Channel:
             self._writer.flush()
 
     def ask(self, message: dict[str, Any]) -> dict[str, Any]:
-        if self.is_forked:
-            # Replies go to the worker, so its child can only tell what it spent.
-            if message.get("usage"):
-                self.send({"op": "usage", "usage": message["usage"]})
-            return {"hold": "not held"}
         asker = threading.get_ident()
         replies = self._replies.setdefault(asker, queue.SimpleQueue())
         self.send({**message, "asker": asker})
@@ -77,11 +72,12 @@ class Worker:
         self._modules: dict[str, ModuleType] = {}
         self._loop: Any = None
         self._kept: dict[str, Any] = {}
-        self.opened: Any = None
+        self.dependencies: Any = None
 
     def load(self, order: dict[str, Any]) -> dict[str, Any]:
+        from eval_pipeline.runtime.dependencies import Dependencies, watch_variables
         from eval_pipeline.runtime.fork_server import shareable
-        from eval_pipeline.runtime.opened_files import OpenedFiles
+        from eval_pipeline.runtime.interception import intercept, program_environment
         from eval_pipeline.runtime.signature import describe
 
         for source in map(Path, order["sources"]):
@@ -91,27 +87,40 @@ class Worker:
                     cached := Path(importlib.util.cache_from_source(str(source)))
                 ).stat().st_mtime_ns <= source.stat().st_mtime_ns:
                     cached.unlink()
-        self.opened = OpenedFiles(order["project"], self._channel.send)
-        sys.addaudithook(self.opened.audit)
+        self.dependencies = Dependencies(order["project"], self._channel.send)
+        sys.addaudithook(self.dependencies.audit)
+        watch_variables(lambda: self.dependencies)
+        intercept()
         sys.path[:0] = order["roots"]
-        for reference, (where, name) in order["functions"].items():
-            self._functions[reference] = reduce(getattr, name.split("."), self._module(where))  # type: ignore[assignment]
+        with self._logging(order) as log:
+            for reference, (where, name) in order["functions"].items():
+                self._functions[reference] = reduce(getattr, name.split("."), self._module(where))  # type: ignore[assignment]
+            # `putenv` leaves `os.environ` as it is, so this reaches only programs, however they are started.
+            for name, value in program_environment(log, os.environ).items():
+                os.putenv(name, value)
         described = {reference: describe(function) for reference, function in self._functions.items()}
-        return {"described": described, "libraries": shareable()}
+        return {"described": described, "shareable": shareable()}
 
     def call(self, order: dict[str, Any]) -> dict[str, Any]:
-        from eval_pipeline.runtime import recording
         from eval_pipeline.runtime.invocation import invoke
 
-        record = recording.current = recording.Recording(self._channel.ask, self._channel.send)
-        try:
-            reply = invoke(self._functions[order["function"]], order, record, self._awaited, self._kept)
-        finally:
-            recording.current, record.has_ended = None, True
+        with self._logging(order) as log:
+            reply = invoke(self._functions[order["function"]], order, log, self._awaited, self._kept)
         # Code that imports the tracing API and reports no step has called no tool; other code cannot tell us.
-        traced = record.trace or "eval_pipeline.runtime.trace" in sys.modules
-        reply["answer"]["trace"] = record.trace if traced else None
+        traced = log.trace or "eval_pipeline.runtime.trace" in sys.modules
+        reply["answer"]["trace"] = log.trace if traced else None
         return reply
+
+    @contextlib.contextmanager
+    def _logging(self, order: dict[str, Any]) -> Iterator[Any]:
+        """The log stays in place when it has ended, and refuses the requests of threads that run on."""
+        from eval_pipeline.runtime import call_log
+
+        log = call_log.current = call_log.CallLog(self._channel.ask, self._channel.send, order["address"])
+        try:
+            yield log
+        finally:
+            log.has_ended = True
 
     def _awaited(self, value: Any) -> Any:
         if self._loop is None:
@@ -169,11 +178,11 @@ def main() -> None:
             sys.stderr.flush()
         if channel.is_forked:
             os._exit(1 if "error" in reply and reply["error"] not in ("SystemExit", "SystemExit: 0") else 0)
-        reply["read"] = worker.opened.take() if worker.opened else []
+        reply["used"] = worker.dependencies.take() if worker.dependencies else {}
         try:
             channel.send({"op": "done", **reply})
         except (ValueError, RecursionError) as error:
-            channel.send({"op": "done", **fault(error), "read": reply["read"]})
+            channel.send({"op": "done", **fault(error), "used": reply["used"]})
 
 
 if __name__ == "__main__":

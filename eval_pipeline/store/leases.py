@@ -93,8 +93,8 @@ class Lease:
 
     @property
     def usd(self) -> float:
-        """All that it is known to have spent."""
-        return self.spent.usd + self.spent_on_user.usd
+        """All that it is known to have paid."""
+        return self.spent.paid_usd + self.spent_on_user.paid_usd
 
     @property
     def against_cap(self) -> float:

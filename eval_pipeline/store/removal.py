@@ -7,20 +7,19 @@ import sqlalchemy as sa
 from eval_pipeline.records.run import Run
 from eval_pipeline.store import schema
 from eval_pipeline.store.database import Store
-from eval_pipeline.store.replies import forget_replies
+from eval_pipeline.store.replies import forget_replies, reads_topic, surroundings_topic
 from eval_pipeline.store.requested import requested_topic
 
 
 def remove_runs(connection: sa.Connection, doomed: Sequence[Run], kept: Sequence[Run]) -> None:
-    """Removes their results and journals too, and the snapshots that none of `kept` shares."""
-    replies = schema.replies.c
+    """Removes their results and recordings too, and the snapshots that none of `kept` shares."""
     for run in doomed:
-        connection.execute(schema.results.delete().where(schema.results.c.run == run.id))
-        connection.execute(schema.leases.delete().where(schema.leases.c.run == run.id))
-        of_a_run = replies.topic.startswith("journal ") | replies.topic.startswith("reads ")
-        journals = of_a_run & replies.topic.contains(f" {run.id} ", autoescape=True)
-        connection.execute(schema.replies.delete().where(replies.suite == run.suite, journals))
-        forget_replies(connection, run.suite, [requested_topic(run)])
+        for table in (schema.results, schema.recordings, schema.leases):
+            connection.execute(table.delete().where(table.c.run == run.id))
+        topics = [
+            topic(run.id, label) for label in run.systems for topic in (reads_topic, surroundings_topic)
+        ]
+        forget_replies(connection, run.suite, [requested_topic(run), *topics])
         connection.execute(schema.runs.delete().where(schema.runs.c.id == run.id))
     for snapshot in _snapshots(doomed) - _snapshots(kept):
         connection.execute(schema.snapshots.delete().where(schema.snapshots.c.id == snapshot))

@@ -55,8 +55,12 @@ def reads_topic(run: str, fingerprint: str) -> str:
     return f"reads {run} {fingerprint}"
 
 
+def surroundings_topic(run: str, fingerprint: str) -> str:
+    return f"surroundings {run} {fingerprint}"
+
+
 def load_files(connection: sa.Connection, suite: str, topic: str) -> dict[str, Any]:
-    """What is known of each file, by its path from the suite's folder."""
+    """What is known of each file, by its path from the suite's folder, or of each of the surroundings."""
     return {name: reply["value"] for name, reply in load_replies(connection, suite, topic).items()}
 
 

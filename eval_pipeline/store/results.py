@@ -49,24 +49,29 @@ class Stored:
             if result.error is not None and slot not in stored.latest:
                 stored.first_errored.add(slot)
             stored.latest[slot] = result
+        if any(result.requests for result in stored.latest.values()):
+            # This system's requests are seen, so a case that its code answered alone has cost nothing.
+            for slot, result in stored.latest.items():
+                if result.requests == 0 and result.input_tokens is None:
+                    stored.latest[slot] = replace(result, cost=0.0, input_tokens=0, output_tokens=0)
         return stored
 
 
 def result_row(run: str, slot: Slot, fingerprint: str, ending: Answer | CallError) -> dict[str, Any]:
     """A row of `results`, with all that grading needs of the trace summed up beside the output."""
     answer = ending if isinstance(ending, Answer) else ending.partial or Answer()
-    body: dict[str, Any] = {"seconds": answer.seconds, "steps": answer.steps}
+    body: dict[str, Any] = {"seconds": answer.seconds, "steps": answer.steps, "requests": answer.requests}
     if isinstance(ending, CallError):
         body.update(error=ending.cause, error_detail=ending.detail)
     else:
         stop = None if answer.stop is Stop.DONE else answer.stop
         body.update(output=answer.output, turns=answer.turns, stop=stop, fallback=answer.fallback or None)
-        body["resumed"] = answer.resumed
     if answer.usage:
         prices = [usage.usd for usage in answer.usage if usage.usd is not None]
         body["cost"] = sum(prices) if len(prices) == len(answer.usage) else None
         body["input_tokens"] = sum(usage.all_input_tokens for usage in answer.usage)
         body["output_tokens"] = sum(usage.output_tokens for usage in answer.usage)
+        body["replayed"] = sum(usage.replayed for usage in answer.usage) or None
     steps = None if answer.trace is None else storable([step.to_json() for step in answer.trace])
     if steps is not None:
         summary = summarize(list(map(Step.from_json, steps)), answer.steps)

@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from eval_pipeline.records.run import Run
+from eval_pipeline.records.run import Command, Run
 from eval_pipeline.store import schema
 from eval_pipeline.store.database import Store
 
@@ -53,4 +53,6 @@ def load_snapshot(connection: sa.Connection, snapshot_id: str) -> Any:
 
 def _run(row: sa.Row[Any]) -> Run:
     columns = row._asdict()
-    return Run(**json.loads(columns.pop("details")), **columns)
+    details = json.loads(columns.pop("details"))
+    command = details.pop("command", None)
+    return Run(**details, **columns, command=command and Command(**command))

@@ -6,7 +6,7 @@ import re
 
 import sqlalchemy as sa
 
-FORMAT = "2"
+FORMAT = "3"
 """The newest migration's revision."""
 
 _ESCAPED = "\uffff"
@@ -93,6 +93,21 @@ replies = sa.Table(
     sa.Column("time", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("replies_on_topic", "suite", "topic", "id"),
+    sqlite_autoincrement=True,
+)
+
+recordings = sa.Table(
+    "recordings",
+    metadata,
+    sa.Column("id", _SERIAL, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("bought_by", sa.Text, nullable=False),
+    sa.Column("began", sa.Double, nullable=False),
+    sa.Column("seconds", sa.Double),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index("recordings_of_key", "key"),
+    sa.Index("recordings_of_run", "run"),
     sqlite_autoincrement=True,
 )
 

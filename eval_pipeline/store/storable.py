@@ -9,8 +9,8 @@ from typing import Any
 from eval_pipeline.records.record_table import without_none
 from eval_pipeline.records.result import Result
 from eval_pipeline.records.values import amount, as_text
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.runtime.reasoning import split_output
-from eval_pipeline.runtime.recording import plain
 from eval_pipeline.runtime.secrets import MASK, redact
 
 DEEPEST = 100

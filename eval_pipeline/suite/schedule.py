@@ -27,6 +27,11 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _URL = re.compile(r"https?://[^\s/]+\S*")
 
 
+def is_night(variant: str, run_name: str) -> bool:
+    """Whether a run has a name that `Schedule.run_name` gives."""
+    return bool(re.fullmatch(re.escape(variant) + r"-\d{4}-\d\d-\d\d(-\d{4}b?)?", run_name))
+
+
 class Schedule(Settings):
     """When Dagster starts a fresh run, named by date. A cron expression alone will do."""
 

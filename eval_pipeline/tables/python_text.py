@@ -5,7 +5,7 @@ import re
 import warnings
 from typing import Any
 
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables import limits
 
 _TOKEN = re.compile(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.python_text import parse_printed
 
 # Tildes with no language also underline headings, so they open a block only at the start of the text.

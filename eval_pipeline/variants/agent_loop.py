@@ -7,17 +7,17 @@ from typing import Any
 
 from eval_pipeline.models.client import Exchange, ModelClient
 from eval_pipeline.models.provider import RequestSettings, ToolResult
+from eval_pipeline.models.recorder import Recordings
+from eval_pipeline.models.responses import Response, ToolCall, text_of
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
-from eval_pipeline.records.values import as_text, digest
+from eval_pipeline.records.values import Json, as_text, json_in
 from eval_pipeline.runtime import reasoning
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.runtime.repeat_guard import EVENT, RepeatGuard
-from eval_pipeline.runtime.responses import Json, Response, ToolCall, json_in, text_of
 from eval_pipeline.variants.conversation import Dialogue, turn_after
 from eval_pipeline.variants.script import Script
 from eval_pipeline.variants.toolbox import Toolbox
-from eval_pipeline.variants.variant import Journal
 
 CUT_EVENT = "tool_output_cut"
 
@@ -42,36 +42,31 @@ class Agent:
 class AgentSpeaker:
     """The model's side of a conversation. `script` gives one for the user's messages so far."""
 
-    seems_stateless = True
-
-    def __init__(self, agent: Agent, script: Callable[[list[Any]], Script], journal: Journal) -> None:
-        self._agent, self._script, self._journal = agent, script, journal
-        self.memory: Any = []
+    def __init__(self, agent: Agent, script: Callable[[list[Any]], Script], recordings: Recordings) -> None:
+        self._agent, self._script, self._recordings = agent, script, recordings
+        self._messages: list[Json] = []
         """The messages as the provider has them, with tool calls and thinking."""
 
     async def answer(self, said: Any, history: Dialogue) -> Answer:
         script = self._script([*(message["content"] for message in history[::2]), said])
-        loop = AgentLoop(self._agent, script, self._journal, turn_after(history), self.memory)
+        loop = AgentLoop(self._agent, script, self._recordings, turn_after(history), self._messages)
         answer = await loop.run()
-        self.memory = loop.messages
+        self._messages = loop.messages
         return answer
 
 
 class AgentLoop:
-    """Plays one turn of an agent.
-
-    Every step that another may follow goes into the journal, and is read from it on resume.
-    """
+    """Plays one turn of an agent."""
 
     def __init__(
         self,
         agent: Agent,
         script: Script,
-        journal: Journal,
+        recordings: Recordings,
         turn: int | None = None,
         earlier: Sequence[Json] = (),
     ) -> None:
-        self._agent, self._script, self._journal, self._turn = agent, script, journal, turn
+        self._agent, self._script, self._recordings, self._turn = agent, script, recordings, turn
         self.messages = list(earlier)
         opens = script.system and not earlier
         self._trace = [Step(StepKind.MESSAGE, "system", output=script.system)] if opens else []
@@ -79,7 +74,6 @@ class AgentLoop:
         self._final: Any = None
         self._seconds: float | None = 0.0
         self._fallback = False
-        self._request_key = ""
 
     async def run(self) -> Answer:
         self._add_messages(self._script.turns[(self._turn or 1) - 1])
@@ -102,7 +96,8 @@ class AgentLoop:
     async def _play_turn(self) -> Stop:
         guard, steps = RepeatGuard(), 0
         while True:
-            response = self._record(await self._exchange())
+            body = self._agent.body(self._script, self.messages)
+            response = self._record(await self._agent.client.send(body, self._recordings))
             stop, calls = Stop(response.stop), response.tool_calls if self._agent.toolbox else []
             steps += len(calls)
             if stop is Stop.DONE and steps > self._agent.max_steps:
@@ -112,35 +107,18 @@ class AgentLoop:
             if stop is not Stop.DONE or not calls:
                 self._final = None if stop is Stop.STEP_LIMIT else self._output(response)
                 return stop
-            results = [await self._use_tool(call, index, guard) for index, call in enumerate(calls)]
+            results = [await self._use_tool(call, guard) for call in calls]
             self.messages += self._agent.client.provider.tool_results(results)
 
-    async def _exchange(self) -> Exchange:
-        client, body = self._agent.client, self._agent.body(self._script, self.messages)
-        if not self._agent.ask.continues:
-            return await client.send(body, self._agent.ask.max_tokens)
-        self._request_key = digest(body)
-        if kept := self._journal.get(self._request_key):
-            return client.read(kept["data"], kept["seconds"])
-        exchange = await client.send(body, self._agent.ask.max_tokens)
-        if not exchange.fault and (exchange.response.tool_calls or self._turn):
-            await self._journal.put(self._request_key, {"data": exchange.data, "seconds": exchange.seconds})
-        return exchange
-
-    async def _use_tool(self, call: ToolCall, index: int, guard: RepeatGuard) -> ToolResult:
+    async def _use_tool(self, call: ToolCall, guard: RepeatGuard) -> ToolResult:
         if self._agent.repeat_guard and (refusal := guard.refusal(call.name, call.arguments)):
             self._add(Step(StepKind.TOOL, call.name, call.arguments, error=refusal))
             self._add(Step(StepKind.EVENT, EVENT, {"tool": call.name, "arguments": call.arguments}))
             return ToolResult(call, refusal, is_error=True)
-        key = f"{self._request_key} {call.id} {index}"
-        if kept := self._journal.get(key):
-            done = Answer.from_json(kept)
-        else:
-            assert self._agent.toolbox
-            started = time.perf_counter()
-            done = await self._agent.toolbox.run(call)
-            done = done if done.seconds is not None else replace(done, seconds=time.perf_counter() - started)
-            await self._journal.put(key, done.to_json())
+        assert self._agent.toolbox
+        started = time.perf_counter()
+        done = await self._agent.toolbox.run(call, self._recordings)
+        done = done if done.seconds is not None else replace(done, seconds=time.perf_counter() - started)
         self._take_in(done)
         step = (done.trace or [])[0]
         text = f"Error: {step.error}" if step.error else as_text(step.output) or "(no output)"
@@ -160,13 +138,15 @@ class AgentLoop:
 
     def _record(self, exchange: Exchange) -> Response:
         response = exchange.response
-        self._usage.append(exchange.usage)
+        self._usage += exchange.usage
         self._spend(exchange.seconds)
         if response.text or response.tool_calls:
             self.messages.append(response.message)
-        self._add(Step(StepKind.MODEL, self._agent.client.endpoint.model, usage=exchange.usage))
+        self._add(Step(StepKind.MODEL, self._agent.client.endpoint.model, usage=exchange.usage[0]))
         if response.reasoning:
             self._add(Step(StepKind.MESSAGE, reasoning.STEP, output=plain(response.reasoning)))
+        for served in response.providers_calls:
+            self._add(Step(StepKind.TOOL, served.name, served.arguments, served.output, served.error))
         if exchange.fault:
             raise CallError(exchange.fault)
         if response.text:

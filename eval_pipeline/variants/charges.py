@@ -1,100 +1,94 @@
-"""The money side of one call of the user's own code."""
+"""Pays for the calls of a system that sends its own model requests, whether or not they are seen."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from itertools import count
-from typing import Any
+from typing import TypeVar
 
-from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.problems import CallError, CapReached, Fatal, RunStopped
+from eval_pipeline.models.recorder import Recorder, Recordings
+from eval_pipeline.models.retries import Transient
+from eval_pipeline.records.problems import CallError, Fatal, RunStopped
 from eval_pipeline.records.result import Answer, Usage
+from eval_pipeline.variants.call_requests import CallRequests
 from eval_pipeline.variants.variant import Setting
 
+T = TypeVar("T")
 
-class CallCharges:
-    """Serves `meter`'s requests during a call, and settles what the code reported by itself."""
+_BLIND_CALLS = 3
+"""So many calls with no sign of a cost show that it is out of sight. Fewer may have needed no model."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._prices, self._budget = setting.prices, setting.budget
-        self._holds: dict[int, tuple[float | None, Prices]] = {}
-        self._numbers = count()
-        self._metered: list[Usage] = []
-        self._reported: list[Usage] = []
-        self._overall = 0.0
-        self.refusal: CapReached | Fatal | None = None
-        """Why a model call was refused. The user's code may have swallowed that, but its answer is void."""
 
-    async def hold(self, usd: float) -> None:
-        """Reserves for the call as a whole, until `meter` takes over with a reservation for each request."""
-        await self._budget.reserve(usd)
-        self._overall = usd
+class Charges:
+    """Holds a call's ceiling while it runs, or else the most that a call has reported so far."""
 
-    async def serve(self, request: dict[str, Any]) -> dict[str, Any]:
-        if request["op"] == "reserve":
-            self._release()
-            prices = self._prices.at(request["url"])
-            usd = prices.worst_case(request["model"], request["input_tokens"], request["output_tokens"])
-            try:
-                await self._budget.reserve(usd)
-            except (CapReached, Fatal) as refusal:
-                self.refusal = refusal
-                return {"refused": str(refusal)}
-            self._holds[hold := next(self._numbers)] = usd, prices
-            return {"hold": hold}
-        if request["hold"] not in self._holds:
-            return {}
-        reserved, prices = self._holds.pop(request["hold"])
-        if request["op"] == "forfeit":
-            self._budget.forfeit(reserved, answered := request.get("answered", False))
-            self._metered += [Usage()] * answered
-        elif request["usage"] is None:
-            self._budget.settle(reserved, None)
-        else:
-            self._metered.append(usage := prices.priced(Usage(**request["usage"])))
-            self._budget.settle(reserved, usage)
-        return {}
+    def __init__(self, setting: Setting, ceiling: float | None = None, is_variant: bool = False) -> None:
+        """`ceiling` is the most that one call can cost, by the user's word."""
+        self.recorder = Recorder(setting.prices, setting.budget, ceiling)
+        self.reaches_out = False
+        """Whether the system may pay unseen: it is a program, or has started one or opened a connection."""
+        self._budget, self._ceiling, self._is_variant = setting.budget, ceiling, is_variant
+        self._dearest, self._has_shown_a_cost, self._blind_calls = 0.0, False, 0
 
-    def report(self, usage: Usage) -> None:
-        """Counts what the code says that it spent."""
-        self._reported.append(usage := self._prices.priced(usage))
-        self._budget.settle(0.0, usage)
-
-    @property
-    def reported_usd(self) -> float:
-        return sum(usage.usd or 0.0 for usage in self._reported)
-
-    async def of(self, call: Awaitable[Answer], is_ceiling: bool = False) -> tuple[Answer, CallError | None]:
-        """Awaits a call of the user's code, and settles it. Returns as much as it gave, and its fault."""
-        answer, failure, was_cut_off = Answer(), None, True
+    async def paid(self, run: Callable[[CallRequests], Awaitable[Answer]], recordings: Recordings) -> Answer:
+        """Makes one call. Its answer, or the `partial` of its fault, gains what was seen and is priced."""
+        self._refuse_if_blind()
+        held = max(self._ceiling or 0.0, self._dearest)
+        if held or self._is_variant:
+            await self._budget.reserve(held)
+        requests, answer = CallRequests(self.recorder, recordings, held), Answer()
+        fault: CallError | Transient | None = None
+        was_cut_off = may_have_paid = True
         try:
-            answer, was_cut_off = await call, False
+            answer, was_cut_off, may_have_paid = await run(requests), False, bool(self._ceiling)
         except CallError as error:
-            answer, failure, was_cut_off = error.partial or answer, error, error.partial is None
+            answer, fault, was_cut_off = error.partial or answer, error, error.partial is None
+        except Transient as error:
+            answer, fault, was_cut_off, may_have_paid = (
+                error.partial or answer,
+                error,
+                False,
+                error.maybe_billed,
+            )
         except (RunStopped, Fatal):
-            was_cut_off = is_ceiling = False
+            was_cut_off = may_have_paid = False
             raise
         finally:
-            answer = self.close(answer, is_ceiling=is_ceiling, was_cut_off=was_cut_off)
-        if self.refusal:
-            raise self.refusal
-        return answer, failure
+            answer = requests.close(answer)
+            reported = sum(usage.usd or 0.0 for usage in requests.reported)
+            is_untold = not answer.usage or any(usage.usd is None for usage in answer.usage)
+            requests.release(may_be_billed=reported < held and (was_cut_off or (may_have_paid and is_untold)))
+            self._dearest = max(self._dearest, reported)
+        if requests.refusal:
+            raise requests.refusal
+        self._has_shown_a_cost |= bool(answer.usage or requests.seen)
+        if fault:
+            fault.partial = answer if fault.partial or requests.seen or answer.usage else None
+            raise fault
+        self._blind_calls += self.reaches_out
+        if self._ceiling == 0 and not answer.usage:
+            answer = replace(answer, usage=[self.recorder.count(Usage())])
+        return requests.with_ending(answer) if self._is_variant else answer
 
-    def close(self, answer: Answer, *, is_ceiling: bool = False, was_cut_off: bool = False) -> Answer:
-        """The answer with all of its usage, priced.
+    async def apart(self, run: Callable[[CallRequests], Awaitable[T]], recordings: Recordings) -> T:
+        """Runs code that is no case's call, such as an import. Its requests count for the run."""
+        requests = CallRequests(self.recorder, recordings)
+        try:
+            return await run(requests)
+        finally:
+            requests.close(Answer())
+            if requests.refusal:
+                raise requests.refusal
 
-        The hold stays counted if the call was cut off, or if it `is_ceiling` and no cost is told.
-        """
-        while self._holds:
-            self._budget.forfeit(self._holds.popitem()[1][0])
-        for usage in answer.usage:
-            self.report(usage)
-        untold = not self._reported or any(usage.usd is None for usage in self._reported)
-        if (was_cut_off or (is_ceiling and untold)) and self._overall > self.reported_usd:
-            self._budget.forfeit(self._overall)
-            self._overall = 0.0
-        self._release()
-        return replace(answer, usage=self._metered + self._reported)
+    def _refuse_if_blind(self) -> None:
+        is_unknown = self._is_variant and self._ceiling is None and not self._has_shown_a_cost
+        if is_unknown and self._budget.is_explicit and self._blind_calls >= _BLIND_CALLS:
+            raise Fatal(
+                f"No model request was seen in {self._blind_calls} calls, so max_cost cannot be kept. "
+                "Give the variant `max_cost_per_call`. If it pays nothing, give a function `free: true`, and "
+                "a command `max_cost_per_call: 0`."
+            )
 
-    def _release(self) -> None:
-        self._budget.settle(self._overall, None)
-        self._overall = 0.0
+
+def counted_answer(setting: Setting, answer: Answer) -> Answer:
+    """Counts and prices the usage of an answer that was given elsewhere."""
+    recorder = Recorder(setting.prices, setting.budget)
+    return replace(answer, usage=[recorder.count(usage) for usage in answer.usage])

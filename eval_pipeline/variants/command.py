@@ -11,19 +11,23 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Answer
-from eval_pipeline.records.values import excerpt
+from eval_pipeline.records.values import excerpt, json_in
 from eval_pipeline.records.words import split_command
 from eval_pipeline.runtime import secrets
-from eval_pipeline.runtime.responses import json_in
+from eval_pipeline.variants.call_requests import CallRequests
+from eval_pipeline.variants.charges import Charges
 from eval_pipeline.variants.envelope import reports_in
-from eval_pipeline.variants.external import ExternalVariant, ReportedCharges, expanded
+from eval_pipeline.variants.external import ExternalVariant, expanded
+from eval_pipeline.variants.gateway import Gateway, Sender
 from eval_pipeline.variants.sources import source_files
 from eval_pipeline.variants.variant import Caller, Setting
 
@@ -43,8 +47,6 @@ class CommandVariant(ExternalVariant):
     env: dict[str, str] = Field(default_factory=dict)
     """Added to its environment. `${NAME}` reads a variable of yours."""
 
-    rereads_files: ClassVar[bool] = True
-
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
         if not (folder / self.workdir).is_dir():
@@ -59,7 +61,7 @@ class CommandVariant(ExternalVariant):
     def files(self, folder: Path) -> list[Path]:
         """The files that it names by a relative path, and what a Python script among them imports."""
         workdir = folder / self.workdir
-        words = [word for word in self._words() if not Path(word).is_absolute()]
+        words = [word for word in self.program() if not Path(word).is_absolute()]
         # `os.path` takes an argument that is too long for a path, where `Path.is_file` raises.
         named = [workdir / word for word in words if os.path.isfile(workdir / word)]  # noqa: PTH113
         scripts = [path for path in named if path.suffix == ".py"]
@@ -68,21 +70,40 @@ class CommandVariant(ExternalVariant):
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
-        program, *arguments = self._words()
-        words = [self._program(setting.folder) or program, *arguments]
+        program, *arguments = self.program()
+        words = [self._executable(setting.folder) or program, *arguments]
         env = {name: expanded(value) for name, value in self.env.items()}
         secrets.register_environment(env)
-        place = {"cwd": setting.folder / self.workdir, "env": {**os.environ, **env}}
-        charges = ReportedCharges(setting, self.max_cost_per_call)
+        workdir, environment = setting.folder / self.workdir, {**os.environ, **env}
+        charges, gateway = Charges(setting, self.max_cost_per_call, is_variant=True), Gateway(setting.words)
+        charges.reaches_out = True
 
-        async def send(values: dict[str, Any]) -> Answer:
-            given = json.dumps(values, default=str).encode() + b"\n"
-            return await charges.paid(lambda: self._run(words, place, given))
+        async def run(given: bytes, requests: CallRequests) -> Answer:
+            sender = Sender(gateway)
+            sender.call, place = (
+                requests,
+                {"cwd": workdir, "env": environment | sender.environment(environment)},
+            )
+            try:
+                return await self._run(words, place, given, requests)
+            finally:
+                await sender.end_call()
+                sender.close()
 
-        async with self._calling(setting, send) as caller:
-            yield caller
+        async def send(values: dict[str, Any], recordings: Recordings) -> Answer:
+            return await charges.paid(
+                partial(run, json.dumps(values, default=str).encode() + b"\n"), recordings
+            )
 
-    async def _run(self, words: list[str], place: dict[str, Any], given: bytes) -> Answer:
+        try:
+            async with self._calling(setting, send) as caller:
+                yield caller
+        finally:
+            await gateway.close()
+
+    async def _run(
+        self, words: list[str], place: dict[str, Any], given: bytes, requests: CallRequests
+    ) -> Answer:
         started, pipe = time.perf_counter(), asyncio.subprocess.PIPE
         try:
             process = await asyncio.create_subprocess_exec(
@@ -100,12 +121,10 @@ class CommandVariant(ExternalVariant):
                 f"Cannot start {words[0]}: {error.strerror}. Check the variant's `command`."
             ) from None
         try:
-            async with asyncio.timeout(self.timeout):
+            async with requests.time_limit(self.timeout):
                 printed, logged = await process.communicate(given)
-        except BaseException as error:
+        except BaseException:
             await _end(process)
-            if isinstance(error, TimeoutError):
-                raise CallError(f"timed out after {self.timeout:g} s") from None
             raise
         stdout, stderr = printed.decode("utf-8-sig", "replace"), logged.decode(errors="replace").strip()
         if code := process.returncode:
@@ -120,20 +139,20 @@ class CommandVariant(ExternalVariant):
             raise CallError("the command printed no answer on stdout", stderr[-_KEPT_STDERR:] or None)
         return self._read(stdout, started)
 
-    def _words(self) -> list[str]:
+    def program(self) -> list[str]:
         if isinstance(self.command, list):
             words = self.command
         else:
             words = split_command(_MODEL.sub("{{model}}", self.command))
         return [_MODEL.sub(lambda _: self.model or "", word) if self.model else word for word in words]
 
-    def _program(self, folder: Path) -> str | None:
-        name = self._words()[0]
+    def _executable(self, folder: Path) -> str | None:
+        name = self.program()[0]
         return shutil.which((folder / self.workdir / name).absolute()) or shutil.which(name)
 
     def _command_problem(self, folder: Path) -> str | None:
         try:
-            words = self._words()
+            words = self.program()
         except ValueError:
             return "a quotation mark is not closed. Close it, or write the command as a list."
         if not words:
@@ -144,7 +163,7 @@ class CommandVariant(ExternalVariant):
             return "it uses {{ model }}, so give the variant a `model:`."
         if any(re.search(r"\{\{\s*\w+\s*\}\}", word) for word in words):
             return "inputs cannot be put in arguments. The program reads them as JSON from stdin."
-        if not self._program(folder):
+        if not self._executable(folder):
             return f"there is no program {words[0]}. Give its path from the suite, and make it executable."
         return None
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Stop, Trace
-from eval_pipeline.runtime.responses import Json
+from eval_pipeline.records.values import Json
 
 Dialogue = list[Json]
 """The messages so far, each a `{role, content}`: what the user said, and the system's outputs."""
@@ -25,20 +25,6 @@ NextMessage = Callable[[Dialogue], Awaitable[Any]]
 """Gives what the user says next, or a `UserEnding`."""
 AnswerTurn = Callable[[Any, Dialogue], Awaitable[Answer]]
 """Gives the system's answer to one message, with the trace, usage and time of that turn alone."""
-
-
-class Speaker(Protocol):
-    """The system's side of one conversation."""
-
-    memory: Any
-    """All that it holds besides the history, as JSON. Set before its first answer, it goes on from there.
-    None if that cannot be written down."""
-
-    @property
-    def seems_stateless(self) -> bool:
-        """Whether the history and `memory` are all that it needs, as far as can be told."""
-
-    async def answer(self, said: Any, history: Dialogue) -> Answer: ...
 
 
 def turn_after(history: Dialogue) -> int:
@@ -77,6 +63,7 @@ async def converse(user: NextMessage, system: AnswerTurn) -> Answer:
 def _joined(answers: list[Answer]) -> Answer:
     traced = [answer for answer in answers if answer.trace is not None]
     counts = [answer.steps for answer in answers if answer.steps is not None]
+    requests = [answer.requests for answer in answers if answer.requests is not None]
     times = [answer.seconds for answer in answers if answer.seconds is not None]
     return replace(
         answers[-1],
@@ -85,6 +72,7 @@ def _joined(answers: list[Answer]) -> Answer:
         usage=[usage for answer in answers for usage in answer.usage],
         fallback=any(answer.fallback for answer in answers),
         steps=sum(counts) if counts else None,
+        requests=sum(requests) if requests else None,
         turns=[answer.output for answer in answers],
         seconds=sum(times) if times else None,
     )

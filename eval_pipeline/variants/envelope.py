@@ -14,10 +14,10 @@ from pydantic import (
     model_validator,
 )
 
+from eval_pipeline.models.token_counts import openai_tokens
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import excerpt
-from eval_pipeline.runtime.token_counts import openai_tokens
 
 _REPORTS = {"trace", "usage", "fallback", "stop", "steps"}
 _CHAT_COUNTS = ("prompt_tokens", "completion_tokens")

@@ -13,18 +13,17 @@ from typing import Any, ClassVar, Self
 from pydantic import Field
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.models.retries import Transient
+from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.problems import BadInput, CallError, Fatal
-from eval_pipeline.records.result import Answer, Usage
-from eval_pipeline.runtime.recording import plain
-from eval_pipeline.runtime.responses import json_in
-from eval_pipeline.variants.charges import CallCharges
-from eval_pipeline.variants.conversation import Dialogue, converse, scripted, turn_after
+from eval_pipeline.records.result import Answer
+from eval_pipeline.records.values import json_in
+from eval_pipeline.runtime.call_log import plain
+from eval_pipeline.variants.conversation import AnswerTurn, Dialogue, converse, scripted, turn_after
 from eval_pipeline.variants.envelope import read_answer
 from eval_pipeline.variants.turn_taking import TurnTakingVariant
 from eval_pipeline.variants.variant import Call, Caller, Setting
 
-Send = Callable[[dict[str, Any]], Awaitable[Answer]]
+Send = Callable[[dict[str, Any], Recordings], Awaitable[Answer]]
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
@@ -70,6 +69,9 @@ class ExternalVariant(TurnTakingVariant):
             return None
         return self.max_cost_per_call * self.most_turns(call.inputs)
 
+    def variables(self) -> list[str]:
+        return _VARIABLE.findall(self.model_dump_json()) + super().variables()
+
     def _added_names(self) -> list[str]:
         return [*(["model"] if self.model else []), *(["history", "session"] if self.message_name else [])]
 
@@ -81,23 +83,17 @@ class ExternalVariant(TurnTakingVariant):
             read_answer(plain(value), self.output, self.model), seconds=time.perf_counter() - started
         )
 
-    def _calling(
-        self, setting: Setting, send: Send, stateless: bool = False
-    ) -> AbstractAsyncContextManager[Caller]:
-        """Unless it is `stateless`, a conversation starts over on resume: the system may have lost its side
-        of it, or have gone on with a turn whose answer was lost.
-        """
-
+    def _calling(self, setting: Setting, send: Send) -> AbstractAsyncContextManager[Caller]:
         def values(call: Call) -> dict[str, Any]:
             return call.inputs | ({"model": self.model} if self.model else {})
 
-        def session(call: Call) -> _Session:
-            return _Session(send, values(call), self.message_name or "", stateless)
+        def session(call: Call) -> AnswerTurn:
+            return _Session(send, values(call), self.message_name or "", call.recordings).answer
 
         async def call(call: Call) -> Answer:
             if not self.turns:
-                return await send(values(call))
-            return await converse(scripted(self.scripted_turns(call.inputs)), session(call).answer)
+                return await send(values(call), call.recordings)
+            return await converse(scripted(self.scripted_turns(call.inputs)), session(call))
 
         return self.with_user(setting, call, lambda call: nullcontext(session(call)))
 
@@ -105,10 +101,9 @@ class ExternalVariant(TurnTakingVariant):
 class _Session:
     """One conversation with such a system, under an id that no other attempt has."""
 
-    def __init__(self, send: Send, values: dict[str, Any], name: str, seems_stateless: bool) -> None:
-        self._send, self._values, self._name, self._id = send, values, name, uuid.uuid4().hex
-        self.seems_stateless = seems_stateless
-        self.memory: Any = {}
+    def __init__(self, send: Send, values: dict[str, Any], name: str, recordings: Recordings) -> None:
+        self._send, self._values, self._name, self._recordings = send, values, name, recordings
+        self._id = uuid.uuid4().hex
 
     async def answer(self, said: Any, history: Dialogue) -> Answer:
         def numbered(answer: Answer) -> Answer:
@@ -117,56 +112,10 @@ class _Session:
 
         turn = {self._name: said, "history": history, "session": self._id}
         try:
-            return numbered(await self._send(self._values | turn))
+            return numbered(await self._send(self._values | turn, self._recordings))
         except CallError as error:
             error.partial = error.partial and numbered(error.partial)
             raise
-
-
-class ReportedCharges:
-    """Pays for the requests of a system that reports its usage afterwards, or not at all."""
-
-    def __init__(self, setting: Setting, ceiling: float | None) -> None:
-        self._setting, self._ceiling = setting, ceiling
-        self._dearest = 0.0
-
-    async def paid(self, request: Callable[[], Awaitable[Answer]]) -> Answer:
-        """Holds the ceiling meanwhile, or else the dearest request so far."""
-        budget, held = self._setting.budget, max(self._ceiling or 0.0, self._dearest)
-        await budget.reserve(held)
-        is_accounted = False
-        try:
-            answer = self._settled(await request())
-            is_accounted = self._ceiling is None or _is_priced(answer)
-            return answer
-        except CallError as error:
-            error.partial = error.partial and self._settled(error.partial)
-            is_accounted = _is_priced(error.partial or Answer())
-            raise
-        except Transient as fault:
-            is_priced = fault.partial and fault.partial.usage and _is_priced(self._settled(fault.partial))
-            is_accounted = bool(is_priced) or not fault.maybe_billed
-            raise
-        except Fatal:
-            is_accounted = True
-            raise
-        finally:
-            if is_accounted or not held:
-                budget.settle(held, None)
-            else:
-                budget.forfeit(held)
-
-    def _settled(self, answer: Answer) -> Answer:
-        if self._ceiling == 0:
-            free = [replace(usage, usd=usage.usd or 0.0) for usage in answer.usage or [Usage()]]
-            answer = replace(answer, usage=free)
-        answer = CallCharges(self._setting).close(answer)
-        self._dearest = max(self._dearest, sum(usage.usd or 0.0 for usage in answer.usage))
-        return answer
-
-
-def _is_priced(answer: Answer) -> bool:
-    return bool(answer.usage) and all(usage.usd is not None for usage in answer.usage)
 
 
 def expanded(text: str) -> str:

@@ -1,12 +1,45 @@
 """How a fingerprint names and hashes a file."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from dotenv import dotenv_values
+
 from eval_pipeline.records.values import digest
+from eval_pipeline.runtime.secrets import lasting_value
+
+_CODE = {
+    *(
+        ".py",
+        ".js",
+        ".mjs",
+        ".cjs",
+        ".jsx",
+        ".ts",
+        ".mts",
+        ".cts",
+        ".tsx",
+        ".sh",
+        ".bash",
+        ".rb",
+        ".php",
+        ".pl",
+        ".lua",
+    ),
+    *(".r", ".jl", ".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".ex", ".exs", ".dart", ".ps1"),
+}
+
+
+def is_code(path: Path) -> bool:
+    return path.suffix.lower() in _CODE
+
+
+def is_env_file(path: Path) -> bool:
+    return path.name.startswith(".env") or path.suffix == ".env"
 
 
 def is_path(name: str) -> bool:
@@ -43,10 +76,17 @@ def is_ignored(name: str, patterns: Iterable[str]) -> bool:
 
 
 def content_hash(path: Path) -> str:
-    """Returns the hash of a file's bytes, or of the names in a folder. Empty if it cannot be read."""
+    """Returns the hash of a file's bytes, of the names in a folder, or of a `.env` without its secrets.
+
+    Empty if it cannot be read.
+    """
     try:
         if path.is_dir():
             return digest(sorted(name for name in os.listdir(path) if not name.startswith((".", "__"))))  # noqa: PTH208
+        if is_env_file(path):
+            values = dotenv_values(stream=io.StringIO(path.read_text("utf-8", "replace")), interpolate=False)
+            lasting = {name: kept for name, value in values.items() if (kept := lasting_value(name, value))}
+            return digest(lasting) if lasting else ""
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:24]
     except OSError:

@@ -9,7 +9,7 @@ from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.problems import CallError, NoAnswer
 from eval_pipeline.records.result import Answer
 from eval_pipeline.store.followed_traces import open_intake
-from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.charges import counted_answer
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
 
 
@@ -22,7 +22,7 @@ class FollowedVariant(Variant):
     """None until a trace has come."""
 
     outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {"suite", "day"}
-    replays: ClassVar[bool] = True
+    is_recorded: ClassVar[bool] = True
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         return 0.0
@@ -36,7 +36,7 @@ class FollowedVariant(Variant):
                 if ending is None or call.repeat:
                     raise NoAnswer
                 error = ending.pop("error", None)
-                answer = CallCharges(setting).close(Answer.from_json(ending))
+                answer = counted_answer(setting, Answer.from_json(ending))
                 if error:
                     raise CallError(error, partial=answer)
                 return answer

@@ -1,25 +1,32 @@
 """The `http` variant."""
 
 import base64
+import json
 import mimetypes
 import re
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
+from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.http_faults import Server, connection_fault, host_of
+from eval_pipeline.models.recorder import Recordings, replayed_usage
 from eval_pipeline.models.retries import ATTEMPTS, Retrier, Transient
 from eval_pipeline.records.problems import CallError, Fatal
-from eval_pipeline.records.result import Answer
-from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.records.recording import Recording
+from eval_pipeline.records.result import Answer, Stop, Usage
+from eval_pipeline.records.values import as_text, digest, excerpt, json_in, texts_in
 from eval_pipeline.runtime import secrets
-from eval_pipeline.runtime.responses import json_in
+from eval_pipeline.store.storable import storable
+from eval_pipeline.variants.charges import Charges
 from eval_pipeline.variants.envelope import reports_in
-from eval_pipeline.variants.external import ExternalVariant, ReportedCharges, expanded
+from eval_pipeline.variants.external import ExternalVariant, expanded
 from eval_pipeline.variants.script import read_input
 from eval_pipeline.variants.templates import names_in, render, template_problems
 from eval_pipeline.variants.variant import Caller, Setting
@@ -58,7 +65,7 @@ class HttpVariant(ExternalVariant):
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)
         names = list(dict.fromkeys([*inputs, *self._added_names(), *filter(None, [self.message_name])]))
-        templates = [("url", self.url), *(("body", text) for text in _texts(self.body))]
+        templates = [("url", self.url), *(("body", text) for text in texts_in(self.body))]
         found += [(key, problem) for key, text in templates for problem in template_problems(text, names)]
         if not self.url.startswith(("http://", "https://", "${")):
             found.append(
@@ -71,6 +78,14 @@ class HttpVariant(ExternalVariant):
         if self.user and not self._sends(name := self.message_name or ""):
             found.append(("user", f"its message is never sent. Put {{{{ {name} }}}} in the body or the url."))
         return found
+
+    @property
+    def may_change_unseen(self) -> bool:
+        return self.version is None
+
+    @property
+    def is_beyond_the_cap(self) -> bool:
+        return self.max_cost_per_call is None
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
@@ -85,11 +100,11 @@ class HttpVariant(ExternalVariant):
             raise Fatal(f"The header {broken[0]} holds a line break. Correct its value.")
         server = Server(host_of(url), "Check the variant's `headers`, then run again.")
         retrier = Retrier(server.name, setting.concurrency, setting.budget.stopped, self.attempts)
-        charges = ReportedCharges(setting, self.max_cost_per_call)
+        charges = Charges(setting, self.max_cost_per_call, is_variant=True)
+        shaping = {name: secrets.lasting_value(name, value) for name, value in headers.items()}
         in_query = self.method == "GET" and self._sends_inputs_as_they_are()
 
-        async def send(values: dict[str, Any]) -> Answer:
-            values = {name: _file(v) if isinstance(v, Path) else v for name, v in values.items()}
+        def request_for(values: dict[str, Any]) -> dict[str, Any]:
             request: dict[str, Any] = {"url": render(url, values, in_url=True)}
             if in_query:
                 request["params"] = {name: as_text(value) for name, value in values.items()}
@@ -97,9 +112,23 @@ class HttpVariant(ExternalVariant):
                 request["json"] = (
                     values if body is None else _mapped(body, lambda text: _filled(text, values))
                 )
-            return await retrier.run(lambda: charges.paid(lambda: self._request(session, server, request)))
+            return request
 
-        stateless = self._sends("history") and not self._sends("session")
+        async def send(values: dict[str, Any], recordings: Recordings) -> Answer:
+            values = {name: _file(v) if isinstance(v, Path) else v for name, v in values.items()}
+            request = request_for(values)
+
+            async def ask() -> Answer:
+                attempt = partial(charges.paid, lambda _: self._request(session, server, request), recordings)
+                return replace(await retrier.run(attempt), requests=None)
+
+            if not (self.stateless if self.message_name else self.version):
+                return await ask()
+            sent = request_for(values | {"session": ""}) if self.message_name else request
+            # Only a `version` says that the service is the one that another run asked.
+            asked = [self.method, sent, self.output, self.model, self.version or recordings.run]
+            return await _recorded(digest([*asked, shaping]), ask, recordings, setting.budget)
+
         async with (
             aiohttp.ClientSession(
                 headers=headers,
@@ -109,7 +138,7 @@ class HttpVariant(ExternalVariant):
                 cookie_jar=aiohttp.DummyCookieJar(),
                 trust_env=True,
             ) as session,
-            self._calling(setting, send, stateless) as caller,
+            self._calling(setting, send) as caller,
         ):
             yield caller
 
@@ -143,11 +172,24 @@ class HttpVariant(ExternalVariant):
         return self._read(reply, started)
 
     def _sends(self, name: str) -> bool:
-        used = {used for text in (self.url, *_texts(self.body)) for used in names_in(text)}
+        used = {used for text in (self.url, *texts_in(self.body)) for used in names_in(text)}
         return self._sends_inputs_as_they_are() or bool(used & {name, "inputs"})
 
     def _sends_inputs_as_they_are(self) -> bool:
         return not names_in(self.url) if self.method == "GET" else self.body is None
+
+
+async def _recorded(
+    identity: str, ask: Callable[[], Awaitable[Answer]], recordings: Recordings, budget: RunBudget
+) -> Answer:
+    """Replays a service's whole answer, since the model requests behind it are out of sight."""
+    if found := recordings.find(draw := recordings.draw(identity)):
+        answer = Answer.from_json(json.loads(found.body))
+        return replace(answer, usage=replayed_usage(answer.usage or [Usage()], found, recordings, budget))
+    began, answer = time.time(), await ask()
+    if answer.stop is not Stop.TRUNCATED and storable(data := answer.to_json()) == data:
+        recordings.keep(draw, Recording(json.dumps(data).encode(), began, answer.seconds))
+    return answer
 
 
 def _register(url: str, headers: dict[str, str]) -> None:
@@ -179,9 +221,3 @@ def _mapped(value: Any, change: Callable[[str], Any]) -> Any:
     if isinstance(value, list):
         return [_mapped(item, change) for item in value]
     return change(value) if isinstance(value, str) else value
-
-
-def _texts(value: Any) -> list[str]:
-    texts: list[str] = []
-    _mapped(value, texts.append)
-    return texts

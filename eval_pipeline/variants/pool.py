@@ -10,10 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from eval_pipeline.records.problems import CallError, Fatal, RunStopped
-from eval_pipeline.records.result import Answer, Usage
+from eval_pipeline.models.recorder import Recordings
+from eval_pipeline.records.problems import CallError, CapReached, Fatal, RunStopped
+from eval_pipeline.records.result import Answer
 from eval_pipeline.runtime.signature import describe
-from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.call_requests import CallRequests
+from eval_pipeline.variants.charges import Charges
+from eval_pipeline.variants.gateway import Gateway, Sender
 from eval_pipeline.variants.live_function import LiveFunction
 from eval_pipeline.variants.sources import import_roots, project_folders, source_files, split_reference
 from eval_pipeline.variants.thread_calls import ThreadCalls
@@ -30,19 +33,27 @@ class WorkerSupply:
     """Up to `concurrency` processes that have loaded `functions`."""
 
     def __init__(
-        self, setting: Setting, functions: list[str], interpreter: Interpreter, workdir: Path | None
+        self,
+        setting: Setting,
+        functions: list[str],
+        interpreter: Interpreter,
+        charges: Charges,
+        gateway: Gateway,
     ) -> None:
+        self._charges, self._gateway = charges, gateway
         self.described: dict[str, dict[str, Any]] = {}
         folder, self._setting = setting.folder, setting
         self._folder, self._size = folder, setting.concurrency
         self._functions, self._interpreter = functions, interpreter
         self._fork_server: ForkServer | None = None
         self._libraries: list[str] = []
-        self._idle: asyncio.Queue[WorkerProcess | CallError | Fatal] = asyncio.Queue()
+        self._idle: asyncio.Queue[WorkerProcess | CallError | CapReached | Fatal] = asyncio.Queue()
         self._workers: set[WorkerProcess] = set()
         self._starting: set[asyncio.Task[None]] = set()
         self._waiting = 0
-        files = {path for function in functions for path in source_files(folder, function, workdir)}
+        files = {
+            path for function in functions for path in source_files(folder, function, interpreter.workdir)
+        }
         self._sources = {path: _content(path) for path in sorted(files)}
 
     async def open(self) -> None:
@@ -60,23 +71,24 @@ class WorkerSupply:
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(worker.close(partial(self.on_report, None)) for worker in self._workers))
+        await asyncio.gather(*(worker.close(self.on_report) for worker in self._workers))
         if self._fork_server:
             await self._fork_server.close()
 
     def put_back(self, worker: WorkerProcess) -> None:
         self._idle.put_nowait(worker)
 
-    def on_report(self, charges: CallCharges | None, message: dict[str, Any]) -> None:
-        if message["op"] == "usage" and charges:
-            charges.report(Usage(**message["usage"]))
-        elif "path" in message and self._setting.files:
+    def on_report(self, message: dict[str, Any]) -> None:
+        self._charges.reaches_out |= message["op"] in ("command", "connected")
+        if self._setting.files and message["op"] != "connected":
             self._setting.files.note_write(message)
 
     def changed(self, reply: dict[str, Any], since: int) -> str | None:
-        """A file that the worker read, and that is no longer what the run's other calls read."""
-        files = self._setting.files
-        return files.changed if files and not files.were_read(reply["read"], since) else None
+        """Notes what a worker used. Returns a file that is no longer what the run's other calls read."""
+        files, surroundings, used = self._setting.files, self._setting.surroundings, reply["used"]
+        if surroundings:
+            surroundings.note_used(used.get("variables", ()), used.get("libraries", ()))
+        return files.changed if files and not files.were_read(used.get("files", ()), since) else None
 
     async def take(self) -> WorkerProcess:
         self._waiting += 1
@@ -106,7 +118,7 @@ class WorkerSupply:
             if edited := [path.name for path, text in self._sources.items() if _content(path) != text]:
                 raise Fatal(f"{', '.join(edited)} changed during the run. Undo that, or start a new run.")
             self._idle.put_nowait(await self._start())
-        except (CallError, Fatal) as error:
+        except (CallError, CapReached, Fatal) as error:
             self._idle.put_nowait(error)
 
     def _added(self, task: asyncio.Task[None]) -> None:
@@ -121,11 +133,11 @@ class WorkerSupply:
         await worker.close()
 
     async def _start(self) -> WorkerProcess:
-        fork_server = self._fork_server
+        fork_server, sender = self._fork_server, Sender(self._gateway)
         worker = await (
-            fork_server.fork()
+            fork_server.fork(sender)
             if fork_server and fork_server.alive
-            else WorkerProcess.spawn(self._interpreter)
+            else WorkerProcess.spawn(self._interpreter, sender)
         )
         roots = import_roots(self._folder, self._functions, self._interpreter.workdir)
         load = {
@@ -137,7 +149,10 @@ class WorkerSupply:
         }
         began = time.time_ns()
         try:
-            reply = await worker.order(load, _START_SECONDS, None, partial(self.on_report, None))
+            reply = await self._charges.apart(
+                lambda requests: worker.order(load, _START_SECONDS, requests, self.on_report),
+                self._setting.start_up(),
+            )
             if "error" in reply:
                 raise CallError(": ".join(filter(None, [reply["where"], reply["error"]])), reply["detail"])
             if changed := self.changed(reply, began):
@@ -147,7 +162,7 @@ class WorkerSupply:
             await worker.close()
             raise
         self._workers.add(worker)
-        self.described, self._libraries = self.described | reply["described"], reply["libraries"]
+        self.described, self._libraries = self.described | reply["described"], reply["shareable"]
         return worker
 
 
@@ -164,8 +179,6 @@ class KeptWorker:
     """Keeps a conversation's turns in one process, or on one thread, until it is given to `release`."""
 
     history: list[dict[str, Any]] = field(default_factory=list)
-    state: dict[str, Any] | None = field(default_factory=dict)
-    """What the first call starts from, and then a copy of what the last one left, if JSON can hold that."""
     process: WorkerProcess | None = None
     thread: CallThread | None = None
 
@@ -184,25 +197,32 @@ class WorkerPool:
         python: str | None = None,
         workdir: Path | None = None,
         env: Mapping[str, str] | None = None,
+        charges: Charges | None = None,
     ) -> None:
         self.described: dict[str, dict[str, Any]] = {}
         """Each function's `name`, `doc` and the `schema` of its parameters."""
-        self._setting = setting
+        self._setting, self._charges = setting, charges or Charges(setting)
         self._live = [f for f in functions if isinstance(f, LiveFunction)]
-        self._threads = ThreadCalls(setting)
+        self._gateway = Gateway(setting.words)
+        self._threads = ThreadCalls(setting, self._charges.recorder, self._gateway)
         interpreter = Interpreter(python or sys.executable, workdir or setting.folder, env or {})
         in_files = [f for f in functions if not isinstance(f, LiveFunction)]
-        self._processes = WorkerSupply(setting, in_files, interpreter, workdir)
+        self._processes = WorkerSupply(setting, in_files, interpreter, self._charges, self._gateway)
 
     async def __aenter__(self) -> Self:
         self.described |= {function: describe(function.value) for function in self._live}
-        await self._processes.open()
+        try:
+            await self._processes.open()
+        except BaseException:
+            await self._gateway.close()
+            raise
         self.described |= self._processes.described
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._threads.close()
         await self._processes.close()
+        await self._gateway.close()
 
     async def call(
         self,
@@ -210,36 +230,20 @@ class WorkerPool:
         arguments: Mapping[str, Any],
         *,
         timeout: float,
+        recordings: Recordings | None = None,
         turns: str | None = None,
         kept: KeptWorker | None = None,
-        charges: CallCharges,
     ) -> Answer:
-        """Calls one of the pool's functions. Its exception, hang or crash raises `CallError`."""
+        """Calls one of the functions, and pays for it. Its exception, hang or crash raises `CallError`."""
         paths = {name: str(value) for name, value in arguments.items() if isinstance(value, Path)}
-        given: dict[str, Any] = {"arguments": {**arguments, **paths}, "paths": paths, "turns": turns}
-        given["earlier"] = kept and {
-            "history": kept.history,
-            "state": None if kept.process or kept.thread else kept.state,
-        }
-        order = {"op": "call", "function": function, **given}
-        place = kept or KeptWorker()
-        try:
-            if isinstance(function, LiveFunction):
-                place.thread = place.thread or CallThread()
-            else:
-                place.process = place.process or await self._processes.take()
-            began = time.time_ns()
-            reply = await self._order(place, order, timeout, charges)
-        finally:
-            if kept is None:
-                self.release(place)
-        place.state = reply.get("state")
-        answer, changed = Answer.from_json(reply.get("answer", {})), self._processes.changed(reply, began)
-        if changed:
-            raise FileChanged(f"{changed} changed during the call", partial=answer)
-        if "error" in reply:
-            raise CallError(reply["error"], reply["detail"], answer)
-        return answer
+        given = {"arguments": {**arguments, **paths}, "paths": paths, "turns": turns}
+        run = partial(self._run, function, given, timeout, kept)
+        return await self._charges.paid(run, recordings or Recordings())
+
+    async def probe(self, function: str, timeout: float) -> None:
+        """Calls a function that takes no arguments and answers no case. Nothing is replayed for it."""
+        given: dict[str, Any] = {"arguments": {}, "paths": {}, "turns": None}
+        await self._charges.apart(partial(self._run, function, given, timeout, None), Recordings())
 
     def release(self, kept: KeptWorker) -> None:
         if kept.process:
@@ -247,26 +251,44 @@ class WorkerPool:
         if kept.thread:
             kept.thread.close()
 
+    async def _run(
+        self,
+        function: str,
+        given: dict[str, Any],
+        timeout: float,
+        kept: KeptWorker | None,
+        requests: CallRequests,
+    ) -> Answer:
+        place = kept or KeptWorker()
+        order = {"op": "call", "function": function, "history": place.history, **given}
+        try:
+            if isinstance(function, LiveFunction):
+                place.thread = place.thread or CallThread()
+            else:
+                place.process = place.process or await self._processes.take()
+            began = time.time_ns()
+            reply = await self._order(place, order, timeout, requests)
+        finally:
+            if kept is None:
+                self.release(place)
+        answer, changed = Answer.from_json(reply.get("answer", {})), self._processes.changed(reply, began)
+        if changed:
+            raise FileChanged(f"{changed} changed during the call", partial=answer)
+        if "error" in reply:
+            raise CallError(reply["error"], reply["detail"], answer)
+        return answer
+
     async def _order(
-        self, place: KeptWorker, order: dict[str, Any], timeout: float, charges: CallCharges
+        self, place: KeptWorker, order: dict[str, Any], timeout: float, requests: CallRequests
     ) -> dict[str, Any]:
-        on_report = partial(self._processes.on_report, charges)
         if self._setting.budget.stopped.is_set():
             raise RunStopped
         if place.thread:
-            return await self._threads.call(order, timeout, charges.serve, on_report, place.thread)
+            return await self._threads.call(order, timeout, requests, self._processes.on_report, place.thread)
         assert place.process
         try:
-            return await place.process.order(order, timeout, charges.serve, on_report)
+            return await place.process.order(order, timeout, requests, self._processes.on_report)
         except BaseException:
             worker, place.process = place.process, None
             await self._processes.discard(worker)
             raise
-
-    async def paid_call(self, function: str, arguments: Mapping[str, Any], *, timeout: float) -> Answer:
-        """Like `call`, for a caller with no more to do about money than to have it counted."""
-        charges = CallCharges(self._setting)
-        answer, failure = await charges.of(self.call(function, arguments, timeout=timeout, charges=charges))
-        if failure:
-            raise failure
-        return answer

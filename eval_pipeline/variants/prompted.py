@@ -19,15 +19,15 @@ from eval_pipeline.models.provider import BaseUrl, Endpoint, Platform, RequestSe
 from eval_pipeline.models.rejections import own_params_problems, rejections
 from eval_pipeline.records.problems import CallError, suggest
 from eval_pipeline.records.result import Answer
-from eval_pipeline.runtime.responses import Json, json_in
+from eval_pipeline.records.values import Json, json_in
 from eval_pipeline.variants.agent_loop import Agent, AgentLoop, AgentSpeaker
-from eval_pipeline.variants.conversation import converse, scripted
+from eval_pipeline.variants.conversation import AnswerTurn, converse, scripted
 from eval_pipeline.variants.script import Prompts
 from eval_pipeline.variants.sources import function_problem, source_files
 from eval_pipeline.variants.templates import names_in, template_problems
 from eval_pipeline.variants.toolbox import ToolSettings, description_bound, open_toolbox, tool_name
 from eval_pipeline.variants.turn_taking import TurnTakingVariant
-from eval_pipeline.variants.variant import Call, Caller, NoJournal, Setting
+from eval_pipeline.variants.variant import Call, Caller, Setting
 
 _MESSAGE_FRAMING = 150
 """Tokens around a reply or a tool's result when it is sent back."""
@@ -88,12 +88,11 @@ class PromptedVariant(TurnTakingVariant):
     def longest_reply(self) -> int:
         return reply_limit(self.model, self.params, self.max_tokens, "max_tokens" in self.model_fields_set)
 
-    @property
-    def _resumes_safely(self) -> bool:
-        return super()._resumes_safely or not self.tools
-
     def models(self) -> list[str]:
         return [self.model]
+
+    def variables(self) -> list[str]:
+        return self.endpoint.variables + super().variables()
 
     def with_model(self, model: str) -> Self:
         return self.model_copy(update={"model": model})
@@ -129,15 +128,15 @@ class PromptedVariant(TurnTakingVariant):
         prompts = self.prompts(setting.folder)
         async with self.open_agent(setting) as agent:
 
-            def speaker(call: Call) -> AgentSpeaker:
+            def speaker(call: Call) -> AnswerTurn:
                 script = partial(prompts.script, call.inputs, agent.client.provider)
-                return AgentSpeaker(agent, script, NoJournal() if self.stateless is False else call.journal)
+                return AgentSpeaker(agent, script, call.recordings).answer
 
             async def call(call: Call) -> Answer:
                 script = prompts.script(call.inputs, agent.client.provider)
                 if self.turns:
-                    return await converse(scripted(self.scripted_turns(call.inputs)), speaker(call).answer)
-                return await AgentLoop(agent, script, call.journal).run()
+                    return await converse(scripted(self.scripted_turns(call.inputs)), speaker(call))
+                return await AgentLoop(agent, script, call.recordings).run()
 
             async with self.with_user(setting, call, lambda call: nullcontext(speaker(call))) as caller:
                 yield caller

@@ -1,10 +1,9 @@
 """The `python` variant."""
 
+import os
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,10 +12,10 @@ from pydantic import Field
 
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.problems import CallError, Fatal
-from eval_pipeline.records.result import Answer, Usage
+from eval_pipeline.records.result import Answer
 from eval_pipeline.runtime import secrets
-from eval_pipeline.variants.charges import CallCharges
-from eval_pipeline.variants.conversation import Dialogue
+from eval_pipeline.variants.charges import Charges
+from eval_pipeline.variants.conversation import AnswerTurn, Dialogue
 from eval_pipeline.variants.live_function import LiveFunction, shown_name
 from eval_pipeline.variants.pool import KeptWorker, WorkerPool
 from eval_pipeline.variants.sources import function_problem, parameters, required_parameters, source_files
@@ -45,7 +44,7 @@ class PythonVariant(TurnTakingVariant):
     """A function that is called once before any case. If it raises, the run stops with its message.
     It is a probe: what it sets up stays in one of the worker processes."""
     free: bool = False
-    """The function calls nothing paid, so its cost is $0 and not unknown."""
+    """The function calls nothing paid. Its cost, and that of a model with no price, is then $0."""
     max_cost_per_call: float | None = Field(default=None, gt=0)
     """The most that one call can cost, in US dollars, by your word. The cap and the dry run count on it."""
 
@@ -86,6 +85,9 @@ class PythonVariant(TurnTakingVariant):
     def functions(self) -> list[str]:
         return [self.function, *super().functions()]
 
+    def environment(self, folder: Path) -> Mapping[str, str]:
+        return {**os.environ, **self._from_env_file(folder)}
+
     def with_model(self, model: str) -> Self:
         return self.model_copy(update={"args": {**self.args, "model": model}})
 
@@ -104,50 +106,40 @@ class PythonVariant(TurnTakingVariant):
             [self.function, *([self.setup] if self.setup else [])],
             python=self._interpreter(setting.folder),
             workdir=self._workdir(setting.folder),
-            env=self._environment(setting.folder),
+            env=self._from_env_file(setting.folder),
+            charges=Charges(setting, 0.0 if self.free else self.max_cost_per_call, is_variant=True),
         )
-        # Usage that the code reports by itself is known only afterwards, so the dearest call so far is held.
-        dearest = 0.0
-
-        async def invoke(
-            function: str, arguments: dict[str, Any], turns: str | None = None, kept: KeptWorker | None = None
-        ) -> Answer:
-            nonlocal dearest
-            charges, ceiling = (
-                CallCharges(setting),
-                self.max_cost_per_call if function == self.function else None,
-            )
-            await charges.hold(max(dearest, ceiling or 0.0))
-            running = pool.call(
-                function, arguments, timeout=self.timeout, turns=turns, kept=kept, charges=charges
-            )
-            answer, failure = await charges.of(running, is_ceiling=bool(ceiling))
-            dearest = max(dearest, charges.reported_usd)
-            if failure:
-                raise CallError(failure.cause, failure.detail, answer)
-            return answer
 
         async def call(call: Call, said: list[Any] | None = None, kept: KeptWorker | None = None) -> Answer:
             name = self.message_name
             turns = {name: said or self.scripted_turns(call.inputs)} if name else {}
-            answer = await invoke(self.function, self.args | call.inputs | turns, name, kept)
-            if self.free and not answer.usage:
-                setting.budget.settle(0.0, nothing := Usage(usd=0.0))
-                return replace(answer, usage=[nothing])
-            return answer
+            arguments = self.args | call.inputs | turns
+            return await pool.call(
+                self.function,
+                arguments,
+                timeout=self.timeout,
+                recordings=call.recordings,
+                turns=name,
+                kept=kept,
+            )
 
         @asynccontextmanager
-        async def speaker(one: Call) -> AsyncIterator[_FunctionSpeaker]:
-            takes, kept = pool.described[self.function]["schema"]["properties"], KeptWorker()
+        async def speaker(one: Call) -> AsyncIterator[AnswerTurn]:
+            kept = KeptWorker()
+
+            async def answer(said: Any, history: Dialogue) -> Answer:
+                kept.history = history
+                return await call(one, [said], kept)
+
             try:
-                yield _FunctionSpeaker(partial(call, one), kept, "history" in takes or "state" in takes)
+                yield answer
             finally:
                 pool.release(kept)
 
         async with pool, self.with_user(setting, call, speaker) as caller:
             if self.setup:
                 try:
-                    await invoke(self.setup, {})
+                    await pool.probe(self.setup, self.timeout)
                 except CallError as error:
                     raise Fatal(f"The setup probe {shown_name(self.setup)} failed: {error.cause}") from None
             yield caller
@@ -174,7 +166,7 @@ class PythonVariant(TurnTakingVariant):
     def _interpreter(self, folder: Path) -> str | None:
         return self.python and (shutil.which(folder / self.python) or shutil.which(self.python))
 
-    def _environment(self, folder: Path) -> dict[str, str]:
+    def _from_env_file(self, folder: Path) -> dict[str, str]:
         if not self.env_file:
             return {}
         env = {
@@ -182,22 +174,3 @@ class PythonVariant(TurnTakingVariant):
         }
         secrets.register_environment(env)
         return env
-
-
-class _FunctionSpeaker:
-    """A function that takes neither `history` nor `state` can only remember in its process."""
-
-    def __init__(
-        self,
-        call: Callable[[list[Any], KeptWorker], Awaitable[Answer]],
-        kept: KeptWorker,
-        seems_stateless: bool,
-    ) -> None:
-        self._call, self._kept, self.seems_stateless = call, kept, seems_stateless
-        self.memory: Any = {}
-
-    async def answer(self, said: Any, history: Dialogue) -> Answer:
-        self._kept.history, self._kept.state = history, self.memory
-        answer = await self._call([said], self._kept)
-        self.memory = self._kept.state
-        return answer

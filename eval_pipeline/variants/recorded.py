@@ -17,7 +17,7 @@ from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_numb
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table, use_decimal_points
-from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.variants.charges import counted_answer
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
 
 _ABOUT_THE_CALL = ("trace", "usage", "turns", "stop", "fallback", "steps", "seconds")
@@ -42,7 +42,7 @@ class RecordedVariant(ReadOptions, Variant):
     repeat: str = "repeat"
     """The column that tells a case's repeats apart. They are taken in its order."""
 
-    replays: ClassVar[bool] = True
+    is_recorded: ClassVar[bool] = True
     _endings: Endings | None = PrivateAttr(default=None)
 
     _stamp: tuple[int, ...] = PrivateAttr(default=())
@@ -64,10 +64,8 @@ class RecordedVariant(ReadOptions, Variant):
             if call.repeat >= len(repeats):
                 raise NoAnswer
             if not isinstance(ending := repeats[call.repeat], CallError):
-                return CallCharges(setting).close(ending)
-            raise CallError(
-                ending.cause, partial=ending.partial and CallCharges(setting).close(ending.partial)
-            )
+                return counted_answer(setting, ending)
+            raise CallError(ending.cause, partial=ending.partial and counted_answer(setting, ending.partial))
 
         yield call
 

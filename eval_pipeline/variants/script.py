@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.models.provider import Attachment, Provider
+from eval_pipeline.models.responses import text_of
 from eval_pipeline.records.problems import CallError
-from eval_pipeline.records.values import as_text
-from eval_pipeline.runtime.responses import Json, json_in, text_of
+from eval_pipeline.records.values import Json, as_text, json_in
 from eval_pipeline.variants.templates import render
 
 _SIGNATURES = {

@@ -11,10 +11,11 @@ from pydantic import Field, model_validator
 
 from eval_pipeline.models import ask
 from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.responses import Response
 from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.result import Stop, Usage
-from eval_pipeline.records.values import as_text, digest, excerpt
-from eval_pipeline.runtime.responses import Json
+from eval_pipeline.records.values import Json, as_text, digest, excerpt, json_in
+from eval_pipeline.variants.charges import Charges
 from eval_pipeline.variants.conversation import Dialogue
 from eval_pipeline.variants.live_function import shown_name
 from eval_pipeline.variants.pool import WorkerPool
@@ -129,7 +130,10 @@ class SimulatedUser(ask.ModelChoice):
         async with AsyncExitStack() as stack:
             with _naming_the_user():
                 if self.function:
-                    pool = await stack.enter_async_context(WorkerPool(setting, [self.function]))
+                    charges = Charges(setting, 0.0 if self.free else None)
+                    pool = await stack.enter_async_context(
+                        WorkerPool(setting, [self.function], charges=charges)
+                    )
                     reply_to = partial(self._ask_function, pool, setting)
                 else:
                     opening = ask.open_model(self, setting.budget, setting.prices, setting.concurrency)
@@ -143,7 +147,16 @@ class SimulatedUser(ask.ModelChoice):
             yield ask_user
 
     async def _ask_model(self, model: ask.Model, call: Call, history: Dialogue) -> Any:
-        reply = await model.ask(_INSTRUCTIONS.format(prompt=self._prompt(call)), _transcript(history), _REPLY)
+        def is_usable(response: Response) -> bool:
+            try:
+                return bool(self._checked(json_in(response.text), is_first=not history))
+            except CallError:
+                return False
+
+        system = _INSTRUCTIONS.format(prompt=self._prompt(call))
+        reply = await model.ask(
+            system, _transcript(history), _REPLY, recordings=call.recordings, is_usable=is_usable
+        )
         if reply.stop is Stop.REFUSAL:
             raise CallError(f"{self.model} refused to play it", reply.text or None)
         return reply.text if reply.value is None else reply.value
@@ -156,9 +169,9 @@ class SimulatedUser(ask.ModelChoice):
             k: v for k, v in offered.items() if k in takes["properties"] or takes["additionalProperties"]
         }
         await setting.budget.reserve(0.0)
-        answer = await pool.paid_call(self.function, given, timeout=self.timeout)
+        answer = await pool.call(self.function, given, timeout=self.timeout, recordings=call.recordings)
         if not answer.usage:
-            setting.budget.settle(0.0, Usage(usd=0.0 if self.free else None))
+            setting.budget.settle(0.0, Usage())
         said = answer.output
         return {"message": said, "done": said is None} if isinstance(said, str | None) else said
 

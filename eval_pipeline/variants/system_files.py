@@ -9,7 +9,14 @@ from typing import Any
 from eval_pipeline.records.files import stamp
 from eval_pipeline.store import annotations
 from eval_pipeline.store.home import home
-from eval_pipeline.variants.file_hashes import content_hash, is_ignored, name_from, text_hash
+from eval_pipeline.variants.file_hashes import (
+    content_hash,
+    is_code,
+    is_env_file,
+    is_ignored,
+    name_from,
+    text_hash,
+)
 
 Reads = dict[str, Any]
 """By its path from the suite, each read file's `hash`, `stamp`, absolute `path` and the `time` of its first
@@ -17,6 +24,10 @@ read. None for one that the variant turned out to write.
 """
 
 _POLLED_AT_EVERY_CALL = 50
+_MOST_HASHED_BYTES = 200_000_000
+"""Beyond this, a file that is only mentioned is known by its time and size."""
+# No native library reads these, so Python sees whether they are read.
+_DOCUMENTS = {".md", ".txt", ".rst", ".html", ".log", ".ipynb", ".jinja", ".j2", ".yaml", ".yml", ".toml"}
 
 
 class SystemFiles:
@@ -37,6 +48,10 @@ class SystemFiles:
         self._databases: set[str] = set()
         self._named: set[str] = set()
         """The words of the commands that the code has run."""
+        self._mentioned: list[Path] = []
+        """What the source names, and would count if the code started a program."""
+        self._unseen: set[str] = set()
+        """The files that count as read, although their reading and writing would be out of sight."""
         self._inputs: dict[Path, tuple[int, ...]] = {}
         self._started, self._next_poll = time.time_ns(), 0.0
 
@@ -46,6 +61,26 @@ class SystemFiles:
             f"{self.changed} changed during the run. Undo that, or start a new run. "
             "If the system itself writes it, list it under the variant's `ignore`."
         )
+
+    def expect(self, mentioned: Iterable[Path], runs_a_program: bool) -> None:
+        """Counts as read the files that the source mentions, if something other than Python may read them."""
+        self._mentioned = sorted(mentioned)
+        paths = self._mentioned
+        if not runs_a_program:
+            data = [
+                p
+                for p in paths
+                if p.is_file() and not (is_code(p) or is_env_file(p) or p.suffix in _DOCUMENTS)
+            ]
+            paths = [*data, *{path.parent for path in data}.intersection(paths)]
+        room = _MOST_HASHED_BYTES
+        for path in paths:
+            if (name := name_from(self._folder, path)) not in self._hashes and self._counts(path, name):
+                self._unseen.add(name)
+                if name not in self._reads:
+                    room -= sum(stamp(path)[1:2])
+                    self._read(path, name, content_hash(path) if room > 0 or is_code(path) else "not hashed")
+        self._mentioned = [] if runs_a_program else self._mentioned
 
     def are_unchanged(self, names: Iterable[str]) -> bool:
         """Looks at files of the fingerprint."""
@@ -64,7 +99,10 @@ class SystemFiles:
         if (started := time.monotonic()) >= self._next_poll:
             if not self.are_unchanged(names):
                 return False
-            if len(names) > _POLLED_AT_EVERY_CALL:
+            self._excuse(self._unseen)
+            if changed := next(filter(self._has_changed, self._unseen), None):
+                return self._found(changed)
+            if len(names) + len(self._unseen) > _POLLED_AT_EVERY_CALL:
                 self._next_poll = started + 20 * (time.monotonic() - started)
         return True
 
@@ -75,6 +113,7 @@ class SystemFiles:
         """
         if message["op"] == "command":
             self._named.update(re.findall(r"[\w.-]+", message["path"]))
+            self.expect(self._mentioned, runs_a_program=True)
         elif message["op"] == "database":
             self._databases.add(name_from(self._folder, Path(message["path"])))
         else:
@@ -95,13 +134,7 @@ class SystemFiles:
                 if self._has_changed(name):
                     return self._found(name)
             elif self._counts(path, name):
-                state = {
-                    "hash": content_hash(path),
-                    "stamp": stamp(path),
-                    "path": str(path),
-                    "time": time.time(),
-                }
-                self._reads[name] = self.new_reads[name] = state
+                self._read(path, name, content_hash(path))
                 if self._is_newer(name, since):
                     if not (self._named or name in self._databases or path.is_dir()):
                         return self._found(name)
@@ -111,6 +144,10 @@ class SystemFiles:
     def close(self) -> None:
         """Ends the tracking. Call it once the variant's processes have ended."""
         self._excuse(list(self._reads))
+
+    def _read(self, path: Path, name: str, content: str) -> None:
+        state = {"hash": content, "stamp": stamp(path), "path": str(path), "time": time.time()}
+        self._reads[name] = self.new_reads[name] = state
 
     def _counts(self, path: Path, name: str) -> bool:
         is_ours = (
@@ -129,6 +166,7 @@ class SystemFiles:
         """Stops watching those that the code may have changed out of sight, and that have changed."""
         for name in names:
             is_exposed = name in self._databases or not self._named.isdisjoint(Path(name).parts[-2:])
+            is_exposed |= name in self._unseen and not is_code(Path(name))
             if is_exposed and self._reads.get(name) and self._is_newer(name, self._started):
                 self._written(name)
 

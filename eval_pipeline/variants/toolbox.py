@@ -9,10 +9,11 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
+from eval_pipeline.models.recorder import Recordings
+from eval_pipeline.models.responses import ToolCall
 from eval_pipeline.records.problems import CallError, suggest
 from eval_pipeline.records.result import Answer, Step, StepKind
-from eval_pipeline.runtime.responses import Json, ToolCall
-from eval_pipeline.variants.charges import CallCharges
+from eval_pipeline.records.values import Json
 from eval_pipeline.variants.live_function import LiveFunction
 from eval_pipeline.variants.pool import FileChanged, WorkerPool
 from eval_pipeline.variants.variant import Setting
@@ -30,27 +31,24 @@ class ToolSettings:
 
 
 class Toolbox:
-    def __init__(self, pool: WorkerPool, settings: ToolSettings, setting: Setting) -> None:
-        self._pool, self._settings, self._setting = pool, settings, setting
+    def __init__(self, pool: WorkerPool, settings: ToolSettings) -> None:
+        self._pool, self._settings = pool, settings
         self._references = {tool_name(reference): reference for reference in settings.references}
         self.described: list[Json] = [
             {**pool.described[ref], "name": n} for n, ref in self._references.items()
         ]
         self._validators = {tool["name"]: Draft202012Validator(tool["schema"]) for tool in self.described}
 
-    async def run(self, call: ToolCall) -> Answer:
+    async def run(self, call: ToolCall, recordings: Recordings) -> Answer:
         """An answer whose trace starts with the tool's step, followed by whatever the tool reported."""
         step = Step(StepKind.TOOL, call.name, call.arguments)
         if mistake := self._mistake(call):
             return Answer(trace=[replace(step, error=mistake)])
-        charges, reference, timeout = (
-            CallCharges(self._setting),
-            self._references[call.name],
-            self._settings.timeout,
-        )
-        answer, failure = await charges.of(
-            self._pool.call(reference, call.arguments, timeout=timeout, charges=charges)
-        )
+        reference, timeout, failure = self._references[call.name], self._settings.timeout, None
+        try:
+            answer = await self._pool.call(reference, call.arguments, timeout=timeout, recordings=recordings)
+        except CallError as error:
+            answer, failure = error.partial or Answer(), error
         reported = answer.trace or []
         if reported and reported[0].kind is StepKind.TOOL and reported[0].name == call.name:
             # A tool under `@trace.tool` has reported this very call.
@@ -77,7 +75,7 @@ async def open_toolbox(settings: ToolSettings, setting: Setting) -> AsyncIterato
         yield None
         return
     async with WorkerPool(setting, settings.references) as pool:
-        yield Toolbox(pool, settings, setting)
+        yield Toolbox(pool, settings)
 
 
 def tool_name(reference: str) -> str:

@@ -8,53 +8,46 @@ from typing import Any, ClassVar
 
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.problems import CallError, suggest
-from eval_pipeline.records.result import Answer, Resumed, Step, StepKind, Stop, Trace
-from eval_pipeline.records.values import as_text, digest
+from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Trace
+from eval_pipeline.records.values import as_text, json_in
 from eval_pipeline.runtime import reasoning
-from eval_pipeline.runtime.responses import json_in
-from eval_pipeline.store.storable import storable
 from eval_pipeline.variants.answers import without_reasoning
-from eval_pipeline.variants.conversation import Dialogue, Speaker, UserEnding, converse, scripted, turn_after
+from eval_pipeline.variants.conversation import (
+    AnswerTurn,
+    Dialogue,
+    UserEnding,
+    converse,
+    scripted,
+    turn_after,
+)
 from eval_pipeline.variants.script import turns_in
 from eval_pipeline.variants.simulated_user import AskUser, SimulatedUser
 from eval_pipeline.variants.sources import source_files
 from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
-
-_BEGUN = "a turn was answered"
 
 MESSAGE = "message"
 """The name under which the system gets a simulated user's message, unless `turns` gives one."""
 
 
 class Simulation:
-    """Plays a conversation between a simulated user and the system.
+    """Plays a conversation between a simulated user and the system."""
 
-    Each side's turn is kept under a hash of all that was said before it.
-
-    A stateless system goes on from its last kept turn. Any other is played from the first, and the user's
-    kept messages serve for as long as it answers as it did.
-    """
-
-    def __init__(
-        self, call: Call, ask_user: AskUser, speaker: Speaker, max_turns: int, stateless: bool
-    ) -> None:
-        self._call, self._journal, self._ask_user, self._speaker = call, call.journal, ask_user, speaker
-        self._max_turns, self._stateless = max_turns, stateless
-        self._has_replayed = self._has_called = False
+    def __init__(self, call: Call, ask_user: AskUser, answer_turn: AnswerTurn, max_turns: int) -> None:
+        self._call, self._ask_user, self._answer_turn, self._max_turns = (
+            call,
+            ask_user,
+            answer_turn,
+            max_turns,
+        )
         self._traced: set[tuple[str, str]] = set()
 
     async def run(self, opening: list[Any]) -> Answer:
         """`opening` is said before the simulated user takes over."""
-        had_begun = self._journal.get(_BEGUN)
-        answer = await converse(scripted(opening, then=self._user), self._system)
-        how = Resumed.CONTINUED if self._has_replayed else Resumed.RESTARTED
-        return replace(answer, resumed=how if had_begun else None)
+        return await converse(scripted(opening, then=self._user), self._system)
 
     async def _user(self, history: Dialogue) -> Any:
         """The user is asked after the last turn too, which may be the one that met its goal."""
-        key, turn = f"user {digest(history)}", turn_after(history)
-        if (reply := self._journal.get(key)) is None:
-            await self._keep(key, reply := await self._ask_user(self._call, history))
+        reply, turn = await self._ask_user(self._call, history), turn_after(history)
         if reply["done"]:
             goodbye = Step(StepKind.MESSAGE, "user", output=reply["message"], turn=turn)
             return UserEnding(steps=[goodbye] if reply["message"] else [])
@@ -64,28 +57,15 @@ class Simulation:
         return reply["message"]
 
     async def _system(self, said: Any, history: Dialogue) -> Answer:
-        key, turn = f"system {digest([history, said])}", turn_after(history)
-        if self._stateless and not self._has_called and (kept := self._journal.get(key)):
-            self._has_replayed, self._speaker.memory = True, kept["memory"]
-            return self._with_messages(Answer.from_json(kept["answer"]), said, turn)
-        self._has_called = True
+        turn = turn_after(history)
         try:
-            answer = without_reasoning(await self._speaker.answer(said, history))
+            answer = without_reasoning(await self._answer_turn(said, history))
             if isinstance(answer, CallError):
                 raise answer
         except CallError as error:
             error.partial = self._with_messages(replace(error.partial or Answer(), output=None), said, turn)
             raise
-        if self._stateless and self._speaker.memory is not None:
-            await self._keep(key, {"answer": answer.to_json(), "memory": self._speaker.memory})
-        if turn == 1:
-            await self._journal.put(_BEGUN, True)
         return self._with_messages(answer, said, turn)
-
-    async def _keep(self, key: str, value: Any) -> None:
-        """The store masks what looks like a secret, and to go on from that would be another conversation."""
-        if storable(value) == value:
-            await self._journal.put(key, value)
 
     def _with_messages(self, answer: Answer, said: Any, turn: int) -> Answer:
         """Puts the user's message and the reply in the turn's trace, unless the system has."""
@@ -99,10 +79,12 @@ class Simulation:
         if answer.output is not None and not _holds(steps, "assistant", answer.output):
             steps.append(Step(StepKind.MESSAGE, "assistant", output=answer.output, turn=turn))
         self._traced |= {(step.name, as_text(step.output)) for step in steps if step.kind is StepKind.MESSAGE}
-        return replace(answer, trace=steps, reasoning=None, only_messages=answer.trace is None or None)
+        return replace(
+            answer, trace=steps, reasoning=None, only_messages=answer.trace is None or answer.only_messages
+        )
 
     def _new_steps(self, trace: Trace) -> Trace:
-        """A metered request repeats the earlier turns' messages. A model's reply is new, whatever it says."""
+        """A request repeats the earlier turns' messages. A model's reply is new, whatever it says."""
         steps, follows_model = [], False
         for step in trace:
             is_reply = follows_model and step.name in ("assistant", reasoning.STEP)
@@ -125,8 +107,8 @@ class TurnTakingVariant(Variant):
     user: SimulatedUser | None = None
     """A simulated user, whose message the system gets as `message`. With `turns`, it goes on after those."""
     stateless: bool | None = None
-    """Whether a stopped conversation with `user` can go on from its history (and a function's `state`), or
-    must start over. By default it is guessed."""
+    """Says that an `http` service needs only the `history` that it is sent. The finished turns of a stopped
+    conversation are then not sent again. Other systems start over, with their requests replayed."""
 
     outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {
         "stateless",
@@ -160,6 +142,9 @@ class TurnTakingVariant(Variant):
     def files(self, folder: Path) -> list[Path]:
         return source_files(folder, self.user.function) if self.user and self.user.function else []
 
+    def variables(self) -> list[str]:
+        return self.user.endpoint.variables if self.user and self.user.model else []
+
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = [(f"user.{key}", text) for key, text in self.user.problems(folder)] if self.user else []
         if self.turns and self.turns not in inputs:
@@ -167,8 +152,6 @@ class TurnTakingVariant(Variant):
         if self.user and not self.turns and MESSAGE in inputs:
             remedy = f"Rename the column, or open the conversation with it:  turns: {MESSAGE}"
             found.append(("user", f'its message is sent as "{MESSAGE}", which is an input too. {remedy}'))
-        if self.stateless is not None and not self.user:
-            found.append(("stateless", "it bears only on a conversation with `user`. Remove it."))
         return found
 
     def scripted_turns(self, inputs: dict[str, Any]) -> list[Any]:
@@ -198,7 +181,10 @@ class TurnTakingVariant(Variant):
 
     @asynccontextmanager
     async def with_user(
-        self, setting: Setting, call: Caller, speaker: Callable[[Call], AbstractAsyncContextManager[Speaker]]
+        self,
+        setting: Setting,
+        call: Caller,
+        speaker: Callable[[Call], AbstractAsyncContextManager[AnswerTurn]],
     ) -> AsyncIterator[Caller]:
         """Gives `call` as it is, or under `user` a caller that lets that talk to a `speaker` for the case."""
         if (user := self.user) is None:
@@ -207,18 +193,11 @@ class TurnTakingVariant(Variant):
         async with user.open(setting) as ask_user:
 
             async def simulate(call: Call) -> Answer:
-                async with speaker(call) as system:
-                    stateless = system.seems_stateless if self.stateless is None else self.stateless
-                    simulation = Simulation(call, ask_user, system, user.max_turns, stateless)
-                    answer = await simulation.run(self.scripted_turns(call.inputs))
-                return replace(answer, resumed=None) if self._resumes_safely else answer
+                async with speaker(call) as answer_turn:
+                    simulation = Simulation(call, ask_user, answer_turn, user.max_turns)
+                    return await simulation.run(self.scripted_turns(call.inputs))
 
             yield simulate
-
-    @property
-    def _resumes_safely(self) -> bool:
-        """Whether the system is known to keep nothing, so that a stop cannot bear on a result."""
-        return bool(self.stateless)
 
 
 def user_of(variant: Variant) -> SimulatedUser | None:

@@ -1,40 +1,23 @@
 """What every kind of variant has in common."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.prices import Prices
+from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.settings import Settings
+from eval_pipeline.variants.surroundings import Surroundings
 from eval_pipeline.variants.system_files import SystemFiles
-
-
-class Journal(Protocol):
-    """The finished steps of an unfinished call, so that a stopped tool loop resumes without paying again."""
-
-    def get(self, key: str) -> Any:
-        """The JSON value put under `key` for this case and repeat, or None."""
-
-    async def put(self, key: str, value: Any) -> None:
-        """Returns once the value is on disk."""
-
-
-class NoJournal:
-    """Keeps nothing, for a call that is only inspected or has a single step."""
-
-    def get(self, key: str) -> Any:
-        return None
-
-    async def put(self, key: str, value: Any) -> None:
-        pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,16 +28,16 @@ class Call:
     repeat: int
     inputs: dict[str, Any]
     """A path input is a `Path`, and absolute; all else is JSON."""
-    journal: Journal
+    recordings: Recordings = field(default_factory=Recordings)
     user_inputs: dict[str, Any] = field(default_factory=dict)
     """What only a simulated user may see."""
 
     @classmethod
-    def of(cls, case: Case, repeat: int, folder: Path, journal: Journal) -> Self:
+    def of(cls, case: Case, repeat: int, folder: Path, recordings: Recordings | None = None) -> Self:
         paths = {name: folder / case.inputs[name] for name in case.paths}
         inputs = case.inputs | paths
         for_user = {name: inputs.pop(name) for name in case.for_user}
-        return cls(case.id, repeat, inputs, journal, for_user)
+        return cls(case.id, repeat, inputs, recordings or Recordings(), for_user)
 
 
 Caller = Callable[[Call], Awaitable[Answer]]
@@ -72,6 +55,12 @@ class Setting:
     """Usage that was settled here is priced in the `Answer` too; the runner adds none of it again."""
     files: SystemFiles | None = None
     """Is told of the files that the user's code opens."""
+    surroundings: Surroundings | None = None
+    """Is told of the variables and libraries that it uses."""
+    words: Collection[str] = ()
+    """The words in the system's source and `.env` files."""
+    start_up: Callable[[], Recordings] = Recordings
+    """Gives the recordings for the requests that the user's code makes as it is imported."""
     user_budget: RunBudget | None = None
     """Like `budget` and under the same cap, for what a simulated user spends."""
     is_for_user: bool = False
@@ -94,10 +83,8 @@ class Variant(Settings):
     outside_fingerprint: ClassVar[frozenset[str]] = frozenset({"timeout", "watch", "ignore"})
     secret: ClassVar[frozenset[str]] = frozenset()
     """Keys that may hold a secret. They are never stored, and are outside the fingerprint."""
-    replays: ClassVar[bool] = False
+    is_recorded: ClassVar[bool] = False
     """Whether the variant calls nothing, and gives what was recorded elsewhere."""
-    rereads_files: ClassVar[bool] = False
-    """Whether each call reads its `files` anew, so a change to one must stop the run."""
 
     @model_validator(mode="before")
     @classmethod
@@ -121,6 +108,28 @@ class Variant(Settings):
         """The source and prompt files that the fingerprint covers, besides `watch`."""
         return []
 
+    def program(self) -> list[str]:
+        """The program that each call starts, with its arguments. It reads its files anew, unseen."""
+        return []
+
+    def variables(self) -> list[str]:
+        """The environment variables that these settings read."""
+        return []
+
+    def environment(self, folder: Path) -> Mapping[str, str]:
+        """The environment that the system gets."""
+        return os.environ
+
+    @property
+    def may_change_unseen(self) -> bool:
+        """Whether nothing would show a change of the system, so that a finished run is not today's."""
+        return False
+
+    @property
+    def is_beyond_the_cap(self) -> bool:
+        """Whether its settings show that no cap can be kept on it."""
+        return False
+
     def functions(self) -> list[str]:
         """The Python functions that the fingerprint covers, as `agent.py:check`."""
         return []
@@ -132,10 +141,10 @@ class Variant(Settings):
     @property
     def is_free(self) -> bool:
         """Whether its settings rule out any cost."""
-        return self.replays
+        return self.is_recorded
 
     def held_repeats(self, folder: Path, cases: Sequence[Case]) -> dict[str, int]:
-        """By case id, how many repeats a variant that `replays` holds."""
+        """By case id, how many repeats a variant that `is_recorded` holds."""
         return {}
 
     def with_model(self, model: str) -> Self:

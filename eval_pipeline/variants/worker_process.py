@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,11 @@ from typing import Any
 import psutil
 
 from eval_pipeline.records.problems import CallError
+from eval_pipeline.variants.call_requests import CallRequests
+from eval_pipeline.variants.gateway import Sender
 
-Serve = Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
-"""Answers what the user's code asks of the runner in the middle of a call."""
 OnReport = Callable[[dict[str, Any]], None]
-"""Takes a worker's message that needs no reply."""
+"""Takes a worker's report that it writes a file, starts a program or opens a connection."""
 
 # Not `python worker.py`: that would put our modules' names (http, openai) first on the user's import path.
 _BOOT = (
@@ -59,47 +59,38 @@ class Interpreter:
 class WorkerLine:
     """Orders and replies, whether a process or a thread carries them out."""
 
-    _orders = 0
+    def __init__(self, sender: Sender) -> None:
+        self.sender, self._orders = sender, 0
 
     async def order(
-        self, message: dict[str, Any], timeout: float, serve: Serve | None, on_report: OnReport
+        self, message: dict[str, Any], timeout: float, requests: CallRequests, on_report: OnReport
     ) -> dict[str, Any]:
-        """The worker's reply. The clock stops while the worker waits for `serve`."""
+        """Returns the worker's reply. The model requests that it makes meanwhile go to `requests`."""
         self._orders += 1
-        self._send({**message, "order": self._orders})
-        serving: set[asyncio.Task[None]] = set()
-        clock = asyncio.get_running_loop().time
-        left = timeout
+        self.sender.call = requests
+        self._send({**message, "order": self._orders, "address": self.sender.address})
+        answering: set[asyncio.Task[None]] = set()
 
-        async def reply(question: dict[str, Any]) -> None:
-            answer = await serve(question) if serve else {"hold": None}
-            self._send({**answer, "asker": question["asker"]})
-
-        def served(task: asyncio.Task[None]) -> None:
-            serving.discard(task)
-            if not serving:
-                with contextlib.suppress(RuntimeError):
-                    limit.reschedule(clock() + left)
+        async def answer(question: dict[str, Any]) -> None:
+            self._send({**await self.sender.ask(question), "asker": question["asker"]})
 
         try:
-            async with asyncio.timeout(timeout) as limit:
-                while (received := await self._receive())["op"] != "done" or received[
-                    "order"
-                ] != self._orders:
-                    if "asker" not in received:
+            async with requests.time_limit(timeout):
+                while True:
+                    received = await self._receive()
+                    if "asker" in received:
+                        answering.add(task := asyncio.create_task(answer(received)))
+                        task.add_done_callback(answering.discard)
+                    elif "path" in received:
                         on_report(received)
-                        continue
-                    if (deadline := limit.when()) is not None:
-                        left = deadline - clock()
-                        limit.reschedule(None)
-                    serving.add(task := asyncio.create_task(reply(received)))
-                    task.add_done_callback(served)
-                return received
-        except TimeoutError:
-            raise CallError(f"timed out after {timeout:g} s") from None
+                    elif received["op"] != "done":
+                        self.sender.tell(received)
+                    elif received["order"] == self._orders:
+                        return received
         finally:
-            for task in list(serving):
+            for task in list(answering):
                 task.cancel()
+            await self.sender.end_call()
 
     def _send(self, message: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -111,18 +102,20 @@ class WorkerLine:
 class WorkerProcess(WorkerLine):
     def __init__(
         self,
+        sender: Sender,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         child: asyncio.subprocess.Process | None = None,
     ) -> None:
+        super().__init__(sender)
         self._reader, self._writer, self._child = reader, writer, child
         self._pid = child.pid if child else None
 
     @classmethod
-    async def spawn(cls, interpreter: Interpreter) -> "WorkerProcess":
+    async def spawn(cls, interpreter: Interpreter, sender: Sender) -> "WorkerProcess":
         child = await interpreter.start(subprocess.PIPE, subprocess.PIPE)
         assert child.stdout and child.stdin
-        return cls(child.stdout, child.stdin, child)
+        return cls(sender, child.stdout, child.stdin, child)
 
     @property
     def alive(self) -> bool:
@@ -147,8 +140,10 @@ class WorkerProcess(WorkerLine):
             with contextlib.suppress(TimeoutError, CallError):
                 async with asyncio.timeout(2):
                     while True:
-                        on_report(await self._receive())
+                        if "path" in (received := await self._receive()):
+                            on_report(received)
         self.kill()
+        self.sender.close()
         self._writer.close()
         if self._child:
             with contextlib.suppress(TimeoutError):
@@ -188,11 +183,11 @@ class ForkServer:
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    async def fork(self) -> WorkerProcess:
+    async def fork(self, sender: Sender) -> WorkerProcess:
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(BrokenPipeError):
             socket.send_fds(self._requests, [b"+"], [theirs.fileno()])
-        return WorkerProcess(*await asyncio.open_connection(sock=ours, limit=_LINE_BYTES))
+        return WorkerProcess(sender, *await asyncio.open_connection(sock=ours, limit=_LINE_BYTES))
 
     async def close(self) -> None:
         self._requests.close()

@@ -7,19 +7,18 @@ import queue
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextvars import ContextVar
-from functools import cache, partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial, wraps
 from typing import Any
 
-from eval_pipeline.runtime import recording
+from eval_pipeline.runtime import call_log
+from eval_pipeline.runtime.dependencies import Dependencies, watch_variables
+from eval_pipeline.runtime.interception import intercept
 from eval_pipeline.runtime.invocation import fault, invoke
-from eval_pipeline.runtime.opened_files import OpenedFiles
+from eval_pipeline.variants.gateway import Sender
 from eval_pipeline.variants.worker_process import WorkerLine
 
-_ENDED = {"refused": "This call has timed out or was stopped, so it may spend no more."}
 _BLOCKED_SECONDS = 1
-_opened: ContextVar[OpenedFiles | None] = ContextVar("opened", default=None)
 
 
 class CallThread:
@@ -42,22 +41,23 @@ class CallThread:
 
 
 class WorkerThread(WorkerLine):
-    """A thread cannot be killed. Once its call has ended, `meter` refuses it and a coroutine is cancelled."""
+    """A thread cannot be killed. After its call, requests are refused and a coroutine is cancelled."""
 
-    def __init__(self, project: list[str], thread: CallThread | None = None) -> None:
+    def __init__(self, sender: Sender, project: list[str], thread: CallThread | None = None) -> None:
+        super().__init__(sender)
         self._thread = thread
-        self.record = recording.Recording(self._ask, self._tell)
-        self._opened = OpenedFiles(project, self._tell)
+        self.log = call_log.CallLog(self._ask, self._tell, sender.address)
+        self._dependencies = self.log.dependencies = Dependencies(project, self._tell)
         self._loop = asyncio.get_running_loop()
         self._messages: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
         self._awaiting: Future[Any] | None = None
-        _watch_opened_files()
+        _watch_this_process()
 
     def end(self) -> None:
-        self.record.has_ended = True
+        self.log.has_ended = True
         for replies in list(self._replies.values()):
-            replies.put(_ENDED)
+            replies.put(call_log.ENDED)
         if self._awaiting and self._awaiting.cancel():
             _users_loop.may_be_blocked = True
 
@@ -72,17 +72,16 @@ class WorkerThread(WorkerLine):
         return await self._messages.get()
 
     def _call(self, order: dict[str, Any], kept: dict[str, Any]) -> None:
-        function, record = order["function"], self.record
-        recording.of_context.set(record)
-        _opened.set(self._opened)
+        function, log = order["function"], self.log
+        call_log.of_context.set(log)
         try:
             # Through JSON both ways, so that the function cannot change a case, or its answer later.
-            reply = invoke(function.value, json.loads(json.dumps(order)), record, self._awaited, kept)
-            reply["answer"]["trace"] = record.trace if record.trace or function.traces else None
+            reply = invoke(function.value, json.loads(json.dumps(order)), log, self._awaited, kept)
+            reply["answer"]["trace"] = log.trace if log.trace or function.traces else None
             reply = json.loads(json.dumps(reply))
         except Exception as error:
             reply = fault(error)
-        self._tell({"op": "done", **reply, "read": self._opened.take()})
+        self._tell({"op": "done", **reply, "used": self._dependencies.take()})
 
     def _awaited(self, awaitable: Awaitable[Any]) -> Any:
         async def outcome() -> tuple[Any, BaseException | None]:
@@ -93,7 +92,7 @@ class WorkerThread(WorkerLine):
                 return None, error
 
         self._awaiting = asyncio.run_coroutine_threadsafe(outcome(), _users_loop.get())
-        if self.record.has_ended:
+        if self.log.has_ended:
             self._awaiting.cancel()
         value, error = self._awaiting.result()
         if error:
@@ -106,8 +105,8 @@ class WorkerThread(WorkerLine):
 
     def _ask(self, message: dict[str, Any]) -> dict[str, Any]:
         replies = self._replies.setdefault(asker := threading.get_ident(), queue.SimpleQueue())
-        if self.record.has_ended:
-            return _ENDED
+        if self.log.has_ended:
+            return call_log.ENDED
         self._tell({**message, "asker": asker})
         return replies.get()
 
@@ -139,11 +138,33 @@ _users_loop = _UsersLoop()
 
 
 @cache
-def _watch_opened_files() -> None:
-    """An audit hook cannot be removed, so there is one, which does nothing outside a call."""
+def _watch_this_process() -> None:
+    """Sets up the hooks. Some cannot be removed, so they are set once, and do nothing outside a call."""
+
+    def dependencies() -> Dependencies | None:
+        return log.dependencies if (log := call_log.of_context.get()) else None
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if opened := _opened.get():
-            opened.audit(event, arguments, depth=2)
+        if own := dependencies():
+            own.audit(event, arguments, depth=2)
+
+    submit: Any = ThreadPoolExecutor.submit
+
+    @wraps(submit)
+    def submit_for_the_call(pool: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if log := call_log.of_context.get():
+            function = partial(_as_part_of, log, function)
+        return submit(pool, function, *arguments, **keywords)
 
     sys.addaudithook(audit)
+    watch_variables(dependencies)
+    intercept()
+    ThreadPoolExecutor.submit = submit_for_the_call  # type: ignore[method-assign]
+
+
+def _as_part_of(log: call_log.CallLog, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    token = call_log.of_context.set(log)
+    try:
+        return function(*arguments, **keywords)
+    finally:
+        call_log.of_context.reset(token)

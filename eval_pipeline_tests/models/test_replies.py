@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from eval_pipeline.models.responses import read_completion
+from eval_pipeline.models.streams import join_completion
+from eval_pipeline.models.token_counts import anthropic_tokens, openai_tokens
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.values import digest
 from eval_pipeline.runtime.reasoning import split_output, split_text
-from eval_pipeline.runtime.responses import read_completion
-from eval_pipeline.runtime.streams import join_completion
-from eval_pipeline.runtime.token_counts import anthropic_tokens, openai_tokens
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.paid_projects import VERDICT, use_claude

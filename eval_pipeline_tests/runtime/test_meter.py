@@ -9,7 +9,7 @@ import pytest
 
 import eval_pipeline
 from eval_pipeline import RepeatGuard, meter, trace
-from eval_pipeline.runtime import recording
+from eval_pipeline.runtime import call_log
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.variant_calls import in_turn
 
@@ -37,7 +37,7 @@ class Runner(recording.Recording):
 def runner(monkeypatch, model_server):
     model_server.script = lambda request: HELLO
     monkeypatch.setattr(recording, "current", Runner())
-    return recording.current
+    return call_log.current
 
 
 def claude_stream():

@@ -1,7 +1,6 @@
 """Calls a variant without a store, and keeps the books of its budget."""
 
 import asyncio
-import json
 from contextlib import contextmanager
 
 import pytest
@@ -18,7 +17,7 @@ class Books:
 
     def __init__(self, cap=float("inf")):
         self.cap, self.held, self.reserved, self.usage, self.forfeited = cap, 0, [], [], []
-        self.stopped = asyncio.Event()
+        self.stopped, self.is_explicit = asyncio.Event(), False
 
     @property
     def spent(self):
@@ -30,29 +29,13 @@ class Books:
         self.reserved.append(usd)
         self.held += usd or 0
 
-    def settle(self, reserved, usage):
-        self.held -= reserved or 0
-        self.usage += [usage] if usage else []
-
-    def forfeit(self, reserved, answered=False):
-        self.held -= reserved or 0
-        self.forfeited.append(reserved)
+    def settle(self, reserved, usage, at_most=None):
+        self.held -= reserved
+        self.usage += [usage] if usage and (usage.model or at_most is None) else []
+        self.forfeited += [] if at_most is None else [at_most]
 
 
-class Notebook:
-    """A `Journal` in memory."""
-
-    def __init__(self):
-        self.kept = {}
-
-    def get(self, key):
-        return json.loads(self.kept.get(key, "null"))
-
-    async def put(self, key, value):
-        self.kept[key] = json.dumps(value)
-
-
-def answers(variant, folder, many_inputs, *, books=None, journal=None, concurrency=4, prices=None):
+def answers(variant, folder, many_inputs, *, books=None, concurrency=4, prices=None):
     """The answer or the exception of each call."""
     books = books or Books()
 
@@ -62,7 +45,7 @@ def answers(variant, folder, many_inputs, *, books=None, journal=None, concurren
 
             async def one(number, inputs):
                 async with slots:
-                    return await caller(Call(str(number), 0, inputs, journal or Notebook()))
+                    return await caller(Call(str(number), 0, inputs))
 
             return await asyncio.gather(
                 *(one(*pair) for pair in enumerate(many_inputs)), return_exceptions=True

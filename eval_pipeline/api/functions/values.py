@@ -278,7 +278,7 @@ def _client(draft: ModuleDraft, client: Any, library: str, name: str, write: Wri
     else:
         draft.variables.setdefault(f"{library.upper()}_API_KEY")
     made = f"{draft.module(library)}.{kind}({', '.join(given)})"
-    is_metered = hasattr(getattr(getattr(client, "_client", None), "send", None), "is_metered")
+    is_metered = hasattr(getattr(client, "_client", None), "is_metered")
     return f"{draft.module('eval_pipeline')}.meter({made})" if is_metered else made
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from eval_pipeline.comparison.preference.judge import PreferenceJudge, material_for
 from eval_pipeline.comparison.preference.pairs import OutputPair, Unjudged, output_pairs
 from eval_pipeline.export.run_files import FileView
-from eval_pipeline.pipeline.model_notes import refuse_unpriced_judge
 from eval_pipeline.pipeline.spending import SpendingLimits, bought_under, stored_answers
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Purpose, Stopped
@@ -48,8 +47,6 @@ class PreferenceRequest:
         store, suite = self.b.store, self.b.suite
         filed = self._in_files()
         wanted = {key: material for key, material in self._questions.items() if key not in filed}
-        if self.stored().lacking:
-            refuse_unpriced_judge(self.judge, suite, limits.cap)
         save_request(store, suite.name, self.key, self._run_ids, self.judge.model_dump(exclude_unset=True))
         lease = Lease(suite.name, self._account, Purpose.JUDGES)
         bought_under(store, suite, lambda: lease, limits)(CHOICES, wanted, self.judge.open)

@@ -8,7 +8,7 @@ import numpy as np
 from eval_pipeline.comparison.preference.choices import PreferenceRequest, StoredChoices
 from eval_pipeline.comparison.preference.picks import peoples_picks
 from eval_pipeline.export.run_files import FileView
-from eval_pipeline.pipeline.model_notes import no_cap
+from eval_pipeline.models.prices import how_to_price
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.preference import (
@@ -99,5 +99,5 @@ def _warnings(request: PreferenceRequest, bill: PreferenceBill | None) -> Iterat
         yield f"Left out: {counted(spare, 'repeat')} that only one of the runs has."
     if any(row.case.paths for row in b.rows):
         yield "The judge sees the names of input files such as images, and not what they hold."
-    if bill and (bill.to_buy.max_usd is None or not bill.cost.is_capped):
-        yield no_cap([request.judge.model])
+    if bill and (bill.to_buy.max_usd is None or bill.cost.usd is None):
+        yield how_to_price(request.judge.model)

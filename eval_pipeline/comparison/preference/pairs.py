@@ -13,7 +13,7 @@ from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Result, StepKind, Trace
 from eval_pipeline.records.values import as_text, digest, unwrapped
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.variants.script import turns_in
 
 

@@ -25,7 +25,7 @@ from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.problems import BadInput, CallError
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.records.words import split_command
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.structures import code_blocks
 from eval_pipeline.variants.pool import WorkerPool
 from eval_pipeline.variants.sources import source_files
@@ -146,7 +146,7 @@ class Executed(CostlyCheck):
 
     async def _call(self, pool: WorkerPool, question: dict[str, Any]) -> Grade:
         try:
-            answer = await pool.paid_call(question["function"], question["arguments"], timeout=self.timeout)
+            answer = await pool.call(question["function"], question["arguments"], timeout=self.timeout)
         except CallError as error:
             if error.cause.startswith("timed out"):
                 return self._too_slow()

@@ -57,7 +57,7 @@ class Function(CostlyCheck):
 
             async def grader(question: Any) -> Grade:
                 try:
-                    answer = await pool.paid_call(self.function, question["arguments"], timeout=self.timeout)
+                    answer = await pool.call(self.function, question["arguments"], timeout=self.timeout)
                 except CallError as error:
                     if error.cause.partition(":")[0] != "AssertionError":
                         raise

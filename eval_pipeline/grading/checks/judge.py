@@ -19,7 +19,7 @@ from eval_pipeline.records.passage import retrievals
 from eval_pipeline.records.result import Result, StepKind, Stop, Trace
 from eval_pipeline.records.settings import Settings
 from eval_pipeline.records.values import as_text, canonical, digest, unwrapped
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.variants.variant import Setting
 
 _INSTRUCTIONS = """\

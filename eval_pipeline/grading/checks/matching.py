@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from eval_pipeline.records.values import as_text, composed, excerpt
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.cells import as_decimal
 from eval_pipeline.tables.structures import as_structure, structure_in
 

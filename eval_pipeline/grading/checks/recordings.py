@@ -70,4 +70,8 @@ class NoToolErrors(Check):
         for step in item.trace:
             if step.kind is StepKind.TOOL and step.error is not None:
                 return Grade.failed(f"{step.name} failed: {excerpt(as_text(step.error), 200)}", step.name)
+        if doubtful := next((step for step in item.trace if step.may_have_failed), None):
+            return Grade.ungraded(
+                f"the model's requests do not show whether {doubtful.name} failed. Put @trace.tool on it"
+            )
         return Grade.passed()

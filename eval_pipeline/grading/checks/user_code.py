@@ -9,7 +9,7 @@ from eval_pipeline.grading.check import Item
 from eval_pipeline.records.grade import NO_TRACE, Grade
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.values import digest
-from eval_pipeline.runtime.recording import plain
+from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.variants.sources import function_problem, parameters, source_files, written_code
 
 

@@ -3,14 +3,13 @@
 Each function returns None for a stream that ended early, and the error of one that ended in an error.
 """
 
-from __future__ import annotations
-
 import base64
 import struct
 from collections.abc import Callable, Iterator
 
+from eval_pipeline.models.responses import text_of
+from eval_pipeline.records.values import Json, json_in, parse_json
 from eval_pipeline.runtime import reasoning
-from eval_pipeline.runtime.responses import Json, json_in, parse_json, text_of
 
 Join = Callable[[list[Json]], "Json | None"]
 
@@ -19,9 +18,20 @@ def whole_response(body: bytes, join: Join) -> Json | None:
     """A server that was asked to stream may still answer at once. Raises `ValueError` if it did neither."""
     if body.lstrip().startswith(b"{"):
         return dict(parse_json(body))
-    if not (events := list(_aws_events(body) if body.startswith(b"\0") else _server_sent_events(body))):
+    if body.lstrip().startswith(b"["):
+        events = parse_json(body)
+    else:
+        events = list(_aws_events(body) if body.startswith(b"\0") else _server_sent_events(body))
+    if not events:
         raise ValueError("it is neither JSON nor a stream of events")
     return join(events) or next((event for event in events if event.get("error")), None)
+
+
+def media_type(body: bytes) -> str:
+    """Returns the content type that a response with this body came with."""
+    if body.lstrip().startswith((b"{", b"[")):
+        return "application/json"
+    return "application/vnd.amazon.eventstream" if body.startswith(b"\0") else "text/event-stream"
 
 
 def join_message(events: list[Json]) -> Json | None:
@@ -67,12 +77,24 @@ def join_completion(events: list[Json]) -> Json | None:
                 _extend(call["function"], part.get("function") or {}, "name", "arguments")
     message["tool_calls"] = list(calls.values())
     error = next((event["error"] for event in events if event.get("error")), None)
-    return {"choices": [{**ending, "message": message}], "usage": usage, "error": error} if ending else None
+    whole = {"choices": [{**ending, "message": message}], "usage": usage, "error": error}
+    return whole | {"model": events[-1].get("model")} if ending else None
 
 
 def join_response(events: list[Json]) -> Json | None:
     wholes = (event.get("response") or {} for event in reversed(events))
-    return next((whole for whole in wholes if whole.get("usage")), None)
+    ended = ("completed", "incomplete", "failed")
+    return next((whole for whole in wholes if whole.get("usage") or whole.get("status") in ended), None)
+
+
+def join_gemini(events: list[Json]) -> Json | None:
+    candidates = [one for event in events for one in event.get("candidates") or () if not one.get("index")]
+    parts = [part for one in candidates for part in (one.get("content") or {}).get("parts") or ()]
+    whole = {key: value for event in events for key, value in event.items()}
+    last = {key: value for one in candidates for key, value in one.items()}
+    if not (last.get("finishReason") or (whole.get("promptFeedback") or {}).get("blockReason")):
+        return None
+    return whole | {"candidates": [last | {"content": {"parts": parts}}]}
 
 
 def _extend(whole: Json, delta: Json, *keys: str) -> None:

@@ -6,33 +6,54 @@ import contextlib
 import dataclasses
 import datetime
 import enum
+import json
 import math
 import numbers
+import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, ItemsView, KeysView, Mapping, ValuesView
 from contextvars import ContextVar
 from typing import Any
 
+from eval_pipeline.runtime.dependencies import Dependencies
 
-class Recording:
-    """One call's trace, in the JSON shape of an `Answer`."""
+Message = dict[str, Any]
+ENDED: Message = {"refused": "This call has ended, so it may spend no more."}
+
+
+class CallLog:
+    """One call's trace, in the JSON shape of an `Answer`, and its line to the runner."""
 
     def __init__(
-        self, ask: Callable[[dict[str, Any]], dict[str, Any]], tell: Callable[[dict[str, Any]], None]
+        self, ask: Callable[[Message], Message], tell: Callable[[Message], None], address: str
     ) -> None:
-        self.ask = ask
-        """Sends the runner a message and blocks for its reply. Safe from any thread."""
-        self.tell = tell
-        """Sends it one that needs no reply."""
+        """A process that the user's code forks can use neither `ask` nor `tell`, and posts to `address`."""
+        self._ask, self._tell, self._address, self._pid = ask, tell, address, os.getpid()
         self.trace: list[dict[str, Any]] = []
         self.marks: dict[str, Any] = {}
         """`fallback`, `steps` and `stop`."""
         self.turn: int | None = None
+        self.dependencies: Dependencies | None = None
+        """Set where several calls share a process, and each has its own."""
         self.has_ended = False
-        """Whether the call is over, so that nothing receives what is recorded."""
+        """Whether the call is over, so that nothing receives what is logged."""
         self.has_answered = False
         """Whether the call ended by itself, and not by a time-out or a stop."""
+
+    def ask(self, message: Message) -> Message:
+        """Sends the runner a message and blocks for its reply. Safe from any thread."""
+        if self.has_ended:
+            return ENDED
+        return self._ask(message) if os.getpid() == self._pid else _post(self._address, message)
+
+    def tell(self, message: Message) -> None:
+        """Sends the runner a message that needs no reply."""
+        if os.getpid() != self._pid:
+            _post(self._address, message)
+        elif not self.has_ended:
+            self._tell(message)
 
     def add(self, kind: str, name: str, **parts: Any) -> dict[str, Any]:
         step = {"kind": kind, "name": str(name), "turn": self.turn, **plain(parts)}
@@ -40,17 +61,34 @@ class Recording:
         return step
 
 
-current: Recording | None = None
+current: CallLog | None = None
 """A worker makes one call at a time, so threads that the user's code starts report here too."""
-of_context: ContextVar[Recording | None] = ContextVar("recording", default=None)
+of_context: ContextVar[CallLog | None] = ContextVar("call_log", default=None)
 """Set where several calls share a process, as in a notebook."""
+this_thread = threading.local()
+"""Has `is_the_runners` on the thread whose requests and programs are our own."""
 
 
-def active() -> Recording | None:
+def active() -> CallLog | None:
     """The call that the running code belongs to. None outside an evaluation."""
+    if hasattr(this_thread, "is_the_runners"):
+        return None
     own = of_context.get()
     # A task that one call started may go on to serve the later ones.
     return own if own and not own.has_answered else current
+
+
+def _post(address: str, message: Message) -> Message:
+    # Not urllib, which would go through the user's proxy. Most workers never need it, or its `ssl`.
+    import http.client  # noqa: PLC0415
+
+    host, _, path = address.removeprefix("http://").partition("/")
+    try:
+        with contextlib.closing(http.client.HTTPConnection(host)) as connection:
+            connection.request("POST", f"/{path}", json.dumps(message).encode())
+            return dict(json.load(connection.getresponse()))
+    except OSError:
+        return ENDED
 
 
 def plain(value: Any, as_text: Callable[[Any], str] = str) -> Any:

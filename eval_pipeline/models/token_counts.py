@@ -1,17 +1,13 @@
 """Reads the tokens that a response was billed for, as the counts of a `Usage`. None if it does not say."""
 
-from __future__ import annotations
-
 from typing import Any
-
-# The other kinds of iteration are inside the response's own counts.
-_BILLED_APART = ("compaction", "advisor_message")
 
 
 def anthropic_tokens(usage: Any) -> dict[str, int] | None:
+    """A compaction is billed besides the response's own counts, which hold the other kinds of iteration."""
     if not _states(usage, "input_tokens", "output_tokens"):
         return None
-    parts = [usage, *(part for part in usage.get("iterations") or () if part.get("type") in _BILLED_APART)]
+    parts = [usage, *_iterations(usage, "compaction")]
 
     def total(key: str) -> int:
         return sum(_count(part, key) for part in parts)
@@ -25,6 +21,21 @@ def anthropic_tokens(usage: Any) -> dict[str, int] | None:
         "cache_write_1h_tokens": for_an_hour,
     }
     return tokens if any(tokens.values()) else None
+
+
+def advice_tokens(usage: Any) -> list[tuple[str | None, dict[str, int]]]:
+    """Returns the model and the tokens of each advisor that one of Anthropic's responses consulted."""
+    advice = _iterations(usage, "advisor_message")
+    return [(part.get("model"), tokens) for part in advice if (tokens := anthropic_tokens(part))]
+
+
+def gemini_tokens(usage: Any) -> dict[str, int] | None:
+    if not _states(usage, "promptTokenCount"):
+        return None
+    sent = _count(usage, "promptTokenCount") + _count(usage, "toolUsePromptTokenCount")
+    read = _count(usage, "cachedContentTokenCount")
+    output = _count(usage, "candidatesTokenCount") + _count(usage, "thoughtsTokenCount")
+    return {"input_tokens": max(0, sent - read), "output_tokens": output, "cache_read_tokens": read}
 
 
 def openai_tokens(usage: Any, sent: str, generated: str | None) -> dict[str, int] | None:
@@ -44,6 +55,11 @@ def openai_tokens(usage: Any, sent: str, generated: str | None) -> dict[str, int
         "cache_write_tokens": written,
     }
     return tokens if _count(usage, sent) else None
+
+
+def _iterations(usage: Any, kind: str) -> list[Any]:
+    found = usage.get("iterations") if isinstance(usage, dict) else None
+    return [part for part in found or () if part.get("type") == kind]
 
 
 def _states(usage: Any, *keys: str) -> bool:

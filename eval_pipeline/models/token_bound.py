@@ -1,7 +1,5 @@
 """An upper bound on a request's input tokens, found with no tokenizer and no network."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 import re
@@ -32,7 +30,7 @@ def input_bound(body: dict[str, Any]) -> int:
         tokens += TOOL_INSTRUCTIONS
     if any(body.get(key) for key in ("output_config", "output_format", "response_format", "text")):
         tokens += SCHEMA_INSTRUCTIONS
-    if body.get("previous_response_id") or body.get("conversation"):
+    if any(body.get(key) for key in ("previous_response_id", "conversation", "prompt", "cachedContent")):
         tokens += UNSEEN
     return tokens
 
@@ -47,12 +45,14 @@ def _size(value: Any) -> int:
     kind, source = value.get("type"), value.get("source")
     if kind == "image" and isinstance(source, dict):
         return ANTHROPIC_IMAGE
-    if kind in ("image_url", "input_image"):
+    if kind in ("image_url", "input_image") or str(value.get("mimeType")).startswith("image/"):
         return OPENAI_IMAGE
     if kind == "document" and isinstance(source, dict) and source.get("type") not in ("text", "content"):
         return _pdf(source.get("data"), ANTHROPIC_IMAGE)
     if kind == "input_file" or (kind == "file" and isinstance(value.get("file"), dict)):
         return _pdf(value.get("file", value).get("file_data"), OPENAI_IMAGE)
+    if "fileUri" in value:
+        return UNSEEN
     return 2 + sum(_size(key) + _size(item) for key, item in value.items())
 
 

@@ -1,16 +1,11 @@
 """Reads a provider's response, given as JSON."""
 
-from __future__ import annotations
-
-import json
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from eval_pipeline.models.token_counts import advice_tokens, anthropic_tokens, gemini_tokens, openai_tokens
+from eval_pipeline.records.values import Json, json_in
 from eval_pipeline.runtime import reasoning
-from eval_pipeline.runtime.token_counts import anthropic_tokens, openai_tokens
-
-Json = dict[str, Any]
 
 _STOPS = {
     "refusal": "refusal",
@@ -20,8 +15,19 @@ _STOPS = {
     "max_output_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
     "pause_turn": "truncated",
+    "MAX_TOKENS": "truncated",
+    **dict.fromkeys(("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII"), "refusal"),
 }
 _UNFINISHED = ("error", "abort", "insufficient_system_resource", "schema_enforcement_failed")
+_TOOLS_WITH_FEES = ("web_search", "file_search", "code_interpreter", "image_generation", "code_execution")
+_RUN_BY_THE_CALLER = (
+    "function_call",
+    "custom_tool_call",
+    "computer_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,16 @@ class ToolCall:
     name: str
     arguments: Any
     """An object, unless the model wrote something else."""
+
+
+@dataclass(frozen=True)
+class ProvidersToolCall:
+    """A tool that the provider ran itself, such as a web search."""
+
+    name: str
+    arguments: Any
+    output: Any
+    error: Any
 
 
 @dataclass(frozen=True)
@@ -46,22 +62,16 @@ class Response:
     """Why it is no finished answer, although it came with status 200."""
     reasoning: str | None = None
     """Empty if the model has thought, and the server does not show it."""
+    model: str | None = None
+    """The model that the server says has answered."""
+    advice: list[tuple[str | None, dict[str, int]]] = field(default_factory=list)
+    """Each further model that it consulted, with its tokens, which are not among `tokens`."""
+    providers_calls: list[ProvidersToolCall] = field(default_factory=list)
 
-
-def parse_json(text: str | bytes) -> Any:
-    """Like `json.loads`, but NaN and the infinities, which cannot be stored, are null."""
-    return json.loads(text, parse_constant=lambda _: None, parse_float=_finite)
-
-
-def json_in(text: str) -> Any:
-    """The JSON value that the text is, with or without a code fence. None if it is no JSON."""
-    text = text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        text = text[3:-3].removeprefix("json")
-    try:
-        return parse_json(text)
-    except (ValueError, RecursionError):
-        return None
+    @property
+    def has_fees(self) -> bool:
+        """Whether it cost more than its tokens."""
+        return any(call.name.endswith(_TOOLS_WITH_FEES) for call in self.providers_calls)
 
 
 def may_be_billed(status: int, is_from_model_api: bool) -> bool:
@@ -88,7 +98,20 @@ def read_message(data: dict[str, Any]) -> Response:
         "content": [b for b in blocks if b["type"] != "text" or b["text"].strip()],
     }
     stop, fault = _STOPS.get(ended or "", "done"), ended if ended in _UNFINISHED else None
-    return Response(text, calls, stop, anthropic_tokens(data.get("usage")), message, fault, thought)
+    results = {block["tool_use_id"]: block for block in blocks if "tool_use_id" in block}
+    served = [
+        _providers_call(block, results.get(block["id"], {}))
+        for block in blocks
+        if block["type"] in ("server_tool_use", "mcp_tool_use")
+    ]
+    tokens, advice = anthropic_tokens(data.get("usage")), advice_tokens(data.get("usage"))
+    return Response(text, calls, stop, tokens, message, fault, thought, data.get("model"), advice, served)
+
+
+def _providers_call(use: Json, result: Json) -> ProvidersToolCall:
+    content = result.get("content")
+    failed = result.get("is_error") or (isinstance(content, dict) and "error_code" in content)
+    return ProvidersToolCall(use["name"], use.get("input"), *((None, content) if failed else (content, None)))
 
 
 def read_completion(data: dict[str, Any]) -> Response:
@@ -110,7 +133,8 @@ def read_completion(data: dict[str, Any]) -> Response:
     message = {"role": "assistant", "content": text_of(said.get("content")), **fields}
     message |= {"tool_calls": asked} if asked else {}
     tokens = openai_tokens(data.get("usage"), "prompt_tokens", "completion_tokens")
-    return Response(text or said.get("refusal") or "", calls, stop, tokens, message, fault, thought)
+    text = text or said.get("refusal") or ""
+    return Response(text, calls, stop, tokens, message, fault, thought, data.get("model"))
 
 
 def read_response(data: dict[str, Any]) -> Response:
@@ -119,14 +143,50 @@ def read_response(data: dict[str, Any]) -> Response:
     parts = [part for item in items if item["type"] == "message" for part in item["content"]]
     said = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
     thought, text = _split(said, *filter(reasoning.is_block, items))
-    calls = [ToolCall(i["call_id"], i["name"], _arguments(i)) for i in items if i["type"] == "function_call"]
+    calls, served = [], []
+    for item in (item for item in items if item["type"].endswith("_call")):
+        name = item.get("name") or item["type"].removesuffix("_call")
+        arguments = next((item[key] for key in ("input", "action", "queries", "code") if key in item), None)
+        arguments = _arguments(item) if arguments is None else arguments
+        if item["type"] in _RUN_BY_THE_CALLER:
+            calls.append(ToolCall(item["call_id"], name, arguments))
+        else:
+            error = item.get("error") or ("it failed" if item.get("status") == "failed" else None)
+            served.append(
+                ProvidersToolCall(name, arguments, item.get("output") or item.get("results"), error)
+            )
     stop = _STOPS.get((data.get("incomplete_details") or {}).get("reason") or "", "done")
+    stop = "refusal" if any(part.get("refusal") for part in parts) else stop
+    fault = None
+    if data.get("status") in ("failed", "cancelled"):
+        fault = (data.get("error") or {}).get("message") or data["status"]
     tokens = openai_tokens(data.get("usage"), "input_tokens", "output_tokens")
-    return Response(text, calls, stop, tokens, {"role": "assistant", "content": text}, None, thought)
+    return Response(text, calls, stop, tokens, {}, fault, thought, data.get("model"), [], served)
 
 
 def read_embeddings(data: dict[str, Any]) -> Response:
+    """OpenAI's embeddings, or Gemini's, which come with no usage."""
+    if not {"data", "embedding", "embeddings"} & set(data):
+        raise KeyError("data")
     return Response("", [], "done", openai_tokens(data.get("usage"), "prompt_tokens", None), {})
+
+
+def read_gemini(data: dict[str, Any]) -> Response:
+    """Gemini's generateContent."""
+    is_blocked = (data.get("promptFeedback") or {}).get("blockReason")
+    candidate: Json = {"finishReason": "SAFETY"} if is_blocked else data["candidates"][0]
+    parts, ended = (
+        (candidate.get("content") or {}).get("parts") or [],
+        candidate.get("finishReason") or "STOP",
+    )
+    thought, text = _split(parts)
+    asked = [part["functionCall"] for part in parts if "functionCall" in part]
+    calls = [ToolCall(call.get("id") or "", call["name"], call.get("args") or {}) for call in asked]
+    queries = (candidate.get("groundingMetadata") or {}).get("webSearchQueries") or ()
+    served = [ProvidersToolCall("web_search", {"query": query}, None, None) for query in queries]
+    fault, tokens = None if ended in ("STOP", *_STOPS) else ended, gemini_tokens(data.get("usageMetadata"))
+    stop, model = _STOPS.get(ended, "done"), data.get("modelVersion")
+    return Response(text, calls, stop, tokens, {}, fault, thought, model, [], served)
 
 
 def _split(content: Any, *apart: Any) -> tuple[str | None, str]:
@@ -135,11 +195,6 @@ def _split(content: Any, *apart: Any) -> tuple[str | None, str]:
     inline, answer = reasoning.split_text(text_of(content))
     thoughts = [*map(reasoning.text_in, (*apart, *blocks)), *filter(None, [inline])]
     return "\n\n".join(filter(None, thoughts)) if thoughts else None, answer
-
-
-def _finite(text: str) -> float | None:
-    number = float(text)
-    return number if math.isfinite(number) else None
 
 
 def _arguments(function: dict[str, Any]) -> Any:

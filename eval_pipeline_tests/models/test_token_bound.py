@@ -1,7 +1,7 @@
 import base64
 import io
 
-from eval_pipeline.runtime.token_bound import ANTHROPIC_IMAGE, UNSEEN, input_bound
+from eval_pipeline.models.token_bound import ANTHROPIC_IMAGE, UNSEEN, input_bound
 
 
 def bound_of(block):

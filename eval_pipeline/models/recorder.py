@@ -1,0 +1,221 @@
+"""The one place through which a model request passes, whoever made it: replay or reserve, then settle."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
+
+from eval_pipeline.models.budget import RunBudget
+from eval_pipeline.models.prices import Prices, how_to_price
+from eval_pipeline.models.request import ModelRequest, may_write_cache
+from eval_pipeline.models.responses import Response
+from eval_pipeline.models.token_bound import input_bound
+from eval_pipeline.records.problems import CapReached, Fatal, RunStopped
+from eval_pipeline.records.recording import Recording
+from eval_pipeline.records.result import Stop, Usage
+from eval_pipeline.records.values import Json, as_text
+from eval_pipeline.runtime.secrets import redact
+
+
+class Recordings:
+    """The recordings for one call. This base class finds none and keeps none."""
+
+    run = ""
+    """The id of the call's run."""
+
+    def __init__(self) -> None:
+        self._drawn: set[str] = set()
+
+    def draw(self, identity: str) -> str:
+        """Names one sending of a request. A call that sends the same one twice makes two draws."""
+        draw = next(draw for n in count() if (draw := f"{identity} {n}") not in self._drawn)
+        self._drawn.add(draw)
+        return draw
+
+    def give_back(self, draw: str) -> None:
+        """Leaves the draw to the next attempt, since this one has no reply to keep."""
+        self._drawn.discard(draw)
+
+    def find(self, draw: str) -> Recording | None:
+        """Returns the reply to replay. The call's run then has a copy of it."""
+        return None
+
+    def keep(self, draw: str, recording: Recording) -> None:
+        """Stores a reply, in one transaction with the money that has been settled for it."""
+
+
+class Recorder:
+    """Accounts for the requests of one system in one start of a run."""
+
+    def __init__(self, prices: Prices, budget: RunBudget, ceiling: float | None = None) -> None:
+        """`ceiling` is the most that a whole call of the system can cost, by its user's word."""
+        self.prices, self.budget, self.ceiling = prices, budget, ceiling
+        self.shortfalls: dict[str | None, float] = defaultdict(float)
+        """By model, the most by which a bill has passed its bound, as behind a gateway that adds a prompt."""
+
+    async def start(self, request: ModelRequest, recordings: Recordings) -> "RecordedRequest":
+        """Replays the request, or waits until its worst case is held. Raises `CapReached` or `Fatal`."""
+        started = RecordedRequest(self, request, recordings)
+        if not started.replay():
+            try:
+                await started.reserve()
+            except BaseException:
+                started.failed(may_be_billed=False)
+                raise
+        return started
+
+    def count(self, usage: Usage) -> Usage:
+        """Counts usage that a system has reported by itself, and returns it with its price."""
+        usage = self.prices.priced(usage)
+        usage = replace(usage, usd=0.0) if usage.usd is None and self.ceiling == 0 else usage
+        self.budget.settle(0.0, usage)
+        return usage
+
+    def bound(self, request: ModelRequest) -> float | None:
+        """Returns the most that a request can cost, or None if there is no telling."""
+        if request.api is None or request.model is None:
+            return self.ceiling
+        prices, sent, generated = (
+            self.prices.at(request.seller),
+            input_bound(request.body),
+            request.most_output,
+        )
+        usd = prices.at_most(
+            request.model, sent, generated, caching=may_write_cache(request.api, request.body)
+        )
+        usd += sum(prices.at_most(advisor, sent + generated, generated) for advisor in request.advisors)
+        # A system that is said to be free is not believed about a model that has a price.
+        if self.ceiling is None or (self.ceiling == 0 and prices.knows(request.model)):
+            return usd
+        return min(usd, self.ceiling)
+
+    def usage(self, request: ModelRequest, response: Response | None, batch: bool = False) -> Usage:
+        """Prices a response by the model that was asked for, or failing that by the one that answered."""
+        if response is None or response.tokens is None:
+            return Usage(usd=0.0 if self.ceiling == 0 else None)
+        prices = self.prices.at(request.seller)
+        model = (
+            response.model
+            if not prices.knows(request.model) and prices.knows(response.model)
+            else request.model
+        )
+        billed = [(model or response.model, response.tokens), *response.advice]
+        parts = [prices.priced(Usage(name or model, batch=batch, **counts)) for name, counts in billed]  # type: ignore[arg-type]
+        usage = Usage.together(parts)
+        return replace(usage, usd=0.0) if usage.usd is None and self.ceiling == 0 else usage
+
+
+class RecordedRequest:
+    """One request, from its start. Unless it was `replayed`, its sender calls `answered` or `failed`."""
+
+    def __init__(self, recorder: Recorder, request: ModelRequest, recordings: Recordings) -> None:
+        self.request = request
+        self.replayed: Recording | None = None
+        self.data: Json = {}
+        self.response: Response | None = None
+        self.usage: list[Usage] = []
+        """Its tokens; and then an unknown cost, if a fee for the provider's own tools comes on top."""
+        self.began, self.is_open = time.time(), True
+        self._recorder, self._budget, self._recordings = recorder, recorder.budget, recordings
+        self._draw = request.identity and recordings.draw(request.identity)
+        self._bound = self._held = 0.0
+
+    @property
+    def is_in_background(self) -> bool:
+        """Whether the provider has only queued it, and its response is to be fetched later."""
+        return self.is_open and self.data.get("status") in ("queued", "in_progress")
+
+    def replay(self) -> bool:
+        """Ends it with a recording, if there is one."""
+        if not (self._draw and (found := self._recordings.find(self._draw))):
+            return False
+        self.replayed, self.is_open = found, False
+        self._read(found.body, batch=found.seconds is None)
+        self.usage = replayed_usage(self.usage, found, self._recordings, self._budget)
+        return True
+
+    async def reserve(self) -> None:
+        request, bound = self.request, self._recorder.bound(self.request)
+        if bound is None and self._budget.is_explicit:
+            why = "names no model" if request.api else "is in a format whose cost is unknown"
+            raise Fatal(
+                f"A request to {request.url} {why}, so max_cost cannot be kept, and it was not sent. "
+                "Give the variant `max_cost_per_call`."
+            )
+        self._bound = bound or 0.0
+        held = self._bound + self._recorder.shortfalls[request.model]
+        try:
+            await self._budget.reserve(held)
+        except RunStopped:
+            raise
+        except CapReached as reached:
+            raise CapReached(f"{reached} {self._why_so_dear()}".strip()) from None
+        self._held, self.began = held, time.time()
+
+    def answered(
+        self, body: bytes, seconds: float, is_usable: Callable[[Response], bool] = lambda _: True
+    ) -> None:
+        """Settles by a response with a good status, and keeps that if it is whole and `is_usable`."""
+        self._read(body)
+        if self.is_in_background:
+            return
+        response, usage, recorder = self.response, self.usage[0], self._recorder
+        if response is None and self.request.api:
+            self.failed(may_be_billed=True)
+            return
+        self.is_open = False
+        if usage.usd is not None:
+            self._budget.settle(self._held, usage)
+            passed_by = usage.usd - self._bound
+            recorder.shortfalls[self.request.model] = max(recorder.shortfalls[self.request.model], passed_by)
+        elif usage.model:
+            most = recorder.prices.at_most(None, usage.all_input_tokens, usage.output_tokens)
+            self._budget.settle(self._held, usage, at_most=min(most, recorder.ceiling or most))
+        else:
+            self._budget.settle(self._held, usage, at_most=self._held or None)
+        for fee in self.usage[1:]:
+            self._budget.settle(0.0, fee)
+        if self._draw and response and is_usable(response) and is_replayable(body, self.data, response):
+            self._recordings.keep(self._draw, Recording(body, self.began, seconds))
+        elif self._draw:
+            self._recordings.give_back(self._draw)
+
+    def failed(self, may_be_billed: bool) -> None:
+        """Ends it without a response. Does nothing if it has ended."""
+        if not self.is_open:
+            return
+        self.is_open, self.response, self.usage = False, None, []
+        self._budget.settle(self._held, None, at_most=self._held if may_be_billed else None)
+        if self._draw:
+            self._recordings.give_back(self._draw)
+
+    def _read(self, body: bytes, batch: bool = False) -> None:
+        self.data, self.response = self.request.read(body)
+        self.usage = [self._recorder.usage(self.request, self.response, batch)]
+        if self.response and self.response.has_fees:
+            self.usage.append(Usage())
+
+    def _why_so_dear(self) -> str:
+        request = self.request
+        if request.model and not self._recorder.prices.at(request.seller).knows(request.model):
+            return how_to_price(request.model)
+        if request.api and request.output_limit is None:
+            return f"The request sets no limit on its reply, so it reserves {request.most_output:,} tokens."
+        return ""
+
+
+def replayed_usage(
+    usage: list[Usage], found: Recording, recordings: Recordings, budget: RunBudget
+) -> list[Usage]:
+    """Counts a recording's usage for the run, unless an earlier start has, and returns it as marked."""
+    for one in usage if found.run != recordings.run else ():
+        budget.settle(0.0, replace(one, replayed=True))
+    return [replace(one, replayed=found.bought_by != recordings.run) for one in usage]
+
+
+def is_replayable(body: bytes, data: Json, response: Response) -> bool:
+    """Whether a reply is whole, and can be stored as it is: with no secret, even in pieces of a stream."""
+    texts = [body.decode(errors="replace"), *([] if body.startswith(b"{") else [as_text(data)])]
+    is_whole = not response.fault and response.stop != Stop.TRUNCATED
+    return is_whole and all(redact(text) == text for text in texts)

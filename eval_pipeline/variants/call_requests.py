@@ -1,0 +1,217 @@
+"""The model requests of one call of the user's own code, and what that code says it has spent."""
+
+import asyncio
+import contextlib
+import json
+import math
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import replace
+from itertools import count
+from urllib.parse import urlsplit
+
+from eval_pipeline.models.recorder import RecordedRequest, Recorder, Recordings
+from eval_pipeline.models.request import ModelRequest
+from eval_pipeline.models.responses import may_be_billed
+from eval_pipeline.models.streams import media_type
+from eval_pipeline.records.problems import CallError, CapReached, Fatal
+from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.runtime.call_log import Message
+from eval_pipeline.runtime.transfer import POLLED_PATH, carried, unpacked, without_usage_chunk
+from eval_pipeline.variants.request_steps import SeenRequest, merged_trace
+
+Span = tuple[float, float]
+
+_numbers = count()
+"""Across calls, since a worker may report the end of a request whose call is over."""
+
+
+class CallRequests:
+    """Takes the messages of a `Transfer` to the recorder, and completes the call's answer with them."""
+
+    def __init__(self, recorder: Recorder, recordings: Recordings, held: float = 0.0) -> None:
+        """`held` is reserved for the call as a whole, until its requests reserve for themselves."""
+        self.held = held
+        self.seen: list[SeenRequest] = []
+        self.reported: list[Usage] = []
+        """What the code says that it spent, besides what was seen."""
+        self.refusal: CapReached | Fatal | None = None
+        """Why a request was refused. The user's code may have swallowed that, but its answer is void."""
+        self.lacks_steps = False
+        """Whether some of its steps went elsewhere, so that the rest would mislead."""
+        self._recorder, self._recordings = recorder, recordings
+        self._open: dict[int, RecordedRequest] = {}
+        self._duplicates: list[Usage] = []
+        self._is_metered = False
+        self._waits: list[Span] = []
+        self._flights: list[Span] = []
+        self._limit: asyncio.Timeout | None = None
+        self._waiting, self._time_left = 0, 0.0
+
+    @contextlib.asynccontextmanager
+    async def time_limit(self, seconds: float) -> AsyncIterator[None]:
+        """Raises `CallError` after that long. The clock stops while a request waits for money."""
+        try:
+            async with asyncio.timeout(seconds) as self._limit:
+                yield
+        except TimeoutError:
+            raise CallError(f"timed out after {seconds:g} s") from None
+        finally:
+            self._limit = None
+
+    async def start(self, message: Message) -> Message:
+        """Replies to a `request_message`."""
+        if message["method"] == "GET":
+            return self._poll(message["url"])
+        request = ModelRequest.parse(
+            message["url"], unpacked(message["body"]), message["headers"], message["agent"]
+        )
+        if request is None:
+            return {}
+        self._is_metered |= message.get("is_metered", False)
+        self.release()
+        try:
+            with self._clock_stopped():
+                recorded = await self._recorder.start(request, self._recordings)
+        except (CapReached, Fatal) as refusal:
+            self.refusal = refusal
+            return {"refused": str(refusal)}
+        self.seen.append(SeenRequest(recorded, message.get("position"), message.get("turn")))
+        asking = request.asking_for_usage()
+        if recorded.replayed:
+            return _replay(without_usage_chunk(recorded.replayed.body) if asking else recorded.replayed.body)
+        self._open[number := next(_numbers)] = recorded
+        return {"number": number} | ({"body": json.dumps(asking)} if asking and not message["as_is"] else {})
+
+    def end(self, message: Message) -> None:
+        """Takes a `Transfer`'s report of how its request ended."""
+        if not ((recorded := self._open.pop(message["number"], None)) and recorded.is_open):
+            return
+        self._flights.append((recorded.began, now := time.time()))
+        if "body" in message:
+            seconds = now - recorded.began if recorded.is_in_background else message["seconds"]
+            recorded.answered(unpacked(message["body"]), seconds)
+        elif not recorded.is_in_background:
+            status = message.get("status")
+            recorded.failed(may_be_billed(status, message["is_json"]) if status else message["was_sent"])
+
+    def report(self, usage: Usage) -> None:
+        """Counts what the code says that it spent, unless that is what its requests have shown."""
+        if self._was_seen(usage):
+            self._duplicates.append(usage)
+        else:
+            self.reported.append(self._recorder.count(usage))
+
+    def release(self, may_be_billed: bool = False) -> None:
+        """Gives back what is held for the call as a whole."""
+        held, self.held = self.held, 0.0
+        self._recorder.budget.settle(held, None, at_most=held if may_be_billed else None)
+
+    def close(self, answer: Answer) -> Answer:
+        """Ends what is still open, and returns the answer with all its usage, steps and time."""
+        for seen in self.seen:
+            if seen.recorded.is_in_background:
+                self._recorder.budget.settle(0.0, Usage(), at_most=0.0)
+                self.reported.append(Usage())
+            seen.recorded.failed(may_be_billed=True)
+        for usage in answer.usage:
+            self.report(usage)
+        usage_seen = [usage for seen in self.seen for usage in seen.recorded.usage]
+        answer = replace(answer, usage=usage_seen + self.reported, requests=len(usage_seen))
+        if self.seen:
+            answer = replace(
+                self._with_steps(answer), seconds=answer.seconds and self._own_time(answer.seconds)
+            )
+        return replace(answer, trace=None) if self.lacks_steps else answer
+
+    def with_ending(self, answer: Answer) -> Answer:
+        """Gives the answer the last reply's ending, if it is that reply. A fault raises `CallError`."""
+        response = next((seen.recorded.response for seen in reversed(self.seen)), None)
+        if response is None or answer.stop is not Stop.DONE or answer.fallback:
+            return answer
+        said, output = response.text.strip(), as_text(answer.output).strip()
+        if response.fault and output == said:
+            raise CallError(f"the model did not finish: {excerpt(response.fault, 200)}", partial=answer)
+        return (
+            replace(answer, stop=Stop(response.stop))
+            if output == said or (said and said in output)
+            else answer
+        )
+
+    def _poll(self, url: str) -> Message:
+        """A response that is made in the background is fetched by its id, and shows its usage only then."""
+        found = POLLED_PATH.search(urlsplit(url).path)
+        for recorded in (
+            seen.recorded for seen in self.seen if found and seen.recorded.data.get("id") == found[1]
+        ):
+            if recorded.replayed:
+                return _replay(recorded.replayed.body)
+            if recorded.is_in_background:
+                self._open[number := next(_numbers)] = recorded
+                return {"number": number}
+        return {}
+
+    def _was_seen(self, usage: Usage) -> bool:
+        """Code may report each request's usage or their sum, and under any name of the model."""
+        seen = [one for request in self.seen for one in request.recorded.usage]
+        if not usage.all_input_tokens + usage.output_tokens:
+            prices = [one.usd or 0.0 for one in seen]
+            return any(
+                usd and math.isclose(usd, usage.usd or 0.0, rel_tol=1e-3) for usd in (*prices, sum(prices))
+            )
+        alike = [
+            one for one in seen if one.output_tokens == usage.output_tokens or _may_be_one_model(one, usage)
+        ]
+        reported = sum(one.output_tokens for one in (*self._duplicates, usage))
+        return bool(alike) and reported <= sum(one.output_tokens for one in seen)
+
+    def _with_steps(self, answer: Answer) -> Answer:
+        def is_duplicate(step: Step) -> bool:
+            return step.kind is StepKind.MODEL and (step.usage in self._duplicates or step.usage is None)
+
+        # An agent may call tools without telling the model of any, as when it parses the reply's text.
+        offers_tools = any(seen.recorded.request.offers_tools for seen in self.seen)
+        tools_are_known = answer.trace is not None or offers_tools or self._is_metered
+        trace = merged_trace(answer.trace or [], self.seen, is_duplicate)
+        return replace(answer, trace=trace, only_messages=not tools_are_known or None)
+
+    def _own_time(self, measured: float) -> float:
+        """Leaves out the waits for money, and adds the time that the replayed requests once took."""
+        replayed = (seen.recorded.replayed for seen in self.seen)
+        recorded = _covered((one.began, one.began + (one.seconds or 0.0)) for one in replayed if one)
+        waited = _covered([*self._waits, *self._flights]) - _covered(self._flights)
+        return max(0.0, measured - waited) + recorded
+
+    @contextlib.contextmanager
+    def _clock_stopped(self) -> Iterator[None]:
+        clock, began = asyncio.get_running_loop().time, time.time()
+        if self._limit and not self._limit.expired() and (deadline := self._limit.when()) is not None:
+            self._time_left = deadline - clock()
+            self._limit.reschedule(None)
+        self._waiting += 1
+        try:
+            yield
+        finally:
+            self._waiting -= 1
+            self._waits.append((began, time.time()))
+            if self._limit and not (self._waiting or self._limit.expired()):
+                self._limit.reschedule(clock() + self._time_left)
+
+
+def _replay(body: bytes) -> Message:
+    return {"replay": carried(body), "type": media_type(body)}
+
+
+def _may_be_one_model(seen: Usage, reported: Usage) -> bool:
+    first, second = seen.model or "", reported.model or ""
+    return first in second or second in first
+
+
+def _covered(spans: Iterable[Span]) -> float:
+    """Returns the time in which at least one of the spans was under way."""
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
