@@ -30,5 +30,5 @@ class RunConfig(dg.Config):
 
 def run_config(names: VariantNames, options: RunOptions) -> dict[str, Any]:
     """What launches a variant's job with these options."""
-    given = asdict(options) | {"cases": list(options.cases), "is_default_cap": None}
+    given = asdict(options) | {"cases": list(options.cases)}
     return {"ops": {names.op("results"): {"config": {k: v for k, v in given.items() if v is not None}}}}

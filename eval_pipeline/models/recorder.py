@@ -165,15 +165,15 @@ class RecordedRequest:
             self.failed(may_be_billed=True)
             return
         self.is_open = False
-        if usage.usd is not None:
-            self._budget.settle(self._held, usage)
-            passed_by = usage.usd - self._bound
-            recorder.shortfalls[self.request.model] = max(recorder.shortfalls[self.request.model], passed_by)
-        elif usage.model:
-            most = recorder.prices.at_most(None, usage.all_input_tokens, usage.output_tokens)
-            self._budget.settle(self._held, usage, at_most=min(most, recorder.ceiling or most))
-        else:
-            self._budget.settle(self._held, usage, at_most=self._held or None)
+        counted = usage.usd
+        if counted is None and usage.model:
+            counted = recorder.prices.at_most(None, usage.all_input_tokens, usage.output_tokens)
+            counted = min(counted, recorder.ceiling or counted)
+        self._budget.settle(
+            self._held, usage, at_most=(counted or self._held or None) if usage.usd is None else None
+        )
+        passed_by = (counted or 0.0) - self._bound
+        recorder.shortfalls[self.request.model] = max(recorder.shortfalls[self.request.model], passed_by)
         for fee in self.usage[1:]:
             self._budget.settle(0.0, fee)
         if self._draw and response and is_usable(response) and is_replayable(body, self.data, response):

@@ -128,7 +128,6 @@ def plan_start(
     if to_call and (rejected := rejected_settings(suite, {name: variant})):
         raise BadInput(*rejected)
     cap = SpendingLimits.of(suite, options.max_cost, None, Listener()).cap
-    cap = replace(cap, explicit=cap.explicit and not options.is_default_cap)
     if to_call and cap.explicit and variant.is_beyond_the_cap:
         unkept = f"what this service spends is out of sight, so a cap of ${cap.usd:g} cannot be kept"
         raise BadInput(

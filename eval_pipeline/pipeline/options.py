@@ -29,8 +29,6 @@ class RunOptions:
     max_cost: float | None = None
     batch: bool = False
     allow_stub: bool = False
-    is_default_cap: bool = False
-    """`max_cost` is what a sweep has left of the default cap, which the user did not set."""
 
     def __post_init__(self) -> None:
         problems = [

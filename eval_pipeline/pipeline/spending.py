@@ -26,6 +26,10 @@ class Listener:
         pass
 
 
+class LeftOfDefaultCap(float):
+    """A `max_cost` that the user did not set: what a sweep's other runs have left of the default."""
+
+
 @dataclass(frozen=True)
 class SpendingLimits:
     cap: Cap
@@ -38,6 +42,7 @@ class SpendingLimits:
     ) -> "SpendingLimits":
         settings = suite.settings.run
         explicit = max_cost is not None or "max_cost" in settings.model_fields_set
+        explicit &= not isinstance(max_cost, LeftOfDefaultCap)
         cap = Cap(settings.max_cost if max_cost is None else max_cost, explicit)
         return cls(cap, concurrency or settings.concurrency, listener)
 

@@ -10,7 +10,7 @@ from eval_pipeline.pipeline.calling import Plan, plan_start
 from eval_pipeline.pipeline.choosing import next_name
 from eval_pipeline.pipeline.dry_run import forecast
 from eval_pipeline.pipeline.options import RunOptions
-from eval_pipeline.pipeline.spending import Listener, SpendingLimits
+from eval_pipeline.pipeline.spending import LeftOfDefaultCap, Listener, SpendingLimits
 from eval_pipeline.records.problems import BadInput, Fatal, Problem, StoreFault
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.cost import Cost
@@ -104,7 +104,7 @@ class Sweep:
             cap = self._cap(one.suite)
             if others := self._spent_by_others(one, plan.choice.run):
                 left = max(0.0, round(cap.usd - others, 9))
-                options = replace(options, max_cost=left, is_default_cap=not cap.explicit)
+                options = replace(options, max_cost=left if cap.explicit else LeftOfDefaultCap(left))
                 # A system that tells its cost only afterwards would pass even a cap of 0.
                 if not options.max_cost and plan.to_call and not plan.variant.is_free:
                     return _not_run(

@@ -19,15 +19,18 @@ from typing import Any
 
 from eval_pipeline.runtime.dependencies import Dependencies
 
-Message = dict[str, Any]
-ENDED: Message = {"refused": "This call has ended, so it may spend no more."}
+WorkerMessage = dict[str, Any]
+ENDED: WorkerMessage = {"refused": "This call has ended, so it may spend no more."}
 
 
 class CallLog:
     """One call's trace, in the JSON shape of an `Answer`, and its line to the runner."""
 
     def __init__(
-        self, ask: Callable[[Message], Message], tell: Callable[[Message], None], address: str
+        self,
+        ask: Callable[[WorkerMessage], WorkerMessage],
+        tell: Callable[[WorkerMessage], None],
+        address: str,
     ) -> None:
         """A process that the user's code forks can use neither `ask` nor `tell`, and posts to `address`."""
         self._ask, self._tell, self._address, self._pid = ask, tell, address, os.getpid()
@@ -42,13 +45,13 @@ class CallLog:
         self.has_answered = False
         """Whether the call ended by itself, and not by a time-out or a stop."""
 
-    def ask(self, message: Message) -> Message:
+    def ask(self, message: WorkerMessage) -> WorkerMessage:
         """Sends the runner a message and blocks for its reply. Safe from any thread."""
         if self.has_ended:
             return ENDED
         return self._ask(message) if os.getpid() == self._pid else _post(self._address, message)
 
-    def tell(self, message: Message) -> None:
+    def tell(self, message: WorkerMessage) -> None:
         """Sends the runner a message that needs no reply."""
         if os.getpid() != self._pid:
             _post(self._address, message)
@@ -78,7 +81,7 @@ def active() -> CallLog | None:
     return own if own and not own.has_answered else current
 
 
-def _post(address: str, message: Message) -> Message:
+def _post(address: str, message: WorkerMessage) -> WorkerMessage:
     # Not urllib, which would go through the user's proxy. Most workers never need it, or its `ssl`.
     import http.client  # noqa: PLC0415
 

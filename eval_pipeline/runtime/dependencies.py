@@ -16,7 +16,7 @@ NOT_THE_USERS = re.compile(
 )
 """Matches the name of a folder whose files are a tool's, or are temporary."""
 _OF_THE_SYSTEM = re.compile(
-    r"(/private)?/(proc|sys|dev|etc|usr|lib\w*|s?bin|var|run|nix|System|opt/homebrew)/|\w:\\Windows|.*/Library/|.*[/\\]\."
+    r"(/private)?/(proc|sys|dev(?!/shm)|etc|usr|lib\w*|s?bin|var|run|nix|System|opt/homebrew)/|\w:\\Windows|.*/Library/|.*[/\\]\."
 )
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn"}

@@ -20,7 +20,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from eval_pipeline.runtime import call_log
-from eval_pipeline.runtime.call_log import CallLog, Message
+from eval_pipeline.runtime.call_log import CallLog, WorkerMessage
 from eval_pipeline.runtime.transfer import KNOWN_PATH, Transfer, may_call_model, request_message
 
 _is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
@@ -75,12 +75,12 @@ def _watching(method: str, path: str, agent: str = "") -> CallLog | None:
     return log if log and not _is_sending.get() and may_call_model(method, path, agent) else None
 
 
-def _placed(log: CallLog, message: Message) -> Message:
+def _placed(log: CallLog, message: WorkerMessage) -> WorkerMessage:
     """Adds where in the call's trace the request belongs."""
     return {**message, "position": len(log.trace), "turn": log.turn}
 
 
-async def _asked(log: CallLog, message: Message) -> Message:
+async def _asked(log: CallLog, message: WorkerMessage) -> WorkerMessage:
     asyncio = sys.modules["asyncio"]
     return dict(await asyncio.wrap_future(_asking.submit(log.ask, message)))
 
@@ -106,7 +106,7 @@ def _wrap_httpx(httpx: Any) -> None:
     def log_of(request: Any) -> CallLog | None:
         return _watching(request.method, request.url.path, request.headers.get("user-agent", ""))
 
-    def question(log: CallLog, client: Any, request: Any, as_is: bool) -> Message:
+    def question(log: CallLog, client: Any, request: Any, as_is: bool) -> WorkerMessage:
         try:
             body = request.content
         except httpx.RequestNotRead:
@@ -230,7 +230,7 @@ def _wrap_http_client(http: Any) -> None:
     def as_socket(status: int, headers: Any, body: bytes) -> Any:
         kept = [pair for pair in headers if pair[0].lower() not in ("content-length", "transfer-encoding")]
         raw = _message(f"HTTP/1.1 {status} {http.responses.get(status, '')}", kept, body)
-        return SimpleNamespace(makefile=lambda *_: io.BytesIO(raw))
+        return SimpleNamespace(makefile=lambda *_: io.BufferedReader(io.BytesIO(raw)))
 
     def exchange(self: Any, held: Any, as_is: bool) -> Any:
         stream = io.BytesIO(held.data)

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 
-from eval_pipeline.runtime.call_log import Message
+from eval_pipeline.runtime.call_log import WorkerMessage
 
 KNOWN_PATH = re.compile(r"/(messages|completions|responses|embeddings)$|:(\w*[cC]ontents?|\w*[rR]awPredict)$")
 _OTHER_PATH = re.compile(r"/(chat|generate|embed|rerank|converse|invoke)[\w-]*$|/(images|audio)/|:predict")
@@ -26,7 +26,9 @@ def may_call_model(method: str, path: str, agent: str = "") -> bool:
     return bool(KNOWN_PATH.search(path) or _OTHER_PATH.search(path) or PROVIDERS_SDK.match(agent))
 
 
-def request_message(method: str, url: str, headers: Mapping[str, str], body: bytes, as_is: bool) -> Message:
+def request_message(
+    method: str, url: str, headers: Mapping[str, str], body: bytes, as_is: bool
+) -> WorkerMessage:
     """Asks whether a request may be sent. Unless it is to go `as_is`, the recorder may change its body."""
     return {
         "op": "request",
@@ -56,7 +58,7 @@ def without_usage_chunk(lines: bytes) -> bytes:
 class Transfer:
     """Carries out the recorder's reply to a `request_message`."""
 
-    def __init__(self, reply: Message, tell: Callable[[Message], None]) -> None:
+    def __init__(self, reply: WorkerMessage, tell: Callable[[WorkerMessage], None]) -> None:
         self.answer: tuple[int, dict[str, str], bytes] | None = None
         """The status, headers and body to give in place of sending it: a replay, or a refusal."""
         if "refused" in reply:

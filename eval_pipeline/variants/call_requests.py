@@ -17,11 +17,11 @@ from eval_pipeline.models.streams import media_type
 from eval_pipeline.records.problems import CallError, CapReached, Fatal
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import as_text, excerpt
-from eval_pipeline.runtime.call_log import Message
+from eval_pipeline.runtime.call_log import WorkerMessage
 from eval_pipeline.runtime.transfer import POLLED_PATH, carried, unpacked, without_usage_chunk
 from eval_pipeline.variants.request_steps import SeenRequest, merged_trace
 
-Span = tuple[float, float]
+Period = tuple[float, float]
 
 _numbers = count()
 """Across calls, since a worker may report the end of a request whose call is over."""
@@ -44,8 +44,8 @@ class CallRequests:
         self._open: dict[int, RecordedRequest] = {}
         self._duplicates: list[Usage] = []
         self._is_metered = False
-        self._waits: list[Span] = []
-        self._flights: list[Span] = []
+        self._waits: list[Period] = []
+        self._flights: list[Period] = []
         self._limit: asyncio.Timeout | None = None
         self._waiting, self._time_left = 0, 0.0
 
@@ -60,7 +60,7 @@ class CallRequests:
         finally:
             self._limit = None
 
-    async def start(self, message: Message) -> Message:
+    async def start(self, message: WorkerMessage) -> WorkerMessage:
         """Replies to a `request_message`."""
         if message["method"] == "GET":
             return self._poll(message["url"])
@@ -84,7 +84,7 @@ class CallRequests:
         self._open[number := next(_numbers)] = recorded
         return {"number": number} | ({"body": json.dumps(asking)} if asking and not message["as_is"] else {})
 
-    def end(self, message: Message) -> None:
+    def end(self, message: WorkerMessage) -> None:
         """Takes a `Transfer`'s report of how its request ended."""
         if not ((recorded := self._open.pop(message["number"], None)) and recorded.is_open):
             return
@@ -139,7 +139,7 @@ class CallRequests:
             else answer
         )
 
-    def _poll(self, url: str) -> Message:
+    def _poll(self, url: str) -> WorkerMessage:
         """A response that is made in the background is fetched by its id, and shows its usage only then."""
         found = POLLED_PATH.search(urlsplit(url).path)
         for recorded in (
@@ -171,9 +171,10 @@ class CallRequests:
             return step.kind is StepKind.MODEL and (step.usage in self._duplicates or step.usage is None)
 
         # An agent may call tools without telling the model of any, as when it parses the reply's text.
-        offers_tools = any(seen.recorded.request.offers_tools for seen in self.seen)
-        tools_are_known = answer.trace is not None or offers_tools or self._is_metered
         trace = merged_trace(answer.trace or [], self.seen, is_duplicate)
+        has_tools = any(seen.recorded.request.offers_tools for seen in self.seen)
+        has_tools |= any(step.kind is StepKind.TOOL for step in trace)
+        tools_are_known = has_tools or answer.trace is not None or self._is_metered
         return replace(answer, trace=trace, only_messages=not tools_are_known or None)
 
     def _own_time(self, measured: float) -> float:
@@ -199,7 +200,7 @@ class CallRequests:
                 self._limit.reschedule(clock() + self._time_left)
 
 
-def _replay(body: bytes) -> Message:
+def _replay(body: bytes) -> WorkerMessage:
     return {"replay": carried(body), "type": media_type(body)}
 
 
@@ -208,7 +209,7 @@ def _may_be_one_model(seen: Usage, reported: Usage) -> bool:
     return first in second or second in first
 
 
-def _covered(spans: Iterable[Span]) -> float:
+def _covered(spans: Iterable[Period]) -> float:
     """Returns the time in which at least one of the spans was under way."""
     total = reached = 0.0
     for start, end in sorted(spans):

@@ -19,7 +19,7 @@ from urllib.parse import unquote, urlsplit
 from yarl import URL
 
 from eval_pipeline.records.result import Usage
-from eval_pipeline.runtime.call_log import ENDED, Message
+from eval_pipeline.runtime.call_log import ENDED, WorkerMessage
 from eval_pipeline.runtime.transfer import Transfer, may_call_model, request_message
 from eval_pipeline.variants.call_requests import CallRequests
 
@@ -55,7 +55,7 @@ class Sender:
         self.address = gateway.route(self, None)
         """Takes the messages of a forked process, as JSON."""
 
-    async def ask(self, message: Message) -> Message:
+    async def ask(self, message: WorkerMessage) -> WorkerMessage:
         """Replies to a message that the user's process waits on."""
         if message["op"] == "environment":
             return {"variables": self.environment(message["variables"])}
@@ -63,7 +63,7 @@ class Sender:
             return {"address": self._gateway.route(self, message["origin"])}
         return await self.call.start(message) if self.call else ENDED
 
-    def tell(self, message: Message) -> None:
+    def tell(self, message: WorkerMessage) -> None:
         if self.call and message["op"] == "ended":
             self.call.end(message)
         elif self.call and message["op"] == "usage":

@@ -67,7 +67,7 @@ def mentions_of(variant: Variant, folder: Path) -> Mentions:
     """Follows the names in the variant's files and settings, through all the source that they lead to."""
     if not (variant.functions() or variant.program()):
         return Mentions()
-    search = _Search(variant, folder)
+    search = _MentionSearch(variant, folder)
     for text in texts_in(variant.model_dump(include={"args", "command", "env"})):
         search.scan(f'"{text}"', search.workdir)
     live = [function.source for function in variant.functions() if isinstance(function, LiveFunction)]
@@ -82,7 +82,7 @@ def mentions_of(variant: Variant, folder: Path) -> Mentions:
     return search.found
 
 
-class _Search:
+class _MentionSearch:
     def __init__(self, variant: Variant, folder: Path) -> None:
         self.found = Mentions()
         self.workdir = (folder / getattr(variant, "workdir", ".")).resolve()

@@ -29,11 +29,21 @@ def test_calls_in_flight_together_keep_their_own_traces():
     assert list(results["tools"]) == [[text, f"async {text}"] for text in results["text"]]
 
 
-def test_a_thread_of_the_function_s_own_is_never_traced_under_another_case():
+def test_the_work_that_a_function_gives_to_a_pool_is_traced_under_its_case():
     def answer(text):
         trace.tool_call("first")
         with ThreadPoolExecutor() as pool:
             pool.submit(trace.tool_call, text).result()
+
+    results = run(suite_of(answer)).to_pandas()
+    assert list(results["tools"]) == [["first", text] for text in results["text"]]
+
+
+def test_a_thread_of_the_function_s_own_is_never_traced_under_another_case():
+    def answer(text):
+        trace.tool_call("first")
+        (thread := threading.Thread(target=trace.tool_call, args=[text])).start()
+        thread.join()
 
     assert list(run(suite_of(answer)).to_pandas()["tools"]) == [None] * 4
     alone = run(suite_of(answer), fresh=True, concurrency=1).to_pandas()

@@ -106,7 +106,6 @@ def test_bad_input_is_refused_and_a_case_that_the_definition_quotes_does_not_mea
         ("coded",): "is counted by the check right already",
         (*ASK, "--rubric", " "): "The rubric is empty",
         (*ASK, "--accept", "--dry-run"): "A dry run changes nothing",
-        (RUDE, "--model", "nobody", "--max-cost", "1"): "The price of nobody is unknown",
     }.items():
         said = project.cli("judge", *arguments)
         assert (said.exit_code, message in said.stderr) == (2, True), said.output

@@ -7,24 +7,26 @@ import pytest
 from eval_pipeline_tests.support.compared import ids, two_runs
 
 NOTHING = "Nothing is shown to be worse"
-# The environment is outside the fingerprint, as a service or a library is.
+# What it gets wrong is outside the fingerprint, as a service is.
 AGENT = """
 n = int(text.split()[1])
-assert str(n) not in os.environ.get("DOWN", "").split()
+assert str(n) not in Path("DOWN").read_text().split()
 turn = Path("calls.log").read_text(encoding="utf-8").splitlines().count(text) % 2
-wrong = str(n) in os.environ["WRONG"].split() or (str(n) == os.environ["FLAKY"] and turn)
+wrong = str(n) in Path("WRONG").read_text().split() or (str(n) == Path("FLAKY").read_text() and turn)
 return "spam" if (n % 2 == 1) != bool(wrong) else "ham"
 """
 
 
 @pytest.fixture
-def run(project, monkeypatch):
+def run(project):
     """Runs a version of one system, which gets the `wrong` cases wrong."""
     project.cases(4)
+    unseen = ["WRONG", "DOWN", "FLAKY"]
+    project.configure(variants={"mine": {"type": "python", "function": "agent.py:answer", "ignore": unseen}})
 
     def run(name, version, wrong="", down="", flaky="", **options):
-        for variable, value in {"WRONG": wrong, "DOWN": down, "FLAKY": flaky}.items():
-            monkeypatch.setenv(variable, value)
+        for file, value in {"WRONG": wrong, "DOWN": down, "FLAKY": flaky}.items():
+            project.write(file, value)
         project.agent(f"{AGENT}# version {version}")
         project.run(name=name, concurrency=1, **options)
 

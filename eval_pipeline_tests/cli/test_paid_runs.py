@@ -1,6 +1,7 @@
 """Money and faults, through the real command line and the real SDKs."""
 
 import random
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -61,7 +62,7 @@ def test_an_unknown_price_is_shown_as_unknown(project, model_server):
     use_claude(project, 2, model="house-model")
     project.run()
     assert project.json("report")["cost"]["usd"] is None
-    assert "cost unknown, cap not enforced" in project.cli("report").stdout
+    assert re.search(r"cost unknown \(.*up to \$0\.\d+ more for calls", project.cli("report").stdout)
 
 
 def test_a_check_can_name_a_turn(project, model_server):

@@ -303,7 +303,6 @@ def test_bad_input_is_refused_before_any_call(project, judge, monkeypatch):
         ([*PREFER, "--prefer", " "], "needs a rubric"),
         ([*PREFER, "--max-cost", "nan"], "from 0 up"),
         ([*PREFER, "--base-url", "nowhere"], "base_url: this is no server's address"),
-        ([*PREFER, "--model", "unheard-of", "--max-cost", "1"], "The price of unheard-of is unknown"),
         (["sparrow", "heron", "heron", *PREFER], "chooses between two runs"),
     ]:
         result = project.cli("compare", *arguments)

@@ -33,26 +33,29 @@ def test_a_reply_is_parsed_priced_and_settled_within_its_worst_case(model_server
     [request] = model_server.requests
     assert (request.system, request.prompt) == ("Be brief.", "Is it?")
     assert request.schema == {**SCHEMA, "additionalProperties": False}
-    assert (reply.value, reply.stop, books.usage) == ({"ok": True}, Stop.DONE, [reply.usage])
-    assert 0 < reply.usage.usd < worst_case(choice, "Be brief.", "Is it?", SCHEMA, Prices())
+    assert (reply.value, reply.stop, len(books.usage)) == ({"ok": True}, Stop.DONE, 1)
+    assert 0 < books.usage[0].usd < worst_case(choice, "Be brief.", "Is it?", SCHEMA, Prices())
 
 
 def test_anthropic_counts_cached_tokens_beside_the_input(model_server):
     cache = {"cache_creation_input_tokens": 30, "cache_creation": {"ephemeral_1h_input_tokens": 10}}
     tokens = {"input_tokens": 3, "output_tokens": 5, "cache_read_input_tokens": 100, **cache}
     model_server.script = lambda request: Say("ok", usage=tokens)
-    assert ask().usage == Usage(CLAUDE.model, 3, 5, 100, 20, 10, usd=0.000249)
+    ask(CLAUDE, books := Books())
+    assert books.usage == [Usage(CLAUDE.model, 3, 5, 100, 20, 10, usd=0.000249)]
 
 
 def test_openai_counts_cached_tokens_inside_the_prompt(model_server):
     tokens = {"input_tokens": 200, "output_tokens": 10, "cache_read_input_tokens": 800}
     model_server.script = lambda request: Say("ok", usage=tokens)
-    assert ask(GPT).usage == Usage(GPT.model, 200, 10, 800, usd=0.000096)
+    ask(GPT, books := Books())
+    assert books.usage == [Usage(GPT.model, 200, 10, 800, usd=0.000096)]
 
 
 def test_a_reply_without_usage_has_an_unknown_cost_and_keeps_its_hold(model_server):
     model_server.script = lambda request: Say(body={"choices": [{"message": {"content": "ok"}}]})
-    assert ask(GPT, books := Books()).usage.usd is None
+    ask(GPT, books := Books())
+    assert books.usage == []
     assert books.forfeited == books.reserved
 
 

@@ -118,11 +118,11 @@ def test_a_price_is_that_of_the_server(model, server, usd):
     assert Prices().at(server).priced(Usage(model, 10_000)).usd == (usd and pytest.approx(usd / 100))
 
 
-def test_check_and_the_first_line_say_that_a_model_has_no_cap(project, model_server):
+def test_check_and_the_first_line_say_that_a_model_has_no_price(project, model_server):
     use_claude(project, 1, model="claude-next")
     project.run()
     for said in (project.said[0], project.cli("check").stderr):
-        assert "claude-next has no known price, and so no cap" in said
+        assert "claude-next has no known price, so the cap counts it at the dearest known" in said
 
 
 def holding(part):

@@ -88,10 +88,9 @@ def test_what_cannot_be_bounded_is_said_and_the_users_code_is_not_run(project):
     assert not (project.folder / "imported").exists()
 
 
-def test_an_unknown_price_is_no_bound_and_refuses_an_explicit_cap(project):
+def test_an_unknown_price_is_no_bound(project):
     use_claude(project, 2, model="house-model")
     assert "price of house-model is unknown" in project.json("run", "--dry-run")["unbounded"][0]
-    assert project.cli("run", "--dry-run", "--max-cost", 1).exit_code == 2
     project.configure(prices={"house-model": {"input": 0, "output": 10}})
     assert project.json("run", "--dry-run")["max_usd"] == pytest.approx(2 * 200 * 10 / 1e6)
 

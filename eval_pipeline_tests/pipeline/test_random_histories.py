@@ -23,12 +23,17 @@ from eval_pipeline_tests.support.model_server import Say
 
 CASES = 18
 AGENT = """
-import zlib
+import json, urllib.request, zlib
 skill = int(Path("skill.txt").read_text())
+said = [{"role": "user", "content": text}]
+asked = json.dumps({"model": "claude-haiku-4-5", "max_tokens": 9, "messages": said})
+reply = json.load(urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", asked.encode()))
+log("drew " + text + "=" + reply["content"][0]["text"])
 if text in Path(".down").read_text().splitlines():
     raise ConnectionError("down")
 luck = zlib.crc32(f"{text} CODE".encode()) % 100
-return {"verdict": "spam" if luck < skill else "ham", "by": f"CODE/{skill}/{text}"}
+by = f"CODE/{skill}/{text}"
+return {"verdict": "spam" if luck < skill else "ham", "by": by}
 """
 
 
@@ -51,6 +56,10 @@ class ModelRun:
     finished: set = field(default_factory=set)
     tried: set = field(default_factory=set)
     annotated: bool = False
+    fresh: bool = False
+    draws: dict = field(default_factory=dict)
+    """By text, the model's reply that it holds a recording of."""
+    previous: str | None = None
 
 
 class World:
@@ -63,8 +72,10 @@ class World:
         self.labels = dict.fromkeys(self.texts, "spam")
         self.down, self.runs, self.judged, self.notes, self.decided = set(), {}, Counter(), [], {}
         self.latest = None
-        server.script = self.judge
+        self.drawn = []
+        server.script = lambda request: self.judge(request) if request.schema else self.draw(request)
         project.configure(
+            variants={"mine": {"type": "python", "function": "agent.py:answer", "ignore": [".down"]}},
             modes={"hasty": {"harm": 3}, "slow": {"harm": 1}},
             run={"concurrency": 2},
             gates=["pass_rate >= 0.5"],
@@ -73,6 +84,22 @@ class World:
     @property
     def system(self):
         return self.code, self.skill
+
+    def draw(self, request):
+        self.drawn.append((request.prompt, f"draw {request.number}"))
+        return f"draw {request.number}"
+
+    def check_draws(self, run, due, bought, used):
+        """A request is bought only if no run that may lend its reply holds one."""
+        others = [other for other in self.runs.values() if other is not run and not run.fresh]
+        previous = self.runs[run.previous].draws if run.previous in self.runs and not run.fresh else {}
+        for text in due:
+            held = [other.draws[text] for other in others if text in other.draws]
+            expected = run.draws.get(text) or previous.get(text)
+            assert [own for own, _ in bought].count(text) == (0 if expected or held else 1)
+            possible = [expected] if expected else held or [dict(bought)[text]]
+            assert used[text] in possible
+            run.draws[text] = used[text]
 
     def judge(self, request):
         rubric, by = (
@@ -126,12 +153,16 @@ class World:
     def run(self):
         fresh, before = self.random.random() < 0.15, len(self.project.calls)
         same = [name for name, run in self.runs.items() if run.system == self.system]
+        previous, self.drawn = self.latest and self.latest.view.run.name, []
         analysis = self.project.analyse(fresh=fresh)
         report, name = build_report(analysis), analysis.view.run.name
         assert name not in self.runs if fresh or not same else name == same[-1]
-        run = self.runs.setdefault(name, ModelRun(self.system))
+        run = self.runs.setdefault(name, ModelRun(self.system, fresh=fresh, previous=previous))
         self.latest, due = analysis, set(self.texts.items()) - run.finished
-        assert sorted(self.project.calls[before:]) == sorted(text for _, text in due)
+        logged = self.project.calls[before:]
+        used = dict(line.removeprefix("drew ").split("=") for line in logged if line.startswith("drew "))
+        assert sorted(line for line in logged if "=" not in line) == sorted(text for _, text in due)
+        self.check_draws(run, [text for _, text in due], self.drawn, used)
         run.tried |= due
         run.finished |= {(case, text) for case, text in due if text not in self.down}
         assert set(self.judged.values()) <= {1}, "a verdict was bought twice"

@@ -162,7 +162,7 @@ KINDS = {
     "python, watched": {"type": "python", "function": "agent.py:answer", "watch": ["said.txt"]},
     "command": {"type": "command", "command": [sys.executable, "agent.py"], "watch": ["said.txt"]},
     "http": {"type": "http", "url": "URL", "watch": ["said.txt"]},
-    "anthropic": {"type": "anthropic", "model": MODEL, "prompt": "{{ text }}", "watch": ["said.txt"]},
+    "anthropic": {"type": "anthropic", "model": MODEL, "system_file": "said.txt", "watch": ["said.txt"]},
 }
 
 

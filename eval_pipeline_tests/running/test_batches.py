@@ -78,7 +78,7 @@ def test_a_batch_whose_receipt_was_lost_is_found_among_others(project, model_ser
     project.run(batch=True)
     project.configure(name="mine")
     model_server.on_batch = lambda batch: Say(drop=True)
-    assert (project.run(batch=True).cases.ok, len(model_server.batches)) == (3, 2)
+    assert (project.run(batch=True, fresh=True).cases.ok, len(model_server.batches)) == (3, 2)
 
 
 def test_a_batch_that_never_arrived_is_submitted_again(project, model_server):

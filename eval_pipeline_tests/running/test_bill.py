@@ -110,6 +110,6 @@ def test_usage_that_comes_with_a_failure_counts(project, model_server, kind):
     model_server.script = lambda request: Say(status=500, body=reply)
     project.write("fail.py", f"import json\nprint(json.dumps({reply}))\nexit(1)")
     how = {"url": model_server.url} if kind == "http" else {"command": [sys.executable, "fail.py"]}
-    project.configure(variants={"mine": {"type": kind, **how}})
+    project.configure(variants={"mine": {"type": kind, "max_cost_per_call": 0.5, **how}})
     report = project.run(max_cost=1, concurrency=1)
     assert (report.cost.total.usd, len(model_server.requests) <= 2) == (1, True)

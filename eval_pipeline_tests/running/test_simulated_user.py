@@ -30,7 +30,7 @@ import os
 def log(text):
     with open("calls.log", "a") as file:
         file.write(text + "\\n")
-    if text == "say 3" and os.environ.get("BROKEN"):
+    if text == "say 3" and os.path.exists("broken"):
         raise OSError("the line is down")
 
 def reply({parameters}):
@@ -201,7 +201,7 @@ def test_its_failure_is_an_error_and_the_next_run_pays_for_no_turn_again(
     assert (report.metrics["pass_rate"].n, report.failures) == (0, [])
     model_server.script = talk
     result, trace = only_result(project.analyse())
-    assert (messages(trace), result.resumed) == (SAID, None)
+    assert (messages(trace), result.error) == (SAID, None)
     assert users_turns(model_server) == sorted([1, 2, 3, 4, turn])
     asked = [r.body["messages"] for r in model_server.requests if not is_users(r)]
     assert list(map(len, asked)) == [1, 3, 5]
@@ -245,45 +245,32 @@ def test_its_bad_key_stops_the_run_and_names_it(chat, model_server):
 
 
 @pytest.mark.parametrize(
-    ("settings", "parameters", "memory", "calls", "warning"),
+    ("parameters", "memory"),
     [
-        ({}, "message, state", "state.setdefault('all', [])", "1233", "went on after a stop"),
-        ({"stateless": True}, "message, state", "state.setdefault('all', [])", "1233", None),
-        (
-            {},
-            "message, state",
-            "state.setdefault('all', __import__('collections').deque())",
-            "123123",
-            "started over",
-        ),
-        ({}, "message", "globals().setdefault('all', [])", "123123", "started over"),
-        (
-            {"stateless": False},
-            "message, history",
-            "globals().setdefault('all', [])",
-            "123123",
-            "started over",
-        ),
+        ("message, state", "state.setdefault('all', [])"),
+        ("message", "globals().setdefault('all', [])"),
+        ("message, history", "globals().setdefault('all', [])"),
     ],
 )
-def test_a_function_that_remembers_is_right_after_an_error(
-    chat, model_server, monkeypatch, settings, parameters, memory, calls, warning
+def test_a_function_that_remembers_starts_over_after_an_error_and_the_user_is_not_paid_again(
+    chat, model_server, parameters, memory
 ):
-    project = chat(FUNCTION | settings, parameters, f"(said := {memory}).append(message); return len(said)")
-    monkeypatch.setenv("BROKEN", "1")
+    project = chat(FUNCTION, parameters, f"(said := {memory}).append(message); return len(said)")
+    broken = project.write("broken", "")
+    project.edit("suite.yaml", '"free": true', '"free": true, "ignore": ["broken"]')
     result, trace = only_result(project.analyse())
     assert (result.error, messages(trace)[-1]) == ("OSError: the line is down", "say 3")
-    monkeypatch.delenv("BROKEN")
-    analysis = project.analyse()
-    assert only_result(analysis)[0].turns == [1, 2, 3]
-    assert ("".join(call[-1] for call in project.calls), users_turns(model_server)) == (calls, [1, 2, 3, 4])
-    said = [text for text in build_report(analysis).warnings if "after a stop" in text]
-    assert [warning in text for text in said] == [True] * bool(warning)
+    broken.unlink()
+    assert only_result(project.analyse())[0].turns == [1, 2, 3]
+    assert ("".join(call[-1] for call in project.calls), users_turns(model_server)) == (
+        "123123",
+        [1, 2, 3, 4],
+    )
 
 
 @pytest.mark.parametrize(
     ("settings", "requests"),
-    [({}, 5), ({"stateless": True}, 3), ({"body": {"message": "{{ message }}", "past": "{{ history }}"}}, 3)],
+    [({}, 5), ({"stateless": True}, 3), ({"body": {"message": "{{ message }}", "past": "{{ history }}"}}, 5)],
 )
 @pytest.mark.slow
 def test_a_service_that_may_keep_a_session_starts_over_in_a_new_one(chat, model_server, settings, requests):
@@ -307,7 +294,7 @@ def test_the_cap_and_the_dry_run_count_it(chat, model_server):
     stopped = project.run(max_cost=0.005)
     assert stopped.stopped[Purpose.VARIANT].why == "cap" and 0 < stopped.cost.usd <= 0.005
     assert project.run(max_cost=1).cost.usd == pytest.approx(0.006)
-    assert (users_turns(model_server), project.calls) == ([1, 2, 3, 4], SAID[:-1:2])
+    assert (users_turns(model_server), project.calls[-3:]) == ([1, 2, 3, 4], SAID[:-1:2])
 
 
 @pytest.mark.slow

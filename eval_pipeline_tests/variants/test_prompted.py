@@ -3,13 +3,13 @@ import base64
 import pytest
 
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.problems import CallError, CapReached
+from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import StepKind, Stop
 from eval_pipeline.variants.anthropic import AnthropicVariant
 from eval_pipeline.variants.openai import OpenAIVariant
 from eval_pipeline.variants.variant import Call
 from eval_pipeline_tests.support.model_server import Say
-from eval_pipeline_tests.support.variant_calls import Books, Notebook, answer, in_turn
+from eval_pipeline_tests.support.variant_calls import Books, answer, in_turn
 
 TOOLS = '''
 from pathlib import Path
@@ -117,20 +117,6 @@ def test_a_tools_exception_can_error_the_case_instead(model_server, folder):
     assert len(raised.value.partial.usage) == 1
 
 
-def test_a_stopped_loop_resumes_without_buying_or_running_a_step_again(model_server, folder):
-    def script(request):
-        books.cap = 0 if request.number == 2 else books.cap
-        return [look("a"), look("b"), "done"][len(request.tool_results)]
-
-    model_server.script, books, journal = script, Books(), Notebook()
-    with pytest.raises(CapReached):
-        answer(claude(**with_tool), folder, books=books, journal=journal)
-    books.cap = 1
-    got = answer(claude(**with_tool), folder, books=books, journal=journal)
-    assert (got.output, len(model_server.requests), got.usage) == ("done", 3, books.usage)
-    assert (folder / "looked").read_text(encoding="utf-8") == "ab"
-
-
 @both
 def test_the_worst_case_covers_the_longest_conversation_at_a_token_a_byte(model_server, folder, kind):
     def script(request):
@@ -144,7 +130,7 @@ def test_the_worst_case_covers_the_longest_conversation_at_a_token_a_byte(model_
     assert len(model_server.requests) == 8
     assert [s.name for s in steps(got, StepKind.EVENT)] == ["tool_output_cut"] * 6
     assert all(usage.usd <= held for usage, held in zip(books.usage, books.reserved, strict=True))
-    assert books.spent <= variant.worst_case(Call("1", 0, inputs, Notebook()), folder, Prices())
+    assert books.spent <= variant.worst_case(Call("1", 0, inputs), folder, Prices())
 
 
 @both

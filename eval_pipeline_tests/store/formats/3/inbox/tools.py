@@ -1,0 +1,3 @@
+def look(word: str):
+    """Looks a word up."""
+    return f"{word} is unknown"
