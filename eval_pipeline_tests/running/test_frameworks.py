@@ -49,7 +49,7 @@ def installed():
 def shop_model(request):
     """Looks the order up, and then answers in words that are never the same twice."""
     sent = str(request.body.get("input") or request.body["messages"])
-    order, has_looked = re.search(r"A\d+", sent)[0], "shipped" in sent or "no such order" in sent
+    order, has_looked = re.search(r"A\d+", sent)[0], "call_id" in sent
     text, tools = (f"Reply {request.number}.", []) if has_looked else ("", [("look_up", {"order": order})])
     if request.path.endswith("/responses"):
         return Say(body=other_apis.response(text, tools, tokens=(20_000, 1000), number=request.number))
