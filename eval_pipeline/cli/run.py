@@ -43,13 +43,13 @@ from eval_pipeline.suite.suite import Suite
 @click.option("--concurrency", type=int, help="Calls in flight at once.")
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="Spread the calls over N workers.")
 @click.option("--name", help="Continue the run of this name, or start one.")
-@click.option("--fresh", is_flag=True, help="Start a new run even if nothing has changed.")
+@click.option(
+    "--fresh", is_flag=True, help="Start a new run even if nothing has changed, and replay nothing."
+)
 @click.option("--redo", is_flag=True, help="Call the selected cases again.")
 @click.option("--mix", is_flag=True, help="Continue the named run although the system has changed.")
 @click.option("--dry-run", is_flag=True, help="Call nothing, and print the most that the run could cost.")
-@click.option(
-    "--probe", is_flag=True, help="In a dry run, run your function up to its first metered request."
-)
+@click.option("--probe", is_flag=True, help="In a dry run, run your function up to its first model request.")
 @click.option(
     "--max-cost",
     type=float,

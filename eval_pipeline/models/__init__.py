@@ -1,1 +1,1 @@
-"""Provider clients, retries, prices and metering."""
+"""Provider clients, retries, prices and the recorder."""

@@ -64,6 +64,7 @@ class Calls:
                 ending = await _ending(caller, Call.of(case, repeat, folder, recordings))
                 if not watch.is_unchanged(inputs) and isinstance(ending, Answer):
                     ending = CallError(f"{files.changed} changed during the call", partial=ending)
+                files.calls_ended += 1
                 if files.changed:
                     runner.stop(Halt.FATAL, files.remedy)
                 runner.add(schema.replies, *watch.new_rows())

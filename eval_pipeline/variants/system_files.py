@@ -26,8 +26,9 @@ read. None for one that the variant turned out to write.
 _POLLED_AT_EVERY_CALL = 50
 _MOST_HASHED_BYTES = 200_000_000
 """Beyond this, a file that is only mentioned is known by its time and size."""
-# No native library reads these, so Python sees whether they are read.
-_DOCUMENTS = {".md", ".txt", ".rst", ".html", ".log", ".ipynb", ".jinja", ".j2", ".yaml", ".yml", ".toml"}
+_TYPED = {".md", ".txt", ".rst", ".jinja", ".j2", ".yaml", ".yml", ".toml"}
+_DOCUMENTS = {*_TYPED, ".html", ".log", ".ipynb"}
+"""No native library reads these, so Python sees whether they are read."""
 
 
 class SystemFiles:
@@ -40,6 +41,7 @@ class SystemFiles:
         """`hashes` are the fingerprint's, and `reads` what the run is already known to read."""
         self.changed: str | None = None
         """The first file that was found to have changed."""
+        self.calls_ended = 0
         self.new_reads: Reads = {}
         self.new_writes: dict[str, float] = {}
         """The writes that wait to be stored, as do the new reads."""
@@ -97,12 +99,9 @@ class SystemFiles:
             if (now := stamp(path)) != self._inputs.setdefault(path, now):
                 return self._found(name_from(self._folder, path))
         if (started := time.monotonic()) >= self._next_poll:
-            if not self.are_unchanged(names):
+            if not (self.are_unchanged(names) and self._unseen_are_unchanged()):
                 return False
-            self._excuse(self._unseen)
-            if changed := next(filter(self._has_changed, self._unseen), None):
-                return self._found(changed)
-            if len(names) + len(self._unseen) > _POLLED_AT_EVERY_CALL:
+            if self.calls_ended and len(names) + len(self._unseen) > _POLLED_AT_EVERY_CALL:
                 self._next_poll = started + 20 * (time.monotonic() - started)
         return True
 
@@ -144,6 +143,20 @@ class SystemFiles:
     def close(self) -> None:
         """Ends the tracking. Call it once the variant's processes have ended."""
         self._excuse(list(self._reads))
+        self._unseen_are_unchanged()
+
+    def _unseen_are_unchanged(self) -> bool:
+        """There is no telling who has changed one of these.
+
+        Data and logs are taken to be the system's own, as is a text that changes during its very first call.
+        """
+        for name in [name for name in self._unseen if self._has_changed(name)]:
+            path = Path(name)
+            is_typed = is_env_file(path) or path.suffix in _TYPED
+            if is_code(path) or (is_typed and self.calls_ended):
+                return self._found(name)
+            self._written(name)
+        return True
 
     def _read(self, path: Path, name: str, content: str) -> None:
         state = {"hash": content, "stamp": stamp(path), "path": str(path), "time": time.time()}
@@ -166,7 +179,6 @@ class SystemFiles:
         """Stops watching those that the code may have changed out of sight, and that have changed."""
         for name in names:
             is_exposed = name in self._databases or not self._named.isdisjoint(Path(name).parts[-2:])
-            is_exposed |= name in self._unseen and not is_code(Path(name))
             if is_exposed and self._reads.get(name) and self._is_newer(name, self._started):
                 self._written(name)
 

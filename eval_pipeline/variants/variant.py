@@ -76,7 +76,7 @@ class Variant(Settings):
     ignore: list[str] = Field(default_factory=list)
     """Globs of files that it reads, and whose change starts no new run, such as a cache."""
     version: str | None = None
-    """Any text, such as an endpoint's release. A change starts a new run."""
+    """Any text, such as an endpoint's release. A change starts a new run, and replays nothing."""
     timeout: float = Field(default=300, gt=0)
     """Seconds until a call counts as hung."""
 

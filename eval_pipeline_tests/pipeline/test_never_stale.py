@@ -120,6 +120,14 @@ def test_a_file_that_a_command_reads(project, files, command, changed, text):
     follows(project, lambda value: project.write(changed, text.format(value)))
 
 
+def test_a_command_s_prompt_that_is_edited_midway_stops_the_run(project):
+    project.write("prompt.txt", "spam")
+    project.write("run.sh", "grep -q 'message 3' && echo ham > prompt.txt; cat prompt.txt")
+    project.configure(variants={"mine": {"type": "command", "command": ["sh", "run.sh"]}})
+    report = project.run(concurrency=1)
+    assert (report.cases.ok, report.errors[0].cause) == (2, "prompt.txt changed during the call")
+
+
 def test_a_file_that_a_function_s_child_reads(project):
     project.agent("import subprocess\nreturn subprocess.check_output(['cat', 'prompt.txt'], text=True)")
     follows(project, lambda value: project.write("prompt.txt", value))
@@ -127,13 +135,13 @@ def test_a_file_that_a_function_s_child_reads(project):
 
 @pytest.mark.parametrize("kind", ["python", "command"])
 def test_labels_checks_an_unread_document_and_its_own_log_call_nothing(project, kind):
-    project.write("docs/used.md", "spam")
-    project.write("run.sh", "# See README.md\necho call >> calls.log; cat docs/used.md")
-    project.agent("return (Path('docs') / 'used.md').read_text()")
+    project.write("kb/used.md", "spam")
+    project.write("run.sh", "# See README.md\necho call >> calls.log; cat kb/used.md")
+    project.agent("return (Path('kb') / 'used.md').read_text()")
     project.configure(
         variants={"mine": PYTHON if kind == "python" else {"type": kind, "command": ["sh", "run.sh"]}}
     )
-    documents = ("README.md", "docs/unread.md", "checks.py", "report.html", "calls.log")
+    documents = ("README.md", "kb/unread.md", "checks.py", "report.html", "calls.log")
     for name in documents:
         project.write(name, "")
     project.run()

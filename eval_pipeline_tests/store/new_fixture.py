@@ -93,6 +93,9 @@ def main():
             shutil.copytree(folder, target / folder.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
         with contextlib.closing(sqlite3.connect(Path(scratch) / "store.db")) as connection:
             connection.execute("UPDATE runs SET details = replace(details, ?, '/suites')", [scratch])
+            # The server's port and the libraries' versions are others whenever this is opened.
+            unwatched = json.dumps({"value": None, "error": None})
+            connection.execute("UPDATE replies SET body = ? WHERE topic LIKE 'surroundings %'", [unwatched])
             connection.commit()
             connection.execute("VACUUM INTO ?", [str(target / "store.db")])
     with contextlib.closing(sqlite3.connect(target / "store.db")) as connection:
