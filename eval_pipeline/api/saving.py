@@ -34,6 +34,7 @@ from eval_pipeline.tables.in_memory import MemoryRows
 from eval_pipeline.variants.file_hashes import content_hash, name_from
 from eval_pipeline.variants.fingerprint import Fingerprint, matching, watched
 from eval_pipeline.variants.sources import source_files
+from eval_pipeline.variants.system_files import files_read
 
 Functions = list[tuple[GivenFunction, Description]]
 _OPENS = re.compile(r"\bopen\(|\.read_\w+\(")
@@ -221,6 +222,4 @@ def _read_by_runs(suite: Suite) -> Iterator[Path]:
             system = TodaysSystem(connection, suite, variant)
             for run in (run for run in runs if not system.changes_since(run)):
                 reads = load_files(connection, suite.name, reads_topic(run.id, run.fingerprint))
-                yield from (
-                    suite.folder / name for name, read in reads.items() if read and not name.endswith(".py")
-                )
+                yield from (suite.folder / name for name in files_read(reads) if not name.endswith(".py"))

@@ -20,6 +20,7 @@ from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.ranking import RankedMode
 from eval_pipeline.variants.file_hashes import is_path
 from eval_pipeline.variants.fingerprint import Fingerprint
+from eval_pipeline.variants.system_files import files_read
 
 _MOST_CASES = 5
 _LAST_STEPS = 4
@@ -88,9 +89,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         passes=[_case(one, labels) for one in _most_alike(shown, passed)],
         passed=len(passed),
         settings=system.settings,
-        files=list(
-            dict.fromkeys([*filter(is_path, system.files), *(name for name, read in reads.items() if read)])
-        ),
+        files=list(dict.fromkeys([*filter(is_path, system.files), *files_read(reads)])),
         is_recorded=bool(variant and variant.is_recorded),
         holdout=len(analysis.suite.holdout),
         labels_file=analysis.settings.cases.origin,

@@ -44,6 +44,7 @@ _FREE_PATH = re.compile(
     re.IGNORECASE,
 )
 _MODEL_IN_PATH = re.compile(r"/models?/[^/]+(/(converse|invoke)|:predict)")
+_QUESTION_KEYS = {"messages", "message", "prompt", "input", "inputs", "texts", "documents"}
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
 # These say who asks, or where to cache, and frameworks fill them in anew for each run.
 _NO_PART_OF_THE_QUESTION = ("prompt_cache_key", "safety_identifier", "user", "metadata", "stream_options")
@@ -79,7 +80,11 @@ class ModelRequest:
         model = next((name for name in names if isinstance(name, str)), None)
         is_providers = PROVIDERS_SDK.match(agent) or _MODEL_IN_PATH.search(path)
         is_stored_prompt = api is RESPONSES and "prompt" in body
-        if not (model or is_providers or is_stored_prompt) or (api is None and _FREE_PATH.search(path)):
+        # A tool's own service may take a `model` too, such as a car's.
+        asks_a_model = model and (api or not _QUESTION_KEYS.isdisjoint(body))
+        if not (asks_a_model or is_providers or is_stored_prompt) or (
+            api is None and _FREE_PATH.search(path)
+        ):
             return None
         query = "&".join(
             f"{name}={value}" for name, value in parse_qsl(parts.query) if not is_secret_name(name)

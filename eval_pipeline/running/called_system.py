@@ -52,6 +52,7 @@ class SystemWatch:
         self.files = SystemFiles(folder, system.hashes, reads, variant.ignore)
         self.files.poll([], inputs)
         self.files.expect(system.mentions.files, runs_a_program=bool(variant.program()))
+        self.files.expect_presence(system.mentions.looked_for)
         system.surroundings.begin(states, system.mentions.imports)
         also = {name_from(folder, path) for path in watched(variant, folder)}
         self._polled = [name for name in system.hashes if variant.program() or name in also]

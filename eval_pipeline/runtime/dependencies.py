@@ -67,7 +67,11 @@ class Dependencies:
 
     def audit(self, event: str, arguments: tuple[Any, ...], depth: int = 1) -> None:
         """The audit hook. The code that caused the event is `depth` frames up."""
-        if event == "open":
+        if event == "open" and arguments[2] & (os.O_RDWR | os.O_CREAT) == os.O_RDWR:
+            # As with "r+": it is read, and may be written.
+            self._note(arguments[0], "read")
+            self._note(arguments[0], "database")
+        elif event == "open":
             self._note(arguments[0], "written" if arguments[2] & _WRITING else "read")
         elif event in ("os.rename", "os.remove"):
             paths = len(arguments) // 2

@@ -9,8 +9,10 @@ import functools
 import importlib.util
 import io
 import os
+import re
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -21,7 +23,11 @@ from urllib.parse import urlsplit
 
 from eval_pipeline.runtime import call_log
 from eval_pipeline.runtime.call_log import CallLog, WorkerMessage
+from eval_pipeline.runtime.httpx_stream import AsyncStream, SyncStream, current_reader
 from eval_pipeline.runtime.transfer import KNOWN_PATH, Transfer, may_call_model, request_message
+
+_IN_PROCESS = re.compile(r"ASGI|WSGI|TestClient|Mock")
+_PATIENT_SECONDS = 0.5
 
 _is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
 """True while a request that was seen passes through the libraries below the one that showed it."""
@@ -81,13 +87,31 @@ def _placed(log: CallLog, message: WorkerMessage) -> WorkerMessage:
 
 
 async def _asked(log: CallLog, message: WorkerMessage) -> WorkerMessage:
-    asyncio = sys.modules["asyncio"]
-    return dict(await asyncio.wrap_future(_asking.submit(log.ask, message)))
+    asyncio, began = sys.modules["asyncio"], time.monotonic()
+    asking = _asking.submit(log.ask, message)
+
+    def withdraw(asked: Any) -> None:
+        if not asked.cancelled():
+            Transfer(asked.result(), log.tell).withdraw()
+
+    try:
+        return dict(await asyncio.wrap_future(asking))
+    except asyncio.CancelledError:
+        if time.monotonic() - began > _PATIENT_SECONDS:
+            log.tell({"op": "gave_up"})
+        asking.add_done_callback(withdraw)
+        raise
+
+
+def _own_streams(log: CallLog, kind: type) -> list[Any]:
+    return [
+        stream for stream in log.streams if stream.reader is current_reader() and isinstance(stream, kind)
+    ]
 
 
 @contextmanager
 def _sending(transfer: Transfer) -> Iterator[None]:
-    token = _is_sending.set(True)
+    token = _is_sending.set(transfer.is_open)
     try:
         yield
     except BaseException as error:
@@ -103,8 +127,11 @@ def _wrap_httpx(httpx: Any) -> None:
         return
     send, send_async = httpx.Client.send, httpx.AsyncClient.send
 
-    def log_of(request: Any) -> CallLog | None:
-        return _watching(request.method, request.url.path, request.headers.get("user-agent", ""))
+    def log_of(client: Any, request: Any) -> CallLog | None:
+        log = _watching(request.method, request.url.path, request.headers.get("user-agent", ""))
+        # An app that is called in this process is the user's own code, and makes the real requests itself.
+        is_own_app = log and _IN_PROCESS.search(type(client._transport_for_url(request.url)).__name__)
+        return None if is_own_app and not hasattr(client, "is_metered") else log
 
     def question(log: CallLog, client: Any, request: Any, as_is: bool) -> WorkerMessage:
         try:
@@ -131,7 +158,7 @@ def _wrap_httpx(httpx: Any) -> None:
             response.read()
         return response
 
-    def must_resend(transfer: Transfer, response: Any) -> bool:
+    def must_resend(log: CallLog, transfer: Transfer, response: Any, stream_class: Any) -> bool:
         if not response.is_success:
             return transfer.rejected(response.status_code, response.headers.get("content-type", ""))
         if response.is_closed:
@@ -139,65 +166,42 @@ def _wrap_httpx(httpx: Any) -> None:
             response._content = transfer.receive(response.content) + transfer.receive(b"")
             transfer.finish()
         elif transfer.is_open:
-            _listen(transfer, response)
+            log.streams.append(stream_class(transfer, response))
         return False
 
     def seen_send(client: Any, request: Any, as_is: bool = False, **options: Any) -> Any:
-        if (log := log_of(request)) is None:
+        if (log := log_of(client, request)) is None:
             return send(client, request, **options)
+        for stream in _own_streams(log, SyncStream):
+            stream.read_ahead()
         transfer = Transfer(log.ask(question(log, client, request, as_is)), log.tell)
         if transfer.answer:
             return answered(transfer, request, options.get("stream", False))
         with _sending(transfer):
             response = send(client, outgoing(transfer, request), **options)
-        if must_resend(transfer, response):
+        if must_resend(log, transfer, response, SyncStream):
             response.close()
             return seen_send(client, request, True, **options)
         return response
 
     async def seen_send_async(client: Any, request: Any, as_is: bool = False, **options: Any) -> Any:
-        if (log := log_of(request)) is None:
+        if (log := log_of(client, request)) is None:
             return await send_async(client, request, **options)
+        for stream in _own_streams(log, SyncStream):
+            stream.read_ahead()
+        for stream in _own_streams(log, AsyncStream):
+            await stream.read_ahead()
         transfer = Transfer(await _asked(log, question(log, client, request, as_is)), log.tell)
         if transfer.answer:
             return answered(transfer, request, options.get("stream", False))
         with _sending(transfer):
             response = await send_async(client, outgoing(transfer, request), **options)
-        if must_resend(transfer, response):
+        if must_resend(log, transfer, response, AsyncStream):
             await response.aclose()
             return await seen_send_async(client, request, True, **options)
         return response
 
     httpx.Client.send, httpx.AsyncClient.send = seen_send, seen_send_async
-
-
-def _listen(transfer: Transfer, response: Any) -> None:
-    """Has an httpx response show its body as the caller reads it."""
-    chunks, close = response.iter_bytes, response.close
-    async_chunks, async_close = response.aiter_bytes, response.aclose
-
-    def iter_bytes(chunk_size: int | None = None) -> Iterator[bytes]:
-        del response.iter_bytes
-        for chunk in chunks():
-            yield transfer.receive(chunk)
-        yield transfer.receive(b"")
-
-    async def aiter_bytes(chunk_size: int | None = None) -> AsyncIterator[bytes]:
-        del response.aiter_bytes
-        async for chunk in async_chunks():
-            yield transfer.receive(chunk)
-        yield transfer.receive(b"")
-
-    def finish_and_close() -> None:
-        transfer.finish()
-        close()
-
-    async def finish_and_aclose() -> None:
-        transfer.finish()
-        await async_close()
-
-    response.iter_bytes, response.close = iter_bytes, finish_and_close
-    response.aiter_bytes, response.aclose = aiter_bytes, finish_and_aclose
 
 
 def _wrap_http_client(http: Any) -> None:
@@ -222,10 +226,12 @@ def _wrap_http_client(http: Any) -> None:
         if self.sock is None:
             # Callers expect a fault in connecting here. A proxy's tunnel is opened through `send` too.
             self.held_back = None
-            with _sending(Transfer({}, held.log.tell)):
-                self.connect()
+            self.connect()
             self.held_back = held
-        held.data += data
+        if hasattr(data, "read"):
+            data = data.read()
+        for piece in [data] if isinstance(data, (bytes, bytearray, memoryview, str)) else data:
+            held.data += piece.encode("latin-1") if isinstance(piece, str) else piece
 
     def as_socket(status: int, headers: Any, body: bytes) -> Any:
         kept = [pair for pair in headers if pair[0].lower() not in ("content-length", "transfer-encoding")]

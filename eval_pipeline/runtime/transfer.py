@@ -16,6 +16,7 @@ PROVIDERS_SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic)|google-genai")
 # No key is among these.
 _SHAPING_HEADER = re.compile(r"beta|model|provider|config|deployment", re.IGNORECASE)
 _USAGE_CHUNK = re.compile(rb'^data:(?=.*"choices": ?\[\])(?=.*"usage": ?\{).*\n', re.MULTILINE)
+_FINISHED = re.compile(rb'"finish_reason": ?"')
 _REFUSES_A_FIELD = (400, 403, 422)
 
 
@@ -77,6 +78,15 @@ class Transfer:
     def is_open(self) -> bool:
         """Whether the recorder waits to be told how it ends."""
         return self._number is not None
+
+    @property
+    def lacks_only_usage(self) -> bool:
+        """Whether a stream of chat completions has said why it stops, so that only its usage is to come."""
+        return self.is_open and bool(_FINISHED.search(self._received))
+
+    def withdraw(self) -> None:
+        """Reports that it was not sent after all."""
+        self._end(was_sent=False)
 
     def rejected(self, status: int, content_type: str) -> bool:
         """Reports an error status. Returns whether to send the request again, as it was written."""

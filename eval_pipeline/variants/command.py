@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +20,7 @@ from pydantic import Field
 
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.problems import CallError, Fatal
-from eval_pipeline.records.result import Answer
+from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.records.values import excerpt, json_in
 from eval_pipeline.records.words import split_command
 from eval_pipeline.runtime import secrets
@@ -76,7 +77,7 @@ class CommandVariant(ExternalVariant):
         secrets.register_environment(env)
         workdir, environment = setting.folder / self.workdir, {**os.environ, **env}
         charges, gateway = Charges(setting, self.max_cost_per_call, is_variant=True), Gateway(setting.words)
-        charges.reaches_out = True
+        charges.reaches_out, bypassed = True, gateway.bypassed_by(environment)
 
         async def run(given: bytes, requests: CallRequests) -> Answer:
             sender = Sender(gateway)
@@ -85,7 +86,11 @@ class CommandVariant(ExternalVariant):
                 {"cwd": workdir, "env": environment | sender.environment(environment)},
             )
             try:
-                return await self._run(words, place, given, requests)
+                answer = await self._run(words, place, given, requests)
+                may_be_partial = (
+                    bypassed and requests.seen and not answer.usage and self.max_cost_per_call != 0
+                )
+                return replace(answer, usage=[Usage()]) if may_be_partial else answer
             finally:
                 await sender.end_call()
                 sender.close()
@@ -96,6 +101,12 @@ class CommandVariant(ExternalVariant):
             )
 
         try:
+            if bypassed and setting.budget.is_explicit and self.max_cost_per_call is None:
+                raise Fatal(
+                    f"The command names {bypassed[0]}, which is not set here, so its requests may go unseen "
+                    "and max_cost cannot be kept. Put the address in the variant's `env`, or give it "
+                    "`max_cost_per_call`."
+                )
             async with self._calling(setting, send) as caller:
                 yield caller
         finally:

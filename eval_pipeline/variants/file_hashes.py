@@ -83,6 +83,8 @@ def content_hash(path: Path) -> str:
     try:
         if path.is_dir():
             return digest(sorted(name for name in os.listdir(path) if not name.startswith((".", "__"))))  # noqa: PTH208
+        if path.name.startswith("*."):
+            return digest(sorted(match.name for match in path.parent.glob(path.name)))
         if is_env_file(path):
             values = dotenv_values(stream=io.StringIO(path.read_text("utf-8", "replace")), interpolate=False)
             lasting = {name: kept for name, value in values.items() if (kept := lasting_value(name, value))}

@@ -18,6 +18,7 @@ from urllib.parse import unquote, urlsplit
 
 from yarl import URL
 
+from eval_pipeline.records.problems import CapReached
 from eval_pipeline.records.result import Usage
 from eval_pipeline.runtime.call_log import ENDED, WorkerMessage
 from eval_pipeline.runtime.transfer import Transfer, may_call_model, request_message
@@ -66,6 +67,11 @@ class Sender:
     def tell(self, message: WorkerMessage) -> None:
         if self.call and message["op"] == "ended":
             self.call.end(message)
+        elif self.call and message["op"] == "gave_up":
+            self.call.refusal = CapReached(
+                "The system timed out while a request waited for room under the cap. Raise --max-cost, lower "
+                "--concurrency, or set a limit on its replies, and run again to go on."
+            )
         elif self.call and message["op"] == "usage":
             self.call.report(Usage(**message["usage"]))
 
@@ -112,6 +118,14 @@ class Gateway:
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._socket.setblocking(False)
         self._accepting = asyncio.create_task(self._accept())
+
+    def bypassed_by(self, environment: Mapping[str, str]) -> list[str]:
+        """Returns the variables for a provider's address that the system names, and the environment lacks.
+
+        A program takes those from its `.env` or from a default of its own, and sends there unseen.
+        """
+        named = {word for word in self.words if ADDRESS_VARIABLE.fullmatch(word)}
+        return sorted(name for name in named if not environment.get(name))
 
     def route(self, sender: Sender, target: str | None) -> str:
         """Returns the address at which the sender reaches the target, or with None sends messages."""
@@ -178,7 +192,7 @@ class Gateway:
                 version = "/v1" * (target == _ANTHROPIC and rest.startswith("/messages"))
                 return await self._forward(request, sender, target + version + rest, body)
             message = json.loads(body) | {"position": None}
-            if message["op"] in ("ended", "usage"):
+            if message["op"] in ("ended", "gave_up", "usage"):
                 sender.tell(message)
                 return web.json_response({})
             return web.json_response(await sender.ask(message))

@@ -43,6 +43,7 @@ _MANIFESTS = (
 # These languages import whole packages, and name no file.
 _IMPORTED_UNNAMED = {".go", ".rs", ".java", ".kt", ".scala", ".cs", ".swift", ".ex", ".dart"}
 _SETTINGS_FILES = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".json"}
+_EXAMPLES = {".example", ".sample", ".template", ".dist"}
 _LONGEST_SOURCE = 500_000
 
 _COMMENT = re.compile(r"(?m)^\s*(#|//|/?\*).*")
@@ -51,6 +52,8 @@ _NAME = re.compile(r"[\w.@/-]+")
 # Keys are often words such as "data", which would name a folder.
 _KEY = re.compile(r"""(?<=[\w\])])\[["']\w+["']\]|\.get\(["']\w+["']|["']\w+["']\s*:""")
 _QUOTED = re.compile(r"""(?=["'`]([\w.@/ -]{1,200})["'`])""")
+_FILE_NAME = re.compile(r"[\w-][\w/.-]*\.[a-z]{2,7}")
+_PATTERN = re.compile(r"""["'`](\*\.\w{1,10})["'`]""")
 _ENDING = re.compile(r"""[*}"'`](\.\w{1,10})["'`]""")
 
 
@@ -58,6 +61,8 @@ _ENDING = re.compile(r"""[*}"'`](\.\w{1,10})["'`]""")
 class Mentions:
     files: set[Path] = field(default_factory=set)
     """Files, and the folders whose listing counts."""
+    looked_for: set[Path] = field(default_factory=set)
+    """Names and patterns such as `*.md`, of which it counts whether anything has that name."""
     words: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
     """What the functions that exist only in this process import. It is loaded before any call is watched."""
@@ -74,7 +79,12 @@ def mentions_of(variant: Variant, folder: Path) -> Mentions:
     for source in live:
         search.scan(source, folder)
     search.add(own := variant.files(folder))
-    search.add(file for base in search.bases for file in base.glob(".env*") if file.is_file())
+    search.add(
+        file
+        for base in search.bases
+        for file in base.glob(".env*")
+        if file.is_file() and file.suffix not in _EXAMPLES
+    )
     if variant.program():
         search.add_program(variant.program())
     for text in [*live, *map(_text, own)] if live else ():
@@ -139,6 +149,11 @@ class _MentionSearch:
         quoted = set(_QUOTED.findall(_KEY.sub("", text))) if is_source else set()
         paths = {name for name in _NAME.findall(text) if "." in name or "/" in name}
         names, endings = quoted | paths, tuple(_ENDING.findall(text))
+        # Code may look whether a file is there, or list all of an ending, with no sign of that.
+        looked_for = [name for name in quoted if _FILE_NAME.fullmatch(name)] + _PATTERN.findall(
+            text
+        ) * is_source
+        self.found.looked_for.update(self.workdir / name for name in looked_for)
         absolute = (Path(name) for name in names if name.startswith("/") and name.count("/") > 1)
         yield from (path for path in absolute if path.name in self._listing(path.parent))
         for base in dict.fromkeys([place, place.parent, *self.bases]):

@@ -94,8 +94,9 @@ class Surroundings:
     def _state(self, name: str) -> str | None:
         """None for a value in a module that this process has not loaded, which is as its file has it."""
         if name.startswith(_VARIABLE):
-            value = lasting_value(variable := name.removeprefix(_VARIABLE), self._environment.get(variable))
-            return value and digest(value)
+            value = self._environment.get(variable := name.removeprefix(_VARIABLE))
+            lasting = lasting_value(variable, None if value is None else value or "empty")
+            return lasting and digest(lasting)
         if name.startswith(_LIBRARY):
             library, _, site = name.removeprefix(_LIBRARY).partition(" in ")
             found = (self._installed(one).get(library) for one in ([site] if site else sys.path))

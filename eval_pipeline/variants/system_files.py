@@ -24,6 +24,8 @@ read. None for one that the variant turned out to write.
 """
 
 _POLLED_AT_EVERY_CALL = 50
+_THERE = "there"
+"""Stands for the hash of a file of which only its presence counts."""
 _MOST_HASHED_BYTES = 200_000_000
 """Beyond this, a file that is only mentioned is known by its time and size."""
 _TYPED = {".md", ".txt", ".rst", ".jinja", ".j2", ".yaml", ".yml", ".toml"}
@@ -54,6 +56,7 @@ class SystemFiles:
         """What the source names, and would count if the code started a program."""
         self._unseen: set[str] = set()
         """The files that count as read, although their reading and writing would be out of sight."""
+        self._looked_for: list[str] = []
         self._inputs: dict[Path, tuple[int, ...]] = {}
         self._started, self._next_poll = time.time_ns(), 0.0
 
@@ -79,10 +82,18 @@ class SystemFiles:
         for path in paths:
             if (name := name_from(self._folder, path)) not in self._hashes and self._counts(path, name):
                 self._unseen.add(name)
-                if name not in self._reads:
+                if not self._is_noted(name):
                     room -= sum(stamp(path)[1:2])
                     self._read(path, name, content_hash(path) if room > 0 or is_code(path) else "not hashed")
         self._mentioned = [] if runs_a_program else self._mentioned
+
+    def expect_presence(self, paths: Iterable[Path]) -> None:
+        """Notes whether each file is there, or what matches a pattern, for the next start to look at."""
+        for path in paths:
+            name = name_from(self._folder, path)
+            if name not in self._reads and name not in self._hashes and self._counts(path, name):
+                self._read(path, name, _THERE if stamp(path) else content_hash(path))
+                self._looked_for.append(name)
 
     def are_unchanged(self, names: Iterable[str]) -> bool:
         """Looks at files of the fingerprint."""
@@ -128,7 +139,7 @@ class SystemFiles:
             if name in self._hashes:
                 if not self.are_unchanged([name]):
                     return False
-            elif name in self._reads:
+            elif self._is_noted(name):
                 self._excuse([name])
                 if self._has_changed(name):
                     return self._found(name)
@@ -144,6 +155,11 @@ class SystemFiles:
         """Ends the tracking. Call it once the variant's processes have ended."""
         self._excuse(list(self._reads))
         self._unseen_are_unchanged()
+        # What has appeared during the run is taken to be the system's own.
+        for name in self._looked_for:
+            state, path = self._reads[name], self._folder / name
+            if state and not state["stamp"] and content_hash(path) != state["hash"]:
+                self._written(name)
 
     def _unseen_are_unchanged(self) -> bool:
         """There is no telling who has changed one of these.
@@ -157,6 +173,9 @@ class SystemFiles:
                 return self._found(name)
             self._written(name)
         return True
+
+    def _is_noted(self, name: str) -> bool:
+        return name in self._reads and (self._reads[name] or {}).get("hash") != _THERE
 
     def _read(self, path: Path, name: str, content: str) -> None:
         state = {"hash": content, "stamp": stamp(path), "path": str(path), "time": time.time()}
@@ -201,6 +220,11 @@ class SystemFiles:
         return False
 
 
+def files_read(reads: Reads) -> list[str]:
+    """Returns the names of the files whose content counts for a run."""
+    return [name for name, state in reads.items() if state and state["stamp"] and state["hash"] != _THERE]
+
+
 def changed_reads(
     folder: Path,
     reads: Reads,
@@ -224,5 +248,7 @@ def changed_reads(
         else folder / name
         for name, state in watched.items()
     }
-    touched = (name for name, state in watched.items() if stamp(paths[name]) != tuple(state["stamp"]))
+    touched = (
+        name for name, state in watched.items() if (stamp(paths[name]) or None) != tuple(state["stamp"])
+    )
     return {name: now for name in touched if (now := hash_of(paths[name])) != watched[name]["hash"]}

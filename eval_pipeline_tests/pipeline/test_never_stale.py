@@ -128,6 +128,24 @@ def test_a_command_s_prompt_that_is_edited_midway_stops_the_run(project):
     assert (report.cases.ok, report.errors[0].cause) == (2, "prompt.txt changed during the call")
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return 'ham' if os.path.exists('override.md') else 'spam'",
+        "return 'ham' if list(Path().glob('*.md')) else 'spam'",
+    ],
+)
+def test_a_file_that_it_looks_for_and_that_comes_later(project, body):
+    project.agent(body)
+    path = project.folder / "override.md"
+    follows(project, lambda value: path.touch() if value == "ham" else path.unlink(missing_ok=True))
+
+
+def test_a_file_that_it_could_write_and_does_not(project):
+    project.agent("return open('prompt.txt', 'r+').read()")
+    follows(project, lambda value: project.write("prompt.txt", value))
+
+
 def test_a_file_that_a_function_s_child_reads(project):
     project.agent("import subprocess\nreturn subprocess.check_output(['cat', 'prompt.txt'], text=True)")
     follows(project, lambda value: project.write("prompt.txt", value))

@@ -348,12 +348,18 @@ def test_embeddings_are_priced_and_another_api_makes_the_cost_unknown(agent, mod
     embed = "post('/v1/embeddings', {'model': 'text-embedding-3-small', 'input': text})"
     model_server.script = lambda request: Say(body={"data": [], "usage": {"prompt_tokens": 1000}})
     assert agent(f"def answer(text): {embed}").run().cost.usd == pytest.approx(0.00002)
-    drawing = agent(f"def answer(text): {embed}; post('/v1/images/generations', {{'model': 'dall-e-3'}})")
+    drawing = agent(
+        f"def answer(text): {embed}; post('/v1/images/generations', {{'model': 'd', 'prompt': 'a'}})"
+    )
     assert (drawing.run().cost.usd, drawing.run().cost.is_capped) == (None, False)
 
 
 def test_a_tool_s_own_service_is_no_model(agent, model_server):
-    project = agent("def answer(text):\n    post('/team/messages', {'text': 'hello'})\n    return ask(text)")
+    project = agent("""
+def answer(text):
+    post("/team/messages", {"text": "hello"}), post("/generate-quote", {"model": "Corolla"})
+    return ask(text)
+""")
     model_server.script = lambda request: Say(body={}) if request.api == "http" else Say("spam", usage=TOKENS)
     assert project.run().cost.usd == HAIKU_USD
 
@@ -456,3 +462,78 @@ def test_a_program_that_may_have_an_address_of_its_own_is_not_sent_to_the_provid
         return found
 
     assert ("OPENAI_BASE_URL" in asyncio.run(changed())) == is_set
+
+
+def test_an_app_that_is_called_in_process_is_the_user_s_code(agent, model_server):
+    project = agent("""
+import httpx2
+def app(environ, respond):
+    respond("200 OK", [])
+    return [json.dumps({"choices": [{"message": {"content": "old " + ask("hi")}}]}).encode()]
+def answer(text):
+    client = httpx2.Client(transport=httpx2.WSGITransport(app), base_url="http://app.invalid")
+    return client.post("/v1/chat/completions", json=gpt(text)).json()["choices"][0]["message"]["content"]
+""")
+    assert project.run().cost.usd == HAIKU_USD
+    project.edit("agent.py", "old ", "new ")
+    assert (only(project.analyse())[0].output, len(model_server.requests)) == ("new spam", 1)
+
+
+NESTED = {
+    "sync": """
+import httpx2
+def answer(text):
+    asked = gpt(text, stream=True, max_tokens=9000)
+    with httpx2.stream("POST", URL + "/v1/chat/completions", json=asked) as got:
+        for line in got.iter_lines():
+            if '"finish_reason": "stop"' in line:
+                break
+            elif text == "message 1":
+                text = httpx2.post(URL + "/v1/chat/completions", json=gpt(text, max_tokens=9000)).text
+    return "spam"
+""",
+}
+NESTED["async"] = (
+    NESTED["sync"]
+    .replace("def answer(text):", "async def answer(text):\n    client = httpx2.AsyncClient()")
+    .replace("with httpx2.", "async with client.")
+    .replace("for line in got.iter", "async for line in got.aiter")
+    .replace("= httpx2.post(", "= (await client.post(")
+    .replace(")).text", "))).text")
+)
+
+
+@pytest.mark.parametrize("kind", NESTED)
+def test_a_request_within_a_stream_is_not_held_up_by_it_and_a_stream_left_at_its_end_has_a_cost(
+    agent, model_server, kind
+):
+    model_server.script = lambda request: Say("spam", usage=TOKENS, gap=0.02)
+    (project := agent(NESTED[kind])).cases(2)
+    # There is room for one reservation at a time.
+    report = project.run(max_cost=0.009, concurrency=1)
+    assert (report.cases.ok, report.cost.usd) == (2, pytest.approx(3 * MINI_USD))
+
+
+def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_server):
+    model_server.script = lambda request: Say("spam", usage=TOKENS, delay=2)
+    report = agent("""
+import httpx2
+async def answer(text):
+    def sent(): return httpx2.AsyncClient().post(URL + "/v1/messages", json=claude(text, max_tokens=9000))
+    async def late():
+        await asyncio.sleep(0.3)
+        await asyncio.wait_for(sent(), 1)
+    await asyncio.gather(sent(), late(), return_exceptions=True)
+    return "fallback"
+""").run(max_cost=0.05)
+    assert (report.cases.ok, len(model_server.requests)) == (0, 1)
+    assert "waited for room under the cap" in report.stopped[Purpose.VARIANT].message
+
+
+def test_a_command_that_takes_an_address_from_its_own_dotenv_has_no_whole_cost(agent, model_server):
+    project = agent(WAYS["command"], command=True)
+    project.write(".env", f"OPENAI_API_BASE={model_server.url}/v1")
+    assert "OPENAI_API_BASE" in project.run(max_cost=1).stopped[Purpose.VARIANT].message
+    assert model_server.requests == []
+    cost = project.run().cost
+    assert (cost.usd, cost.total.usd) == (None, HAIKU_USD)
