@@ -38,11 +38,11 @@ def home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def project(tmp_path):
-    """Ten cases, half of them spam, and an agent that calls everything spam."""
+    """Ten cases, half of them spam, and an agent that calls everything spam. `.down` is for outages."""
     project = Project(tmp_path / "inbox")
     project.configure(
         cases={"file": "labels.csv", "input": ["text"]},
-        variants={"mine": {"type": "python", "function": "agent.py:answer"}},
+        variants={"mine": {"type": "python", "function": "agent.py:answer", "ignore": [".down"]}},
         checks={"verdict": {"type": "label", "expected": "label"}},
     )
     project.cases(10)

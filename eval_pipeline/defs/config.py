@@ -30,5 +30,6 @@ class RunConfig(dg.Config):
 
 def run_config(names: VariantNames, options: RunOptions) -> dict[str, Any]:
     """What launches a variant's job with these options."""
-    given = asdict(options) | {"cases": list(options.cases)}
+    cap = None if options.max_cost is None else float(options.max_cost)
+    given = asdict(options) | {"cases": list(options.cases), "max_cost": cap}
     return {"ops": {names.op("results"): {"config": {k: v for k, v in given.items() if v is not None}}}}

@@ -72,11 +72,7 @@ class SystemFiles:
         self._mentioned = sorted(mentioned)
         paths = self._mentioned
         if not runs_a_program:
-            data = [
-                p
-                for p in paths
-                if p.is_file() and not (is_code(p) or is_env_file(p) or p.suffix in _DOCUMENTS)
-            ]
+            data = [p for p in paths if _may_be_read_natively(p)]
             paths = [*data, *{path.parent for path in data}.intersection(paths)]
         room = _MOST_HASHED_BYTES
         for path in paths:
@@ -220,6 +216,11 @@ class SystemFiles:
         return False
 
 
+def _may_be_read_natively(path: Path) -> bool:
+    is_document = is_code(path) or is_env_file(path) or path.suffix in _DOCUMENTS
+    return not is_document and path.is_file() and path.stat().st_size > 0
+
+
 def files_read(reads: Reads) -> list[str]:
     """Returns the names of the files whose content counts for a run."""
     return [name for name, state in reads.items() if state and state["stamp"] and state["hash"] != _THERE]
@@ -248,7 +249,11 @@ def changed_reads(
         else folder / name
         for name, state in watched.items()
     }
-    touched = (
-        name for name, state in watched.items() if (stamp(paths[name]) or None) != tuple(state["stamp"])
-    )
+
+    def may_differ(name: str, state: dict[str, Any]) -> bool:
+        """A pattern has no stamp, and nor has a file that is not there."""
+        now = stamp(paths[name])
+        return not now or (state["hash"] != _THERE and now != tuple(state["stamp"]))
+
+    touched = (name for name, state in watched.items() if may_differ(name, state))
     return {name: now for name in touched if (now := hash_of(paths[name])) != watched[name]["hash"]}

@@ -104,7 +104,7 @@ def test_a_client_with_another_address_never_gets_the_provider_s_key(
         client = openai.OpenAI(api_key="the-key-for-another-2", base_url=os.environ["OPENAI_BASE_URL"])
         def answer(text):
             asked = [{"role": "user", "content": text}]
-            return client.chat.completions.create(model="x", messages=asked).choices[0].message.content
+            return client.chat.completions.create(model="gpt-4o", messages=asked).choices[0].message.content
     """).suite()
     Project(suite.save("saved")).run()
     sent = [

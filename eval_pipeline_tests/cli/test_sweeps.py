@@ -53,7 +53,7 @@ def prompts(project, model_server):
 @pytest.mark.slow
 def test_every_combination_is_a_run_under_one_dry_run_and_one_cost(prompts, model_server):
     dry = prompts.json("run", *SWEEP, "--dry-run")
-    assert (dry["to_run"], dry["max_cost"], model_server.answered) == (16, 20, [])
+    assert (dry["to_run"], dry["max_cost"], model_server.answered) == (16, 5, [])
     assert prompts.cli("run", *SWEEP, "--dry-run").stdout.count("In all: at most $") == 1
 
     got = prompts.json("run", *SWEEP)
@@ -64,7 +64,7 @@ def test_every_combination_is_a_run_under_one_dry_run_and_one_cost(prompts, mode
 
     again = prompts.cli("run", *SWEEP)
     assert (again.exit_code, len(model_server.answered), again.stdout.count("cost $")) == (0, 16, 1)
-    assert "may spend $5, which makes $20 in all" in again.stderr
+    assert "The cap is $5 for all the runs together" in again.stderr
     assert f"Next: eval-pipeline compare {prompts.folder} terse-1 terse-2 wordy-1 wordy-2" in again.stdout
     assert [(run["run"], run["system"]["model"]) for run in prompts.json("compare")["runs"]] == runs
 
@@ -151,7 +151,6 @@ def test_ctrl_c_starts_no_further_run_and_the_next_start_pays_nothing_twice(mode
     process.send_signal(signal.SIGINT)
     assert ("stops in run 1 of 2" in process.communicate()[1], process.returncode) == (True, 130)
     assert {call.split()[0] for call in models.calls} == {"small"}
-    monkeypatch.delenv("PAUSE")
     models.json("run", *MODELS)
     assert len(models.calls) == len(set(models.calls)) == 8
 

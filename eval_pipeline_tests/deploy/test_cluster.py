@@ -103,6 +103,8 @@ def cluster(servers, monkeypatch):
     servers.script("start", servers.project.folder.parent, "--workers", "2")
     for line in servers.script("env").splitlines():
         monkeypatch.setenv(*shlex.split(line)[1].split("=", 1))
+    for name, value in servers.server.env.items():
+        monkeypatch.setenv(name, value)
     for name in ("calls.log", "held.log", "hold", "hurry"):
         (servers.project.folder / name).unlink(missing_ok=True)
     return servers

@@ -110,5 +110,5 @@ def test_a_probe_runs_the_function_but_sends_nothing(project, model_server):
     project.cases(10)
     project.agent(METERED)
     shown = project.cli("run", "--dry-run", "--probe").stdout
-    assert "Probed on 3 cases: a first request costs at most $0.010" in shown
+    assert "Probed on 3 cases: a first request reserves at most $0.010" in shown
     assert (len(project.calls), model_server.requests) == (3, [])

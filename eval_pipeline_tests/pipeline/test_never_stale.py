@@ -141,6 +141,14 @@ def test_a_file_that_it_looks_for_and_that_comes_later(project, body):
     follows(project, lambda value: path.touch() if value == "ham" else path.unlink(missing_ok=True))
 
 
+def test_a_document_that_it_only_looks_for_may_change(project):
+    project.agent("return str(os.path.exists('notes.md'))")
+    project.write("notes.md", "a")
+    first = answer_of(project)
+    project.write("notes.md", "edited")
+    assert answer_of(project) == first
+
+
 def test_a_file_that_it_could_write_and_does_not(project):
     project.agent("return open('prompt.txt', 'r+').read()")
     follows(project, lambda value: project.write("prompt.txt", value))

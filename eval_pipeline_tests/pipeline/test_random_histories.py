@@ -180,7 +180,8 @@ class World:
         assert report.exit_code() == (3 if len(done) < CASES or was_refused else 0)
         allowed = ["pass" if truth >= 0.5 else "fail", *["incomplete"] * (len(graded) < CASES)]
         assert report.gates[0].status in allowed
-        confirmed = Counter(self.decided[key] for c in done if (key := stored[c]["by"]) in self.decided)
+        keys = [(stored[c]["by"], run.draws[self.texts[c]]) for c in done]
+        confirmed = Counter(self.decided[key] for key in keys if key in self.decided)
         assert {row.mode: row.confirmed for row in report.ranking.rows if row.confirmed} == confirmed
 
     def decide(self):
@@ -188,8 +189,8 @@ class World:
             failure, mode = self.random.choice(self.latest.failures), self.random.choice(["hasty", "slow"])
             self.notes.append(f"note {len(self.notes)}")
             annotate(Analysis(self.latest.view), failure.case_id, [mode], self.notes[-1])
-            self.decided[failure.output["by"]] = mode
-            self.runs[self.latest.view.run.name].annotated = True
+            run, by = self.runs[self.latest.view.run.name], failure.output["by"]
+            self.decided[by, run.draws[by.split("/")[2]]], run.annotated = mode, True
 
     def compare(self):
         if len(self.runs) < 2:

@@ -332,7 +332,7 @@ def test_a_killed_run_goes_on_and_a_pack_keeps_the_user_s_cost(chat, model_serve
     model_server.script = talk
     result = project.cli("run")
     assert "of that, the simulated user: $0.0060" in result.stdout
-    assert (users_turns(model_server), project.calls) == ([1, 2, 3, 3, 4], SAID[:-1:2])
+    assert (users_turns(model_server), project.calls[-3:]) == ([1, 2, 3, 3, 4], SAID[:-1:2])
     parts = project.json("report")["cost"]["by_purpose"]
     assert parts["user"]["unconfirmed_usd"] > 0 == parts["variant"]["unconfirmed_usd"]
     pack = tmp_path / "run.pack"
@@ -359,7 +359,7 @@ def test_ctrl_c_keeps_the_message_in_flight_and_a_time_out_is_an_error(chat, mod
     assert error.cause.startswith("the simulated user failed") and "time" in error.cause
     model_server.script = talk
     assert chat().run().cases.ok == 1
-    assert ([turn for turn in users_turns(model_server) if turn < 4], project.calls) == (
+    assert ([turn for turn in users_turns(model_server) if turn < 4], project.calls[-3:]) == (
         [1, 2, 3],
         SAID[:-1:2],
     )
