@@ -40,8 +40,8 @@ class CallLog:
         self.turn: int | None = None
         self.dependencies: Dependencies | None = None
         """Set where several calls share a process, and each has its own."""
-        self.streams: list[Any] = []
-        """The streamed responses that the call has opened."""
+        self.streams: set[Any] = set()
+        """The streamed responses that the call may still have open."""
         self.has_ended = False
         """Whether the call is over, so that nothing receives what is logged."""
         self.has_answered = False

@@ -23,6 +23,10 @@ class _WatchedStream:
         self._ahead: deque[bytes | Exception] = deque()
         self._has_ended = False
 
+    @property
+    def is_open(self) -> bool:
+        return self._transfer.is_open and not self._has_ended
+
     def _note(self, chunk: bytes | Exception | None) -> None:
         """None is the end."""
         self._has_ended = not isinstance(chunk, bytes)
@@ -42,7 +46,7 @@ class SyncStream(_WatchedStream):
         response.iter_bytes, response.close = self._iter_bytes, self._finish_and_close
 
     def read_ahead(self) -> None:
-        while self._transfer.is_open and not self._has_ended:
+        while self.is_open:
             self._pull()
 
     def _pull(self) -> None:
@@ -73,7 +77,7 @@ class AsyncStream(_WatchedStream):
         response.aiter_bytes, response.aclose = self._aiter_bytes, self._finish_and_close
 
     async def read_ahead(self) -> None:
-        while self._transfer.is_open and not self._has_ended:
+        while self.is_open:
             await self._pull()
 
     async def _pull(self) -> None:

@@ -104,9 +104,10 @@ async def _asked(log: CallLog, message: WorkerMessage) -> WorkerMessage:
 
 
 def _own_streams(log: CallLog, kind: type) -> list[Any]:
-    return [
-        stream for stream in log.streams if stream.reader is current_reader() and isinstance(stream, kind)
-    ]
+    """Returns the streams that the running task or thread has left open."""
+    streams = list(log.streams)
+    log.streams.difference_update(stream for stream in streams if not stream.is_open)
+    return [stream for stream in streams if stream.reader is current_reader() and isinstance(stream, kind)]
 
 
 @contextmanager
@@ -166,7 +167,7 @@ def _wrap_httpx(httpx: Any) -> None:
             response._content = transfer.receive(response.content) + transfer.receive(b"")
             transfer.finish()
         elif transfer.is_open:
-            log.streams.append(stream_class(transfer, response))
+            log.streams.add(stream_class(transfer, response))
         return False
 
     def seen_send(client: Any, request: Any, as_is: bool = False, **options: Any) -> Any:

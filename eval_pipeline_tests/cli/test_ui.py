@@ -14,7 +14,7 @@ from eval_pipeline_tests.support.live_dagster import Ui, browser_page, eventuall
 from eval_pipeline_tests.support.model_server import ModelServer
 from eval_pipeline_tests.support.projects import Project
 
-AGENT = {"type": "python", "function": "agent.py:answer"}
+AGENT = {"type": "python", "function": "agent.py:answer", "ignore": [".down"]}
 SEVEN = ["3", "14", "27", "40", "62", "77", "100"]
 COUNTING = """
 Path(f"busy-{text}").touch()

@@ -15,7 +15,7 @@ from eval_pipeline_tests.support.model_server import ModelServer
 from eval_pipeline_tests.support.projects import Project
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
-FREE = {"type": "python", "function": "agent.py:answer", "free": True}
+FREE = {"type": "python", "function": "agent.py:answer", "free": True, "ignore": [".down"]}
 CLAUDE = {"type": "anthropic", "model": "claude-haiku-4-5", "prompt": "{{ text }}"}
 LAUNCH = """mutation ($run: ExecutionParams!) {
   launchRun(executionParams: $run) { ... on LaunchRunSuccess { run { runId } } ... on Error { message } } }"""

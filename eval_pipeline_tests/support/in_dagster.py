@@ -23,7 +23,7 @@ if Path(".down").exists() and text.split()[-1] in Path(".down").read_text(encodi
     raise ConnectionError("the service is down")
 return "spam"
 """
-"""An agent that errors on the messages whose numbers are in the file `.down`, which is not watched."""
+"""An agent that errors on the messages whose numbers are in the file `.down`, which its variant ignores."""
 HANGING = """
 while int(text.split()[-1]) > 3 and Path("hang").exists():
     time.sleep(0.05)
