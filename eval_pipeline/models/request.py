@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from eval_pipeline.models import responses, streams
@@ -97,10 +97,9 @@ class ModelRequest:
         """The same for two requests that ask the same. None if it depends on more than it says."""
         if self.api is None or self.body.get("conversation"):
             return None
+        body = _without_call_ids(self.body) if self.api is GEMINI else self.body
         # Only these keys are sorted, since the order of a schema's properties bears on the reply.
-        asked = sorted(
-            (key, value) for key, value in self.body.items() if key not in _NO_PART_OF_THE_QUESTION
-        )
+        asked = sorted((key, value) for key, value in body.items() if key not in _NO_PART_OF_THE_QUESTION)
         return hashlib.sha256(
             json.dumps([self.url, sorted(self.headers.items()), asked]).encode()
         ).hexdigest()
@@ -149,3 +148,14 @@ class ModelRequest:
             if self.api and (data := streams.whole_response(content, self.api.join) or {}):
                 return data, self.api.read(data)
         return data, None
+
+
+def _without_call_ids(value: Any, held_in: str = "") -> Any:
+    """Gemini may give its tool calls no ids, and frameworks then make up random ones."""
+    if isinstance(value, list):
+        return [_without_call_ids(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if held_in in ("functionCall", "functionResponse"):
+        return {key: item for key, item in value.items() if key != "id"}
+    return {key: _without_call_ids(item, key) for key, item in value.items()}

@@ -161,7 +161,7 @@ def ranking_notes(ranking: Ranking, headline: Headline) -> list[str]:
         proposed = f", with modes proposed by {' and '.join(ranking.proposers)}" if ranking.proposers else ""
         notes.append(
             f"Provisional: {counted(ranking.undecided, 'case')} undecided{proposed}. "
-            "Decide them with `eval-pipeline review` or `annotate`."
+            "Decide them with `eval-pipeline review` or `eval-pipeline annotate`."
         )
     if ranking.estimated:
         notes.append(

@@ -161,6 +161,8 @@ def test_the_cap_and_the_concurrency_hold_across_workers_and_a_resume_pays_nothi
     assert (report["cases"]["ok"], report["cases"]["reused"]) == (CASES, capped["cases"]["ok"])
     assert report["cost"]["usd"] == pytest.approx(billed(server))
     assert max(request.in_flight for request in server.requests) == 4
+    replayed, _ = ending(cluster.project.start(*arguments, 0, "--name", "replayed"), 0)
+    assert (replayed["cost"]["replayed_calls"], replayed["cost"]["paid_usd"]) == (CASES, 0)
     assert list(times_answered(server).values()) == [1] * CASES
 
 

@@ -325,7 +325,7 @@ def answer(text):
         path = "/v1beta/models/gemini-2.5-flash:{method}?key=abcdefgh1234"
         got = post(path, {{"contents": contents, "tools": tools}})
         said = (got[0] if isinstance(got, list) else got)["candidates"][0]["content"]
-        part = {{"functionResponse": {{"name": "look", "response": result}}}}
+        part = {{"functionResponse": {{"name": "look", "response": result, "id": os.urandom(4).hex()}}}}
         contents += [said, {{"role": "user", "parts": [part]}}]
     return said["parts"][0]["text"]
 """)
@@ -342,6 +342,7 @@ def answer(text):
         ('{"error": "down"}', None),
         (None, '{"found": 3}'),
     ]
+    assert (project.run(name="again").cost.paid_usd, len(model_server.requests)) == (0, 3)
 
 
 def test_embeddings_are_priced_and_another_api_makes_the_cost_unknown(agent, model_server):
