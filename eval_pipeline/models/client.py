@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlencode
 
 from eval_pipeline.models import anthropic_api, openai_api, platforms
@@ -16,7 +16,7 @@ from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.http_faults import Server, connection_fault, host_of
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import Endpoint, Provider
-from eval_pipeline.models.recorder import Recorder, Recordings
+from eval_pipeline.models.recorder import RecordedRequest, Recorder, Recordings
 from eval_pipeline.models.request import ModelRequest, may_write_cache
 from eval_pipeline.models.responses import Response
 from eval_pipeline.models.retries import Retrier, Transient
@@ -44,6 +44,13 @@ class Exchange:
     usage: list[Usage]
     """Priced. The first is its tokens, and has no model and no price when the server reported none."""
     seconds: float | None
+
+    @classmethod
+    def replayed(cls, recorded: RecordedRequest) -> Self | None:
+        """Returns the exchange that a recording gave, or None if the request is still to be sent."""
+        if recorded.replayed and recorded.response:
+            return cls(recorded.response, recorded.usage, recorded.replayed.seconds)
+        return None
 
     @property
     def fault(self) -> str | None:
@@ -128,8 +135,8 @@ class ModelClient:
         is_usable: Callable[[Response], bool],
     ) -> Exchange:
         recorded = await self.recorder.start(request, recordings)
-        if recorded.replayed and recorded.response:
-            return Exchange(recorded.response, recorded.usage, recorded.replayed.seconds)
+        if replayed := Exchange.replayed(recorded):
+            return replayed
         # Bytes spare the SDK's walk of the request, but a cloud's client must move the model into the path.
         sent = (
             {"body": request.body}

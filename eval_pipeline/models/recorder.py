@@ -67,8 +67,7 @@ class Recorder:
 
     def count(self, usage: Usage) -> Usage:
         """Counts usage that a system has reported by itself, and returns it with its price."""
-        usage = self.prices.priced(usage)
-        usage = replace(usage, usd=0.0) if usage.usd is None and self.ceiling == 0 else usage
+        usage = self._free_if_said(self.prices.priced(usage))
         self.budget.settle(0.0, usage)
         return usage
 
@@ -93,7 +92,7 @@ class Recorder:
     def usage(self, request: ModelRequest, response: Response | None, batch: bool = False) -> Usage:
         """Prices a response by the model that was asked for, or failing that by the one that answered."""
         if response is None or response.tokens is None:
-            return Usage(usd=0.0 if self.ceiling == 0 else None)
+            return self._free_if_said(Usage())
         prices = self.prices.at(request.seller)
         model = (
             response.model
@@ -102,7 +101,10 @@ class Recorder:
         )
         billed = [(model or response.model, response.tokens), *response.advice]
         parts = [prices.priced(Usage(name or model, batch=batch, **counts)) for name, counts in billed]  # type: ignore[arg-type]
-        usage = Usage.together(parts)
+        return self._free_if_said(Usage.together(parts))
+
+    def _free_if_said(self, usage: Usage) -> Usage:
+        """What has no price costs nothing, if the system is said to be free."""
         return replace(usage, usd=0.0) if usage.usd is None and self.ceiling == 0 else usage
 
 

@@ -1,5 +1,6 @@
 """Writing a file whole, or not at all, and telling when one has changed."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -56,3 +57,11 @@ def stamp(path: Path) -> tuple[int, ...]:
     except OSError:
         return ()
     return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def names_in_folder(folder: Path) -> set[str]:
+    """Empty if it cannot be listed."""
+    try:
+        return set(os.listdir(folder))  # noqa: PTH208
+    except (OSError, ValueError):
+        return set()

@@ -81,8 +81,8 @@ class Orders:
         with suppress(CallError):
             request = self.agent.client.request(self._body(slot))
             recorded = RecordedRequest(self.agent.client.recorder, request, self._recordings(slot))
-            if recorded.replay() and recorded.replayed and recorded.response:
-                return Exchange(recorded.response, recorded.usage, recorded.replayed.seconds)
+            recorded.replay()
+            return Exchange.replayed(recorded)
         return None
 
     def answered(self, slot: Slot, data: Json, sent: float) -> Exchange:

@@ -51,11 +51,12 @@ class SystemWatch:
         reads, states = (load_files(connection, run.suite, topic) for topic in self._topics)
         self.files = SystemFiles(folder, system.hashes, reads, variant.ignore)
         self.files.poll([], inputs)
-        self.files.expect(system.mentions.files, runs_a_program=bool(variant.program()))
+        runs_a_program = bool(variant.program())
+        self.files.expect(system.mentions.files, runs_a_program)
         self.files.expect_presence(system.mentions.looked_for)
         system.surroundings.begin(states, system.mentions.imports)
         also = {name_from(folder, path) for path in watched(variant, folder)}
-        self._polled = [name for name in system.hashes if variant.program() or name in also]
+        self._polled = [name for name in system.hashes if runs_a_program or name in also]
 
     def is_unchanged(self, inputs: list[Path]) -> bool:
         return self.files.poll(self._polled, inputs)

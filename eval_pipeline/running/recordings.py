@@ -19,7 +19,7 @@ class RunRecordings:
     """
 
     def __init__(self, replayable: Replayable, version: str | None, cases: Iterable[Case]) -> None:
-        self.replayable, self._version = replayable, version
+        self._replayable, self._version = replayable, version
         # Cases with the same inputs are separate draws, told apart by their order.
         alike = Counter[str]()
         self._twins: dict[str, int] = {}
@@ -30,11 +30,11 @@ class RunRecordings:
 
     def of_call(self, runner: Runner, case: Case, repeat: int) -> "StoredRecordings":
         owner: list[object] = [self._version, case.input_hash, self._twins.get(case.id, 0), repeat]
-        return StoredRecordings(runner, self.replayable, owner)
+        return StoredRecordings(runner, self._replayable, owner)
 
     def of_start_up(self, runner: Runner) -> "StoredRecordings":
         """Every worker makes the same requests as it imports the user's code."""
-        return StoredRecordings(runner, self.replayable, [self._version])
+        return StoredRecordings(runner, self._replayable, [self._version])
 
 
 class StoredRecordings(Recordings):

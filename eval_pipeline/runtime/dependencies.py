@@ -22,6 +22,12 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn"}
 
 
+def library_of(file: object) -> tuple[str, ...] | None:
+    """Returns the folder of packages that holds a module's file, and the library's name there, if any."""
+    installed = _SITE.match(file) if isinstance(file, str) else None
+    return installed.groups() if installed else None
+
+
 class UsersFiles:
     """Tells the user's files from those of Python, its libraries and the operating system."""
 
@@ -50,16 +56,13 @@ class Dependencies:
         self._modules = set(sys.modules)
 
     def take(self) -> dict[str, Any]:
-        """Returns the `files`, `variables` and `libraries` that were used since the last time.
-
-        A library is a pair of its folder of packages and its name there.
-        """
+        """Returns the `files`, `variables` and `libraries` that were used since the last time."""
         libraries = set()
         for name in set(sys.modules.copy()) - self._modules:
             self._modules.add(name)
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            if isinstance(file, str) and (installed := _SITE.match(file)):
-                libraries.add(installed.groups())
+            if library := library_of(file):
+                libraries.add(library)
             else:
                 self._note(file, "read")
         read, variables, self._read, self.variables = self._read, self.variables, {}, set()

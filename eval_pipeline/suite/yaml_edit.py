@@ -77,11 +77,12 @@ class _Entry:
 
 def _entry(text: str, path: list[str]) -> _Entry:
     """Returns the innermost entry on the path. It is the whole text if that is one flow mapping."""
-    lines, node = _lines(text), _yaml().compose("".join(_lines(text)))
+    lines = _lines(text)
+    node = _yaml().compose(text := "".join(lines))
     entry = _Entry([], 0, len(lines), 0)
 
     def line_of(mark: Any) -> int:
-        return "".join(lines).count("\n", 0, mark.index)
+        return text.count("\n", 0, mark.index)
 
     for name in path:
         # An alias gives the node of its anchor, which is further up.

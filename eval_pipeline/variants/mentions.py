@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from eval_pipeline.records.files import names_in_folder
 from eval_pipeline.records.values import texts_in
 from eval_pipeline.runtime.dependencies import NOT_THE_USERS, UsersFiles
 from eval_pipeline.variants.file_hashes import is_code, is_env_file, is_ignored, name_from
@@ -102,7 +103,7 @@ class _MentionSearch:
         )
         self._folder, self._ignored = folder, variant.ignore
         self._users = UsersFiles([str(root) for root in project_folders(folder, roots)])
-        self._listing = cache(_listing)
+        self._listing = cache(names_in_folder)
 
     def add_program(self, words: list[str]) -> None:
         """Adds what a program uses without naming it: its libraries, its packages and a `.env` to come."""
@@ -150,9 +151,8 @@ class _MentionSearch:
         paths = {name for name in _NAME.findall(text) if "." in name or "/" in name}
         names, endings = quoted | paths, tuple(_ENDING.findall(text))
         # Code may look whether a file is there, or list all of an ending, with no sign of that.
-        looked_for = [name for name in quoted if _FILE_NAME.fullmatch(name)] + _PATTERN.findall(
-            text
-        ) * is_source
+        looked_for = [name for name in quoted if _FILE_NAME.fullmatch(name)]
+        looked_for += _PATTERN.findall(text) if is_source else []
         self.found.looked_for.update(self.workdir / name for name in looked_for)
         absolute = (Path(name) for name in names if name.startswith("/") and name.count("/") > 1)
         yield from (path for path in absolute if path.name in self._listing(path.parent))
@@ -188,13 +188,6 @@ class _MentionSearch:
         return self._users.include(str(path)) and not (
             is_kept_out or is_environment or self._folder.is_relative_to(path)
         )
-
-
-def _listing(folder: Path) -> set[str]:
-    try:
-        return set(os.listdir(folder))  # noqa: PTH208
-    except (OSError, ValueError):
-        return set()
 
 
 def _text(path: Path) -> str:

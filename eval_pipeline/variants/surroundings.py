@@ -1,7 +1,6 @@
 """What a system depends on besides its files: variables, libraries, and a notebook's imported objects."""
 
 import logging
-import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +10,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from eval_pipeline.records.files import names_in_folder
 from eval_pipeline.records.values import digest
+from eval_pipeline.runtime.dependencies import library_of
 from eval_pipeline.runtime.secrets import lasting_value
 
 States = dict[str, str | None]
@@ -59,8 +60,7 @@ class Surroundings:
         loaded = (
             getattr(sys.modules.get(name), "__file__", None) for name in imports if name != "eval_pipeline"
         )
-        found = (re.match(r"(.*-packages)[/\\](\w+)", file) for file in loaded if file)
-        self.note_used((), [match.groups() for match in found if match])
+        self.note_used((), filter(None, map(library_of, loaded)))
 
     def note_used(self, variables: Iterable[str], libraries: Iterable[Sequence[str]]) -> None:
         """Takes a worker's report. A library is its folder of packages, and the name that was imported."""
@@ -79,7 +79,7 @@ class Surroundings:
 
     def changes_since(self, stored: States) -> list[str]:
         """Such as `the variable MODEL changed`."""
-        then = dict.fromkeys(self._named_variables() if stored else (), "") | stored
+        then = dict.fromkeys(self._named_variables(), "") | stored
         return [
             changed(name)
             for name, state in then.items()
@@ -161,10 +161,7 @@ def _bears_on_answers(variable: str) -> bool:
 
 def _installed(site: str) -> dict[str, tuple[str, Path]]:
     """Returns the version and the folder of metadata of each distribution, by its name."""
-    names: list[str] = []
-    with suppress(OSError):
-        names = os.listdir(site)  # noqa: PTH208
-    found = filter(None, map(_DISTRIBUTION.fullmatch, sorted(names)))
+    found = filter(None, map(_DISTRIBUTION.fullmatch, sorted(names_in_folder(Path(site)))))
     return {one[1].lower().replace(".", "_"): (one[2], Path(site, one[0])) for one in found}
 
 
