@@ -64,14 +64,13 @@ class SystemWatch:
     def new_rows(self) -> list[dict[str, Any]]:
         """Returns the rows of `replies` for what was noted since the last time."""
         files, surroundings, run = self.files, self._system.surroundings, self._system.run
-        topics, noted = (
-            (*self._topics, writes_topic(run.variant)),
-            (files.new_reads, surroundings.new, files.new_writes),
-        )
-        files.new_reads, surroundings.new, files.new_writes = {}, {}, {}
-        return [
-            row for topic, new in zip(topics, noted, strict=True) for row in file_rows(run.suite, topic, new)
+        rows = [
+            *file_rows(run.suite, self._topics[0], files.new_reads),
+            *file_rows(run.suite, self._topics[1], surroundings.new),
+            *file_rows(run.suite, writes_topic(run.variant), files.new_writes),
         ]
+        files.new_reads, surroundings.new, files.new_writes = {}, {}, {}
+        return rows
 
     def end(self) -> list[dict[str, Any]]:
         """Call it once the variant's processes have ended. Returns the last rows."""
