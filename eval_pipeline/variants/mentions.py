@@ -86,6 +86,9 @@ def mentions_of(variant: Variant, folder: Path) -> Mentions:
         for file in base.glob(".env*")
         if file.is_file() and file.suffix not in _EXAMPLES
     )
+    if any("dotenv" in word for word in search.found.words):
+        # It looks for the file without opening it, so one that is written later would go unnoticed.
+        search.found.looked_for.update(base / ".env" for base in search.bases)
     if variant.program():
         search.add_program(variant.program())
     for text in [*live, *map(_text, own)] if live else ():

@@ -61,6 +61,12 @@ def test_a_dotenv_file_but_not_its_keys(project, settings):
     )
 
 
+def test_a_dotenv_file_that_is_written_later(project):
+    project.agent("import dotenv\ndotenv.load_dotenv()\nreturn os.environ.get('MODE', 'spam')")
+    path = project.folder / ".env"
+    follows(project, lambda v: path.write_text("MODE=ham") if v == "ham" else path.unlink(missing_ok=True))
+
+
 def test_other_variables_keys_and_the_terminal_s_settings_are_no_part_of_it(project, monkeypatch):
     project.agent(
         "import shutil\nshutil.get_terminal_size(), dict(os.environ), os.getenv('MY_API_KEY')\nreturn 'spam'"
