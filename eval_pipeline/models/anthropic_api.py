@@ -4,7 +4,7 @@ import copy
 from types import ModuleType
 from typing import Any
 
-from eval_pipeline.models.provider import Attachment, Endpoint, RequestSettings, ToolResult
+from eval_pipeline.models.provider import NO_KEY, Attachment, Endpoint, RequestSettings, ToolResult
 from eval_pipeline.models.request import MESSAGES
 from eval_pipeline.models.schemas import parts_of
 from eval_pipeline.records.problems import Fatal
@@ -34,7 +34,7 @@ def connect(endpoint: Endpoint, key: str | None, options: dict[str, Any]) -> Any
     if client.api_key or client.auth_token or client.credentials:
         return client
     if endpoint.base_url:
-        return client.with_options(api_key="none")
+        return client.with_options(api_key=NO_KEY)
     raise Fatal(f"No API key for {endpoint.model}. Set {KEY_VARIABLE}, then run again.")
 
 

@@ -32,7 +32,8 @@ class ModelChoice(Settings):
     base_url: BaseUrl | None = None
     """The server. The default is `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
     api_key_env: VariableName | None = None
-    """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
+    """The environment variable that holds the key. The default is `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`,
+    and no key for another server that `base_url` names."""
     max_tokens: int = Field(default=500, gt=0)
     """The longest reply, with its thinking. Left out, a model that thinks gets 8,000 more."""
     platform: Platform | None = None

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -15,7 +16,7 @@ from eval_pipeline.models import anthropic_api, openai_api, platforms
 from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.http_faults import Server, connection_fault, host_of
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.models.provider import Endpoint, Provider
+from eval_pipeline.models.provider import NO_KEY, Endpoint, Provider
 from eval_pipeline.models.recorder import RecordedRequest, Recorder, Recordings
 from eval_pipeline.models.request import ModelRequest, may_write_cache
 from eval_pipeline.models.responses import Response
@@ -34,6 +35,9 @@ _LONGEST_UNSTREAMED = 10_000
 """A longer reply could outlast the time-out, and would be paid for at each attempt."""
 _SLOWEST_TOKENS_A_SECOND = 5
 _ATTEMPTS_TO_FINISH = 3
+_PROTOCOL_HEADER = re.compile(
+    r"host|connection|user-agent|accept(-encoding)?|content-(type|length)|anthropic-version|x-stainless-.*"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,10 +89,7 @@ class ModelClient:
         self.sdk_client = sdk_client
         self._sdk = self.provider.sdk()
         self.recorder = Recorder(prices, budget)
-        variable = endpoint.api_key_env or self.provider.KEY_VARIABLE
-        remedy = f"Set {variable} to a valid key that may use {endpoint.model}, then run again."
-        remedy = platforms.SET_UP[endpoint.platform] if endpoint.platform else remedy
-        self.server = Server(host_of(str(sdk_client.base_url)), remedy, endpoint.model)
+        self.server = Server(host_of(str(sdk_client.base_url)), _key_remedy(endpoint), endpoint.model)
         self.retrier = Retrier(self.server.name, concurrency, budget.stopped)
 
     def request(self, body: Json) -> ModelRequest:
@@ -181,7 +182,15 @@ async def open_client(
         raise Fatal(f"No API key for {endpoint.model}. Set {endpoint.api_key_env}, then run again.")
     sdk = provider.sdk()
     timeout = sdk.Timeout(endpoint.timeout, connect=min(10, endpoint.timeout), pool=None)
-    options = {"max_retries": 0, "timeout": timeout, "http_client": sdk.DefaultAioHttpClient()}
+    options: dict[str, Any] = {"max_retries": 0, "timeout": timeout}
+    hooks = []
+    if endpoint.is_third_party:
+        # Given a key, an SDK looks for no other. It still adds headers from the environment.
+        key = key or NO_KEY
+        hooks.append(partial(_drop_other_headers, key))
+        if endpoint.platform != "azure":
+            options["default_headers"] = {"Authorization": f"Bearer {key}"}
+    options["http_client"] = sdk.DefaultAioHttpClient(event_hooks={"request": hooks})
     connect = partial(platforms.connect, sdk) if endpoint.platform else provider.connect
     async with connect(endpoint, key, options) as sdk_client:
         secret = getattr(sdk_client, "api_key", None) or getattr(sdk_client, "auth_token", None) or ""
@@ -193,3 +202,23 @@ async def open_client(
         register(key)
         register_url(str(sdk_client.base_url) if endpoint.platform else endpoint.url)
         yield ModelClient(endpoint, sdk_client, budget, prices, concurrency)
+
+
+async def _drop_other_headers(key: str, request: Any) -> None:
+    """Leaves a request only the headers that the protocol needs, and those that carry `key`."""
+    for name, value in list(request.headers.items()):
+        if not _PROTOCOL_HEADER.fullmatch(name) and value.removeprefix("Bearer ") != key:
+            del request.headers[name]
+
+
+def _key_remedy(endpoint: Endpoint) -> str:
+    if endpoint.is_third_party and not endpoint.api_key_env:
+        return (
+            "No key was sent, since a server that `base_url` names gets one only if you say so. Beside "
+            "`base_url`, add `api_key_env` with the name of the variable that holds this server's key. "
+            f"Or set {endpoint.address_variable} to this address, to send it your usual credentials."
+        )
+    if endpoint.platform and not endpoint.api_key_env:
+        return platforms.SET_UP[endpoint.platform]
+    variable = endpoint.api_key_env or PROVIDERS[endpoint.provider].KEY_VARIABLE
+    return f"Set {variable} to a valid key that may use {endpoint.model}, then run again."

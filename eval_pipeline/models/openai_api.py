@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl
 
-from eval_pipeline.models.provider import Attachment, Endpoint, RequestSettings, ToolResult
+from eval_pipeline.models.provider import NO_KEY, Attachment, Endpoint, RequestSettings, ToolResult
 from eval_pipeline.models.request import COMPLETIONS
 from eval_pipeline.models.schemas import is_object, parts_of, takes_anything
 from eval_pipeline.records.problems import Fatal
@@ -50,12 +50,12 @@ def connect(endpoint: Endpoint, key: str | None, options: dict[str, Any]) -> Any
         )
     # The SDK would append its paths to a query. One with an api-version is Azure's, which has its own header.
     url, _, query = endpoint.url.partition("?")
-    headers = {"api-key": key} if key and "api-version=" in query else None
+    if key and "api-version=" in query:
+        options = options | {"default_headers": {**options.get("default_headers", {}), "api-key": key}}
     return sdk().AsyncOpenAI(
-        api_key=key or "none",
+        api_key=key or NO_KEY,
         base_url=url,
         default_query=dict(parse_qsl(query)),
-        default_headers=headers,
         **options,
     )
 

@@ -1,6 +1,7 @@
 """What the providers' APIs have in common."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Annotated, Any, Literal, Protocol
@@ -13,11 +14,21 @@ from eval_pipeline.models.request import Api
 from eval_pipeline.models.responses import ToolCall
 from eval_pipeline.records.values import Json
 
+NO_KEY = "none"
+"""Sent to a server that gets no key, since the SDKs demand one."""
+
 _OWN_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _CLOUD_VARIABLES = {
     "bedrock": ["AWS_REGION", "ANTHROPIC_BEDROCK_BASE_URL"],
     "vertex": ["CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_VERTEX_BASE_URL"],
     "azure": ["AZURE_OPENAI_ENDPOINT", "OPENAI_API_VERSION"],
+}
+# Azure has none, since each of its hosts is one customer's.
+_PROVIDERS_HOSTS = {
+    "anthropic": r"api\.anthropic\.com",
+    "openai": r"([a-z]{2}\.)?api\.openai\.com",
+    "bedrock": r"(vpce-[\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]{2}(-[a-z]+)+-\d(\.vpce)?\.amazonaws\.com",
+    "vertex": r"([\w-]+-)?aiplatform(\.[a-z]{2}\.rep)?\.googleapis\.com",
 }
 
 
@@ -68,6 +79,24 @@ class Endpoint:
         if self.base_url:
             return []
         return _CLOUD_VARIABLES[self.platform] if self.platform else [f"{self.provider.upper()}_BASE_URL"]
+
+    @property
+    def address_variable(self) -> str:
+        """The environment variable that names the server where `base_url` does not."""
+        if self.platform == "azure":
+            return "AZURE_OPENAI_ENDPOINT"
+        return "_".join(filter(None, [self.provider, self.platform, "base_url"])).upper()
+
+    @property
+    def is_third_party(self) -> bool:
+        """Whether only the suite names this server, so that the environment's credentials are not for it."""
+        if not self.base_url:
+            return False
+        hosts = _PROVIDERS_HOSTS.get(self.platform or self.provider)
+        if hosts and re.match(rf"https://{hosts}(:443)?(/|$)", self.base_url, re.ASCII):
+            return False
+        named, usual = self.base_url, os.environ.get(self.address_variable, "")
+        return named.partition("?")[0].rstrip("/") != usual.partition("?")[0].rstrip("/")
 
     def prices(self, prices: Prices) -> Prices:
         return prices.at(self.platform or self.url)

@@ -70,7 +70,8 @@ class PromptedVariant(TurnTakingVariant):
     base_url: BaseUrl | None = None
     """The server. The default is `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, else the provider's own."""
     api_key_env: VariableName | None = None
-    """The environment variable that holds the key, if not `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."""
+    """The environment variable that holds the key. The default is `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`,
+    and no key for another server that `base_url` names."""
     platform: Platform | None = None
     """The cloud that serves it: `bedrock` or `vertex` for Claude, `azure` for OpenAI's models."""
 

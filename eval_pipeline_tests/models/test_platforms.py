@@ -87,9 +87,8 @@ def test_a_cloud_that_is_not_set_up_stops_the_run_with_the_remedy(
 
 
 def test_a_base_url_keeps_its_api_version(project, model_server):
-    use_claude(
-        project, 1, type="openai", base_url=f"{model_server.url}/openai/deployments/d?api-version=2024-10-21"
-    )
+    address = f"{model_server.url}/openai/deployments/d?api-version=2024-10-21"
+    use_claude(project, 1, type="openai", base_url=address, api_key_env="OPENAI_API_KEY")
     project.run()
     [request] = model_server.requests
     assert request.path == "/openai/deployments/d/chat/completions?api-version=2024-10-21"
