@@ -143,8 +143,7 @@ def compare(
         if now:
             sides = [_with_unknown_checks(side, now) for side in sides]
         comparison = comparing.compare(sides[0], sides[1], options)
-        if prefer is not None:
-            comparison = replace(comparison, preference=asked.preference(sides[0], sides[1], listener_here()))
+        comparison = asked.added_to(comparison, sides[0], sides[1], listener_here())
     outdated = [note for side, name in zip(sides, named, strict=False) if (note := _outdated(side, name))]
     return PythonComparison._of(replace(comparison, warnings=[*outdated, *comparison.warnings]))
 

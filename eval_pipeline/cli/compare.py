@@ -2,7 +2,6 @@
 
 import math
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -91,9 +90,9 @@ def command(
         names = ", ".join(side.view.run.name for side in sides)
         raise BadInput(f"--prefer chooses between two runs. Name two of {names}.")
     outcome = compare(sides[0], sides[1], options) if len(sides) == 2 else line_up(sides, options)
-    if asked.prefer is not None and isinstance(outcome, Comparison):
+    if isinstance(outcome, Comparison):
         with closing(TerminalListener()) as listener:
-            outcome = replace(outcome, preference=asked.preference(sides[0], sides[1], listener))
+            outcome = asked.added_to(outcome, sides[0], sides[1], listener)
     _write(outcome, sides, markdown, html)
     show_gate = gate or bool(metrics or margin)
     if as_json:

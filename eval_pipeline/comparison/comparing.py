@@ -13,6 +13,7 @@ from eval_pipeline.comparison.edits import edits_between, system_of
 from eval_pipeline.comparison.holdout_changes import anonymous, with_holdout
 from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
 from eval_pipeline.comparison.noise import flaky_reasons, noise_of
+from eval_pipeline.comparison.preference.stored import with_preferences
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
 from eval_pipeline.grading.checks.labels import label_text
@@ -51,8 +52,12 @@ class CompareOptions:
 def compare_runs(
     suite: Suite, a: Run | str, b: Run | str, options: CompareOptions | None = None
 ) -> Comparison:
-    """b against a. Raises `BadInput` for a stub's run, or an unknown run, mode or metric."""
-    return compare(regraded(suite, a), regraded(suite, b), options)
+    """b against a, with their stored preferences.
+
+    Raises `BadInput` for a stub's run, or an unknown run, mode or metric.
+    """
+    before, after = regraded(suite, a), regraded(suite, b)
+    return with_preferences(compare(before, after, options), before, after)
 
 
 def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> Comparison:

@@ -1,13 +1,14 @@
 """How each failure type and each mode changed between two runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
 from eval_pipeline.comparison.common_checks import CaseShares
+from eval_pipeline.export.run_files import FileView
 from eval_pipeline.grading.metrics.changes import Change, Verdict, count_change
 from eval_pipeline.grading.metrics.measures import Flags, Numbers
 from eval_pipeline.grading.metrics.pairing import Pairing, shares
@@ -15,10 +16,13 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.report.comparison import ModeChange
 from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.triage.failures import FLAGGED, Key
-from eval_pipeline.triage.findings import decision_on
+from eval_pipeline.triage.findings import Finding, decision_on
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode, harm_of
 
 _FEW_TYPES = 10
+
+_Named = tuple[str, str, int]
+"""The name of a mode or a type, with the case and the repeat that have it."""
 
 
 def failure_type_changes(a: Analysis, b: Analysis, cases: CaseShares, level: float) -> dict[str, Change]:
@@ -69,9 +73,9 @@ def mode_changes(
     if not modes:
         return {}
     ids = np.array(b.scorecard.case_ids, object)
-    before, after = (
-        _Tally(s, ((mode, *f.key) for f in s.confirmed_modes for mode in f.modes), paired) for s in (a, b)
-    )
+    findings = {a: _findings(a, b), b: _findings(b, a)}
+    carried = {a: _carried_over(a, b, findings), b: _carried_over(b, a, findings)}
+    before, after = (_Tally(s, _own_modes(findings[s], carried[s]), paired) for s in (a, b))
     by_code = [
         _Tally(s, ((mode, *key) for key, names in _found_by_code(s) for mode in names), paired)
         for s in (a, b)
@@ -79,7 +83,7 @@ def mode_changes(
     kept = set(ids[paired])
     decided = not any(f.undecided and f.case_id in kept for side in (a, b) for f in side.confirmed_modes)
     one_sided = _flagged_on_one_side(a, b, kept) | _flagged_on_one_side(b, a, kept)
-    unsure = [_unsure(side, other, paired) for side, other in ((a, b), (b, a))]
+    unsure = [_Tally(side, carried[side], paired) for side in (a, b)]
 
     found = {}
     for name in dict.fromkeys([*modes, *before.names, *after.names]):
@@ -123,7 +127,7 @@ def mode_changes(
 class _Tally:
     """For each name, the share of each case's repeats that bear it."""
 
-    def __init__(self, side: Analysis, named: Iterable[tuple[str, str, int]], paired: Flags) -> None:
+    def __init__(self, side: Analysis, named: Iterable[_Named], paired: Flags) -> None:
         sheet, self._paired = side.scorecard.overall, paired
         position = {case_id: index for index, case_id in enumerate(side.scorecard.case_ids)}
         tries = sheet.per_case(~sheet.ungraded)
@@ -147,22 +151,43 @@ def _found_by_code(side: Analysis) -> Iterable[tuple[Key, list[str]]]:
     return [*side.coded_modes.counted.items(), *side.coded_modes.judged.items()]
 
 
-def _unsure(side: Analysis, other: Analysis, paired: Flags) -> _Tally:
-    """The modes that a case has in the other run, where it fails alike in this one and nobody has said
-    why."""
+def _findings(side: Analysis, other: Analysis) -> list[Finding]:
+    """Returns the run's findings. A pinned file lacks proposals and traces, so for a result that the other
+    run gave too, it has that run's."""
+    if not isinstance(side.view, FileView) or isinstance(other.view, FileView):
+        return side.confirmed_modes
+    theirs = {(other.view.rows[i].output_key, f.repeat, f.type): f for i, f in other.findings.items()}
+    return [theirs.get((side.view.rows[i].output_key, f.repeat, f.type), f) for i, f in side.findings.items()]
+
+
+def _own_modes(findings: list[Finding], carried: list[_Named]) -> Iterable[_Named]:
+    """A failure that is counted under the other run's mode is not `unclassified` as well."""
+    explained = {(case_id, repeat) for mode, case_id, repeat in carried if mode != UNCLASSIFIED}
+    return (
+        (mode, *f.key) for f in findings for mode in f.modes if mode != UNCLASSIFIED or f.key not in explained
+    )
+
+
+def _carried_over(
+    side: Analysis, other: Analysis, findings: Mapping[Analysis, list[Finding]]
+) -> list[_Named]:
+    """The modes that a case has only in the other run, where it fails alike in this one and nobody has said
+    why. Those that code counts are left out."""
     failed = {failure.key: {failure.type, *failure.reasons} for failure in other.failures}
     theirs: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
-    for finding in other.confirmed_modes:
-        theirs[finding.case_id] += [(mode, failed.get(finding.key, set())) for mode in finding.modes]
+    own = {(finding.case_id, mode) for finding in findings[side] for mode in finding.modes}
+    coded = {name for name, mode in side.settings.modes.items() if mode.is_coded}
+    for finding in findings[other]:
+        lacking = (mode for mode in finding.modes if mode not in coded and (finding.case_id, mode) not in own)
+        theirs[finding.case_id] += [(mode, failed.get(finding.key, set())) for mode in lacking]
     reviewed = {finding.key for finding in side.confirmed_modes if finding.decided or finding.label_wrong}
     advisory = {name for name, check in side.settings.checks.items() if check.advisory}
-    named = (
+    return [
         (mode, *failure.key)
         for failure in side.failures
         for mode, checks in theirs.get(failure.case_id, ())
         if failure.key not in reviewed and (checks - advisory) & {failure.type, *failure.reasons}
-    )
-    return _Tally(side, named, paired)
+    ]
 
 
 def _lost(side: Analysis, paired: Flags) -> int:

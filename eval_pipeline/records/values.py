@@ -4,7 +4,9 @@ import hashlib
 import json
 import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from operator import eq
 from typing import Any, TypeVar
 
 Json = dict[str, Any]
@@ -68,6 +70,24 @@ def excerpt(value: Any, width: int = 80) -> str:
     """The value on one line of at most `width` characters."""
     text = " ".join(as_text(value).split())
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def from_difference(text: str, others: Iterable[str], width: int) -> str:
+    """Drops as much of the text's start as it takes to show, within `width` characters, where the text
+    first differs from the most alike of the `others`."""
+    shared = max((sum(takewhile(bool, map(eq, text, other))) for other in others if other != text), default=0)
+    if shared <= width // 2 or len(text) <= width:
+        return text
+    start = shared - width // 3
+    return "…" + text[text.find(" ", start, shared) + 1 or start :]
+
+
+def excerpts_apart(a: Any, b: Any, width: int = 80) -> tuple[str, str]:
+    """Returns an `excerpt` of each value, which shows where the two first differ."""
+    one, other = (" ".join(as_text(value).split()) for value in (a, b))
+    return excerpt(from_difference(one, [other], width), width), excerpt(
+        from_difference(other, [one], width), width
+    )
 
 
 def counted(n: int, noun: str) -> str:

@@ -119,7 +119,9 @@ class Comparison:
     left_out_checks: tuple[str, ...] = ()
     """The checks that could not grade one of the runs."""
     preference: Preference | None = None
-    """A judge's choice between the runs' outputs, if one was asked for."""
+    """A judge's choice between the runs' outputs: the one that was just asked for, or else the newest."""
+    other_preferences: tuple[Preference, ...] = ()
+    """The stored preferences of other judges and rubrics, newest first."""
 
     @property
     def flaky(self) -> list[str]:
@@ -179,6 +181,7 @@ class Comparison:
             "warnings": self.warnings,
             "holdout": self.holdout and self.holdout.to_json(),
             "preference": self.preference and self.preference.to_json(),
+            "other_preferences": [preference.to_json() for preference in self.other_preferences],
         }
 
 

@@ -1,11 +1,11 @@
 """Chooses what a comparison says: the answer first, then what moved, then what was edited."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from eval_pipeline.grading.metrics.changes import Change, Verdict
-from eval_pipeline.records.values import counted
+from eval_pipeline.records.values import counted, from_difference
 from eval_pipeline.report import comparison_phrases as say
 from eval_pipeline.report.comparison import Comparison, Lineup
 from eval_pipeline.report.document import (
@@ -68,7 +68,7 @@ def comparison_document(c: Comparison, detail: Detail, gate: bool = False) -> Do
         _verdict(c, limits),
         _gates(c, "Gate", limits) if gate or c.broken_gate else None,
         *([_what_moved(c)] if detail is Detail.SHORT else _changes(c, detail)),
-        _preference(c, limits),
+        *_preferences(c, limits),
         Section("edits", "What changed", _edits(c, detail), folded=detail is Detail.MAIN),
         Section("caveats", "", notes(_caveats(c), Tone.UNSURE)),
         Section("more", "", [Note(more, Tone.QUIET)]) if detail is Detail.SHORT else None,
@@ -242,24 +242,28 @@ def _gates(c: Comparison, title: str, limits: _Limits) -> Section:
     return Section("gate", "", [table, *notes(excuses(c, limits.cases))])
 
 
-def _what_moved(c: Comparison) -> Section | None:
-    """The rows that are worse or better, and the modes that moved with no verdict."""
-    # The headline has said `pass_rate` and the target already.
+def moved_rows(c: Comparison) -> list[tuple[str, Change, bool]]:
+    """Returns the rows that are worse, then the better, then the modes that moved with no verdict.
+
+    Each has its name, its change, and whether its interval is corrected. `pass_rate` and the target are
+    left out, since the headline says them.
+    """
     left_out = {"pass_rate", c.target, *lesser_repeat_metrics(c.metrics)}
-    moved: dict[str, tuple[Change, bool]] = {}
+    moved: dict[str, tuple[str, Change, bool]] = {}
     for group in _change_groups(c):
         for name, change in group.main:
             is_clear = change.verdict in (Verdict.BETTER, Verdict.WORSE)
             if name not in left_out and (is_clear or (change.verdict is None and change.delta)):
-                moved.setdefault(name, (change, group.corrected))
-    if not moved:
+                moved.setdefault(name, (name, change, group.corrected))
+    return sorted(moved.values(), key=lambda row: (row[1].verdict is not Verdict.WORSE, not row[1].verdict))
+
+
+def _what_moved(c: Comparison) -> Section | None:
+    if not (moved := moved_rows(c)):
         return None
-    names = sorted(
-        moved, key=lambda n: (moved[n][0].verdict is not Verdict.WORSE, moved[n][0].verdict is None)
-    )
-    rows = [TextRow([f"{n}*" if moved[n][1] else n, *say.cells(n, moved[n][0])]) for n in names]
+    rows = [TextRow([name + "*" * corrected, *say.cells(name, change)]) for name, change, corrected in moved]
     most = _LIMITS[Detail.SHORT].rows
-    note = _CORRECTED if any(moved[name][1] for name in names[:most]) else None
+    note = _CORRECTED if any(corrected for *_, corrected in moved[:most]) else None
     table = _changes_table("What moved", ("Before", "After"), rows).first(most)
     return Section("changes", "", [table, *notes([note], Tone.QUIET)])
 
@@ -302,14 +306,12 @@ def _change_row(name: str, change: Change, group: Sequence[Change]) -> TextRow:
     return TextRow([name, *cells], bar=Bar(interval, (low, high), at, mark=0.5))
 
 
-def _preference(c: Comparison, limits: _Limits) -> Section | None:
-    if c.preference is None:
-        return None
-    said = preference_text(c.preference, limits.cases)
-    headline = Note(said.headline, Tone.of_state(said.verdict), strong=True)
-    return Section(
-        "preference", said.title, [headline, *notes(said.findings), *notes(said.caveats, Tone.UNSURE)]
-    )
+def _preferences(c: Comparison, limits: _Limits) -> Iterator[Section]:
+    for place, preference in enumerate(filter(None, [c.preference, *c.other_preferences]), 1):
+        said = preference_text(preference, limits.cases)
+        headline = Note(said.headline, Tone.of_state(said.verdict), strong=True)
+        blocks = [headline, *notes(said.findings), *notes(said.caveats, Tone.UNSURE)]
+        yield Section("preference" if place == 1 else f"preference_{place}", said.title, blocks)
 
 
 def _edits(c: Comparison, detail: Detail) -> list[Block]:
@@ -326,13 +328,17 @@ def _edits(c: Comparison, detail: Detail) -> list[Block]:
         lines = changed if detail is Detail.SHORT else lines
         title = f"{edit.what} ({counted(len(changed), 'line')})" if len(lines) > room else edit.what
         width = {Detail.SHORT: 98, Detail.ALL: 10**9}.get(detail, 300)
-        blocks.append(Diff(title, [_cut(line, width) for line in lines[:room]]))
+        blocks.append(Diff(title, [_cut(line, lines, width) for line in lines[:room]]))
     if len(c.edits) > len(edits):
         blocks.append(Note(f"and {len(c.edits) - len(edits):,} more", Tone.QUIET))
     return blocks
 
 
-def _cut(line: str, width: int) -> str:
+def _cut(line: str, diff: Sequence[str], width: int) -> str:
+    """Shortens a line of a diff, and keeps the place at which it differs from its counterpart."""
+    if len(line) > width and (opposite := {"+": "-", "-": "+"}.get(line[0])):
+        counterparts = [other[1:] for other in diff if other.startswith(opposite)]
+        line = line[0] + from_difference(line[1:], counterparts, width - 1)
     return line if len(line) <= width else line[: width - 1] + "…"
 
 

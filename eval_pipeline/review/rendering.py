@@ -1,7 +1,7 @@
 """Pages as HTML. Everything is escaped: no template marks anything safe."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -14,8 +14,9 @@ from eval_pipeline.pipeline.audit import judges_of
 from eval_pipeline.records.grade import Graded
 from eval_pipeline.records.passage import Passage, passages_in
 from eval_pipeline.records.result import Step
-from eval_pipeline.records.values import as_text, counted, excerpt
+from eval_pipeline.records.values import as_text, counted, excerpt, excerpts_apart
 from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.review.browsing import ReviewedResult
 from eval_pipeline.review.naming import harm_text
 from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
@@ -99,6 +100,7 @@ def _environment() -> Environment:
         text=as_text,
         pretty=_pretty,
         brief=_brief,
+        outputs_apart=_outputs_apart,
         counted=counted,
         estimate=_estimate,
         harm=harm_text,
@@ -127,6 +129,17 @@ def _brief(value: Any, width: int = 140) -> str:
     if isinstance(value, dict):
         value = " · ".join(as_text(part)[: 4 * width] for part in value.values())
     return excerpt(as_text(value)[: 8 * width], width)
+
+
+def _outputs_apart(pair: Sequence[ReviewedResult], width: int) -> tuple[str, str]:
+    """Returns an excerpt of each of two results' outputs, which shows where they differ."""
+    a, b = (one.row.result and one.row.result.output for one in pair)
+    if isinstance(a, dict) and isinstance(b, dict) and a != b:
+        a, b = (
+            {k: v for k, v in own.items() if k not in other or other[k] != v}
+            for own, other in ((a, b), (b, a))
+        )
+    return excerpts_apart(a, b, width)
 
 
 def _estimate(estimate: Estimate, unit: str = "rate") -> str:

@@ -13,7 +13,7 @@ from eval_pipeline.store.replies import load_replies, reply_row
 
 CHOICES = "preferences"
 """The topic of a judge's choices between two outputs."""
-_REQUESTS = "preference requests"
+REQUESTS = "preference requests"
 """The topic that says which judge was asked about which two runs."""
 
 
@@ -30,7 +30,7 @@ def save_request(store: Store, suite: str, key: str, run_ids: Sequence[str], jud
         if key not in load_requests(connection, suite):
             body = {"value": {"runs": list(run_ids), "judge": judge}}
             # A masked rubric would be another judge's.
-            connection.execute(schema.replies.insert(), reply_row(suite, _REQUESTS, key, body, False))
+            connection.execute(schema.replies.insert(), reply_row(suite, REQUESTS, key, body, False))
 
 
 def load_requests(connection: sa.Connection, suite: str) -> dict[str, dict[str, Any]]:
@@ -38,7 +38,7 @@ def load_requests(connection: sa.Connection, suite: str) -> dict[str, dict[str, 
 
     Each has the ids of its two `runs` and the settings of its `judge`.
     """
-    return {key: reply["value"] for key, reply in load_replies(connection, suite, _REQUESTS).items()}
+    return {key: reply["value"] for key, reply in load_replies(connection, suite, REQUESTS).items()}
 
 
 def preferences_about(
@@ -47,9 +47,9 @@ def preferences_about(
     """Returns, by topic and key, the requests that name the run, and the choices that involve one of its
     outputs."""
     tags = set(map(_tag, results))
-    requests, choices = (load_replies(connection, suite, topic).items() for topic in (_REQUESTS, CHOICES))
+    requests, choices = (load_replies(connection, suite, topic).items() for topic in (REQUESTS, CHOICES))
     found = {
-        _REQUESTS: [(key, reply) for key, reply in requests if run_id in reply["value"]["runs"]],
+        REQUESTS: [(key, reply) for key, reply in requests if run_id in reply["value"]["runs"]],
         CHOICES: [(key, reply) for key, reply in choices if not tags.isdisjoint(key.split()[:2])],
     }
     return {

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from eval_pipeline_tests.support.compared import ids, replay
+from eval_pipeline_tests.support.model_server import Say
 
 CHECK = """
 def judge(output):
@@ -140,3 +141,38 @@ def test_a_cut_off_pack_or_a_pin_stores_nothing(project, elsewhere, tmp_path):
     assert "cut short" in project.cli("unpack", file).stderr
     assert "pinned baseline" in project.cli("unpack", baseline).stderr
     assert "has no run" in project.cli("report").stderr
+
+
+def test_nothing_moves_against_a_runs_own_pin_though_it_lacks_the_proposals(project, model_server, elsewhere):
+    def propose(request):
+        mode = "unclassified" if "second try" in request.prompt.split("message")[-1] else "hasty"
+        return Say(value={"reason": "It rushed.", "step": 0, "quotation": "junk", "mode": mode})
+
+    def modes_against(baseline):
+        modes = project.json("compare", baseline, "mine")["modes"]
+        return {name: (mode["a"], mode["b"], mode["gone"], mode["new"]) for name, mode in modes.items()}
+
+    def run(answer):
+        search = {"kind": "tool", "name": "search", "input": {}, "output": "nothing"}
+        rows = [
+            {"id": case, "repeat": repeat, "output": f"{answer}, {attempt} try", "trace": [search]}
+            for case in range(1, 11)
+            for repeat, attempt in enumerate(["first", "second" if answer == "junk" else "third"])
+        ]
+        project.write("mine.jsonl", "\n".join(map(json.dumps, rows)))
+        project.run()
+
+    model_server.script = propose
+    project.configure(
+        variants={"mine": {"type": "recorded", "file": "mine.jsonl"}},
+        modes={"hasty": {}},
+        triage={"model": "claude-haiku-4-5"},
+        run={"repeats": 2},
+    )
+    run("junk")
+    project.cli("pin")
+    elsewhere()
+    run("junk")
+    assert modes_against("baseline.jsonl") == {"hasty": (5, 5, [], []), "unclassified": (5, 5, [], [])}
+    run("other junk")
+    assert modes_against("baseline.jsonl") == {"hasty": (10, 10, [], [])}

@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields
 from eval_pipeline.comparison.preference.choices import PreferenceRequest
 from eval_pipeline.comparison.preference.counting import preference_of
 from eval_pipeline.comparison.preference.judge import PreferenceJudge
+from eval_pipeline.comparison.preference.stored import with_preferences
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import spent_by_purpose
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import amount
+from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.preference import Preference, PreferenceBill
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
@@ -32,7 +34,12 @@ class PreferOptions:
         if self.max_cost is not None and amount(self.max_cost, float) != self.max_cost:
             raise BadInput("--max-cost must be a number of dollars from 0 up.")
 
-    def preference(self, a: Analysis, b: Analysis, listener: Listener) -> Preference:
+    def added_to(self, comparison: Comparison, a: Analysis, b: Analysis, listener: Listener) -> Comparison:
+        """Returns the comparison with the preference that is asked for, if any, and the stored ones."""
+        asked = None if self.prefer is None else self._preference(a, b, listener)
+        return with_preferences(comparison, a, b, asked)
+
+    def _preference(self, a: Analysis, b: Analysis, listener: Listener) -> Preference:
         """Buys the choices that the store lacks, unless it is a dry run, and counts them all."""
         judge = PreferenceJudge.of(b.settings, self.prefer or "", self.model, self.provider, self.base_url)
         request = PreferenceRequest(a.view, b.view, judge)

@@ -1,5 +1,7 @@
 """Two runs side by side."""
 
+from eval_pipeline.report import comparison_phrases
+from eval_pipeline.report.comparison_document import moved_rows
 from eval_pipeline.review.browsing import place_of, reviewed_at
 from eval_pipeline.review.pages.cases import trace_of
 from eval_pipeline.review.pages.preference import preference_cards
@@ -34,7 +36,11 @@ def comparison_page(visit: Visit) -> Page:
         for side in (sides.a, sides.b)
         if side.row_index.outcomes != visit.opened.review(side.view.run.name).row_index.outcomes
     ]
+    leading = dict([comparison_phrases.leading(comparison), ("pass_rate", comparison.metrics["pass_rate"])])
+    moved = {name: change for name, change in leading.items() if change.delta}
+    moved |= {name: change for name, change, _ in moved_rows(comparison)}
     facts = {"comparison": comparison, "listed": listed, "mode_changes": modes, "regraded": regraded}
+    facts["moved"] = moved
     return Page("compare", facts | {"preferences": preference_cards(visit, sides.a, sides.b)})
 
 

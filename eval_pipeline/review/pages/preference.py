@@ -6,6 +6,7 @@ from eval_pipeline.comparison.preference.choices import PreferenceRequest, Store
 from eval_pipeline.comparison.preference.counting import preference_of
 from eval_pipeline.comparison.preference.judge import PreferenceJudge
 from eval_pipeline.comparison.preference.picks import BlindPair, pick, pick_queue, picks_by_pair
+from eval_pipeline.comparison.preference.stored import requests_between
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.preference_phrases import preference_text
 from eval_pipeline.review.open_suite import OpenSuite, Review
@@ -18,18 +19,17 @@ from eval_pipeline.store.preferences import load_requests
 def preference_cards(visit: Visit, a: Review, b: Review) -> list[dict[str, Any]]:
     """Returns a card for each preference that was asked for between the two runs, newest first."""
     cards = []
-    for key, asked in reversed(_requests(visit.opened).items()):
-        if asked["runs"] == sorted([a.view.run.id, b.view.run.id]):
-            request, choices, queue = _opened(visit.opened, a, b, key, asked)
-            found = preference_of(request, choices, b.decisions.active)
-            cards.append(
-                {
-                    "text": preference_text(found),
-                    "noted": [one for one in found.picks if one.note],
-                    "left": len(_unpicked(queue, b)),
-                    "link": visit.link("/prefer", run=None, of=key),
-                }
-            )
+    for key, request in requests_between(a.view, b.view).items():
+        _, choices, queue = _opened(visit.opened, a, b, key, request.judge)
+        found = preference_of(request, choices, b.decisions.active)
+        cards.append(
+            {
+                "text": preference_text(found),
+                "noted": [one for one in found.picks if one.note],
+                "left": len(_unpicked(queue, b)),
+                "link": visit.link("/prefer", run=None, of=key),
+            }
+        )
     return cards
 
 
@@ -77,14 +77,14 @@ def _asked_for(visit: Visit) -> tuple[PreferenceRequest, StoredChoices, list[Bli
     if asked is None or len(runs) != 2:
         raise BadInput("There is no such preference, or one of its runs is gone. Open it from Compare.")
     a, b = map(opened.regraded, sorted(runs, key=lambda run: run.created))
-    return *_opened(opened, a, b, visit["of"], asked), b
+    return *_opened(opened, a, b, visit["of"], PreferenceJudge.model_validate(asked["judge"])), b
 
 
 def _opened(
-    opened: OpenSuite, a: Review, b: Review, key: str, asked: dict[str, Any]
+    opened: OpenSuite, a: Review, b: Review, key: str, judge: PreferenceJudge
 ) -> tuple[PreferenceRequest, StoredChoices, list[BlindPair]]:
     def load() -> tuple[PreferenceRequest, StoredChoices, list[BlindPair]]:
-        request = PreferenceRequest(a.view, b.view, PreferenceJudge.model_validate(asked["judge"]))
+        request = PreferenceRequest(a.view, b.view, judge)
         choices = request.stored()
         return request, choices, pick_queue(request.judge.rubric, choices)
 
