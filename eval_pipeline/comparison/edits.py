@@ -42,7 +42,7 @@ def edits_between(a: RunView, b: RunView) -> list[Edit]:
 def system_of(view: RunView) -> Fingerprint:
     """The variant's settings and files as they were for the run."""
     if isinstance(view, FileView):
-        return view.system
+        return view.system.redacted()
     with view.store.reading() as connection:
         return Fingerprint.of_run(connection, view.run)
 

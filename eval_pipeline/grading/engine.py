@@ -14,6 +14,7 @@ from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Result, StepKind, Stop, Trace
 from eval_pipeline.records.values import digest
 from eval_pipeline.running.questions import Answerer, Ask
+from eval_pipeline.runtime.secrets import MASK, redact
 from eval_pipeline.store.results import summarize
 from eval_pipeline.variants.variant import Setting
 
@@ -136,6 +137,11 @@ def _items(check: Check, rows: Sequence[Row], context: GradingContext, pinned: A
             grade = Grade.failed(f"{void}, which never passes", void)
         elif result.tools is None and (check.needs_trace or check.step):
             grade = NO_TRACE
+        elif _misses_a_secret(check, row, result):
+            grade = Grade.ungraded(
+                f"the check or the label holds a secret, which the stored output has as {MASK}. "
+                f"To test for a leak, expect: not contains(output, '{MASK}')"
+            )
         elif broken:
             reason = f"{texts[broken]} cannot be evaluated: {values[broken].reason}"
             grade = (
@@ -166,6 +172,14 @@ def _applies(
 
 def _names_result(text: str, frame: Frame, columns: Sequence[str]) -> bool:
     return any(is_of_result(path[0], columns) for path in frame.paths(text))
+
+
+def _misses_a_secret(check: Check, row: Row, result: Result) -> bool:
+    """Whether the check may look for a secret that was removed from the output before it was stored."""
+    if MASK not in str(result.output) or MASK in (settings := check.model_dump_json()):
+        return False
+    labels = [v for k, v in row.case.row.items() if k not in row.case.inputs and k in settings]
+    return any(redact(text) != text for text in (settings, *map(str, labels)))
 
 
 def _never_passes(result: Result) -> str | None:

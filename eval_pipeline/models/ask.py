@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -18,7 +18,7 @@ from eval_pipeline.models.rejections import own_params_problems, rejections
 from eval_pipeline.models.responses import Response
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Stop
-from eval_pipeline.records.settings import Settings
+from eval_pipeline.records.settings import MAY_HOLD_SECRETS, Settings
 from eval_pipeline.records.values import Json, json_in
 
 
@@ -38,7 +38,7 @@ class ModelChoice(Settings):
     """The longest reply, with its thinking. Left out, a model that thinks gets 8,000 more."""
     platform: Platform | None = None
     """The cloud that serves it: `bedrock` or `vertex` for Claude, `azure` for OpenAI's models."""
-    params: dict[str, Any] = Field(default_factory=dict)
+    params: Annotated[dict[str, Any], MAY_HOLD_SECRETS] = Field(default_factory=dict)
     """Further fields of the request, sent as they are, such as `thinking` or `reasoning_effort`."""
     timeout: float = Field(default=300, gt=0)
     """Seconds until a request counts as hung."""

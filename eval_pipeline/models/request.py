@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from eval_pipeline.models import responses, streams
 from eval_pipeline.models.responses import Response
 from eval_pipeline.records.values import Json, parse_json
-from eval_pipeline.runtime.secrets import is_secret_name
+from eval_pipeline.runtime.secret_values import is_secret_name
 from eval_pipeline.runtime.transfer import PROVIDERS_SDK
 
 

@@ -106,7 +106,8 @@ def record_start(
 ) -> Run:
     """Stores the run with today's labels and system."""
     run = choice.run
-    systems = {**run.systems, choice.fingerprint: save_snapshot(connection, suite.name, asdict(fingerprint))}
+    system = save_snapshot(connection, suite.name, asdict(fingerprint.redacted()))
+    systems = {**run.systems, choice.fingerprint: system}
     run = replace(run, variant=variant, systems=systems, repeats=repeats, used=max(time.time(), run.created))
     run = replace(run, hashes=run.hashes | {choice.fingerprint: fingerprint.hash}, folder=str(suite.folder))
     if choice.new:

@@ -3,8 +3,20 @@
 import ast
 import inspect
 from itertools import pairwise
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from eval_pipeline.runtime import secrets
+
+
+def _with_secrets(value: Any) -> Any:
+    secrets.register_settings(value := secrets.revealed(value))
+    return value
+
+
+MAY_HOLD_SECRETS = AfterValidator(_with_secrets)
+"""Marks a key whose secrets a snapshot conceals. Reading the snapshot puts back those of today's suite."""
 
 
 class Settings(BaseModel):

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.running.runner import Doer, Done, Runner
+from eval_pipeline.runtime.secrets import redact_error
 from eval_pipeline.store import schema
 from eval_pipeline.store.replies import reply_ids, reply_row
 from eval_pipeline.variants.variant import Setting
@@ -59,7 +60,7 @@ class Questions:
                 try:
                     reply = {"value": await ask(self._questions[key])}
                 except CallError as error:
-                    reply = {"error": error.cause}
+                    reply = {"error": redact_error(error.cause)}
                 row = reply_row(self._suite, self._topic, key, reply)
                 return Done(schema.replies, row, reply.get("error"))
 

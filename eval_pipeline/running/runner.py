@@ -16,7 +16,7 @@ from eval_pipeline.records.problems import CapReached, Fatal, NoAnswer, RunStopp
 from eval_pipeline.records.run import Halt, Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.running.budget import Cap, LeaseBudget
-from eval_pipeline.runtime.secrets import redact
+from eval_pipeline.runtime.secrets import redact_error
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease, add_lease, neighbours, save_lease
 
@@ -104,7 +104,7 @@ class Runner:
         if why is not Halt.CAP:
             self.budget.stopped.set()
         if self.lease.stopped is None or why is Halt.INTERRUPTED:
-            self.lease.stopped = self.progress.stopping = Stopped(why, redact(message))
+            self.lease.stopped = self.progress.stopping = Stopped(why, redact_error(message))
         self._awake.set()
 
     def add(self, table: sa.Table, *rows: dict[str, Any]) -> None:

@@ -89,6 +89,11 @@ class Dependencies:
             self._note(arguments[0], "database")
         elif event in _STARTS_A_PROGRAM:
             self._tell({"op": "command", "path": str(arguments[:2])[:4000]})
+        elif event == "os.putenv":
+            # As by `load_dotenv`. The runner must know a secret to keep it out of the store.
+            self._tell(
+                {"op": "variable", "name": os.fsdecode(arguments[0]), "value": os.fsdecode(arguments[1])}
+            )
         elif event == "socket.connect":
             self._once("connected", "")
 

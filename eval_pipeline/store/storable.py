@@ -11,7 +11,7 @@ from eval_pipeline.records.result import Result
 from eval_pipeline.records.values import amount, as_text
 from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.runtime.reasoning import split_output
-from eval_pipeline.runtime.secrets import MASK, redact
+from eval_pipeline.runtime.secrets import MASK, redact, redact_error
 
 DEEPEST = 100
 _LARGEST = 10**308
@@ -21,10 +21,10 @@ _SPLIT_ESCAPE = re.compile(rf"(\\\\)|\\(?:u[0-9a-fA-F]{{0,3}})?(?={re.escape(MAS
 _NUMBERS = {f.name: kind for f in fields(Result) if (kind := without_none(f.type)[0]) in (int, float)}
 
 
-def storable(value: Any, redacted: bool = True, depth: int = 0) -> Any:
+def storable(value: Any, redacted: bool = True, depth: int = 0, name: str = "") -> Any:
     """NaN becomes null. What is too deep or too large for a number becomes text."""
     if isinstance(value, str):
-        return redact(value) if redacted else value
+        return redact(value, name) if redacted else value
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int | float):
@@ -39,7 +39,8 @@ def storable(value: Any, redacted: bool = True, depth: int = 0) -> Any:
     if depth >= DEEPEST:
         return storable(as_text(value), redacted)
     if isinstance(value, dict):
-        return {storable(as_text(k), redacted): storable(v, redacted, depth + 1) for k, v in value.items()}
+        named = ((as_text(key), item) for key, item in value.items())
+        return {storable(k, redacted): storable(v, redacted, depth + 1, k) for k, v in named}
     return [storable(item, redacted, depth + 1) for item in value]
 
 
@@ -54,6 +55,8 @@ def sound_fields(body: dict[str, Any], redacted: bool = True) -> dict[str, Any]:
         for name in ("tools", "tool_errors", "events")
         if sound.get(name)
     }
+    if redacted:
+        sound |= {name: redact_error(sound[name]) for name in ("error", "error_detail") if sound.get(name)}
     if not isinstance(sound.get("turns"), list):
         sound.pop("turns", None)
     return {name: value for name, value in sound.items() if value is not None}

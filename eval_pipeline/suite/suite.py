@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import BaseModel
+
 from eval_pipeline.expressions.frame import Frame, Unevaluable, truth
 from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.labels import Label, label_text
@@ -13,7 +15,9 @@ from eval_pipeline.grading.rows import case_frame, is_about_cases
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.settings import MAY_HOLD_SECRETS
 from eval_pipeline.records.values import digest
+from eval_pipeline.runtime.secrets import concealed
 from eval_pipeline.suite.settings import SuiteSettings
 from eval_pipeline.suite.suite_file import SuiteFile
 
@@ -127,11 +131,9 @@ class Suite(SuiteFile):
     def snapshot(self) -> dict[str, Any]:
         """All that grading needs, as JSON. It leaves out the variants, which may hold secrets."""
         kept = {"cases", "checks", "failure_types", "modes", "gates", "run", "triage", "evidence", "prices"}
+        settings = self.settings.model_dump(mode="json", include=kept, exclude_unset=True)
         return {
-            "settings": {
-                "name": self.name,
-                **self.settings.model_dump(mode="json", include=kept, exclude_unset=True),
-            },
+            "settings": {"name": self.name, **_concealed(self.settings, settings)},
             "columns": self.columns,
             "pins": self.pins,
             "cases": [[c.id, c.input_hash, c.row, _inputs_beside_the_row(c), c.paths] for c in self.cases],
@@ -152,6 +154,16 @@ class Suite(SuiteFile):
             for case_id, input_hash, row, read, paths in snapshot["cases"]
         ]
         return cls(folder, settings, cases=cases, columns=snapshot["columns"], pins=snapshot["pins"])
+
+
+def _concealed(model: Any, dumped: Any) -> Any:
+    """Returns the JSON of settings, without the secrets in the keys that are marked `MAY_HOLD_SECRETS`."""
+    if not isinstance(dumped, dict) or not isinstance(model, BaseModel | dict):
+        return dumped
+    fields = type(model).model_fields if isinstance(model, BaseModel) else {}
+    marked = {key for key, field in fields.items() if MAY_HOLD_SECRETS in field.metadata}
+    parts = dict(model)
+    return {k: concealed(v) if k in marked else _concealed(parts.get(k), v) for k, v in dumped.items()}
 
 
 def _inputs_beside_the_row(case: Case) -> dict[str, Any]:

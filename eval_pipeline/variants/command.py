@@ -75,6 +75,7 @@ class CommandVariant(ExternalVariant):
         words = [self._executable(setting.folder) or program, *arguments]
         env = {name: expanded(value) for name, value in self.env.items()}
         secrets.register_environment(env)
+        secrets.register_variable("command", " ".join(arguments))
         workdir, environment = setting.folder / self.workdir, {**os.environ, **env}
         charges, gateway = Charges(setting, self.max_cost_per_call, is_variant=True), Gateway(setting.words)
         charges.reaches_out, bypassed = True, gateway.bypassed_by(environment)

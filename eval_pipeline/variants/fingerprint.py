@@ -11,7 +11,14 @@ import sqlalchemy as sa
 
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
-from eval_pipeline.runtime.secrets import MASK, redact, without_secrets
+from eval_pipeline.runtime.secrets import (
+    MASK,
+    concealed,
+    conceals,
+    redact_source,
+    register_settings,
+    without_secrets,
+)
 from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.variants.file_hashes import content_hashed, is_ignored, lasting_name, name_from, text_hash
 from eval_pipeline.variants.sources import source_files, written_code
@@ -37,7 +44,9 @@ class Fingerprint:
         left_out: dict[str, Any] = {}
         for key, _, inner in (name.partition(".") for name in variant.outside_fingerprint | variant.secret):
             left_out[key] = {inner, *left_out.get(key, ())} if inner else True
-        settings = without_secrets(variant.model_dump(mode="json", exclude=left_out, exclude_defaults=True))
+        given = variant.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
+        register_settings(given)
+        settings = without_secrets(given)
         hashed: dict[str, tuple[str, bytes | None]] = {}
         paths = set(variant.files(folder))
         for reference in variant.functions():
@@ -57,12 +66,17 @@ class Fingerprint:
             if not is_ignored(name.removeprefix("the module "), variant.ignore):
                 files[name] = files_hash
                 if text is not None and len(text) <= _KEPT_BYTES:
-                    texts[name] = redact(text.decode(errors="replace"))
+                    texts[name] = text.decode(errors="replace")
         return cls(settings, files, texts)
 
     @classmethod
     def of_run(cls, connection: sa.Connection, run: Run) -> "Fingerprint":
-        return cls(**load_snapshot(connection, run.systems[run.fingerprint]))
+        return cls(**load_snapshot(connection, run.systems[run.fingerprint])).redacted()
+
+    def redacted(self) -> "Fingerprint":
+        """Returns the copy that may be stored and shown. Its `hash` may differ."""
+        texts = {name: redact_source(text) for name, text in self.texts.items()}
+        return replace(self, settings=concealed(self.settings), texts=texts)
 
     @cached_property
     def hash(self) -> str:
@@ -114,9 +128,9 @@ def _renamed(value: Any, old: str, new: str) -> Any:
 
 
 def _masked_like(value: Any, stored: Any) -> Any:
-    """Format 1 masked more settings than are secrets. What it masked is taken to be unchanged."""
+    """Masks `value` where `stored` was. What format 1 masked with no hash is taken to be unchanged."""
     if isinstance(value, dict) and isinstance(stored, dict):
         return {key: _masked_like(item, stored.get(key)) for key, item in value.items()}
     if isinstance(value, list) and isinstance(stored, list) and len(value) == len(stored):
         return list(map(_masked_like, value, stored))
-    return MASK if stored == MASK and isinstance(value, str) else value
+    return stored if conceals(stored, value) or (stored == MASK and isinstance(value, str)) else value

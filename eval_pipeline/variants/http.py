@@ -23,6 +23,7 @@ from eval_pipeline.records.recording import Recording
 from eval_pipeline.records.result import Answer, Stop, Usage
 from eval_pipeline.records.values import as_text, digest, excerpt, json_in, texts_in
 from eval_pipeline.runtime import secrets
+from eval_pipeline.runtime.secret_values import is_secret_name
 from eval_pipeline.store.storable import storable
 from eval_pipeline.variants.charges import Charges
 from eval_pipeline.variants.envelope import reports_in
@@ -94,6 +95,7 @@ class HttpVariant(ExternalVariant):
         url, body = expanded(self.url), _mapped(self.body, expanded)
         headers = {name: expanded(value).strip() for name, value in self.headers.items()}
         _register(url, headers)
+        secrets.register_settings(body)
         if not re.match(r"https?://[^/]", url):
             raise Fatal(f"The url {self.url} must start with http:// or https:// and a host.")
         if broken := [name for name, value in headers.items() if not (name + value).isprintable()]:
@@ -195,7 +197,8 @@ async def _recorded(
 def _register(url: str, headers: dict[str, str]) -> None:
     secrets.register_url(url)
     for name, value in headers.items():
-        if secrets.is_secret_name(name) and "${" not in value:
+        secrets.register_variable(name, value.split(" ", 1)[-1])
+        if is_secret_name(name) and "${" not in value:
             secrets.register(value.split(" ", 1)[-1])
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from eval_pipeline.records.problems import CallError
+from eval_pipeline.runtime.secrets import register_variable
 from eval_pipeline.variants.call_requests import CallRequests
 from eval_pipeline.variants.gateway import Sender
 
@@ -83,6 +84,8 @@ class WorkerLine:
                         task.add_done_callback(answering.discard)
                     elif "path" in received:
                         on_report(received)
+                    elif received["op"] == "variable":
+                        register_variable(received["name"], received["value"])
                     elif received["op"] != "done":
                         self.sender.tell(received)
                     elif received["order"] == self._orders:

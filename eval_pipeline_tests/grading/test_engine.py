@@ -130,3 +130,11 @@ def test_a_secret_in_an_output_is_masked_and_the_report_says_so(project):
     leak = {"type": "expect", "that": "not contains(output, '[redacted]')"}
     assert outcomes(project, [("a", "use sk-Abc123def456ghi789jkl012")], leak=leak) == ["failed"]
     assert any("held what looks like a secret" in warning for warning in project.run().warnings)
+
+
+def test_a_check_that_looks_for_a_masked_secret_does_not_pass(project):
+    key = "sk-Abc123def456ghi789jkl012"
+    by_check = {"type": "expect", "that": f"not contains(output, '{key}')"}
+    assert outcomes(project, [("a", f"use {key}"), ("a", "no")], leak=by_check) == ["ungraded", "passed"]
+    by_label = {"type": "expect", "that": "not contains(output, label)"}
+    assert outcomes(project, [(key, f"use {key}"), (key, "no")], leak=by_label) == ["ungraded", "passed"]

@@ -1,14 +1,27 @@
+import gzip
 import json
+import zlib
 
 import pytest
 
 from eval_pipeline.runtime import secrets
-from eval_pipeline.runtime.secrets import redact, register, without_secrets
+from eval_pipeline.runtime.secret_values import Secrecy
+from eval_pipeline.runtime.secrets import (
+    redact,
+    redact_error,
+    redact_source,
+    register,
+    without_keys,
+    without_secrets,
+)
+from eval_pipeline.store import schema
+from eval_pipeline.store.database import open_store
 
 
 @pytest.fixture(autouse=True)
 def nothing_registered(monkeypatch):
-    monkeypatch.setattr(secrets, "_secrets", ())
+    monkeypatch.setattr(secrets, "_known", dict.fromkeys(Secrecy, ()))
+    monkeypatch.setattr(secrets, "_outside_fingerprints", ())
     monkeypatch.setattr(secrets, "_variables_seen", -1)
 
 
@@ -74,3 +87,125 @@ def test_settings_lose_their_secrets_and_nothing_else():
 def test_a_value_under_a_secrets_name_is_a_secret_unless_it_is_plain_words(value, is_secret):
     masked = without_secrets({"fallback_token": value})["fallback_token"]
     assert (masked, redact(value)) == (("[redacted]",) * 2 if is_secret else (value, value))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("PGPASSWORD", "Xk29fjq8Lm3vQ", None),
+        ("DB_PASS", "Zt77hqp2Wn5r", None),
+        ("MYSQL_PWD", "plain-words-long-enough", None),
+        ("OPENAI_API_KEY_PROD", "9f8e7d6c5b4a3928", None),
+        ("GITHUB_TOKEN_CI", "9f8e7d6c5b4a39281706", None),
+        ("OPENAI_API_KEYS", "0a1b2c3d4e5f60718293,f9e8d7c6b5a439281706", "f9e8d7c6b5a439281706"),
+        ("STORAGE", "AccountName=a;AccountKey=Zm9vYmFy/RkFLRQ==;Suffix=b", "Zm9vYmFy/RkFLRQ=="),
+        ("WAREHOUSE", "Server=db;Uid=ann;Pwd=Tr0ub4dor3", "Tr0ub4dor3"),
+        ("OPENAI_CUSTOM_HEADERS", "X-Team: a\nAuthorization: Bearer Zt77hqp2Wn5r", "Zt77hqp2Wn5r"),
+        ("SLACK_WEBHOOK_URL", "https://hooks.test/T01/a1B2c3D4e5F6g7H8i9J0", "a1B2c3D4e5F6g7H8i9J0"),
+    ],
+)
+def test_a_variables_secret_is_removed_from_an_answer(monkeypatch, name, value, secret):
+    monkeypatch.setenv(name, value)
+    assert redact(f"I saw {secret or value} there") == "I saw [redacted] there"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TOKENIZERS_PARALLELISM", "false"),
+        ("MAX_TOKENS", "100000000"),
+        ("PWD", "/home/ann/shop-2031"),
+        ("OLDPWD", "/home/ann/shop-2031"),
+        ("SORT_KEY", "name"),
+        ("SORT_KEY", "customer_name"),
+        ("PASS_RATE", "0.953125"),
+        ("HAS_PASSWORD", "true"),
+        ("TOKEN_MODEL", "gpt-4o-2024-08-06"),
+        ("SECRET_NAME", "production-database"),
+        ("PASSWORD_RESET_URL", "https://shop.test/reset"),
+    ],
+)
+def test_a_setting_is_no_secret(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert (redact(value, "password"), redact_error(f"not {value}")) == (value, f"not {value}")
+
+
+@pytest.mark.parametrize("word", ["sunflowers", "Sunflowers", "4815162342", "hunter2"])
+def test_a_password_that_is_an_ordinary_word_stays_in_an_answer_unless_it_is_given_as_one(monkeypatch, word):
+    monkeypatch.setenv("DB_PASSWORD", word)
+    assert redact(f"Painting: {word}. It is {word}") == f"Painting: {word}. It is {word}"
+    given = [
+        "password={}",
+        '{{"db_password": "{}"}}',
+        "The password is {}.",
+        "pg://ann:{}@db",
+        "--password {}",
+    ]
+    assert [form for form in given if word in redact(form.format(word))] == []
+    assert (redact(word, "password"), redact(word, "flower")) == ("[redacted]", word)
+    assert redact_error(f"cannot connect: {word}") == "cannot connect: [redacted]"
+
+
+def test_source_code_loses_its_literal_secrets_and_keeps_its_code():
+    code = 'key = os.environ["API_KEY"]\nlogin(password=password, sort_key="name", api_key=keys[0])\n'
+    literals = 'PASSWORD: str = "{}"\nclient("{}")\nos.environ["API_KEY"] = \'{}\''
+    secret = literals.format("open sesame", "AIzaSyFAKE0000000000000000000000000hard", "k3J9x0Qm27Lp")
+    assert redact_source(code + secret) == code + literals.format(*["[redacted]"] * 3)
+
+
+def test_what_a_fingerprint_leaves_out_does_not_follow_what_is_redacted(monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", "Xk29fjq8Lm3vQ")
+    monkeypatch.setenv("SORT_KEY", "customer_name")
+    assert without_keys("Xk29fjq8Lm3vQ customer_name") == "Xk29fjq8Lm3vQ [redacted]"
+    settings = {"auth_token": "purple-monkey-dishwasher", "env": {"PGPASSWORD": "Xk29fjq8Lm3vQ"}}
+    assert without_secrets(settings) == settings
+
+
+LEAKING = """
+import os
+from dotenv import load_dotenv
+
+load_dotenv("private.env")
+GEMINI_API_KEY = "AIzaSyFAKE0000000000000000000000000hard"
+
+def answer(text, **given):
+    if text == "message 1":
+        return "sunflowers"
+    known = [os.environ[name] for name in ("DB_PASSWORD", "PGPASSWORD", "SHOP_SECRET")]
+    raise RuntimeError(f"cannot connect: {' '.join(known)} {given} {GEMINI_API_KEY}")
+
+def check(output, api_key):
+    return output == "sunflowers" and api_key.startswith("k3J9")
+"""
+
+
+def test_no_secret_reaches_the_store_or_a_file_and_no_grade_changes(project, monkeypatch, tmp_path):
+    monkeypatch.setenv("DB_PASSWORD", "sunflowers")
+    monkeypatch.setenv("PGPASSWORD", "Xk29fjq8Lm3vQ")
+    project.cases(2)
+    project.write("agent.py", LEAKING.replace('"sunflowers"', '"sun" + "flowers"'))
+    project.write("private.env", "SHOP_SECRET=Zt77hqp2Wn5r")
+    args = {"password": "correct-horse-battery", "auth_token": "purple-monkey-dishwasher"}
+    project.configure(
+        variants={"mine": {"type": "python", "function": "agent.py:answer", "args": args}},
+        checks={"own": {"type": "python", "function": "agent.py:check", "args": {"api_key": "k3J9x0Qm27Lp"}}},
+    )
+    first = project.run()
+    assert (first.cases.ok, first.metrics["pass_rate"].value) == (1, 1)
+    assert project.run().run.id == first.run.id
+
+    project.cli("pack", "--out", tmp_path / "run.jsonl.gz")
+    with open_store().reading() as connection:
+        rows = [
+            row
+            for table in schema.results.metadata.sorted_tables
+            for row in connection.execute(table.select())
+        ]
+        snapshots = [zlib.decompress(row.body) for row in connection.execute(schema.snapshots.select())]
+    kept = str([rows, snapshots, gzip.decompress((tmp_path / "run.jsonl.gz").read_bytes())])
+    assert "cannot connect: [redacted] [redacted] [redacted]" in kept
+    given = ["Xk29fjq8Lm3vQ", "Zt77hqp2Wn5r", "AIzaSy", "k3J9x0Qm27Lp", *args.values()]
+    assert [secret for secret in given if secret in kept] == []
+
+    project.edit("suite.yaml", "purple-monkey", "orange-monkey")
+    assert project.run().run.id != first.run.id

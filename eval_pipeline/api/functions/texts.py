@@ -5,7 +5,8 @@ import os
 import re
 
 from eval_pipeline.api.functions.draft import ModuleDraft
-from eval_pipeline.runtime.secrets import MASK, SHORTEST, is_secret_name, redact, without_secrets
+from eval_pipeline.runtime.secret_values import SHORTEST, is_secret_name
+from eval_pipeline.runtime.secrets import MASK, without_keys, without_secrets
 
 _RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{20}")
 
@@ -16,7 +17,7 @@ def text_expression(draft: ModuleDraft, text: str, name: str) -> str:
     What may be a secret, or may be a setting, is followed by its hash and not written.
     """
     word = re.findall(r"\w[\w-]*", name or "secret")[-1:] or ["secret"]
-    masked = redact(without_secrets(text, word[0]))
+    masked = without_keys(without_secrets(text, word[0]))
     if masked == MASK != text:
         known = sorted(key for key, value in os.environ.items() if value == text)
         variable = known[0] if known else word[0].upper().replace("-", "_")

@@ -21,6 +21,7 @@ from eval_pipeline.api.functions.draft import IsInlined, ModuleDraft, NameInUse,
 from eval_pipeline.api.functions.texts import text_expression
 from eval_pipeline.api.functions.usage import NameUsage
 from eval_pipeline.runtime import secrets
+from eval_pipeline.runtime.secret_values import is_secret_name
 
 _LONGEST = 500_000
 # scikit-learn's vectorizers keep a memory address.
@@ -260,7 +261,7 @@ def _client(draft: ModuleDraft, client: Any, library: str, name: str, write: Wri
     headers = {
         key: value
         for key, value in dict(getattr(client, "default_headers", None) or client.headers).items()
-        if isinstance(value, str) and not _USUAL_HEADERS.match(key) and not secrets.is_secret_name(key)
+        if isinstance(value, str) and not _USUAL_HEADERS.match(key) and not is_secret_name(key)
     }
     if kind not in _PLAIN_CLIENTS:
         return draft.missing(name, f"a client of {library}", [kind, secrets.without_secrets([url, headers])])

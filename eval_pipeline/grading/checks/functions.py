@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue
 
@@ -14,6 +14,7 @@ from eval_pipeline.grading.checks.user_code import arguments_for, pin_function
 from eval_pipeline.grading.metrics.measures import Measure, Sheet
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.problems import CallError
+from eval_pipeline.records.settings import MAY_HOLD_SECRETS
 from eval_pipeline.records.values import as_text
 from eval_pipeline.variants.live_function import shown_name
 from eval_pipeline.variants.pool import WorkerPool
@@ -32,7 +33,7 @@ class Function(CostlyCheck):
     """`checks.py:name` or `package.module:name`."""
     got: str = "output"
     """An expression: what the function gets as `output`."""
-    args: dict[str, JsonValue] = Field(default_factory=dict)
+    args: Annotated[dict[str, JsonValue], MAY_HOLD_SECRETS] = Field(default_factory=dict)
     """Further arguments, the same for every case."""
     threshold: float = 1.0
     """The lowest score that passes."""
