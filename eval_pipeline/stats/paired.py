@@ -10,6 +10,8 @@ from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson_bounds
 from eval_pipeline.stats.resampling import Floats
 
+_FEW_CHANGES = 8
+
 
 def newcombe(both: int, first_only: int, second_only: int, neither: int, level: float = 0.95) -> Estimate:
     """First minus second, with Newcombe's (1998) paired score interval, method 10."""
@@ -38,13 +40,36 @@ def paired_rate(a: ArrayLike, b: ArrayLike, level: float = 0.95) -> Estimate:
     """b minus a, for each case's share of passes (0 to 1). A case with NaN on either side is left out."""
     before, after = known_pairs(a, b)
     changes = np.sort(after - before)
-    if np.all((before % 1 == 0) & (after % 1 == 0)):
-        neither, a_only, b_only, both = np.bincount((before + 2 * after).astype(int), minlength=4).tolist()
-        estimate = newcombe(both, b_only, a_only, neither, level)
-    else:
-        low, high = padded_bounds(changes, 1.0, z_value(level) ** 2 / 4, level)
-        estimate = Estimate(float(after.mean() - before.mean()), max(-1.0, low), min(1.0, high), "paired_t")
-    return held_open(estimate, int(np.count_nonzero(changes)), level)
+    changed, n = int(np.count_nonzero(changes)), len(changes)
+    if not n:
+        return newcombe(0, 0, 0, 0, level)
+
+    def padded(weight: float) -> Estimate:
+        low, high = padded_bounds(changes, 1.0, weight * z_value(level) ** 2, level)
+        return Estimate(float(after.mean() - before.mean()), max(-1.0, low), min(1.0, high), "paired_t")
+
+    if np.any((before % 1 != 0) | (after % 1 != 0)):
+        return held_open(padded(1 / 4), changed, level)
+    neither, a_only, b_only, both = np.bincount((before + 2 * after).astype(int), minlength=4).tolist()
+    score = held_open(newcombe(both, b_only, a_only, neither, level), changed, level)
+    # Newcombe's interval is too narrow where most cases change, and where few do.
+    if changed > n / 2:
+        return _spanning(score, padded(0.3))
+    return _spanning(score, padded(1 / 4), keep_verdict=True) if changed < _FEW_CHANGES else score
+
+
+def _spanning(estimate: Estimate, other: Estimate, keep_verdict: bool = False) -> Estimate:
+    """Returns the estimate with an interval that holds the other's too.
+
+    With `keep_verdict`, an end that is the nearer one to 0 stays where it is.
+    """
+    low, high = estimate.low or 0.0, estimate.high or 0.0
+    return Estimate(
+        estimate.value,
+        low if keep_verdict and low > 0 else min(low, other.low or 0.0),
+        high if keep_verdict and high < 0 else max(high, other.high or 0.0),
+        estimate.method,
+    )
 
 
 def paired_mean(a: ArrayLike, b: ArrayLike, level: float = 0.95) -> Estimate:

@@ -26,7 +26,7 @@ def test_newcombe_matches_published_values(cells, low, high, within):
 
 def test_two_fixed_cases_of_two_prove_nothing():
     assert newcombe(0, 2, 0, 0).low > 0
-    assert paired_rate([0, 0], [1, 1]).low == 0
+    assert paired_rate([0, 0], [1, 1]).low <= 0
     assert paired_rate([0] * 5, [1] * 5).low > 0
 
 
