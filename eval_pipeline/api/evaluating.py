@@ -23,7 +23,6 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.buying import buy_verdicts
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import SpendingLimits
-from eval_pipeline.pipeline.systems import TodaysSystem
 from eval_pipeline.records.problems import BadInput, suggest, warn_once
 from eval_pipeline.report.report import Report
 from eval_pipeline.store.database import open_store
@@ -144,8 +143,7 @@ def compare(
             sides = [_with_unknown_checks(side, now) for side in sides]
         comparison = comparing.compare(sides[0], sides[1], options)
         comparison = asked.added_to(comparison, sides[0], sides[1], listener_here())
-    outdated = [note for side, name in zip(sides, named, strict=False) if (note := _outdated(side, name))]
-    return PythonComparison._of(replace(comparison, warnings=[*outdated, *comparison.warnings]))
+    return PythonComparison._of(comparison)
 
 
 def _refuse_other_than_suite(suite: Any, function: str) -> None:
@@ -236,13 +234,3 @@ def _run_name(side: str | Report, suite: Suite) -> str:
             f"The run {side.run.name} is of {side.run.suite}, not of {suite.name}. Compare runs of one suite."
         )
     return side if isinstance(side, str) else side.run.name
-
-
-def _outdated(side: Analysis, name: str | Report) -> str | None:
-    """A variant's name stands for its latest run, which may be of the code as it was."""
-    run = side.view.run
-    if name != run.variant or run.model or (variant := side.settings.variants.get(run.variant)) is None:
-        return None
-    with side.view.store.reading() as connection:
-        changes = TodaysSystem(connection, side.suite, variant).changes_since(run)
-    return f"{run.name} may not be {name} as it is now: {', '.join(changes)}." if changes else None

@@ -4,7 +4,15 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import holdout_option, json_option, print_json, say, show, suite_argument
+from eval_pipeline.cli.output import (
+    holdout_option,
+    json_option,
+    print_json,
+    say,
+    show,
+    suite_argument,
+    warn_if_out_of_date,
+)
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.export.exporting import export_columns
 from eval_pipeline.pipeline.analysis import Analysis
@@ -26,6 +34,7 @@ def command(suite: Path, run: str | None, out: Path, with_holdout: bool, as_json
     file = read_suite_file(suite)
     refuse_overwriting(file, [out])
     analysis = Analysis.of_run(file, run).of_part(CasePart.exported(with_holdout))
+    warn_if_out_of_date(analysis.view.out_of_date)
     columns = export_columns(analysis)
     write_files({out: table_bytes(columns, out)})
     name, rows = analysis.view.run.name, len(columns["case_id"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, suite_argument
+from eval_pipeline.cli.output import console, json_option, print_json, suite_argument, warn_if_out_of_date
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted, excerpt
@@ -32,6 +32,7 @@ def command(suite: Path, run: str | None, mode: str | None, as_json: bool) -> No
         if mode not in known:
             raise BadInput(f'There is no mode or failure type "{mode}". {suggest(mode, sorted(known))}')
         pairs = [(f, found) for f, found in pairs if mode in (f.type, *found.modes)]
+    warn_if_out_of_date(analysis.view.out_of_date)
     differences = {
         key: row.differences for key, row in analysis.evidence.by_failure.items() if row.differences
     }

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 from rich.console import Console
 
 from eval_pipeline.report.terminal import text
+from eval_pipeline.triage.headline import out_of_date_line
 
 
 def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> bool:
@@ -53,3 +55,8 @@ def show(line: str, style: str = "") -> None:
 
 def print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
+
+
+def warn_if_out_of_date(changes: Sequence[str]) -> None:
+    if changes:
+        say(f"{out_of_date_line(changes)}.", "yellow")

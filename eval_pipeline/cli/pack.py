@@ -7,10 +7,11 @@ import click
 
 from eval_pipeline.cli.output import holdout_option, json_option, print_json, show, suite_argument
 from eval_pipeline.export.packing import packed, write_run_file
-from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.view import CasePart
+from eval_pipeline.pipeline.choosing import find_run
+from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
+from eval_pipeline.store.database import open_store
 from eval_pipeline.suite.suite_file import read_suite_file, slug
 
 
@@ -25,7 +26,8 @@ def command(suite: Path, run: str | None, out: Path | None, with_holdout: bool, 
 
     It holds the cases, every result and trace, verdicts, proposals, and the variant's source.
     """
-    view = Analysis.of_run(read_suite_file(suite), run).view
+    store, today = open_store(), read_suite_file(suite)
+    view = RunView.stored(store, today, find_run(store, today, run))
     if view.hidden and not with_holdout:
         raise BadInput(
             "A packed run is whole, so it holds the holdout's cases and results. Add --with-holdout."

@@ -4,10 +4,19 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import holdout_option, json_option, print_json, say, show, suite_argument
+from eval_pipeline.cli.output import (
+    holdout_option,
+    json_option,
+    print_json,
+    say,
+    show,
+    suite_argument,
+    warn_if_out_of_date,
+)
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.export.packing import pinned, write_run_file
 from eval_pipeline.labels.load import load_suite
+from eval_pipeline.pipeline.today import marked
 from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.values import counted
 
@@ -29,6 +38,7 @@ def command(suite: Path, run: str | None, out: Path | None, with_holdout: bool, 
     out = out or (suite.parent if suite.is_file() else suite) / "baseline.jsonl"
     size = write_run_file(pinned(analysis.view), out)
     name, cases, total = analysis.view.run.name, analysis.view.answered_cases, len(analysis.places)
+    warn_if_out_of_date(marked(analysis.view).out_of_date)
     if cases < total:
         say(f"{name} has no result for {counted(total - cases, 'case')}, which cannot be compared.")
     if analysis.view.hidden:

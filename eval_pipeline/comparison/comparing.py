@@ -14,7 +14,7 @@ from eval_pipeline.comparison.holdout_changes import anonymous, with_holdout
 from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
 from eval_pipeline.comparison.noise import flaky_reasons, noise_of
 from eval_pipeline.comparison.preference.stored import with_preferences
-from eval_pipeline.comparison.regrading import regraded
+from eval_pipeline.comparison.regrading import as_of_today, regraded
 from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
 from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.metrics.changes import Change, rate_change
@@ -23,12 +23,15 @@ from eval_pipeline.grading.metrics.pairing import Pairing, shares, unknown_cases
 from eval_pipeline.grading.rows import Status, case_frame
 from eval_pipeline.grading.scorecard import EMPTY_SLICE, MOST_SLICE_VALUES
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.filling import left_out
+from eval_pipeline.pipeline.reporting import ungraded_cases
 from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.metric_choice import is_of_one_part
+from eval_pipeline.report.phrases import some
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.suite.suite import Suite
@@ -56,7 +59,7 @@ def compare_runs(
 
     Raises `BadInput` for a stub's run, or an unknown run, mode or metric.
     """
-    before, after = regraded(suite, a), regraded(suite, b)
+    before, after = regraded(suite, a), as_of_today(regraded(suite, b))
     return with_preferences(compare(before, after, options), before, after)
 
 
@@ -82,6 +85,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
     if options.target is not None and options.target not in b.settings.modes:
         raise BadInput(f'--target: no mode "{options.target}". {suggest(options.target, b.settings.modes)}')
 
+    gaps = _gaps(b)
     ground = common_ground([a, b])
     a, b = ground.sides
     before, after = (side.memo.get(_measures, partial(_measures, side)) for side in (a, b))
@@ -126,7 +130,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         behind = b.scorecard.checks_behind(name) if name in metrics else ground.dropped
         return [
             f"{check} could not grade {ground.dropped[check]}" for check in behind if check in ground.dropped
-        ]
+        ] or gaps
 
     up, down = passes[1] > passes[0], passes[1] < passes[0]
     broken = ids(down & (passes[0] == 1))
@@ -165,11 +169,22 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         broken_gate=broken_gate,
         target=options.target,
         left_out_checks=tuple(ground.dropped),
+        out_of_date=b.view.out_of_date,
         warnings=[
             *_warnings(ground, cases),
             *(f"{name}: {audited.remarks[name]}." for name in told),
         ],
     )
+
+
+def _gaps(side: Analysis) -> list[str]:
+    """Says why no gate can pass on the run, if it is out of date or a case lacks an answer or a grade."""
+    name = side.view.run.name
+    if side.view.out_of_date:
+        return [f"{name} is out of date"]
+    unanswered = {case for case, status in side.view.statuses.items() if status is not Status.OK}
+    lacking = len((unanswered and unanswered - left_out(side.view)) | ungraded_cases(side))
+    return [f"the second run has no grade for {counted(lacking, 'case')}"] if lacking else []
 
 
 def pass_shares(analysis: Analysis) -> Numbers:
@@ -236,6 +251,10 @@ def _slices(a: Analysis, b: Analysis, shares: CaseShares, level: float) -> dict[
 
 def _warnings(ground: CommonGround, cases: CaseShares) -> Iterator[str]:
     runs, paired = [side.view.run for side in ground.sides], cases.paired.any()
+    # A variant's own earlier run is expected to be of an older system.
+    for view in (side.view for side in ground.sides[runs[0].variant == runs[1].variant :]):
+        if view.out_of_date:
+            yield f"{view.run.name} is out of date: {some(list(view.out_of_date), 5)}."
     for check, name in ground.dropped.items():
         yield f"{check} could not grade {name}, so both runs are compared without it."
     if ground.dropped:

@@ -9,7 +9,7 @@ import numpy as np
 from eval_pipeline.comparison.common_checks import common_ground
 from eval_pipeline.comparison.comparing import CompareOptions, compare, result_values
 from eval_pipeline.comparison.edits import system_of
-from eval_pipeline.comparison.regrading import regraded
+from eval_pipeline.comparison.regrading import as_of_today, regraded
 from eval_pipeline.export.run_files import FileView
 from eval_pipeline.grading.metrics.measures import Flags
 from eval_pipeline.grading.metrics.metric import Metric
@@ -40,12 +40,17 @@ def baseline_for(suite: SuiteFile, run: Run) -> Run | None:
 
 
 def chosen_runs(suite: Suite, names: Sequence[str]) -> list[Analysis]:
-    """Two runs or more, from however many were named. Raises `BadInput` with every name that is unknown."""
+    """Two runs or more, from however many were named. Raises `BadInput` with every name that is unknown.
+
+    A run that was not asked for by its own name stands for its variant, so it is marked if it is out of date.
+    """
     sides, problems = [], []
     wanted: Sequence[Run | str] = names or _default_runs(suite)
     for name in wanted:
         try:
-            sides.append(regraded(suite, name))
+            side = regraded(suite, name)
+            is_default_baseline = not (names or sides)
+            sides.append(side if name == side.view.run.name or is_default_baseline else as_of_today(side))
         except BadInput as bad:
             problems += bad.problems
     if problems:
@@ -53,7 +58,7 @@ def chosen_runs(suite: Suite, names: Sequence[str]) -> list[Analysis]:
     if len(sides) > 1:
         return sides
     if isinstance(sides[0].view, FileView):
-        return [sides[0], regraded(suite, None)]
+        return [sides[0], as_of_today(regraded(suite, None))]
     if (baseline := baseline_for(suite, sides[0].view.run)) is None:
         raise BadInput(f"{names[0]} has no earlier run to be compared with. Name two runs.")
     return [regraded(suite, baseline), sides[0]]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from eval_pipeline.export.run_files import analysis_of_file
+from eval_pipeline.export.run_files import FileView, analysis_of_file
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
+from eval_pipeline.pipeline.today import marked
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.run import Run
@@ -35,3 +36,8 @@ def regraded(suite: Suite, run: Run | str | None, cases: Sequence[str] | None = 
         raise
     scope = replace(Scope.whole(store, found), cases=None if cases is None else tuple(cases))
     return Analysis(RunView.on(store, suite, scope))
+
+
+def as_of_today(side: Analysis) -> Analysis:
+    """Marks a stored run if its system has changed since."""
+    return side if isinstance(side.view, FileView) else replace(side, view=marked(side.view))

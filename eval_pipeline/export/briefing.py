@@ -17,6 +17,7 @@ from eval_pipeline.report.report import RankedResult, ranked_results
 from eval_pipeline.report.report_document import details
 from eval_pipeline.store.replies import load_files, reads_topic
 from eval_pipeline.tables.cells import fold
+from eval_pipeline.triage.headline import out_of_date_line
 from eval_pipeline.triage.ranking import RankedMode
 from eval_pipeline.variants.file_hashes import is_path
 from eval_pipeline.variants.fingerprint import Fingerprint
@@ -180,6 +181,8 @@ def _most_alike(failed: Sequence[Row], passed: Sequence[Row]) -> list[Row]:
 def _warnings(analysis: Analysis) -> Iterator[str]:
     if analysis.view.run.stub:
         yield "This is a stub's run: its answers are not real."
+    if changes := analysis.view.out_of_date:
+        yield f"{out_of_date_line(changes)}. This may be mended already."
     if analysis.correctness_warning:
         yield analysis.correctness_warning
     if lacking := len(analysis.places) - analysis.view.answered_cases:

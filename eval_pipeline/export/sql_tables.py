@@ -12,7 +12,8 @@ from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.tables import RUN
-from eval_pipeline.pipeline.view import CasePart, RunView
+from eval_pipeline.pipeline.today import ListedRuns
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.result import RESULT_COLUMNS
 from eval_pipeline.records.run import Run
@@ -72,10 +73,8 @@ class SqlTables:
 
     @cached_property
     def _analyses(self) -> list[Analysis]:
-        return [
-            Analysis(replace(RunView.stored(self._store, self._suite, run), part=self._part))
-            for run in self._runs
-        ]
+        listed = ListedRuns(self._store, self._suite)
+        return [Analysis(replace(listed.view(run), part=self._part)) for run in self._runs]
 
     @cached_property
     def _hidden(self) -> frozenset[str]:

@@ -12,7 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import case_counts, cost_of
-from eval_pipeline.pipeline.view import CasePart, RunView, Scope
+from eval_pipeline.pipeline.today import ListedRuns
+from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.report.history import History, ModeCount, Point, RunSummary, line_of
@@ -73,8 +74,9 @@ def history_of(
     today, by_day, runs = _Today.of(suite), not source_of(suite).labelled, newest_first(suite, runs)
     counted = set([run.id for run in runs if not run.stub][:with_modes])
     points: list[Point] = []
+    listed = ListedRuns(store, suite)
     for run in reversed(runs):
-        summary = _summary(store, suite, run, today, known, run.id in counted)
+        summary = _summary(store, listed, run, today, known, run.id in counted)
         earlier = [] if run.stub else [point for point in points if not point.run.stub]
         own = [point for point in earlier if line_of(point.run) == line_of(run)]
         system = _system_changes(store, own[-1].run, run) if own and not by_day else []
@@ -108,21 +110,19 @@ def newest_first(suite: SuiteFile, runs: Sequence[Run]) -> list[Run]:
 
 
 def _summary(
-    store: Store, suite: SuiteFile, run: Run, today: _Today, known: Analysis | None, with_modes: bool
+    store: Store, listed: ListedRuns, run: Run, today: _Today, known: Analysis | None, with_modes: bool
 ) -> RunSummary:
     """What people say changes only the modes, and a note changes them only where word matches count."""
-    scope = Scope.whole(store, run)
+    scope = known.view.scope if known and known.view.run.id == run.id else listed.scope(run)
     with store.reading() as connection:
-        leases, last_reply = leases_of(connection, run.id), last_reply_id(connection, suite.name)
+        leases, last_reply = leases_of(connection, run.id), last_reply_id(connection, run.suite)
     key = digest([today.settings, repr(scope), [[lease.id, lease.beat, lease.alive] for lease in leases]])
     cached, summary = load_summary(run.id), None
     if cached.get("key") == key and cached.get("last_reply") in (None, last_reply):
         with suppress(ValidationError):
             summary = _adapter().validate_python(cached.get("summary"))
     if summary is None or (with_modes and cached.get("said") not in (today.decisions, today.notes)):
-        analysis = (
-            known if known and known.view.scope == scope else Analysis(RunView.stored(store, suite, scope))
-        )
+        analysis = known if known and known.view.scope == scope else Analysis(listed.view(run))
         summary, said = summary or _summarize(analysis, leases), None
         # A verdict or a proposal that this run lacks may yet be bought for another.
         waits = any(metric.ungraded for metric in summary.metrics.values())

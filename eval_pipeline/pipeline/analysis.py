@@ -13,6 +13,7 @@ from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.memo import Memo
 from eval_pipeline.pipeline.proposing import ModeProposers
 from eval_pipeline.pipeline.spending import stored_answers
+from eval_pipeline.pipeline.today import todays_view
 from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.grade import Graded, Outcome
@@ -29,7 +30,7 @@ from eval_pipeline.triage.decisions import Decision, Decisions, Shown
 from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
 from eval_pipeline.triage.findings import Finding, decision_on, flagged_failures
-from eval_pipeline.triage.headline import Headline, headline_of
+from eval_pipeline.triage.headline import Headline, headline_of, outdated
 from eval_pipeline.triage.mode_judges import AcceptedJudge, accepted_judges
 from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE, Proposal
 from eval_pipeline.triage.ranking import Ranking
@@ -56,9 +57,9 @@ class Analysis:
 
     @classmethod
     def of_run(cls, suite: SuiteFile, run: str | None = None) -> Self:
-        """Analyses the whole of a stored run, named as on the command line."""
+        """Analyses the whole of a stored run, named as on the command line, on today's labels and checks."""
         store = open_store()
-        return cls(RunView.stored(store, suite, find_run(store, suite, run)))
+        return cls(todays_view(store, suite, find_run(store, suite, run)))
 
     def of_part(self, part: CasePart) -> "Analysis":
         """Returns the same run on its holdout, or on all its cases. Only numbers may be shown of either."""
@@ -97,14 +98,14 @@ class Analysis:
 
     @property
     def all_grades(self) -> list[Graded]:
-        """The grades of for each of `view.all_rows`."""
+        """The grades of each of `view.all_rows`."""
         if "grades" in self.given:
             return cast(list[Graded], self.given["grades"])
         return self.shared.get("grades", lambda: steps.grades(self.view, self.context))
 
     @cached_property
     def grades(self) -> list[Graded]:
-        """The grades of for each of `view.rows`."""
+        """The grades of each of `view.rows`."""
         hidden = self.view.hidden
         return [g for g in self.all_grades if g.case_id not in hidden] if hidden else self.all_grades
 
@@ -244,7 +245,10 @@ class Analysis:
     @cached_property
     def headline(self) -> Headline:
         any_graded = any(g.outcome in (Outcome.PASSED, Outcome.FAILED) for g in self.grades)
-        return replace(headline_of(self.ranking, self.evidence, any_graded), warning=self.correctness_warning)
+        headline = headline_of(self.ranking, self.evidence, any_graded)
+        if self.view.out_of_date:
+            headline = outdated(headline, self.view.out_of_date)
+        return replace(headline, warning=self.correctness_warning)
 
     @cached_property
     def correctness_warning(self) -> str:

@@ -14,7 +14,9 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import leases_of
-from eval_pipeline.store.runs import get_run, list_runs, runs_of
+from eval_pipeline.store.requested import load_requested
+from eval_pipeline.store.results import attempts
+from eval_pipeline.store.runs import get_run, list_runs, load_snapshot, runs_of
 from eval_pipeline.suite.suite import Suite
 
 
@@ -52,14 +54,28 @@ def run_to_fill(
     return run if all(any(statuses[case] is not Status.OK for case in group) for group in groups) else None
 
 
-def system_changes(store: Store, suite: Suite, run: Run) -> list[str]:
-    """What has changed in the system since the run was started. Empty if the run is of today's."""
+def left_out(view: RunView) -> set[str]:
+    """Returns the cases that the suite had when the run was started, and that a selection left out of it."""
+    with view.store.reading() as connection:
+        if get_run(connection, view.run.id) is None:
+            return set()
+        then = Suite.from_snapshot(view.suite.folder, load_snapshot(connection, view.run.snapshot))
+        tried = {slot.case_id for slot in attempts(connection, view.run.id)}
+        requested = {case_id for case_id, _ in load_requested(connection, view.run)}
+    return {case.id for case in then.cases} - requested - tried
+
+
+def system_changes(store: Store, suite: Suite, run: Run, label: str | None = None) -> list[str]:
+    """What has changed in the system since the run was started. Empty if the run is of today's.
+
+    `label` names one of a mixed run's systems.
+    """
     if (variant := suite.settings.variants.get(run.variant)) is None or not run.systems:
         return []
     try:
         variant = variant.with_model(run.model) if run.model else variant
         with store.reading() as connection:
-            return TodaysSystem(connection, suite, variant).changes_since(run)
+            return TodaysSystem(connection, suite, variant).changes_since(run, label)
     except BadInput:
         return ["its settings changed"]
 

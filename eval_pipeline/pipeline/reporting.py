@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from eval_pipeline.grading.check import CostlyCheck
+from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.rows import Status, slice_values
 from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
@@ -13,7 +15,7 @@ from eval_pipeline.pipeline.audit import audits, judges_of
 from eval_pipeline.pipeline.audited_metrics import judge_gates
 from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, without_held_errors
 from eval_pipeline.pipeline.view import RunView
-from eval_pipeline.records.grade import Outcome
+from eval_pipeline.records.grade import NO_TRACE, UNLABELLED, Grade, Outcome
 from eval_pipeline.records.result import Stop
 from eval_pipeline.records.run import Purpose, Spending
 from eval_pipeline.records.values import counted
@@ -34,6 +36,11 @@ def build_report(analysis: Analysis) -> Report:
     failures = analysis.failures + analysis.flagged
     types = Counter(failure_type for failure_type, _ in dict.fromkeys((f.type, f.case_id) for f in failures))
     slices, too_fine = _slices(analysis)
+    gates = judge_gates(analysis)
+    if view.out_of_date:
+        gates = [
+            replace(g, status=GateStatus.INCOMPLETE) if g.status is GateStatus.PASS else g for g in gates
+        ]
     return Report(
         run=view.run,
         cases=case_counts(view),
@@ -43,7 +50,7 @@ def build_report(analysis: Analysis) -> Report:
         shortened=sum(proposal.shortened for proposal in analysis.proposed_modes),
         failures=failures,
         failure_types=dict(sorted(types.items(), key=lambda item: (-item[1], item[0]))),
-        gates=judge_gates(analysis),
+        gates=gates,
         metrics=metrics,
         cost=cost_of(view, leases),
         errors=error_groups(view),
@@ -68,7 +75,28 @@ def build_report(analysis: Analysis) -> Report:
         findings=analysis.confirmed_modes,
         must_pass=settings.run.must_pass,
         repeated_calls=list(_repeated_calls(view)),
+        out_of_date=list(view.out_of_date),
+        ungraded=len(ungraded_cases(analysis)),
     )
+
+
+def ungraded_cases(analysis: Analysis) -> set[str]:
+    """Returns the cases, of the holdout too, with an answer that lacks a grade.
+
+    An advisory check decides nothing, so it counts only if it is a judge or code that gave no verdict.
+    """
+    checks = analysis.settings.checks
+
+    def is_lacking(name: str, grade: Grade) -> bool:
+        is_costly = isinstance(checks[name], CostlyCheck) and grade.kind != UNLABELLED and grade != NO_TRACE
+        return is_costly or not checks[name].advisory
+
+    return {
+        row.case.id
+        for row, graded in zip(analysis.view.all_rows, analysis.all_grades, strict=True)
+        for name, grade in graded.grades.items()
+        if grade.outcome is Outcome.UNGRADED and row.answered and is_lacking(name, grade)
+    }
 
 
 def case_counts(view: RunView) -> CaseCounts:

@@ -72,6 +72,8 @@ class RunView:
     all_rows: list[Row]
     """The rows of every part. They are for calling, paying and counting, and never for showing."""
     part: CasePart = field(default=CasePart.SHOWN, kw_only=True)
+    out_of_date: tuple[str, ...] = field(default=(), kw_only=True)
+    """Why its numbers are not today's, such as `agent.py changed`."""
 
     @cached_property
     def hidden(self) -> frozenset[str]:

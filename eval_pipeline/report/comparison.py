@@ -122,6 +122,8 @@ class Comparison:
     """A judge's choice between the runs' outputs: the one that was just asked for, or else the newest."""
     other_preferences: tuple[Preference, ...] = ()
     """The stored preferences of other judges and rubrics, newest first."""
+    out_of_date: tuple[str, ...] = ()
+    """How today's system differs from b's, if b stands for its variant."""
 
     @property
     def flaky(self) -> list[str]:
@@ -139,6 +141,8 @@ class Comparison:
 
         It is 3 too while a preference lacks calls, as after the cap.
         """
+        if gate and self.out_of_date:
+            return 3
         statuses = {result.status for result in self.all_gates} if gate else set()
         unfinished = self.preference and self.preference.bill and self.preference.bill.is_incomplete
         return 1 if GateStatus.FAIL in statuses else 3 if statuses - {GateStatus.PASS} or unfinished else 0
@@ -179,6 +183,7 @@ class Comparison:
             "gates": [asdict(gate) for gate in self.all_gates],
             "max_broken": self.broken_gate and asdict(self.broken_gate),
             "warnings": self.warnings,
+            "out_of_date": list(self.out_of_date),
             "holdout": self.holdout and self.holdout.to_json(),
             "preference": self.preference and self.preference.to_json(),
             "other_preferences": [preference.to_json() for preference in self.other_preferences],

@@ -40,6 +40,10 @@ def report_junit(report: Report, comparison: Comparison | None) -> str:
     if comparison:
         tests = _regressions(comparison, f"{name}.comparison")
         suites.append(_suite(f"{name}.comparison", tests, about | {"against": comparison.a.name}))
+    # An errored case is an error already. Skipped tests alone would show as a pass.
+    if (reasons := report.incomplete) and not report.errors:
+        test = _test(f"{name}.run", "complete", "error", f"incomplete: {'; '.join(reasons)}")
+        suites.append(_suite(f"{name}.run", [test], about))
     root = _element("testsuites", name=phrases.run_title(report))
     for suite in suites:
         suite.set("timestamp", f"{datetime.fromtimestamp(run.created, UTC):%Y-%m-%dT%H:%M:%S}")

@@ -62,7 +62,8 @@ def gate_value(gate: GateResult, report: Report) -> str:
     if gate.value is None and metric.value is not None:
         return f"it has no interval ({basis(metric)})"
     over = basis(replace(metric, hits=None) if gate.judges else metric)
-    return f"{number(gate.value, metric.unit)} ({'; '.join(filter(None, [over, gate.judges]))})"
+    remarks = filter(None, [over, gate.judges, "out of date" if report.out_of_date else ""])
+    return f"{number(gate.value, metric.unit)} ({'; '.join(remarks)})"
 
 
 def stop_line(purpose: str, stop: Stopped) -> str:

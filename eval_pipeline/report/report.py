@@ -13,7 +13,7 @@ from eval_pipeline.grading.rows import Row
 from eval_pipeline.grading.verdicts import CaseVerdict, case_verdicts
 from eval_pipeline.records.grade import Graded
 from eval_pipeline.records.run import Halt, Purpose, Run, Stopped
-from eval_pipeline.records.values import as_text
+from eval_pipeline.records.values import as_text, counted
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.holdout import HoldoutSummary
 from eval_pipeline.stats.calibration import Bin
@@ -124,6 +124,10 @@ class Report:
     holdout: HoldoutSummary | None = None
     """With a holdout, `cases`, `gates` and `cost` are of all the cases, and all else is of those that are
     shown."""
+    out_of_date: list[str] = field(default_factory=list)
+    """Why these are not today's numbers, such as `agent.py changed`."""
+    ungraded: int = 0
+    """The cases, of the holdout too, with an answer that lacks a grade."""
 
     @property
     def gated_metrics(self) -> dict[str, Metric]:
@@ -161,15 +165,35 @@ class Report:
             firsts.setdefault(ranked.failure.case_id, ranked)
         return list(firsts.values())[:most]
 
+    @property
+    def incomplete(self) -> list[str]:
+        """Returns each reason why the run is no whole answer. Empty if it is one."""
+        cases, reasons = self.cases, []
+        if self.out_of_date:
+            reasons.append("it is out of date")
+        if cases.errored:
+            reasons.append(f"{counted(cases.errored, 'case')} errored")
+        if cases.missing:
+            reasons.append(f"no call has finished for {counted(cases.missing, 'case')}")
+        # Where the triage model cannot be reached, its failures are only unexplained, so only its cap counts.
+        if any(p is not Purpose.TRIAGE or stop.why is Halt.CAP for p, stop in self.stopped.items()):
+            reasons.append("it was cut short")
+        return [*reasons, *filter(None, [self.lack_of_grades])]
+
+    @property
+    def lack_of_grades(self) -> str:
+        """Says that answers are ungraded, or is empty."""
+        if self.ungraded:
+            return f"{self.ungraded:,} of {counted(self.cases.total, 'case')} could not be graded"
+        return "" if self.gated_metrics["pass_rate"].n or not self.cases.ok else "no check graded any case"
+
     def exit_code(self, gate: bool = False) -> int:
-        """0 done; 1 a gate failed, if `gate`; 3 incomplete."""
-        statuses = {result.status for result in self.gates} if gate else set()
+        """0 complete, and passed if `gate`; 1 a gate failed, if `gate`; 3 incomplete or undecided."""
+        statuses = {result.status for result in self.gates} if gate and not self.out_of_date else set()
         if GateStatus.FAIL in statuses:
             return 1
         undecided = GateStatus.INCOMPLETE in statuses or (GateStatus.NOT_APPLICABLE in statuses and self.full)
-        # Where the triage model cannot be reached, its failures are only unexplained, so only its cap counts.
-        halted = any(p is not Purpose.TRIAGE or stop.why is Halt.CAP for p, stop in self.stopped.items())
-        return 3 if undecided or halted or self.cases.ok < self.cases.total else 0
+        return 3 if undecided or self.incomplete or (gate and self.run.stub) else 0
 
     def to_json(self) -> dict[str, Any]:
         """Outside scripts rely on these keys: add to them, and never take one away."""
@@ -182,6 +206,8 @@ class Report:
             "stub": run.stub,
             "mixed": run.mixed,
             "cases": asdict(self.cases),
+            "out_of_date": self.out_of_date,
+            "incomplete": self.incomplete,
             "metrics": _metrics(self.metrics),
             "holdout": self.holdout and self.holdout.to_json(),
             "failure_types": self.failure_types,

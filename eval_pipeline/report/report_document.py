@@ -174,6 +174,7 @@ def _alert(report: Report) -> Section:
     lines = [
         report.headline.warning,
         "This is a stub's run: no number here is real." if report.run.stub else "",
+        report.lack_of_grades and f"Incomplete: {report.lack_of_grades}.",
     ]
     return Section("alert", "", [Note(line, Tone.UNSURE, strong=True) for line in lines if line])
 

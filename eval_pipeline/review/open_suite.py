@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.ownership import own_runs
+from eval_pipeline.pipeline.today import marked, on_todays_suite
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.files import stamp
 from eval_pipeline.records.grade import Graded, Outcome
@@ -143,9 +144,12 @@ class OpenSuite:
     @property
     def suite(self) -> Suite:
         """The suite with today's labels and checks. Its modes may be out of date."""
+        return self._loaded(None)
+
+    def _loaded(self, day: str | None) -> Suite:
         file = self.file
-        state = (_without_modes(file), source_of(file).stamp(file))
-        return self.kept("suite", state, lambda: load_suite(self.folder))
+        state = (_without_modes(file), source_of(file).stamp(file), _pins(file))
+        return self.kept(("suite", day), state, lambda: load_suite(self.folder, day))
 
     def runs(self) -> list[Run]:
         return own_runs(open_store(), self.file)
@@ -162,31 +166,17 @@ class OpenSuite:
         return find_run(open_store(), self.file, name or None)
 
     def review(self, run_name: str | None = None) -> Review:
-        """Analyses a run on its own labels and checks, as `report` does."""
+        """Analyses a run on today's labels and checks, as `report` does."""
         file, run = self.file, self.run_named(run_name)
-        return self._current(run, "stored", _without_modes(file), partial(RunView.stored, open_store(), file))
-
-    def regraded(self, run: Run) -> Review:
-        """Analyses a run on today's labels and checks, as `compare` does."""
-        suite, stored = self.suite, self.review(run.name)
-
-        def graded_alike() -> bool:
-            then, now = (
-                (_without_modes(s), s.pins, [(c.id, c.input_hash, c.row) for c in s.cases])
-                for s in (stored.suite, suite)
-            )
-            return then == now
-
-        if self.kept(("alike", run.id), (stored.shared, suite), graded_alike):
-            return stored
-        return self._current(run, "regraded", suite, partial(RunView.on, open_store(), suite))
-
-    def _current(self, run: Run, kind: str, basis: Any, view: Callable[[Scope], RunView]) -> Review:
-        stored, modes = self.stored_state(run), self.file.settings.modes
+        stored, modes = self.stored_state(run), file.settings.modes
         with self._lock:
-            first = self.kept((kind, run.id), (stored, basis), lambda: Review(view(stored[0])))
-            state = (first, list(modes.items()), stamp(self.folder / annotations.FILE))
-            return self.kept((kind, run.id, "revised"), state, lambda: first.revised(modes))
+            state = (stored, _without_modes(file), source_of(file).stamp(file), _pins(file))
+            first = self.kept(
+                run.id, state, lambda: Review(on_todays_suite(open_store(), file, run, self._loaded))
+            )
+            view = marked(first.view)
+            revision = (first, view.out_of_date, list(modes.items()), stamp(self.folder / annotations.FILE))
+            return self.kept((run.id, "revised"), revision, lambda: replace(first, view=view).revised(modes))
 
     def kept(self, name: Hashable, state: Any, compute: Callable[[], T]) -> T:
         """What was last computed under this name, while `state` is equal to what it was then."""
@@ -201,3 +191,11 @@ class OpenSuite:
 
 def _without_modes(file: SuiteFile) -> dict[str, Any]:
     return dict(file.settings) | {"modes": None}
+
+
+def _pins(file: SuiteFile) -> list[Any] | None:
+    """Returns what the checks need from the folder, such as a `python` check's code. None if it is gone."""
+    try:
+        return [check.pin(file.folder) for check in file.settings.checks.values()]
+    except BadInput:
+        return None

@@ -54,7 +54,7 @@ def side_by_side(
         return None
     if not against and first.created > run.created:
         first, run = run, first
-    a, b = opened.regraded(first), opened.regraded(run)
-    state = (a.shared, b.shared, target, target in b.settings.modes, a.decisions.audited)
+    a, b = opened.review(first.name), opened.review(run.name)
+    state = (a.shared, b.shared, b.view.out_of_date, target, target in b.settings.modes, a.decisions.audited)
     comparison = opened.kept("comparison", state, lambda: compare(a, b, CompareOptions(target)))
     return opened.kept("sides", (a, b, state), lambda: Sides(a, b, comparison))

@@ -37,17 +37,26 @@ def save_run(connection: sa.Connection, run: Run) -> None:
         connection.execute(schema.runs.insert(), row)
 
 
+def snapshot_id(suite: str, value: Any) -> str:
+    """Returns the id that a JSON value has, or would have, as a snapshot of the suite."""
+    return _encoded(suite, value)[0]
+
+
 def save_snapshot(connection: sa.Connection, suite: str, value: Any) -> str:
     """Stores a JSON value once for each suite, and returns its id."""
+    key, text = _encoded(suite, value)
+    if not connection.scalar(sa.select(schema.snapshots.c.id).where(schema.snapshots.c.id == key)):
+        connection.execute(schema.snapshots.insert(), {"id": key, "body": zlib.compress(text, 1)})
+    return key
+
+
+def _encoded(suite: str, value: Any) -> tuple[str, bytes]:
     text = json.dumps(value, separators=(",", ":")).encode()
-    snapshot_id = hashlib.sha256(suite.encode(errors="surrogatepass") + b"\0" + text).hexdigest()[:24]
-    if not connection.scalar(sa.select(schema.snapshots.c.id).where(schema.snapshots.c.id == snapshot_id)):
-        connection.execute(schema.snapshots.insert(), {"id": snapshot_id, "body": zlib.compress(text, 1)})
-    return snapshot_id
+    return hashlib.sha256(suite.encode(errors="surrogatepass") + b"\0" + text).hexdigest()[:24], text
 
 
-def load_snapshot(connection: sa.Connection, snapshot_id: str) -> Any:
-    query = sa.select(schema.snapshots.c.body).where(schema.snapshots.c.id == snapshot_id)
+def load_snapshot(connection: sa.Connection, key: str) -> Any:
+    query = sa.select(schema.snapshots.c.body).where(schema.snapshots.c.id == key)
     return json.loads(zlib.decompress(connection.execute(query).scalar_one()))
 
 

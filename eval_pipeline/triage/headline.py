@@ -1,5 +1,6 @@
 """The one thing to say about a ranking: what to fix first, or why that cannot be said yet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eval_pipeline.records.values import counted
@@ -7,6 +8,7 @@ from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.ranking import RankedMode, Ranking
 
+_MOST_CHANGES = 5
 _THIN_SHARE = 0.1
 _CLOSE = 0.4
 """The runner-up is close when its chance of being first is at least this share of the leader's."""
@@ -84,6 +86,19 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
     elif (top.chance_first or 0) < 0.5:
         advice = f"It is more likely than not that something else is really first: {step}."
     return Headline(top.mode, f"Fix this first: {_sized(top, ranking)}", advice)
+
+
+def outdated(headline: Headline, changes: Sequence[str]) -> Headline:
+    """Returns the headline of a run that is not of today's system, whose top mode may be mended already."""
+    then = f" In this run the top mode was {headline.mode}." if headline.mode else ""
+    return Headline(
+        headline.mode, out_of_date_line(changes), f"`eval-pipeline run` gives today's numbers.{then}"
+    )
+
+
+def out_of_date_line(changes: Sequence[str]) -> str:
+    more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
+    return f"This run is out of date: {', '.join(changes[:_MOST_CHANGES])}{more}"
 
 
 def _is_thin(top: RankedMode, named: list[RankedMode], ranking: Ranking) -> bool:

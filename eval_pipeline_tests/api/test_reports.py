@@ -72,7 +72,7 @@ def test_a_comparison_says_when_a_variant_has_changed_since_its_run(kernel):
     notebook = kernel("WORD = 'spam'\nanswer = lambda text: WORD")
     suite = suite_of(None, variants={"before": before, "after": notebook.names["answer"]})
     run(suite, "before"), run(suite, "after"), notebook.run("WORD = 'ham'")
-    said = "after-1 may not be after as it is now: the function changed."
+    said = "after-1 is out of date: the function changed."
     assert compare(suite, "before", "after").warnings[0] == said
 
 

@@ -56,7 +56,7 @@ def test_a_judge_is_measured_once_accepted_and_corrects_the_count(project, model
 
     assert project.json("judge", *ASK, "--accept")["accepted"]
     assert all(comment in text_of(project) for comment in ("# Replies", "# the only one", "# Seen in May."))
-    assert "has given no verdict in this run" in note_of(project.json("report"))
+    assert project.json("report")["incomplete"][0].endswith("of 100 cases could not be graded")
     report = project.run()
     assert sorted(map(case_in, model_server.requests)) == list(range(1, 101))
     assert report["metrics"]["pass_rate"] == before["metrics"]["pass_rate"]

@@ -15,6 +15,7 @@ from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.deciding import annotate
 from eval_pipeline.pipeline.reporting import build_report
+from eval_pipeline.pipeline.today import ListedRuns
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import runs_of
@@ -213,7 +214,7 @@ class World:
         points = history_of(store, file, runs_of(store, file.name)).points
         assert [point.run.name for point in points] == list(self.runs)
         for point in points[-2:]:
-            anew = Analysis.of_run(file, point.run.name)
+            anew = Analysis(ListedRuns(store, file).view(point.run))
             assert point.metrics["pass_rate"].value == anew.metrics["pass_rate"].value
             assert {m: n.count for m, n in point.modes.items()} == {
                 r.mode: r.count for r in anew.ranking.rows

@@ -45,6 +45,7 @@ def test_a_regression_is_a_failed_test(project):
     project.agent('return "ham"')
     project.run(name="after")
     assert endings(junit_of(project, "--against", "before")[1]) == {"pass_rate is not worse": "failure"}
+    project.agent('return "spam"')
     assert endings(junit_of(project, "before", "--against", "after")[1]) == {
         "pass_rate is not worse": "passed"
     }

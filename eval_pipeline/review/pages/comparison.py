@@ -31,15 +31,10 @@ def comparison_page(visit: Visit) -> Page:
         for name, mode in comparison.modes.items()
         if mode.change.a or mode.change.b or name == comparison.target
     ]
-    regraded = [
-        side.view.run.name
-        for side in (sides.a, sides.b)
-        if side.row_index.outcomes != visit.opened.review(side.view.run.name).row_index.outcomes
-    ]
     leading = dict([comparison_phrases.leading(comparison), ("pass_rate", comparison.metrics["pass_rate"])])
     moved = {name: change for name, change in leading.items() if change.delta}
     moved |= {name: change for name, change, _ in moved_rows(comparison)}
-    facts = {"comparison": comparison, "listed": listed, "mode_changes": modes, "regraded": regraded}
+    facts = {"comparison": comparison, "listed": listed, "mode_changes": modes}
     facts["moved"] = moved
     return Page("compare", facts | {"preferences": preference_cards(visit, sides.a, sides.b)})
 

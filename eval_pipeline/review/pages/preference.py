@@ -76,7 +76,7 @@ def _asked_for(visit: Visit) -> tuple[PreferenceRequest, StoredChoices, list[Bli
     runs = [run for run in opened.runs() if asked and run.id in asked["runs"]]
     if asked is None or len(runs) != 2:
         raise BadInput("There is no such preference, or one of its runs is gone. Open it from Compare.")
-    a, b = map(opened.regraded, sorted(runs, key=lambda run: run.created))
+    a, b = (opened.review(run.name) for run in sorted(runs, key=lambda run: run.created))
     return *_opened(opened, a, b, visit["of"], PreferenceJudge.model_validate(asked["judge"])), b
 
 

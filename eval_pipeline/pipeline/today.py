@@ -1,0 +1,82 @@
+"""A stored run as it stands today: on today's labels and checks, and with what has changed since."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.source import source_of
+from eval_pipeline.pipeline.filling import system_changes
+from eval_pipeline.pipeline.view import RunView, Scope
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.run import Run
+from eval_pipeline.store.database import Store
+from eval_pipeline.store.runs import runs_of, snapshot_id
+from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
+
+
+def todays_view(store: Store, file: SuiteFile, run: Run) -> RunView:
+    """Returns the whole run on today's labels and checks, marked if its system has changed."""
+    return marked(on_todays_suite(store, file, run, lambda day: load_suite(file.folder, day)))
+
+
+class ListedRuns:
+    """A suite's runs as a list of them shows them.
+
+    Each variant's latest is read as today's, so it is on today's labels and checks. An earlier one is as it
+    was last graded.
+    """
+
+    def __init__(self, store: Store, file: SuiteFile) -> None:
+        self._store, self._file = store, file
+        by_use = sorted(runs_of(store, file.name), key=lambda run: run.used)
+        self._latest = {run.id for run in {run.variant: run for run in by_use}.values()}
+
+    def scope(self, run: Run) -> Scope:
+        whole = Scope.whole(self._store, run)
+        return replace(whole, snapshot=self._today[1]) if run.id in self._latest and self._today else whole
+
+    def view(self, run: Run) -> RunView:
+        if run.id in self._latest and (today := self._today):
+            return on_todays_suite(self._store, self._file, run, lambda _: today[0])
+        return RunView.stored(self._store, self._file, run)
+
+    @cached_property
+    def _today(self) -> tuple[Suite, str] | None:
+        """Today's suite and its snapshot's id. None if it does not load, or has other cases for each run."""
+        with suppress(BadInput):
+            if source_of(self._file).labelled:
+                return (suite := load_suite(self._file.folder)), snapshot_id(suite.name, suite.snapshot())
+        return None
+
+
+def on_todays_suite(store: Store, file: SuiteFile, run: Run, load: Callable[[str | None], Suite]) -> RunView:
+    """Returns the run on the suite that `load` gives, which takes the day of a followed folder.
+
+    If today's labels cannot grade the run at all, it is on its own labels and is marked out of date.
+    """
+    try:
+        suite = load(None if source_of(file).labelled else run.name)
+    except BadInput as bad:
+        why = f"the suite no longer loads ({str(bad.problems[0]).rstrip('.')})"
+        return replace(RunView.stored(store, file, run), out_of_date=(why,))
+    scope = replace(Scope.whole(store, run), snapshot=snapshot_id(suite.name, suite.snapshot()))
+    view = RunView.on(store, suite, scope)
+    if scope.last_result and not any(row.result for row in view.all_rows):
+        return replace(RunView.stored(store, file, run), out_of_date=("the inputs of all its cases changed",))
+    return view
+
+
+def marked(view: RunView) -> RunView:
+    """Returns the view with how today's system differs from those that gave its answers."""
+    run, variants = view.run, view.suite.settings.variants
+    if view.out_of_date:
+        return view
+    if variants and run.variant not in variants:
+        return replace(view, out_of_date=(f"the variant {run.variant} was removed",))
+    answered = (row.answered.fingerprint for row in view.all_rows if row.answered)
+    labels = dict.fromkeys(answered) if run.mixed else [run.fingerprint]
+    changes = (change for label in labels for change in system_changes(view.store, view.suite, run, label))
+    return replace(view, out_of_date=tuple(dict.fromkeys(changes)))
