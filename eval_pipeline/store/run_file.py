@@ -3,7 +3,9 @@
 import gzip
 import json
 import zlib
+from collections.abc import Iterator
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,9 +15,11 @@ from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.result import Result, Trace, trace_hash
 from eval_pipeline.records.run import Purpose, Run, Spending, Stopped
 from eval_pipeline.store.storable import format_1_fields, storable
+from eval_pipeline.tables.limits import FILE_BYTES, too_large
 
 FORMAT = 1
 _MARK = "eval_pipeline_run"
+_AGAIN = "Write it again with `eval-pipeline pin` or `pack`."
 _GZIP = b"\x1f\x8b"
 _DEFAULTS = {f.name: f.default for f in fields(Result) if f.default is not MISSING}
 
@@ -93,35 +97,47 @@ def is_run_file(path: Path) -> bool:
 
 def read_run_file(path: Path) -> RunFile:
     """Raises `BadInput` unless the file is whole."""
-    again = "Write it again with `eval-pipeline pin` or `pack`."
-    try:
-        content = path.read_bytes()
-        content = gzip.decompress(content) if content.startswith(_GZIP) else content
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise BadInput(Problem(f"is cut short or damaged. {again}", str(path))) from None
-    except OSError as error:
-        raise BadInput(Problem(f"cannot be read: {error.strerror}.", str(path))) from None
-    lines = [(number, line) for number, line in enumerate(content.splitlines(), 1) if line.strip()]
-    if not lines or _MARK.encode() not in content[:4096]:
+    lines = _lines(path)
+    number, line = next(lines, (0, b""))
+    if not line:
         raise BadInput(Problem("is not a run's file. `eval-pipeline pin` and `pack` write one.", str(path)))
-    number, line = lines[0]
+    records = 0
     try:
         header = _parse(line)
         if header[_MARK] > FORMAT:
             raise BadInput(Problem("is from a newer eval-pipeline. Upgrade this one.", str(path)))
         file = TypeAdapter(RunFile).validate_python({**header, "has_traces": header["traces"], "traces": {}})
         expected, reader = int(header["records"]), _Reader(file)
-        for number, line in lines[1:]:  # noqa: B007
+        for number, line in lines:  # noqa: B007
             reader.add(_parse(line))
+            records += 1
     except (ValueError, KeyError, TypeError, RecursionError):
         raise BadInput(
-            Problem(f"is damaged, perhaps by an edit or a merge. {again}", str(path), number)
+            Problem(f"is damaged, perhaps by an edit or a merge. {_AGAIN}", str(path), number)
         ) from None
-    if len(lines) - 1 != expected:
-        raise BadInput(Problem(f"has {len(lines) - 1:,} of its {expected:,} records. {again}", str(path)))
+    if records != expected:
+        raise BadInput(Problem(f"has {records:,} of its {expected:,} records. {_AGAIN}", str(path)))
     if file.run.systems.get(file.run.fingerprint) not in file.snapshots:
-        raise BadInput(Problem(f"does not say what system it is of. {again}", str(path)))
+        raise BadInput(Problem(f"does not say what system it is of. {_AGAIN}", str(path)))
     return file
+
+
+def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Yields the numbered lines that are not blank, and unpacks no more than it is asked for."""
+    try:
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+            if _MARK.encode() not in file.peek(4096):
+                return
+            for number, line in enumerate(iter(partial(file.readline, FILE_BYTES), b""), 1):
+                if len(line) == FILE_BYTES:
+                    raise too_large("a line unpacks to over", len(line), FILE_BYTES, str(path))
+                if not line.isspace():
+                    yield number, line
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise BadInput(Problem(f"is cut short or damaged. {_AGAIN}", str(path))) from None
+    except OSError as error:
+        raise BadInput(Problem(f"cannot be read: {error.strerror}.", str(path))) from None
 
 
 class _Reader:

@@ -1,10 +1,12 @@
 """CSV and TSV: finding the delimiter and the quoting, and reading the rows."""
 
 import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from statistics import multimode
 
 from eval_pipeline.records.problems import BadInput, Problem
@@ -14,24 +16,52 @@ from eval_pipeline.tables.headers import count_expected
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.table import Table
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_LINE_END = re.compile(r"\r\n?|\n|\Z")
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _DELIMITERS = "\t,;|"
 _COMMA_NUMBER = re.compile(r"\s*-?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),(\d+)\s*")
+_PIECE = 64 * 1024
 _NO_QUOTES = "If quotes are ordinary characters in this file, set quoting: false."
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """A text's lines, made as they are asked for. The first `skipped` are blank."""
+
+    text: str
+    name: str
+    skipped: int = 0
+
+    def __iter__(self) -> Iterator[str]:
+        lines = chain.from_iterable(io.StringIO(piece, newline="") for piece in self._pieces())
+        return chain(("\n" for _ in islice(lines, self.skipped)), lines)
+
+    def _pieces(self) -> Iterator[str]:
+        start = 0
+        while start < len(self.text) and (end := _LINE_END.search(self.text, start + _PIECE)):
+            piece, start = self.text[start : end.end()], end.end()
+            if len(piece) > limits.CELL_CHARACTERS:
+                self._check_long_line(piece)
+            yield piece
+
+    def _check_long_line(self, piece: str) -> None:
+        """The reader would make all of a line's cells before any limit is tested."""
+        marks = limits.count_unquoted(piece, _DELIMITERS, most := limits.CELLS // 10)
+        if marks > most or len(piece) > limits.LINE_CHARACTERS:
+            message = (
+                f"a line is past the limit of {limits.COLUMNS:,} columns, or of "
+                f"{limits.LINE_CHARACTERS:,} characters. Check the file's line ends and its format."
+            )
+            raise BadInput(Problem(message, self.name))
 
 
 def read_delimited(text: str, name: str, options: ReadOptions, expect: Sequence[str], usual: str) -> Table:
     """The table in delimited text. `usual` is the delimiter that the file's extension suggests."""
     # The limit is the process's own, and the default refuses a long transcript.
     csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-    lines = _LINE.findall(text)
-    delimiter = options.delimiter
-    if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
-        delimiter, lines[0] = delimiter or stated[1], "\n"
-    skipped = min(options.skip_lines or 0, len(lines))
-    lines[:skipped] = ["\n"] * skipped
-    delimiter = delimiter or _find_delimiter(lines, options, expect, usual)
+    stated = _SEP_LINE.fullmatch(next(iter(_Lines(text, name)), ""))
+    lines = _Lines(text, name, max(options.skip_lines or 0, bool(stated)))
+    delimiter = options.delimiter or (stated[1] if stated else _find_delimiter(lines, options, expect, usual))
     notes: list[str] = []
     rows = _read_rows(lines, delimiter, name, options, expect, notes)
     table = grid_table(rows, name, options, expect, delimiter)
@@ -57,7 +87,13 @@ def _decimal_comma(rows: list[NumberedCells], delimiter: str) -> str | None:
 
 
 def _split(
-    lines: list[str], delimiter: str, name: str, *, quoting: bool, spaced: bool = False, strict: bool = True
+    lines: Iterable[str],
+    delimiter: str,
+    name: str,
+    *,
+    quoting: bool,
+    spaced: bool = False,
+    strict: bool = True,
 ) -> Iterator[NumberedCells]:
     reader = csv.reader(
         lines,
@@ -83,11 +119,11 @@ def _split(
         raise BadInput(Problem(message, name, line)) from None
 
 
-def _head(lines: list[str], delimiter: str, name: str, quoting: bool) -> list[NumberedCells]:
+def _head(lines: _Lines, delimiter: str, name: str, quoting: bool) -> list[NumberedCells]:
     return list(islice(_split(lines, delimiter, name, quoting=quoting, strict=False), HEAD_ROWS))
 
 
-def _find_delimiter(lines: list[str], options: ReadOptions, expect: Sequence[str], usual: str) -> str:
+def _find_delimiter(lines: _Lines, options: ReadOptions, expect: Sequence[str], usual: str) -> str:
     def fit(delimiter: str) -> tuple[int, float, bool]:
         best = (0, 0.0, delimiter == usual)
         for quoting in (True, False) if delimiter == "\t" else (options.quoting is not False,):
@@ -107,10 +143,11 @@ def _find_delimiter(lines: list[str], options: ReadOptions, expect: Sequence[str
 
 
 def _read_rows(
-    lines: list[str], delimiter: str, name: str, options: ReadOptions, expect: Sequence[str], notes: list[str]
+    lines: _Lines, delimiter: str, name: str, options: ReadOptions, expect: Sequence[str], notes: list[str]
 ) -> list[NumberedCells]:
     head = _head(lines, delimiter, name, options.quoting is not False)
     header = head[0 if options.header else find_header(head, expect)][1] if head else []
+    _check_shape(lines, delimiter, name, header, options.quoting is not False)
     later = [cell for cell in header[1:] if cell]
     spaced = delimiter != " " and bool(later) and all(cell.startswith(" ") for cell in later)
 
@@ -150,8 +187,24 @@ def _read_rows(
     return plain
 
 
-def _swallowing_row(rows: list[NumberedCells], lines: list[str], delimiter: str) -> int | None:
+def _check_shape(lines: _Lines, delimiter: str, name: str, header: list[str], quoting: bool) -> None:
+    """Refuses a table that is too large, without keeping its rows."""
+    width = max(1, sum(1 for cell in header if cell.strip()))
+    limits.check_shape(0, width, name)
+    most = limits.CELLS // width + HEAD_ROWS
+    if max(map(lines.text.count, "\r\n")) >= most:
+        reader = csv.reader(
+            lines, delimiter=delimiter, quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE
+        )
+        # Reading the rows explains a fault of the text.
+        with suppress(csv.Error):
+            if next(islice(filter(any, reader), most, None), None):
+                limits.check_shape(most, width, name)
+
+
+def _swallowing_row(rows: list[NumberedCells], source: _Lines, delimiter: str) -> int | None:
     """The first row of several lines, each of which would be a whole row: two stray quotes do that."""
+    lines = list(source)
     ends = [line - 1 for line, _ in rows[1:]] + [len(lines)]
     for (line, cells), end in zip(rows, ends, strict=False):
         if end > line and len(cells) > 1:

@@ -1,7 +1,9 @@
 """A user's file as text, as JSON or as YAML. Each function raises `BadInput`, and calls the file `name`."""
 
+import io
 import re
 from dataclasses import dataclass
+from itertools import filterfalse, islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -14,9 +16,20 @@ from eval_pipeline.tables.json_text import JsonText
 from eval_pipeline.tables.yaml_text import KeyPath, parse_yaml
 
 _FENCED = re.compile(r"(\s*)```\w*[ \t]*(\r?\n.*\n)```\s*", re.DOTALL)
-# Offered cp1250 or cp1251 too, the detector takes a short file in cp1252 for those, such as "Café, £5".
-_ENCODINGS = ("ascii", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_REMEDY = "Save it as UTF-8, or name its encoding in suite.yaml, as in encoding: cp1251."
+_UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be")
+# The detector takes a file in an encoding that it is not offered for one that it is.
+_ENCODINGS = (
+    *_UNICODE,
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("mac-roman", "koi8-r", "gb18030", "big5hkscs", "euc_jis_2004"),
+)
+_ICONV = {"mac-roman": "macintosh", "euc_jis_2004": "euc-jp"}
+_USUAL = "cp1252"
+_SURE = 0.2
+"""The confidence from which the detector is believed."""
+_TIE = 0.95
+"""Short of that, a file is cp1252 if that scores at least this share of the best score."""
+_SAMPLE_LINES = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,33 +45,72 @@ class TextFile:
         return self.content.lstrip("\ufeff").replace("\n\ufeff", "\n")
 
 
-def read_document(path: Path, name: str, encoding: str | None = None) -> TextFile:
-    """Decodes with `encoding`, or else with the one that is detected. Line ends stay as they are."""
+def read_document(
+    path: Path, name: str, encoding: str | None = None, *, has_options: bool = False
+) -> TextFile:
+    """Decodes with `encoding`, or else with the one that is detected. Line ends stay as they are.
+
+    An error advises `encoding` only for a file that `has_options`.
+    """
     limits.check_size(path, name)
     data = path.read_bytes()
-    codec = encoding or _detected(data)
+    codec, is_sure = (encoding, True) if encoding else _detected(data)
     try:
         content = data.decode(codec)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(codec, "replace").count("\n") + 1
-        what = encoding or codec.upper()
-        raise BadInput(
-            Problem(f"the byte 0x{data[error.start]:02X} is not {what}. {_REMEDY}", name, line)
-        ) from None
-    note = "the file is not UTF-8, and was read as cp1252. If accents look wrong, save it as UTF-8."
-    return TextFile(content, codec, [note] if codec == "cp1252" and not encoding else [])
+        fault = f"the byte 0x{data[error.start]:02X} is not {encoding or codec.upper()}."
+        raise BadInput(Problem(f"{fault} {_remedy(_USUAL, has_options)}", name, line)) from None
+    if encoding or codec in _UNICODE:
+        return TextFile(content, codec, [])
+    if not is_sure and content != data.decode(_USUAL, "replace"):
+        line, text = next((n, text) for n, text in enumerate(data.splitlines(), 1) if not text.isascii())
+        readings = " and ".join(f'"{_around_accent(text, one)}" in {one}' for one in (codec, _USUAL))
+        message = f"the file is not UTF-8, and its encoding is unclear. This line reads {readings}."
+        raise BadInput(Problem(f"{message} {_remedy(codec, has_options)}", name, line))
+    codec = codec if is_sure else _USUAL
+    note = f'the file is not UTF-8, and was read as {codec}, as in "{_around_accent(data, codec)}".'
+    return TextFile(content, codec, [f"{note} If that is wrong, save it as UTF-8."])
 
 
-def _detected(data: bytes) -> str:
-    found = chardet.detect(
-        data,
-        max_bytes=len(data) + 1,
+def _detected(data: bytes) -> tuple[str, bool]:
+    """Returns the likeliest encoding, and whether to believe it."""
+    # Lines of plain English say nothing of the encoding, and would outvote the rest. UTF-16 has none.
+    telling = islice(filterfalse(bytes.isascii, io.BytesIO(data.replace(b"\r", b"\n"))), _SAMPLE_LINES)
+    # A terminal's escape codes would make a short text look like binary data.
+    sample = data if b"\0" in data else b"".join(telling).replace(b"\x1b", b"")
+    ranked = chardet.detect_all(
+        sample,
+        ignore_threshold=True,
+        max_bytes=len(sample) + 1,
         include_encodings=_ENCODINGS,
         no_match_encoding="utf-8",
         compat_names=False,
-    )["encoding"]
-    # What is typed into an ASCII file later must fit it too.
-    return "utf-8" if found in (None, "ascii") or (found == "cp1252" and data.isascii()) else str(found)
+    )
+    codec, confidence = ranked[0]["encoding"] or "utf-8", ranked[0]["confidence"]
+    if codec in _UNICODE or data.isascii():
+        return codec if codec in _UNICODE else "utf-8", True
+    if confidence < _SURE and any(
+        r["encoding"] == _USUAL and r["confidence"] >= _TIE * confidence for r in ranked
+    ):
+        return _USUAL, True
+    return codec, confidence >= _SURE
+
+
+def _around_accent(data: bytes, codec: str) -> str:
+    """The first few words that are not ASCII."""
+    text = data.decode(codec, "replace")
+    at = found.start() if (found := re.search(r"[^\0-\x7f]", text)) else 0
+    return text[max(at - 10, text.rfind("\n", 0, at) + 1) : at + 20].splitlines()[0].replace("\x1b", "")
+
+
+def _remedy(codec: str, has_options: bool) -> str:
+    if has_options:
+        return (
+            f"Save it as UTF-8, or name the right one beside `file` in suite.yaml, as in encoding: {codec}."
+        )
+    command = f"iconv -f {_ICONV.get(codec, codec)} -t utf-8"
+    return f'Save it as UTF-8 (in Excel, "CSV UTF-8"), or convert it from the right one, as with {command}.'
 
 
 def read_text(path: Path, name: str | None = None) -> str:

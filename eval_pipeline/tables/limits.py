@@ -1,6 +1,7 @@
 """How large a user's file may be. Past a limit it is refused before it can exhaust memory."""
 
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -13,6 +14,8 @@ UNPACKED_BYTES = 1024 * MIB
 """The most that a zip, an xlsx or a Parquet file may unpack to."""
 ZIP_MEMBERS = 1_000_000
 CELL_CHARACTERS = 16_000_000
+LINE_CHARACTERS = 64_000_000
+"""The longest line of a CSV or TSV file."""
 COLUMNS = 10_000
 CELLS = 50_000_000
 """Rows × columns, empty cells included."""
@@ -52,10 +55,34 @@ def check_shape(rows: int, columns: int, name: str) -> None:
         raise BadInput(Problem(message, name))
     if rows * columns > CELLS:
         message = (
-            f"{rows:,} rows × {columns:,} columns is past the limit of {CELLS:,} cells. "
+            f"the table reaches {rows:,} rows × {columns:,} columns, past the limit of {CELLS:,} cells. "
             "Delete any stray cell far from the table, or split the file."
         )
         raise BadInput(Problem(message, name))
+
+
+def check_json_values(text: str, name: str) -> None:
+    """Raises BadInput if JSON holds more values than a table may have cells. It parses nothing."""
+    if count_unquoted(text, (",", "\n{"), CELLS, backslashes=True) > CELLS:
+        raise BadInput(Problem(f"the file holds more than the limit of {CELLS:,} values. Split it.", name))
+
+
+def count_unquoted(text: str, marks: Sequence[str], most: int, backslashes: bool = False) -> int:
+    """Counts the marks outside double quotes, just well enough to tell whether there are more than `most`."""
+    if len(text) <= most or sum(map(text.count, marks)) <= most:
+        return 0
+    count, quotes, carried = 0, 0, ""
+    for start in range(0, len(text), MIB):
+        piece = carried + text[start : start + MIB]
+        if backslashes:
+            piece = piece.replace("\\\\", "").replace('\\"', "")
+            carried = "\\" * piece.endswith("\\")
+        parts = piece.split('"')
+        count += sum(map("".join(parts[quotes % 2 :: 2]).count, marks))
+        quotes += len(parts) - 1
+        if count > most:
+            break
+    return count
 
 
 def too_large(what: str, size: int, limit: int, name: str) -> BadInput:

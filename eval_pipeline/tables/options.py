@@ -23,7 +23,7 @@ class ReadOptions(Settings):
     quoting: bool | None = None
     """Whether `"` encloses cells. By default it does, except in a tab-separated file that shows otherwise."""
     encoding: str | None = None
-    """The text encoding, such as `shift_jis`. UTF-8, UTF-16 and cp1252 are found without it."""
+    """The text encoding, such as `shift_jis`. By default it is detected, and an unclear file is refused."""
     sheet: str | None = None
     """The sheet of a workbook, by name or by number from 1."""
     rows_key: str | None = None

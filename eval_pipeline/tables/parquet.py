@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eval_pipeline.records.problems import BadInput, Problem
@@ -26,6 +27,7 @@ def read_parquet(path: Path, name: str, expect: Sequence[str]) -> Table:
         with path.open("rb") as source:
             file = pq.ParquetFile(source)
             names = _checked_names(file, name)
+            _check_repeated_values(source, file, name)
             unpacked = 0
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
                 if (unpacked := unpacked + batch.nbytes) > limits.UNPACKED_BYTES:
@@ -61,6 +63,36 @@ def _checked_names(file: Any, name: str) -> list[str]:
         twin = next(column for column in names if names.count(column) > 1)
         raise BadInput(Problem(f'two columns are both named "{twin}". Rename or delete one.', name))
     return names
+
+
+def _check_repeated_values(source: BinaryIO, file: Any, name: str) -> None:
+    """Measures what the file unpacks to without unpacking it: a repeated value is stored only once."""
+    groups = [file.metadata.row_group(at) for at in range(file.metadata.num_row_groups)]
+    chunks = [(n, at, group.column(at)) for n, group in enumerate(groups) for at in range(group.num_columns)]
+    unpacked = sum(chunk.num_values * max(8, file.schema.column(at).length) for _, at, chunk in chunks)
+    texts = [
+        (n, c.path_in_schema) for n, _, c in chunks if c.physical_type == "BYTE_ARRAY" and _has_dictionary(c)
+    ]
+    coded = pq.ParquetFile(source, read_dictionary=list({path for _, path in texts}))
+    for group, path in texts:
+        if unpacked > limits.UNPACKED_BYTES:
+            break
+        columns = coded.read_row_group(group, [path], use_threads=False).columns
+        unpacked += sum(_repeated_bytes(array) for column in columns for array in column.chunks)
+    if unpacked > limits.UNPACKED_BYTES:
+        raise limits.too_large("the file unpacks to over", unpacked, limits.UNPACKED_BYTES, name)
+
+
+def _has_dictionary(chunk: Any) -> bool:
+    return bool(chunk.has_dictionary_page) and not any("DELTA" in name for name in chunk.encodings)
+
+
+def _repeated_bytes(array: Any) -> int:
+    if isinstance(array, pa.DictionaryArray):
+        return int(pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0)
+    if isinstance(array, pa.StructArray):
+        return sum(map(_repeated_bytes, array.flatten()))
+    return _repeated_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
 def _column(batch: Any, at: int, name: str, first: int, notes: list[str]) -> list[Any]:

@@ -58,14 +58,16 @@ def read_table(
     delimiter, and a column that differs from one only in letter case or spacing takes its spelling.
     Absent columns are for the caller to report.
     """
-    options, name = options or ReadOptions(), name or path.name
+    has_options, options, name = options is not None, options or ReadOptions(), name or path.name
     limits.check_size(path, name)
     kind = _format(path, name, options)
+    if kind == "yaml":
+        limits.check_size(path, name, limits.YAML_BYTES)
     if kind == "xlsx":
         return replace(read_workbook(path, name, options, expect), decimal_comma=bool(options.decimal_comma))
     if kind == "parquet":
         return replace(read_parquet(path, name, expect), decimal_comma=bool(options.decimal_comma))
-    document = read_document(path, name, options.encoding)
+    document = read_document(path, name, options.encoding, has_options=has_options)
     text = unfenced(document.text)
     if kind is None and _LOOKS_LIKE_JSON.match(text):
         kind = "json"
@@ -97,6 +99,7 @@ def _format(path: Path, name: str, options: ReadOptions) -> Format | None:
 def _read_json(
     text: str, name: str, options: ReadOptions, expect: Sequence[str], one_per_line: bool
 ) -> Table:
+    limits.check_json_values(text, name)
     source = json_text(text)
     documents = source.documents(name)
     items = [(source.line(offset), value) for offset, value in documents]

@@ -2,9 +2,10 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, time
+from itertools import chain, pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -18,6 +19,7 @@ from eval_pipeline.tables import limits
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.grid import HEAD_ROWS, NumberedCells, grid_table, is_blank
 from eval_pipeline.tables.headers import count_expected
+from eval_pipeline.tables.number_formats import as_shown, code_formats
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.table import Table
 
@@ -26,6 +28,9 @@ _FILLED = re.compile(_CELL + rb"[^>]*(?<!/)>")
 _FORMULA = rb"<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</(?:\w+:)?f>)"
 _ERROR = re.compile(_CELL + rb'[^>]*\bt="e"[^>]*>(?:' + _FORMULA + rb")?<(?:\w+:)?v>([^<]*)")
 _UNCOMPUTED = re.compile(_CELL + rb'(?![^>]*\bt="str")[^>]*>' + _FORMULA + rb"(?!<(?:\w+:)?v>[^<])")
+_STYLED_NUMBER = re.compile(_CELL + rb"""(?![^>]*\bt=["'][^n])[^>]*\bs=["']([0-9]+)["'][^>]*(?<!/)>""")
+_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
+_WITH_SHARED_TEXT = re.compile(rb"""t=["']s["'][^>]*>\s*<(?:\w+:)?v>([0-9]+)""")
 _DAMAGE = (
     CalamineError,
     BadZipFile,
@@ -49,10 +54,10 @@ def read_workbook(path: Path, name: str, options: ReadOptions, expect: Sequence[
             _check_unpacks(archive)
             book = CalamineWorkbook.from_filelike(file)
             parts = _sheet_parts(archive)
-            sheets = {
-                title: _read_sheet(book, title, archive.read(parts[title]), name)
-                for title in _candidates(book, options, name)
-            }
+            xml = {title: archive.read(parts[title]) for title in _candidates(book, options, name)}
+            _check_shared_texts(_part(archive, "sharedStrings.xml"), xml.values(), name)
+            formats = code_formats(_part(archive, "styles.xml") or b"<none/>")
+            sheets = {title: _read_sheet(book, title, xml[title], formats, name) for title in xml}
         except _DAMAGE as error:
             message = f"the workbook is damaged ({excerpt(str(error))}). Open it in Excel and save it again."
             raise BadInput(Problem(message, name)) from None
@@ -68,6 +73,23 @@ def _check_unpacks(archive: ZipFile) -> None:
     """calamine trusts no stated size, so a part that is larger than it claims must fail here first."""
     if damaged := archive.testzip():
         raise BadZipFile(f"{damaged} does not unpack")
+
+
+def _part(archive: ZipFile, name: str) -> bytes:
+    return archive.read(f"xl/{name}") if f"xl/{name}" in archive.namelist() else b""
+
+
+def _check_shared_texts(shared: bytes, sheets: Iterable[bytes], name: str) -> None:
+    """A text is stored once, and calamine copies it into each cell that has it."""
+    starts = [found.start() for found in _SHARED_TEXT.finditer(shared)]
+    sizes = {
+        str(index).encode(): end - start
+        for index, (start, end) in enumerate(pairwise([*starts, len(shared)]))
+    }
+    unpacked = 0
+    for cell in chain.from_iterable(map(_WITH_SHARED_TEXT.finditer, sheets)):
+        if (unpacked := unpacked + sizes.get(cell[1], 0)) > limits.UNPACKED_BYTES:
+            raise limits.too_large("the file unpacks to over", unpacked, limits.UNPACKED_BYTES, name)
 
 
 def _sheet_parts(archive: ZipFile) -> dict[str, str]:
@@ -112,22 +134,27 @@ def _choose(
 
 
 def _read_sheet(
-    book: CalamineWorkbook, title: str, xml: bytes, name: str
+    book: CalamineWorkbook, title: str, xml: bytes, formats: dict[bytes, str], name: str
 ) -> tuple[list[NumberedCells], list[str]]:
     # calamine lays out every cell up to the farthest one, and ends the process if memory runs out.
-    height, letters = 0, set()
+    height, width, letters = 0, 0, set()
     for cell in _FILLED.finditer(xml):
-        height = max(height, int(cell[2][:12]))
-        letters.add(cell[1])
-    limits.check_shape(height, max(map(_column_number, letters), default=0), name)
+        if (line := int(cell[2][:12])) > height or cell[1] not in letters:
+            letters.add(cell[1])
+            height, width = max(height, line), max(width, _column_number(cell[1]))
+            limits.check_shape(height, width, name)
     sheet = book.get_sheet_by_name(title)
     grid = [list(map(_text, cells)) for cells in sheet.to_python(skip_empty_area=False)]
+    for cell in _STYLED_NUMBER.finditer(xml) if formats else ():
+        line, at = int(cell[2]) - 1, _column_number(cell[1]) - 1
+        if cell[3] in formats and line < len(grid) and at < len(grid[0]) and grid[line][at].isdecimal():
+            grid[line][at] = as_shown(grid[line][at], formats[cell[3]])
     notes = []
     # calamine gives both of these as empty cells.
     errors = _ERROR.findall(xml) if b't="e"' in xml else []
-    for column, line, error in errors:
-        if int(line) <= len(grid) and _column_number(column) <= len(grid[0]):
-            grid[int(line) - 1][_column_number(column) - 1] = error.decode(errors="replace")
+    for column, row, error in errors:
+        if int(row) <= len(grid) and _column_number(column) <= len(grid[0]):
+            grid[int(row) - 1][_column_number(column) - 1] = error.decode(errors="replace")
     if errors:
         first = b"".join(errors[0][:2]).decode()
         notes.append(f"found a spreadsheet error in {counted(len(errors), 'cell')}, from {first}.")

@@ -98,11 +98,12 @@ def test_the_numbers_tell_whether_a_comma_is_decimal(read, text, expected):
     assert read(text, decimal_comma=not expected).decimal_comma is not expected
 
 
-def test_another_encoding_is_read_as_cp1252_with_a_note_until_it_is_named(read):
-    data = "a,b\n1,Привет мир\n".encode("cp1251")
-    assert "was read as cp1252" in read(data).notes[0]
+def test_an_unclear_encoding_is_refused_until_it_is_named(read):
+    data = "a,b\n1,Привет\n".encode("cp1251")
+    with pytest.raises(BadInput, match=r'line 2: .* reads "1,Привет" in cp1251 and .* encoding: cp1251'):
+        read(data)
     named = read(data, encoding="cp1251")
-    assert (named.rows[0]["b"], named.notes) == ("Привет мир", [])
+    assert (named.rows[0]["b"], named.notes) == ("Привет", [])
     with pytest.raises(BadInput, match="line 2: the byte 0xCF is not utf-8"):
         read(data, encoding="utf-8")
 

@@ -106,7 +106,7 @@ def test_bad_yaml_is_explained(file, text, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
-@pytest.mark.parametrize("text", ["a,b\r\n1,2\r\n", "id,text\n1,£5", "id,text\n1,Ü r naïve – “so”…\n"])
+@pytest.mark.parametrize("text", ["a,b\r\n1,2\r\n", "id,text\n1,£5", "id,text\n1,It’s “late” – señor…\n"])
 def test_text_is_read_whatever_it_was_saved_as_and_only_cp1252_says_so(tmp_path, caplog, text, encoding):
     (path := tmp_path / "f").write_bytes(data := text.encode(encoding))
     document = read_document(path, "f")
@@ -118,7 +118,7 @@ def test_an_even_number_of_bytes_is_not_taken_for_utf16(tmp_path):
     (path := tmp_path / "f").write_bytes(b"Resume of Jane Doe\0 page 2\n\n")
     assert read_text(path) == "Resume of Jane Doe\0 page 2\n\n"
     path.write_bytes("a\n“quoted”".encode() + b"\xe9!")
-    with pytest.raises(BadInput, match="line 2: the byte 0xE9"):
+    with pytest.raises(BadInput, match="line 2: the file is not UTF-8"):
         read_text(path)
 
 
@@ -137,3 +137,36 @@ def test_any_ascii_file_is_utf8(tmp_path, text):
         "utf-8",
         [],
     )
+
+
+ENGLISH = "id,text\n" + "1,Where is my parcel? It was due on Monday.\n" * 300
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Здравствуйте, я хочу вернуть товар, потому что он сломан"),
+        ("koi8_r", "Здравствуйте, я хочу вернуть товар, потому что он сломан"),
+        ("shift_jis", "返金してください。荷物はどこですか"),
+        ("gbk", "我想退货，因为商品已经损坏了，请尽快处理"),
+        ("cp1252", "\x1b[31mred\x1b[0m café"),
+        ("cp1252", "José"),
+        ("cp1252", "Café, £5"),
+    ],
+)
+@pytest.mark.parametrize("above", ["id,text\n", ENGLISH], ids=["alone", "among English"])
+def test_an_encoding_that_is_clear_is_detected(tmp_path, encoding, text, above):
+    (path := tmp_path / "f").write_bytes(f"{above}2,{text}\n".encode(encoding))
+    assert read_text(path) == f"{above}2,{text}\n"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("mac_roman", "Colis égaré"), ("gbk", "请退款"), ("cp1250", "Łódź"), ("cp1252", "Ü r naïve – “so”…")],
+)
+@pytest.mark.parametrize("above", ["id,text\n", ENGLISH], ids=["alone", "among English"])
+def test_an_unclear_file_that_takes_no_options_must_be_converted(tmp_path, encoding, text, above):
+    (path := tmp_path / "f").write_bytes(f"{above}2,{text}\n".encode(encoding))
+    with pytest.raises(BadInput, match=r"encoding is unclear.*Save it as UTF-8.*iconv -f") as refusal:
+        read_text(path)
+    assert "suite.yaml" not in str(refusal.value)

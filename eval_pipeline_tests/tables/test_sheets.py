@@ -69,5 +69,28 @@ def test_a_merged_label_goes_to_each_of_its_rows(read):
 def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(read):
     book = workbook(a=[["text"], ["a"]])
     book["a"]["ZZ1000000"] = "x"
-    with pytest.raises(BadInput, match="1,000,000 rows × 702 columns is past the limit"):
+    with pytest.raises(BadInput, match="1,000,000 rows × 702 columns, past the limit"):
         read(book)
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (7, "000", "007"),
+        (2134, "00000", "02134"),
+        (123456, "000", "123456"),
+        (21341234, "00000\\-0000", "02134-1234"),
+        (501, "[<=99999]00000;00000-0000", "00501"),
+        (21341234, "[<=99999]00000;00000-0000", "02134-1234"),
+        (42, '"ORD-"0000', "ORD-0042"),
+        ("7", "000", "7"),
+        (2.5, "000", "2.5"),
+        (3, "0.000", "3"),
+        (1250, '"$"#,##0.00', "1250"),
+        (1, "00%", "1"),
+    ],
+)
+def test_a_code_keeps_the_zeros_that_it_is_shown_with(read, value, number_format, text):
+    book = workbook(a=[["plain", "code"], [7, value]])
+    book["a"]["B2"].number_format = number_format
+    assert read(book).rows == [{"plain": "7", "code": text}]
