@@ -2,7 +2,7 @@
 
 import shlex
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from eval_pipeline.follow.following import suites_to_grade
 from eval_pipeline.labels.load import load_suites
 from eval_pipeline.pipeline.dry_run import forecast
 from eval_pipeline.pipeline.options import RunOptions
-from eval_pipeline.pipeline.sweep import StartRun, Sweep
+from eval_pipeline.pipeline.sweep import Combination, RunGroup, StartRun, Sweep
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.forecast import Forecast, at_most, joint_bound
@@ -54,7 +54,7 @@ from eval_pipeline.suite.suite import Suite
     "--max-cost",
     type=float,
     metavar="USD",
-    help="The cap on each run, or on a whole sweep, over all resumes.",
+    help="One cap for all the runs of this command, over all resumes.",
 )
 @click.option("--batch", is_flag=True, help="Use Message Batches, at half price.")
 @click.option("--allow-stub", is_flag=True, help="Run a stub variant.")
@@ -108,17 +108,23 @@ def command(
         days = [day for suite in loaded for day in suites_to_grade(suite, options)]
         _show_forecasts([forecast(day, variant, options, probe) for day in days], as_json)
         return
-    if options.max_cost and len(loaded) > 1:
-        say(f"--max-cost caps each suite's run, which makes ${options.max_cost * len(loaded):g} in all.")
-    reports = []
-    for suite in loaded:
-        reports.append(start(suite, variant, options))
-        _say_notes(suite, everything)
+    group = RunGroup([Combination(one, one.variant(variant)[0], options) for one in loaded], options.max_cost)
+    if options.max_cost is not None and len(loaded) > 1:
+        say(cap_sentence(options.max_cost))
+    reports, not_run = [], []
+    for one in group.combinations:
+        if isinstance(report := group.start(one, start), NotRun):
+            not_run.append(report)
+            say(f"{report.suite} was not run. {report.why} Raise --max-cost, and run again to go on.")
+            continue
+        reports.append(report)
+        _say_notes(one.suite, everything)
         if not as_json:
-            print_document((report_document if everything else short_report_document)(reports[-1]), console())
+            print_document((report_document if everything else short_report_document)(report), console())
             show("")
-    _conclude(reports, as_json)
-    raise SystemExit(worst_exit_code([report.exit_code(gate) for report in reports]))
+    _conclude(reports, not_run, options.max_cost, as_json)
+    codes = [report.exit_code(gate) for report in reports]
+    raise SystemExit(worst_exit_code([*codes, 3 if not_run else 0]))
 
 
 def _refuse_bad_start(suite: Suite, variant: str | None, options: RunOptions, gate: bool) -> None:
@@ -167,14 +173,17 @@ def _show_forecasts(forecasts: list[Forecast], as_json: bool) -> None:
             show(f"\nAll {len(forecasts)} suites: {at_most(total)}", "bold")
 
 
-def _conclude(reports: list[Report], as_json: bool) -> None:
+def _conclude(reports: list[Report], not_run: list[NotRun], cap: float | None, as_json: bool) -> None:
     total = Cost.together([report.cost for report in reports])
-    if as_json and len(reports) == 1:
+    is_alone = len(reports) == 1 and not not_run
+    if as_json and is_alone:
         print_json(reports[0].to_json())
     elif as_json:
-        print_json({"format": FORMAT, "reports": [r.to_json() for r in reports], "cost": total.to_json()})
-    elif len(reports) > 1:
-        show(f"All {len(reports)} suites: {cost_line(total)}", "bold")
+        outcomes = {"reports": [r.to_json() for r in reports], "not_run": [asdict(one) for one in not_run]}
+        cost = total if cap is None else replace(total, cap=cap)
+        print_json({"format": FORMAT, **outcomes, "cost": cost.to_json()})
+    elif not is_alone:
+        show(f"All {len(reports) + len(not_run)} suites: {cost_line(total)}", "bold")
 
 
 def forecast_sweep(sweep: Sweep, probe: bool, as_json: bool) -> None:

@@ -31,9 +31,9 @@ from eval_pipeline.suite.suite import Suite
 def launch(suite: Suite, variant: str | None, options: RunOptions, listener: Listener) -> Report:
     """Runs a variant through to its report. Raises `BadInput` for a start that must be refused."""
 
-    def run(day: Suite) -> Report:
-        plan = plan_for_dagster(day, variant, options)
-        return materialize_report(day, VariantNames(day, plan.variant_name), options, listener, plan)
+    def run(day: Suite, own: RunOptions) -> Report:
+        plan = plan_for_dagster(day, variant, own)
+        return materialize_report(day, VariantNames(day, plan.variant_name), own, listener, plan)
 
     return grade_days(suite, options, listener, run)
 

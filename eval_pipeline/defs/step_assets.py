@@ -26,6 +26,7 @@ from eval_pipeline.defs.statuses import gaps
 from eval_pipeline.defs.suite_states import SuiteState
 from eval_pipeline.defs.table_files import OWN_STEP
 from eval_pipeline.defs.unmarked import job_assets
+from eval_pipeline.follow.following import close_day
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.pipeline import buying
 from eval_pipeline.pipeline.analysis import Analysis
@@ -217,6 +218,8 @@ def report(step: AssetStep) -> Iterator[Any]:
         return shown
 
     yield step.result(built, display)
+    if loaded.may_pay:
+        close_day(view.suite, built)
     yield from complete_results(context, names, analysis)
 
 

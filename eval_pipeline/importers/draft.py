@@ -10,7 +10,15 @@ from eval_pipeline.expressions.syntax import FieldPath, path_expression
 from eval_pipeline.grading.checks.call_lists import read_expected_calls
 from eval_pipeline.grading.rows import FURTHER_NAMES, RESULT_NAMES
 from eval_pipeline.importers.notes import notes_on
-from eval_pipeline.importers.recording import UNGRADED, ImportedScore, LoggedTrace, without
+from eval_pipeline.importers.recording import (
+    CHAT,
+    LANGFUSE,
+    OTLP,
+    UNGRADED,
+    ImportedScore,
+    LoggedTrace,
+    without,
+)
 from eval_pipeline.importers.repeats import distinct, in_order, must_pass, told_apart
 from eval_pipeline.records.result import StepKind
 from eval_pipeline.records.values import counted, excerpt
@@ -77,11 +85,18 @@ def draft_suite(recordings: Sequence[LoggedTrace]) -> SuiteDraft:
     return draft
 
 
-def score_checks(recordings: Sequence[LoggedTrace], notes: list[str]) -> dict[str, dict[str, Any]]:
+def score_checks(
+    recordings: Sequence[LoggedTrace], notes: list[str], expected: Sequence[str] = ()
+) -> dict[str, dict[str, Any]]:
+    """Returns a check for each score. `expected` names scores that no trace need have yet."""
     given: dict[str, list[ImportedScore]] = defaultdict(list)
     for recording in recordings:
         for score in recording.scores:
             given[score.name].append(score)
+    for name in expected:
+        if not any(found == name or found.startswith(f"{name}.") for found in given):
+            given[name] = []
+            notes.append(f"no trace has {name} yet. It is taken to pass at 1; if not, set its threshold.")
     checks = {}
     for name, check_name in _names(given, "score").items():
         scores = given[name]
@@ -102,9 +117,14 @@ def score_checks(recordings: Sequence[LoggedTrace], notes: list[str]) -> dict[st
                 f"{name} goes from {low:g} to {high:g} and has no verdict, "
                 f"so passing at {check['threshold']:g} is a guess. Set its threshold in suite.yaml."
             )
-        tasks = {r.task for r in recordings if any(score.name == name for score in r.scores)}
-        advisory = all(score.advisory for score in scores)
-        if advisory or any(recording.task not in tasks for recording in recordings):
+        tasks = {r.task for r in recordings if r.has_score(name)}
+        advisory = bool(scores) and all(score.advisory for score in scores)
+        unrated = sum(_may_go_unrated(r, name) and not r.has_score(name) for r in recordings)
+        if unrated and scores and not advisory:
+            notes.append(
+                f"{name} is absent from {counted(unrated, 'trace')}, which it neither passes nor fails."
+            )
+        if advisory or unrated or any(recording.task not in tasks for recording in recordings):
             check["optional"] = True
         if advisory:
             check["advisory"] = True
@@ -112,6 +132,12 @@ def score_checks(recordings: Sequence[LoggedTrace], notes: list[str]) -> dict[st
             check["by"] = by
         checks[check_name] = check
     return checks
+
+
+def _may_go_unrated(recording: LoggedTrace, score: str) -> bool:
+    """In a log of production most traces are never rated. An evaluation that lacks a score, such as a
+    benchmark's reward, has had a fault."""
+    return recording.format in (CHAT, OTLP, LANGFUSE) and score.rpartition(".")[2] != "reward"
 
 
 def _add_cases(draft: SuiteDraft, by_case: dict[str, list[LoggedTrace]]) -> None:

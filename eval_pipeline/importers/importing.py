@@ -126,7 +126,7 @@ def follow_folder(folder: Path, target: Path, fields: FieldNames) -> list[str]:
     assemble((span for source in sources for span in source.spans), traces)
     recordings = [recording for source in (*sources, traces) for recording in source.recordings]
     notes: list[str] = []
-    checks = score_checks(recordings, notes)
+    checks = score_checks(recordings, notes, fields.scores)
     notes += notes_on(recordings) if recordings else ()
     try:
         where = Path(os.path.relpath(folder.resolve(), target.resolve()))
@@ -220,7 +220,7 @@ def following_suite(follow: Follow, checks: dict[str, dict[str, Any]]) -> str:
             "  # buy: true  # let the sensor pay for judges and triage, up to run.max_cost a day",
             "  # regressions: ../my_suite  # the labelled suite that review adds cases to",
             "",
-            *_checks({name: check | {"optional": True} for name, check in checks.items()}, always=True),
+            *_checks({name: check | {"optional": True} for name, check in checks.items()}),
             _MODES,
         ]
     )
@@ -238,13 +238,13 @@ def _evidence(expected_calls: str | None) -> list[str]:
     ]
 
 
-def _checks(scores: dict[str, dict[str, Any]], always: bool = False) -> list[str]:
+def _checks(scores: dict[str, dict[str, Any]]) -> list[str]:
     lines = ["checks:"]
     if scores:
         lines.append("  # The source's own scores. Add `threshold:` to move the pass mark.")
         lines += [f"  {inline(name)}: {inline(check)}" for name, check in scores.items()]
     scores_decide = any(not check.get("advisory") for check in scores.values())
-    advisory = {"advisory": True} if scores_decide and not always else {}
+    advisory = {"advisory": True} if scores_decide else {}
     lines.append(
         "  # These need no label." + (" Advisory checks report, but decide no result." if advisory else "")
     )

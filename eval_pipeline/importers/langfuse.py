@@ -7,7 +7,7 @@ from typing import Any
 from eval_pipeline.importers import span_scores
 from eval_pipeline.importers.chat import is_transcript
 from eval_pipeline.importers.messages import messages_in
-from eval_pipeline.importers.recording import moment, parsed
+from eval_pipeline.importers.recording import LANGFUSE, moment, parsed
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.importers.span_tokens import LANGFUSE_USAGE
 from eval_pipeline.records.values import as_text, excerpt
@@ -154,4 +154,4 @@ def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) 
             source.spans += [span for span in read_spans(export) if span.trace]
 
 
-FORMAT = LogFormat("Langfuse traces", _recognises, _read_file)
+FORMAT = LogFormat(LANGFUSE, _recognises, _read_file)

@@ -16,6 +16,7 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 """What reading a record of an unexpected shape can raise."""
 
 CHAT, OTLP, TAU2 = "chat transcripts", "OTLP traces", "tau2-bench results"
+LANGFUSE = "Langfuse traces"
 
 UNGRADED = "ungraded"
 """The value of a score whose grader gave no verdict."""
@@ -106,6 +107,9 @@ class LoggedTrace:
             *self.variant_details,
             *self.task_details,
         )
+
+    def has_score(self, name: str) -> bool:
+        return any(score.name == name for score in self.scores)
 
     def ending(self) -> dict[str, Any]:
         """A row of a `recorded` variant, without its id and repeat. The scores end the trace."""

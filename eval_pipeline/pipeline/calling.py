@@ -112,7 +112,7 @@ def plan_start(
     redone_after = choice.run.command.last_result if options.redo and choice.run.command else 0
 
     def is_done(attempt: Attempt | None) -> bool:
-        return attempt is not None and attempt.ok and attempt.id > redone_after
+        return attempt is not None and attempt.answer > redone_after
 
     held = {} if options.repeats else variant.held_repeats(suite.folder, suite.cases)
     further = {Slot(c.id, c.input_hash, n): None for c in selected for n in range(repeats, held.get(c.id, 0))}

@@ -44,11 +44,18 @@ class Start:
         return self.options.repeats or max(run.repeats, self.suite.settings.run.repeats)
 
     def continues_command(self, run: Run) -> bool:
-        """Whether this is the run's last `--fresh` or `--redo` again, and that was cut short."""
+        """Whether this is the run's last `--fresh` or `--redo` again, and that was cut short.
+
+        A redo whose calls failed is not finished either, so the same command calls only those cases.
+        """
         command = run.command
         if command is None or self.variant.is_recorded or command.flags != self.flags:
             return False
-        tried = attempts(self.connection, run.id, after=command.last_result)
+        tried = {
+            slot
+            for slot, last in attempts(self.connection, run.id).items()
+            if last.id > command.last_result and not (last.answer and not last.ok and last.time >= run.used)
+        }
         is_whole = _holds(tried, self.cases, self.repeats(run)) and not self._was_cut_short(run)
         return not is_whole and time.time() - command.began < REPLAYED_FOR_SECONDS
 
@@ -57,28 +64,26 @@ class Start:
 
         It is not asked again if all that is new is how its answers are graded.
         """
-        if (
-            not self.variant.may_change_unseen
-            or self.options.redo
-            or self.is_partial
-            or self._was_cut_short(run)
-        ):
+        if not self.variant.may_change_unseen or self.options.redo or self.is_partial:
+            return False
+        answered = {slot for slot, last in attempts(self.connection, run.id).items() if last.answer}
+        has_every_answer = _holds(answered, self.cases, self.repeats(run))
+        # What stopped a redo leaves no call to go on with.
+        if self._was_cut_short(run, only_grading=has_every_answer and run.command is not None):
             return False
         before = Suite.from_snapshot(self.suite.folder, load_snapshot(self.connection, run.snapshot))
-        answered = {slot for slot, attempt in attempts(self.connection, run.id).items() if attempt.ok}
-        if not _holds(answered, self.cases, self.repeats(run)):
+        if not has_every_answer:
             return _holds(answered, before.cases, run.repeats)
         return Versions.of(before) == Versions.of(self.suite)
 
-    def _was_cut_short(self, run: Run) -> bool:
+    def _was_cut_short(self, run: Run, only_grading: bool = False) -> bool:
         """A judge that cannot be reached does not count, or no run would ever be finished."""
         for lease in (lease for lease in leases_of(self.connection, run.id) if lease.started >= run.used):
             why = lease.stopped and lease.stopped.why
-            if (
-                lease.open
-                or why in (Halt.CAP, Halt.INTERRUPTED)
-                or (why and lease.purpose is Purpose.VARIANT)
-            ):
+            if lease.purpose is Purpose.VARIANT:
+                if (lease.open or why) and not only_grading:
+                    return True
+            elif lease.open or why in (Halt.CAP, Halt.INTERRUPTED):
                 return True
         return False
 

@@ -13,7 +13,7 @@ from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audits, judges_of
 from eval_pipeline.pipeline.audited_metrics import judge_gates
-from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, without_held_errors
+from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, shown_error, without_held_errors
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import NO_TRACE, UNLABELLED, Grade, Outcome
 from eval_pipeline.records.result import Stop
@@ -24,6 +24,7 @@ from eval_pipeline.report.phrases import some
 from eval_pipeline.report.report import FEW_CASES, CaseCounts, ErrorGroup, Report
 from eval_pipeline.runtime.secrets import MASK
 from eval_pipeline.store.leases import Lease, by_purpose, leases_of
+from eval_pipeline.store.results import errors_since
 
 _PARTICULARS = re.compile(r"\b[0-9a-f]{8,}\b|(?<!\d)(?![45]\d\d\b)\d+")
 
@@ -75,6 +76,7 @@ def build_report(analysis: Analysis) -> Report:
         findings=analysis.confirmed_modes,
         must_pass=settings.run.must_pass,
         repeated_calls=list(_repeated_calls(view)),
+        failed_redos=_failed_redos(view),
         out_of_date=list(view.out_of_date),
         ungraded=len(ungraded_cases(analysis)),
     )
@@ -96,6 +98,17 @@ def ungraded_cases(analysis: Analysis) -> set[str]:
         for row, graded in zip(analysis.view.all_rows, analysis.all_grades, strict=True)
         for name, grade in graded.grades.items()
         if grade.outcome is Outcome.UNGRADED and row.answered and is_lacking(name, grade)
+    }
+
+
+def _failed_redos(view: RunView) -> dict[str, str]:
+    with view.store.reading() as connection:
+        errors = list(errors_since(connection, view.run.id, view.run.used, view.scope.last_result))
+    answers = {row.key: row.answered for row in view.all_rows if row.answered} if errors else {}
+    return {
+        error.case_id: shown_error(error, view.hidden)
+        for error in errors
+        if (answer := answers.get((error.case_id, error.repeat))) and answer.id < error.id
     }
 
 

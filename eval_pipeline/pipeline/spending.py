@@ -14,6 +14,7 @@ from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
 from eval_pipeline.store.replies import load_replies, reply_ids
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.suite.suite_file import SuiteFile
 
 
 class Listener:
@@ -27,7 +28,13 @@ class Listener:
 
 
 class LeftOfDefaultCap(float):
-    """A `max_cost` that the user did not set: what a sweep's other runs have left of the default."""
+    """A `max_cost` that the user did not set: what a command's other runs have left of the default."""
+
+
+def cap_less(cap: Cap, spent: float) -> float:
+    """Returns the `max_cost` of a run that shares a cap, of which others have spent so much."""
+    left = max(0.0, round(cap.usd - spent, 9))
+    return left if cap.explicit else LeftOfDefaultCap(left)
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class SpendingLimits:
 
     @classmethod
     def of(
-        cls, suite: Suite, max_cost: float | None, concurrency: int | None, listener: Listener
+        cls, suite: SuiteFile, max_cost: float | None, concurrency: int | None, listener: Listener
     ) -> "SpendingLimits":
         settings = suite.settings.run
         explicit = max_cost is not None or "max_cost" in settings.model_fields_set

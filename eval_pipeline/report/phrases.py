@@ -7,7 +7,7 @@ from eval_pipeline.grading.metrics.audit import FEWEST_TO_CORRECT, Audit
 from eval_pipeline.grading.metrics.gates import GateResult
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.records.run import Purpose, Stopped
-from eval_pipeline.records.values import counted
+from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.report import Report
 from eval_pipeline.stats.estimate import Estimate, clearly_exceeds
@@ -64,6 +64,19 @@ def gate_value(gate: GateResult, report: Report) -> str:
     over = basis(replace(metric, hits=None) if gate.judges else metric)
     remarks = filter(None, [over, gate.judges, "out of date" if report.out_of_date else ""])
     return f"{number(gate.value, metric.unit)} ({'; '.join(remarks)})"
+
+
+def unfinished_lines(report: Report) -> list[str]:
+    """Says what the command left undone, besides the run's own cases."""
+    lines = []
+    if failed := report.failed_redos:
+        lines.append(
+            f"The redo failed for {counted(len(failed), 'case')}, so the earlier answers are shown. The same "
+            f"command tries those again. One error: {excerpt(next(iter(failed.values())), 200)}"
+        )
+    if days := [day.run for day in report.earlier_days if day.incomplete]:
+        lines.append(f"Incomplete, of the earlier days: {some(days)}. `report SUITE DAY` says why.")
+    return lines
 
 
 def stop_line(purpose: str, stop: Stopped) -> str:

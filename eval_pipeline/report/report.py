@@ -55,6 +55,32 @@ class ErrorGroup:
     cases: list[str]
 
 
+@dataclass(frozen=True)
+class EarlierDay:
+    """How a followed folder's day ended, which the same command graded before the reported one."""
+
+    run: str
+    traces: int
+    failed: int
+    incomplete: list[str]
+    exit_code_with_gate: int
+
+    @classmethod
+    def of(cls, report: "Report") -> "EarlierDay":
+        failed = len({failure.case_id for failure in report.failures})
+        return cls(
+            report.run.name, report.cases.total, failed, report.incomplete, report.exit_code(gate=True)
+        )
+
+    def __str__(self) -> str:
+        parts = [f"{self.run}: {counted(self.traces, 'trace')}, {self.failed:,} failed."]
+        if self.exit_code_with_gate == 1:
+            parts.append("A gate failed.")
+        if self.incomplete:
+            parts.append(f"Incomplete: {'; '.join(self.incomplete)}.")
+        return " ".join(parts)
+
+
 @dataclass(frozen=True, slots=True)
 class RankedResult:
     """A result that counts towards the ranking."""
@@ -128,6 +154,9 @@ class Report:
     """Why these are not today's numbers, such as `agent.py changed`."""
     ungraded: int = 0
     """The cases, of the holdout too, with an answer that lacks a grade."""
+    failed_redos: dict[str, str] = field(default_factory=dict)
+    """The error of each case whose earlier answer stands, since the latest start failed to get a new one."""
+    earlier_days: list[EarlierDay] = field(default_factory=list)
 
     @property
     def gated_metrics(self) -> dict[str, Metric]:
@@ -175,10 +204,17 @@ class Report:
             reasons.append(f"{counted(cases.errored, 'case')} errored")
         if cases.missing:
             reasons.append(f"no call has finished for {counted(cases.missing, 'case')}")
-        # Where the triage model cannot be reached, its failures are only unexplained, so only its cap counts.
-        if any(p is not Purpose.TRIAGE or stop.why is Halt.CAP for p, stop in self.stopped.items()):
+        if self.failed_redos:
+            reasons.append(f"the redo failed for {counted(len(self.failed_redos), 'case')}")
+        if self.cut_short:
             reasons.append("it was cut short")
+        reasons += [f"{day.run} is incomplete" for day in self.earlier_days if day.incomplete]
         return [*reasons, *filter(None, [self.lack_of_grades])]
+
+    @property
+    def cut_short(self) -> bool:
+        # Where the triage model cannot be reached, its failures are only unexplained, so only its cap counts.
+        return any(p is not Purpose.TRIAGE or stop.why is Halt.CAP for p, stop in self.stopped.items())
 
     @property
     def lack_of_grades(self) -> str:
@@ -190,10 +226,11 @@ class Report:
     def exit_code(self, gate: bool = False) -> int:
         """0 complete, and passed if `gate`; 1 a gate failed, if `gate`; 3 incomplete or undecided."""
         statuses = {result.status for result in self.gates} if gate and not self.out_of_date else set()
-        if GateStatus.FAIL in statuses:
+        earlier = {day.exit_code_with_gate for day in self.earlier_days if gate}
+        if GateStatus.FAIL in statuses or 1 in earlier:
             return 1
         undecided = GateStatus.INCOMPLETE in statuses or (GateStatus.NOT_APPLICABLE in statuses and self.full)
-        return 3 if undecided or self.incomplete or (gate and self.run.stub) else 0
+        return 3 if undecided or 3 in earlier or self.incomplete or (gate and self.run.stub) else 0
 
     def to_json(self) -> dict[str, Any]:
         """Outside scripts rely on these keys: add to them, and never take one away."""
@@ -238,6 +275,8 @@ class Report:
             "titles": self.titles,
             "warnings": self.warnings,
             "stopped": {purpose: asdict(stop) for purpose, stop in self.stopped.items()},
+            "failed_redos": len(self.failed_redos),
+            "earlier_days": [asdict(day) for day in self.earlier_days],
             "every_case": [asdict(line) for line in self.every_case],
             "repeats": self.repeats,
             "lineage": {

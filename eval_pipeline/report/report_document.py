@@ -283,6 +283,7 @@ def _short_evidence(report: Report) -> list[Block]:
 def _errors(report: Report) -> tuple[Section | None, Section]:
     title = f"{counted(report.cases.errored, 'case')} errored, which is no wrong answer. Run again to retry."
     stops = [Note(phrases.stop_line(*stop), Tone.BAD, strong=True) for stop in report.stopped.items()]
+    stops += [Note(line, Tone.BAD, strong=True) for line in phrases.unfinished_lines(report)]
     errors = Section("errors", title, [errors_table(report.errors)], Tone.BAD) if report.errors else None
     return errors, Section("stopped", "", stops)
 

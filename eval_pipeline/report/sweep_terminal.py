@@ -84,6 +84,7 @@ def _problems(report: Report) -> Iterator[str]:
     for purpose, stop in report.stopped.items():
         if stop.why is not Halt.CAP:
             yield phrases.stop_line(purpose, stop)
+    yield from phrases.unfinished_lines(report)
     for status, words in ((GateStatus.FAIL, "failed"), (GateStatus.INCOMPLETE, "cannot be decided")):
         if gates := [gate.gate for gate in report.gates if gate.status is status]:
             yield f"{counted(len(gates), 'gate')} {words}: {phrases.some(gates, 3)}"

@@ -135,6 +135,12 @@ def leases_of(connection: sa.Connection, run: str) -> list[Lease]:
     return _leases(connection, rows.all())
 
 
+def spent_since(connection: sa.Connection, suite: str, since: float) -> float:
+    """Returns what counts against a cap, of all that the suite's runs began to spend from that time on."""
+    rows = connection.execute(sa.select(leases).where(leases.c.suite == suite, leases.c.started >= since))
+    return sum(_lease(row).against_cap for row in rows)
+
+
 def _machine() -> str:
     # Containers can share a host name and still not see each other's processes.
     try:

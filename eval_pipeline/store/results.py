@@ -1,4 +1,4 @@
-"""Results. Every attempt is kept; the latest one counts."""
+"""Results. Every attempt is kept. The latest answer counts, or without one the latest error."""
 
 import json
 import time
@@ -29,14 +29,18 @@ class Slot(NamedTuple):
 
 
 class Attempt(NamedTuple):
+    """A slot's latest attempt."""
+
     id: int
     ok: bool
     time: float
+    answer: int
+    """The id of the slot's latest answer, which is an earlier attempt's if a redo failed; or 0."""
 
 
 @dataclass(frozen=True)
 class Stored:
-    """Each slot's latest result, and the slots whose first attempt errored."""
+    """The result that counts for each slot, and the slots whose first attempt errored."""
 
     latest: dict[Slot, Result]
     first_errored: set[Slot]
@@ -46,9 +50,12 @@ class Stored:
         stored = cls({}, set())
         for result in oldest_first:
             slot = Slot(result.case_id, result.input_hash, result.repeat)
-            if result.error is not None and slot not in stored.latest:
+            earlier = stored.latest.get(slot)
+            if result.error is not None and earlier is None:
                 stored.first_errored.add(slot)
-            stored.latest[slot] = result
+            call_failed = result.error is not None and not result.error.startswith(DAMAGED)
+            if not (call_failed and earlier and earlier.error is None):
+                stored.latest[slot] = result
         if any(result.requests for result in stored.latest.values()):
             # This system's requests are seen, so a case that its code answered alone has cost nothing.
             for slot, result in stored.latest.items():
@@ -111,7 +118,18 @@ def attempts(connection: sa.Connection, run: str, after: int = 0) -> dict[Slot, 
     """Returns each slot's latest attempt, without its body."""
     c = results.c
     query = sa.select(c.case_id, c.input_hash, c.repeat, c.id, c.ok, c.time).where(c.run == run, c.id > after)
-    return {Slot(*row[:3]): Attempt(*row[3:]) for row in connection.execute(query.order_by(c.id))}
+    found: dict[Slot, Attempt] = {}
+    for case_id, input_hash, repeat, result_id, ok, when in connection.execute(query.order_by(c.id)):
+        earlier = found.get(slot := Slot(case_id, input_hash, repeat))
+        answer = earlier.answer if earlier else 0
+        found[slot] = Attempt(result_id, ok, when, result_id if ok else answer)
+    return found
+
+
+def errors_since(connection: sa.Connection, run: str, since: float, upto: int) -> Iterator[Result]:
+    """The attempts that errored from that time on, oldest first."""
+    c = results.c
+    return _results(connection, c.run == run, c.id <= upto, ~c.ok, c.time >= since)
 
 
 def last_result_id(connection: sa.Connection, run: str) -> int:

@@ -60,8 +60,8 @@ def test_a_followed_folders_days_stay_in_order_when_one_comes_late(tmp_path):
     live = Project(tmp_path / "live")
     live.configure(follow="traces", checks={"answered": {"type": "expect", "that": "output is not null"}})
 
-    def run(suite):
-        scope = call_variant(open_store(), suite, None, RunOptions(), Heard())
+    def run(suite, options):
+        scope = call_variant(open_store(), suite, None, options, Heard())
         return build_report(Analysis(RunView.on(open_store(), suite, scope)))
 
     for day, answer in (("2026-03-03", "hi"), ("2026-03-02", "")):

@@ -218,3 +218,33 @@ def test_no_repeated_flag_is_dropped_in_silence(project):
         main, ["scrub", labels, "--set", "encoding=ascii", "--set", "encoding=utf-8"]
     )
     assert "--set encoding takes one value" in scrubbed.stderr
+
+
+@pytest.fixture
+def two_suites(prompts, without_dagster):
+    """Runs `run A B`. No request of one is the other's."""
+    other = Project(shutil.copytree(prompts.folder, prompts.folder.with_name("other")))
+    other.edit("labels.csv", "message", "letter")
+
+    def run(*flags):
+        result = CliRunner().invoke(main, ["run", str(prompts.folder), str(other.folder), "--json", *flags])
+        return result.exit_code, json.loads(result.stdout)
+
+    return run
+
+
+def test_several_suites_share_one_cap_over_all_their_starts(two_suites, model_server):
+    for _ in range(2):
+        code, got = two_suites("--max-cost", "0.065")
+        assert (code, [report["cases"]["ok"] for report in got["reports"]]) == (3, [4, 2])
+        assert billed(model_server) <= 0.065
+    assert two_suites("--max-cost", "0.03")[1]["not_run"][0]["suite"] == "other"
+    assert (two_suites("--max-cost", "1")[0], len(model_server.requests)) == (0, 8)
+
+
+@pytest.mark.parametrize("flags", [["--fresh"], ["--redo"], ["--fresh", "--name", "again"]])
+def test_a_command_that_stopped_in_its_second_suite_does_not_draw_the_first_again(
+    two_suites, model_server, flags
+):
+    assert two_suites(*flags, "--max-cost", "0.065")[0] == 3
+    assert (two_suites(*flags)[0], len(model_server.requests)) == (0, 8)

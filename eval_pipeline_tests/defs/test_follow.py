@@ -5,6 +5,7 @@ from eval_pipeline.defs.build import standalone_definitions
 from eval_pipeline.defs.follow import DAY_TAG
 from eval_pipeline.defs.instance import open_instance
 from eval_pipeline_tests.support.model_server import Say
+from eval_pipeline_tests.support.paid_projects import at_length, billed
 from eval_pipeline_tests.support.projects import Project
 from eval_pipeline_tests.support.traces import chat, lines
 
@@ -38,7 +39,7 @@ def tick(project):
             requests = definitions.resolve_sensor_def("live__follow").evaluate_tick(context).run_requests
         for request in requests:
             job = definitions.resolve_job_def("live")
-            assert job.execute_in_process(instance=instance, tags=request.tags).success
+            assert job.execute_in_process(request.run_config, instance=instance, tags=request.tags).success
     return [request.tags[DAY_TAG] for request in requests]
 
 
@@ -50,7 +51,10 @@ def test_the_sensor_grades_each_new_day_and_buys_nothing(live, model_server):
     live.write("traces/late.jsonl", lines(chat(3, time=MONDAY)))
     assert tick(live) == [MONDAY]
     report = live.json("report", MONDAY)
-    assert (report["metrics"]["pass_rate"]["value"], report["failure_types"]) == (0.5, {"answered": 1})
+    assert (report["metrics"]["answered.pass_rate"]["value"], report["failure_types"]) == (
+        0.5,
+        {"answered": 1},
+    )
     assert live.json("report", TUESDAY)["cases"]["total"] == 1
     assert model_server.requests == []
 
@@ -63,3 +67,15 @@ def test_the_sensor_buys_each_verdict_once_when_the_suite_says_so(live, model_se
     tick(live)
     assert len(model_server.requests) == 2
     assert [(row["mode"], row["count"]) for row in live.json("report")["ranking"]] == [("rude", 2)]
+
+
+def test_the_sensor_spends_one_cap_a_day_on_a_backlog_and_goes_on_when_it_is_raised(live, model_server):
+    model_server.script = lambda request: at_length(request, value={"reason": "Fine.", "verdict": "pass"})
+    live.configure(follow={"folder": "traces", "buy": True}, run={"max_cost": 0.01})
+    days = [MONDAY] * 3 + [TUESDAY] * 3
+    live.write("traces/a.jsonl", lines(*(chat(n, time=day, question=f"{n}?") for n, day in enumerate(days))))
+    assert [tick(live), tick(live)] == [[MONDAY], [TUESDAY]]
+    assert 0 < billed(model_server) <= 0.01
+    live.configure(run={"max_cost": 1})
+    assert TUESDAY in tick(live) + tick(live)
+    assert (tick(live), len(model_server.requests)) == ([], 6)

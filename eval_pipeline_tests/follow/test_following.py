@@ -8,21 +8,26 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
+from eval_pipeline import evaluate
 from eval_pipeline.cli import main
-from eval_pipeline.follow.following import due_days, grade_days
+from eval_pipeline.follow.following import close_day, due_days, grade_days
 from eval_pipeline.follow.intake import take_in
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.buying import buy_verdicts
 from eval_pipeline.pipeline.calling import call_variant
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.reporting import build_report
+from eval_pipeline.pipeline.spending import SpendingLimits
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.followed_traces import FORMAT, Taken, open_intake
 from eval_pipeline.suite.suite_file import read_suite_file
-from eval_pipeline_tests.support.projects import Heard, Project
+from eval_pipeline_tests.support.model_server import Say
+from eval_pipeline_tests.support.paid_projects import MODEL, at_length, billed
+from eval_pipeline_tests.support.projects import Heard, Project, wait_until
 from eval_pipeline_tests.support.traces import SAMPLES, chat, export, inspect_log, lines, model_span, span
 
 MONDAY, TUESDAY = "2026-03-02", "2026-03-03"
@@ -45,12 +50,13 @@ def grade(project, **flags):
     heard, reports, options = Heard(), {}, RunOptions(**flags)
     project.said = heard.lines
 
-    def run(suite):
-        scope = call_variant(open_store(), suite, None, options, heard)
-        report = build_report(Analysis(RunView.on(open_store(), suite, scope)))
+    def run(suite, own):
+        scope = call_variant(open_store(), suite, None, own, heard)
+        limits = SpendingLimits.of(suite, own.max_cost, own.concurrency, heard)
+        close_day(suite, report := build_report(buy_verdicts(RunView.on(open_store(), suite, scope), limits)))
         return reports.setdefault(report.run.name, report)
 
-    grade_days(load_suite(project.folder), options, heard, run)
+    project.last = grade_days(load_suite(project.folder), options, heard, run)
     return reports
 
 
@@ -169,14 +175,66 @@ def test_mistakes_in_suite_yaml(live, sections, message):
         load_suite(live.folder)
 
 
-def test_import_writes_a_following_suite(tmp_path):
-    project = Project(tmp_path / "watch")
-    Project(tmp_path).write("logs/a.jsonl", lines(on(MONDAY, 1, liked=False), on(MONDAY, 2)))
-    CliRunner().invoke(
-        main, ["import", str(tmp_path / "logs"), str(project.folder), "--follow", "--score", "liked"]
-    )
-    report = grade(project)[MONDAY]
-    assert (report.failure_types, report.metrics["pass_rate"].value) == ({"liked": 1}, 0.5)
+@pytest.mark.parametrize("how", ["once", "following", "following before any rating"])
+def test_traces_that_nobody_rated_neither_pass_nor_fail(tmp_path, how):
+    project, logs = Project(tmp_path / "watch"), Project(tmp_path / "logs")
+    traces = lines(*(on(MONDAY, n, liked={0: False, 1: False, 2: True}.get(n)) for n in range(10)))
+    logs.write("a.jsonl", lines(on(MONDAY, 9)) if "before" in how else traces)
+    flags = ["--score", "liked", *["--follow"] * (how != "once")]
+    assert CliRunner().invoke(main, ["import", str(logs.folder), str(project.folder), *flags]).exit_code == 0
+    logs.write("a.jsonl", traces)
+    report = project.run() if how == "once" else grade(project)[MONDAY]
+    rate = report.metrics["pass_rate"]
+    assert (report.failure_types, rate.hits, rate.n, report.exit_code()) == ({"liked": 2}, 1, 3, 0)
+
+
+@pytest.fixture
+def judged(live, model_server):
+    """Three days, of four, four and one traces, and a judge."""
+    model_server.script = lambda request: at_length(request, value={"reason": "Fine.", "verdict": "pass"})
+    live.configure(checks={"helps": {"type": "judge", "model": MODEL, "rubric": "It helps."}})
+    days = [MONDAY] * 4 + [TUESDAY] * 4 + ["2026-03-04"]
+    live.write("traces/a.jsonl", lines(*(on(day, n, question=f"Is {n} odd?") for n, day in enumerate(days))))
+    return live
+
+
+def test_the_days_share_one_cap_and_those_that_it_stopped_are_finished_later(judged, model_server):
+    grade(judged, name="2026-03-04")
+    each = billed(model_server)
+    grade(judged, max_cost=5.9 * each)
+    assert len(model_server.requests) > 4 and billed(model_server) <= 6.9 * each
+    assert "Calls stopped at the cap in 1 day" in judged.said[-1]
+    assert (judged.last.ungraded, judged.last.exit_code()) == (0, 3)
+    assert [TUESDAY in reason for reason in judged.last.incomplete] == [True]
+
+    assert list(grade(judged)) == [TUESDAY, "2026-03-04"]
+    assert (len(model_server.requests), judged.last.exit_code()) == (9, 0)
+    assert list(grade(judged)) == ["2026-03-04"]
+
+
+def test_a_gate_that_fails_on_an_earlier_day_fails_the_command(live):
+    live.configure(gates=["pass_rate >= 0.9"])
+    live.write("traces/a.jsonl", lines(on(MONDAY, 1, answer=""), on(TUESDAY, 2)))
+    grade(live)
+    assert (live.last.exit_code(), live.last.exit_code(gate=True)) == (0, 1)
+
+
+def test_a_day_of_which_only_some_traces_were_graded_stays_due(live):
+    live.write("traces/a.jsonl", lines(on(MONDAY, 1), on(MONDAY, 2), on(TUESDAY, 3)))
+    grade(live, limit=1)
+    assert list(due_days(load_suite(live.folder))) == [MONDAY]
+
+
+@pytest.mark.slow
+def test_a_day_whose_judging_was_killed_is_finished_by_the_next_run(judged, model_server):
+    model_server.script = lambda _: Say(value={"reason": "Fine.", "verdict": "pass"}, delay=0.5)
+    process = judged.start("run", "--concurrency", 1)
+    wait_until(lambda: len(model_server.requests) >= 2)
+    process.kill(), process.communicate()
+    assert evaluate(judged.folder, max_cost=0).exit_code() == 3
+    assert evaluate(judged.folder).exit_code() == 0
+    assert judged.json("report", MONDAY)["metrics"]["pass_rate"]["n"] == 4
+    assert len(model_server.requests) <= 10 and not due_days(load_suite(judged.folder))
 
 
 @pytest.mark.slow

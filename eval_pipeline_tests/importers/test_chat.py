@@ -96,10 +96,11 @@ def test_uneven_repeats_are_all_graded_and_none_is_missing(tmp_path):
     assert report.metrics["pass^2"].value == pytest.approx((1 / 3 + 1) / 2)
 
 
-def test_an_absent_or_unreadable_score_is_ungraded_never_zero(tmp_path):
-    text = lines(chat(1, score="pass"), chat(2, score=False), chat(3, score=None), chat(4, score="n/a"))
+@pytest.mark.parametrize(("name", "ungraded"), [("score", 1), ("reward", 2)])
+def test_an_unreadable_score_or_an_absent_reward_is_ungraded_and_none_is_zero(tmp_path, name, ungraded):
+    text = lines(*(chat(n, **{name: value}) for n, value in enumerate(["pass", False, None, "n/a"])))
     metric = imported(text, tmp_path).run().metrics["pass_rate"]
-    assert (metric.value, metric.n, metric.ungraded) == (0.5, 2, 2)
+    assert (metric.value, metric.n, metric.ungraded) == (0.5, 2, ungraded)
 
 
 def test_a_scale_gets_a_threshold_that_is_said_to_be_a_guess(tmp_path):

@@ -224,3 +224,33 @@ def test_traces_are_loaded_only_by_what_reads_them(project, model_server, monkey
     loaded = []
     monkeypatch.setattr("eval_pipeline.pipeline.view.load_traces", lambda _, ids: loaded.extend(ids) or {})
     assert (len(project.run().failures), loaded) == (20, [])
+
+
+def test_a_redo_that_fails_keeps_the_earlier_answers_and_says_so(project):
+    project.agent("""
+        if os.path.exists(".down") and text < "message 3":
+            raise OSError("down")
+        return "spam"
+    """)
+    before = project.run()
+    project.write(".down", "")
+    failed = project.run(redo=True)
+    assert (failed.cases.ok, failed.metrics["pass_rate"], failed.exit_code()) == (
+        10,
+        before.metrics["pass_rate"],
+        3,
+    )
+    assert failed.incomplete == ["the redo failed for 3 cases"]
+    shown = project.cli("report", "--gate")
+    assert shown.exit_code == 3 and "earlier answers" in shown.stdout and "OSError: down" in shown.stdout
+
+    (project.folder / ".down").unlink()
+    assert (project.run(redo=True).exit_code(), len(project.calls)) == (0, 23)
+
+
+def test_after_a_redo_that_failed_a_plain_run_calls_nothing(project):
+    project.agent('assert not os.path.exists(".down")\nreturn "spam"')
+    project.run()
+    project.write(".down", "")
+    assert project.run(redo=True).exit_code() == 3
+    assert (project.run().exit_code(), len(project.calls)) == (0, 20)

@@ -188,7 +188,7 @@ def test_a_production_failure_becomes_a_regression_case(tmp_path):
     live = Project(tmp_path / "live")
     live.configure(follow="traces", checks={"answered": {"type": "expect", "that": "output is not null"}})
     live.write("traces/a.jsonl", json.dumps(chat(7, timestamp="2026-03-02T12:00:00Z", answer="")) + "\n")
-    grade_days(load_suite(live.folder), RunOptions(), Heard(), lambda suite: live.run())
+    grade_days(load_suite(live.folder), RunOptions(), Heard(), lambda *_: live.run())
     with served(OpenSuite(live.folder)) as site:
         assert [site.get(path).status for path in ("/", "/cases", "/modes")] == [200] * 3
         assert "Regression case" in site.get("/case", id="7").text
