@@ -32,7 +32,7 @@ from eval_pipeline.triage.failures import FLAGGED, Failure, Key
 from eval_pipeline.triage.findings import Finding, decision_on, flagged_failures
 from eval_pipeline.triage.headline import Headline, headline_of, outdated
 from eval_pipeline.triage.mode_judges import AcceptedJudge, accepted_judges
-from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE, Proposal
+from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE, WITHOUT_MODEL, Proposal
 from eval_pipeline.triage.ranking import Ranking
 from eval_pipeline.triage.sampling import Queue, review_queue
 from eval_pipeline.triage.track_records import TrackRecord
@@ -285,6 +285,6 @@ class Analysis:
 
     @cached_property
     def _without_model_proposal(self) -> set[Key]:
-        """The failures that no person has decided, and for which there is only a word match."""
+        """The failures that no person has decided, and for which the triage model has not answered."""
         waiting = (f for f in self.confirmed_modes if f.undecided and f.type != FLAGGED)
-        return {f.key for f in waiting if f.proposal and f.proposal.proposer == BY_SIMILARITY}
+        return {f.key for f in waiting if f.proposal and f.proposal.proposer in WITHOUT_MODEL}

@@ -26,7 +26,7 @@ from eval_pipeline.store.database import Store, open_store
 from eval_pipeline.store.leases import leases_of
 from eval_pipeline.store.results import Slot, load_results
 from eval_pipeline.suite.suite import Suite
-from eval_pipeline.triage.proposals import BY_SIMILARITY
+from eval_pipeline.triage.proposals import WITHOUT_MODEL
 from eval_pipeline.variants.prompted import PromptedVariant
 from eval_pipeline.variants.python import PythonVariant
 from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
@@ -137,7 +137,7 @@ class _Bounds:
         asked = {
             (p.case_id, p.repeat)
             for p in analysis.proposed_modes
-            if p.proposer in (BY_SIMILARITY, model.choice.model)
+            if p.proposer in (*WITHOUT_MODEL, model.choice.model)
         }
         known = [f for f in analysis.failures if f.key in asked and f.key not in unknown]
         lacking = model.lacks(analysis.proposers.transcripts(known), analysis.context.ask)

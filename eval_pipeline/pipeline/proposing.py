@@ -14,7 +14,7 @@ from eval_pipeline.triage import proposals
 from eval_pipeline.triage.coded_modes import CodedModes
 from eval_pipeline.triage.decisions import Decision, Decisions
 from eval_pipeline.triage.evidence import Evidence
-from eval_pipeline.triage.failures import Failure
+from eval_pipeline.triage.failures import Failure, Key
 from eval_pipeline.triage.lexicon import Lexicon, Words
 from eval_pipeline.triage.mode_judges import AcceptedJudge, accepted_judges
 from eval_pipeline.triage.model_proposer import ModelProposer
@@ -99,7 +99,19 @@ class ModeProposers:
             lambda rest: (by_model if self.triage_model else by_judge)(rest),
             lambda rest: self._similarity(rest),
         ]
-        return proposals.propose(failures, proposers)
+        found = proposals.propose(failures, proposers)
+        return [replace(p, group_mode=mode) if (mode := self._group_modes.get(p.key)) else p for p in found]
+
+    @cached_property
+    def _group_modes(self) -> dict[Key, str]:
+        """For each failure in a group of evidence that a mode has among its `groups`, that mode."""
+        owners = {group: name for name, mode in reversed(self._open_modes.items()) for group in mode.groups}
+        return {
+            key: owners[group]
+            for key, one in self.evidence.by_failure.items()
+            for group in reversed(one.group_names)
+            if group in owners
+        }
 
     def _stored_by_model(self, failures: Sequence[Failure]) -> list[Proposal | None]:
         """Reads each failure's proposal once for each note on it, since that takes its whole trace."""
@@ -139,7 +151,7 @@ class ModeProposers:
             [(failure, words(failure, self._blamed_step(failure, is_own=True))) for failure in self.failures],
             [(example, words(example.failure, example.step)) for example in self.examples],
             lexicon,
-            self.evidence.groups,
+            self._group_modes,
         )
 
     def _blamed_step(self, failure: Failure, is_own: bool) -> str:

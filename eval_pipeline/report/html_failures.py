@@ -6,8 +6,9 @@ The first are plain HTML. The rest are the same HTML, compressed, and are unpack
 import base64
 import gzip
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 from markupsafe import Markup
@@ -41,13 +42,21 @@ class Shortener:
         head = width * 3 // 4
         return f"{text[:head]} [… {len(text) - width:,} characters …] {text[head - width :]}"
 
-    def trace(self, trace: Trace) -> list[tuple[int, Step | None]]:
-        """Returns each step with its number. Steps that are left out are one None, with their count."""
+    def trace(self, trace: Trace, marked: Collection[int | None]) -> list[tuple[int, Step | None]]:
+        """Returns each step with its number. A stretch that is left out is one None, with its count.
+
+        The `marked` steps are never left out.
+        """
         numbered: list[tuple[int, Step | None]] = list(enumerate(trace, 1))
         if len(trace) <= self.steps + 1:
             return numbered
         self.has_cut = True
-        return [*numbered[: self.steps // 2], (len(trace) - self.steps, None), *numbered[-self.steps // 2 :]]
+        middle = range(self.steps // 2 + 1, len(trace) - self.steps // 2 + 1)
+        shown: list[tuple[int, Step | None]] = []
+        for is_kept, stretch in groupby(numbered, lambda step: step[0] in marked or step[0] not in middle):
+            steps = list(stretch)
+            shown += steps if is_kept else [(len(steps), None)]
+        return shown
 
 
 _LEVELS = (

@@ -75,6 +75,7 @@ ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
     "add-modes": modes.add,
     "pattern-slice": evidence.add_slice,
     "pattern-mode": evidence.add_mode,
+    "group-mode": evidence.add_group_mode,
     "edit-mode": modes.edit,
     "merge-mode": modes.merge,
     "split-mode": modes.split,

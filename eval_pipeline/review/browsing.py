@@ -193,11 +193,24 @@ def _listed(review: Review, show: str) -> Sequence[int]:
             kinds = {show, {"passed": "n/a", "errored": "missing"}.get(show)}
             return [index for index, outcome in enumerate(outcomes) if outcome in kinds]
         case "noted":
-            noted = _notes(review)
-            return [index for index, row in enumerate(rows) if row.case.id in noted]
+            return _noted(review)
         case "all":
             return range(len(rows))
     raise BadInput(f'There is no list "{show}". {suggest(show, LISTS)}')
+
+
+def _noted(review: Review) -> list[int]:
+    """Returns one row of each output that has a note, or of its case where the note is on another run's."""
+    found = []
+    for case_id in _notes(review).keys() & review.places.keys():
+        rows = reversed(review.places[case_id].values())
+        own = {
+            review.decisions.key_of(review.view.rows[i].output_key): i
+            for i in rows
+            if review.decision_at(i).notes
+        }
+        found += list(own.values()) or [place_of(review, case_id)]
+    return sorted(found)
 
 
 def _tests(review: Review, wanted: Filter) -> Iterator[Callable[[int], object]]:

@@ -1,16 +1,16 @@
 """Modes drafted for free: from people's notes where there are any, and else from the evidence."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.drafts import MOST, ModeDraft, Noted
 from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.lexicon import Lexicon, rarity, unit_rows
-from eval_pipeline.triage.modes import UNCLASSIFIED
+from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
 
 OF_A_GROUP = "This says what went wrong; rename it for why."
 _NOTES_READ = 300
@@ -18,21 +18,25 @@ _LEAST_LIKENESS = 0.2
 """The mean cosine at which two groups of notes say the same."""
 
 
-def free_drafts(
-    failures: Sequence[Noted], evidence: Evidence, taken: Collection[str] = ()
-) -> list[ModeDraft]:
-    """Drafts from notes, then one for each group of evidence that has no note, the largest first."""
-    drafts = _from_notes([one for one in failures if one[1]][:_NOTES_READ])
+def free_drafts(failures: Sequence[Noted], evidence: Evidence, modes: Mapping[str, Mode]) -> list[ModeDraft]:
+    """Drafts from notes, then from the largest groups of evidence that have a failure with no note."""
     groups: dict[str, list[Noted]] = defaultdict(list)
     for failure, note in failures:
         groups[evidence.groups.get(failure.key, failure.type)].append((failure, note))
-    for name, members in sorted(groups.items(), key=lambda group: (-len(group[1]), group[0])):
-        if not any(note for _, note in members):
-            cases = counted(len({failure.case_id for failure, _ in members}), "case")
-            drafts.append(ModeDraft(name, f"Seen in {cases}. {OF_A_GROUP}", members))
-    names = {UNCLASSIFIED, *map(fold, taken)}
-    distinct = {fold(draft.name): draft for draft in reversed(drafts) if fold(draft.name) not in names}
-    return [draft for draft in drafts if distinct.get(fold(draft.name)) is draft][:MOST]
+    of_groups = [
+        ModeDraft(name, OF_A_GROUP, members, group=name)
+        for name, members in sorted(groups.items())
+        if not all(note for _, note in members)
+    ]
+    of_groups.sort(key=lambda draft: -len({failure.case_id for failure, _ in draft.members}))
+    of_notes = _from_notes([one for one in failures if one[1]][:_NOTES_READ])
+
+    names = {UNCLASSIFIED, *(fold(taken) for name, mode in modes.items() for taken in (name, *mode.groups))}
+    drafts: dict[str, ModeDraft] = {}
+    for kind in (of_notes, of_groups):
+        for draft in [draft for draft in kind if fold(draft.name) not in names][:MOST]:
+            drafts.setdefault(fold(draft.name), draft)
+    return list(drafts.values())
 
 
 def _from_notes(noted: Sequence[Noted]) -> list[ModeDraft]:

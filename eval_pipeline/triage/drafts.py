@@ -58,6 +58,8 @@ class ModeDraft:
     members: list[Noted]
     """Clearest first."""
     harm: str | None = None
+    group: str | None = None
+    """The group of evidence that it was drafted from."""
 
     @property
     def examples(self) -> list[str]:

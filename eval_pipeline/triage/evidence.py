@@ -78,6 +78,11 @@ class FailureEvidence:
     retrieval: str | None
     """The name of its `RetrievalGroup`."""
 
+    @property
+    def group_names(self) -> list[str]:
+        """The names of all the groups in which it is listed, the narrowest first."""
+        return [name for name in (self.group, self.retrieval, self.symptom) if name]
+
 
 @dataclass(frozen=True)
 class Evidence:

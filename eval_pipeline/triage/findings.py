@@ -10,7 +10,7 @@ from eval_pipeline.triage.coded_modes import CodedModes
 from eval_pipeline.triage.decisions import Decision, Decisions
 from eval_pipeline.triage.failures import FLAGGED, Failure, Key
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
-from eval_pipeline.triage.proposals import BY_CHECK, Proposal, by_judge
+from eval_pipeline.triage.proposals import BY_CHECK, BY_GROUP, Proposal, by_judge
 from eval_pipeline.triage.track_records import TrackRecord, counts, judge_record
 
 
@@ -57,7 +57,10 @@ class Finding:
     @property
     def proposer(self) -> str | None:
         """The proposer, if the failure is undecided and its proposal counts."""
-        return self.proposal.proposer if self.proposal and self.undecided and self.proposed else None
+        if not (self.proposal and self.undecided and self.proposed):
+            return None
+        stands_in = self.proposal.mode != self.proposed[0] == self.proposal.group_mode
+        return BY_GROUP if stands_in else self.proposal.proposer
 
     @property
     def confirmed(self) -> list[str]:
@@ -134,13 +137,16 @@ def confirm(
             proposal = Proposal(
                 *key, judged[0], by_judge(modes[judged[0]].check or ""), "the judge failed it"
             )
+        grouped = (
+            [proposal.group_mode] if proposal and proposal.group_mode and counts(BY_GROUP, records) else []
+        )
         reviewed = bool(said.modes) or said.label_wrong or (key not in types and said.flagged is False)
         if reviewed and said.shown and (mode := said.shown.proposed) and proposal and proposal.mode != mode:
             proposal = Proposal(
                 *key, mode, said.shown.proposer, "it was proposed at the time of the decision"
             )
         backed = proposal and proposal.proposer != BY_CHECK and counts(proposal.proposer, records)
-        proposed = [proposal.mode] if proposal and backed and proposal.mode != UNCLASSIFIED else []
+        proposed = [proposal.mode] if proposal and backed and proposal.mode != UNCLASSIFIED else grouped
         findings.append(
             Finding(
                 *key,

@@ -40,7 +40,7 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
         )
 
     named = [row for row in ranking.rows if row.mode != UNCLASSIFIED]
-    top, second = [*sorted(named, key=lambda row: -(row.chance_first or 0)), None, None][:2]
+    top = next(iter(named), None)
     so_far = f"The largest so far is {_sized(top, ranking)}. " if top else ""
     failing = counted(ranking.failing, "failing case")
     if ranking.ungraded > ranking.failing:
@@ -78,10 +78,11 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
 
     advice, can_decide = "", ranking.undecided and not ranking.by_type
     step = "decide more with `eval-pipeline review`" if can_decide else "add cases"
-    if second and (top is not named[0] or (second.chance_first or 0) >= _CLOSE * (top.chance_first or 0)):
-        rival = _sized(second if top is named[0] else named[0], ranking)
+    rival = max(named[1:], key=lambda row: row.chance_first or 0, default=None)
+    if rival and (rival.chance_first or 0) >= _CLOSE * (top.chance_first or 0):
         advice = (
-            f"Close behind is {rival}. The data cannot tell the two apart: take the easier one, or {step}."
+            f"Close behind is {_sized(rival, ranking)}. The data cannot tell the two apart: take the easier "
+            f"one, or {step}."
         )
     elif (top.chance_first or 0) < 0.5:
         advice = f"It is more likely than not that something else is really first: {step}."

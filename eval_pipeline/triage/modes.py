@@ -26,6 +26,9 @@ class Mode(Settings):
     when: str | None = None
     """An expression about the case and its result. The failures for which it is true are this mode, with no
     review. With a `check` too, both must hold."""
+    groups: list[str] = Field(default_factory=list)
+    """Groups of evidence, named as in the report, such as "extra call to refund". Their failures count as
+    proposed for this mode, unless the triage model or a person gives them another."""
 
     @property
     def is_coded(self) -> bool:

@@ -12,6 +12,9 @@ BY_TYPE = "failure type"
 BY_CHECK = "a check"
 BY_EARLIER_DECISION = "an earlier decision"
 BY_SIMILARITY = "text similarity"
+BY_GROUP = "the evidence"
+WITHOUT_MODEL = (BY_SIMILARITY, BY_GROUP)
+"""The proposers that stand in where the triage model has not answered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,8 @@ class Proposal:
     """Whether the proposer quoted words that are not there."""
     shortened: bool = False
     """The model did not see all of the failure."""
+    group_mode: str | None = None
+    """The mode that has the failure's group of evidence. It counts where `mode` does not."""
 
     @property
     def key(self) -> Key:

@@ -146,10 +146,10 @@ def rank(
 
     names = [row.mode for row in _ordered(rows) if row.mode != UNCLASSIFIED]
     names = list(dict.fromkeys([*names, *modes])) if modes else names[:_MOST_SIMULATED]
-    settled = False
+    sure_first = None
     if names and rows:
         chances = _simulate_order(cases, sample, names, modes, coded, corrected, agreed, disagreed)
-        settled = chances.settled and not (ungraded or errored) and bool(modes)
+        sure_first = names[chances.first.index(max(chances.first))] if chances.settled else None
         for index, name in (pair for pair in enumerate(names) if pair[1] in rows):
             rows[name] = replace(rows[name], chance_first=chances.first[index])
             value, low, high = chances.counts[index] if chances.counts else (0, 0, 0)
@@ -170,8 +170,10 @@ def rank(
     unclassified = rows[UNCLASSIFIED].count if UNCLASSIFIED in rows else 0
     proposers = {finding.proposer for finding in findings}
     decided = [{mode for f in case.findings for mode in f.decided} for case in cases]
+    ordered = _ordered(rows)
+    settled = bool(modes and ordered) and ordered[0].mode == sure_first and not (ungraded or errored)
     return Ranking(
-        rows=_ordered(rows),
+        rows=ordered,
         undecided=sum(case.undecided for case in cases),
         proposers=sorted(proposer for proposer in proposers if proposer and counts(proposer, records)),
         by_type=not modes,

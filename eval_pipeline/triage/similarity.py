@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from eval_pipeline.stats.resampling import Floats
-from eval_pipeline.triage.clusters import OF_A_GROUP
 from eval_pipeline.triage.failures import Failure, Key
 from eval_pipeline.triage.lexicon import Lexicon, TermIds, Words, rarity, unit_rows
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode
-from eval_pipeline.triage.proposals import BY_SIMILARITY, Example, Proposal
+from eval_pipeline.triage.proposals import BY_GROUP, BY_SIMILARITY, Example, Proposal
 
 WEAKEST_MATCH = 0.08
 """A cosine below this is `unclassified`."""
@@ -18,7 +17,10 @@ _AT_ONCE = 5000
 
 
 class Similarity:
-    """Proposes for any of `failures`, each of which comes with its words."""
+    """Proposes for any of `failures`, each of which comes with its words.
+
+    `group_modes` has, by failure, the mode of its group of evidence, which is never too weak a match.
+    """
 
     def __init__(
         self,
@@ -26,12 +28,9 @@ class Similarity:
         failures: Sequence[tuple[Failure, Words]],
         examples: Sequence[tuple[Example, Words]],
         lexicon: Lexicon,
-        groups: Mapping[Key, str],
+        group_modes: Mapping[Key, str],
     ) -> None:
-        self._groups = groups
-        self._drafted = {name for name, mode in modes.items() if OF_A_GROUP in mode.about} & {
-            *groups.values()
-        }
+        self._group_modes, self._modes = group_modes, modes
         self._names, self._lexicon = list(modes), lexicon
         self._words = {failure.key: words for failure, words in failures}
         self._examples = {example.failure.result_id: example.modes for example, _ in examples}
@@ -70,14 +69,21 @@ class Similarity:
         dots = rows @ self._sums.T
         squares = (self._sums**2).sum(axis=1) - own * (2 * dots - 1)
         scores = ((dots - own) / np.sqrt(squares.clip(1e-9))).round(9)
-        # A mode that was drafted from a group of evidence, and is still named so, is for that group alone.
-        for index, name in (pair for pair in enumerate(self._names) if pair[1] in self._drafted):
-            scores[:, index] *= [self._groups.get(failure.key) == name for failure in failures]
+        for index, (name, described) in enumerate(self._modes.items()):
+            if described.groups:
+                inside = [self._group_modes.get(failure.key) == name for failure in failures]
+                # A mode that is still named after its group is for that group alone.
+                outside = scores[:, index] * (name not in described.groups)
+                scores[:, index] = np.where(inside, scores[:, index].clip(WEAKEST_MATCH), outside)
         best, highest = scores.argmax(axis=1), scores.max(axis=1).tolist()
         proposals = []
         for index, (failure, mode, score) in enumerate(zip(failures, best.tolist(), highest, strict=True)):
             if score < WEAKEST_MATCH:
                 proposals.append(unclassified(failure))
+                continue
+            if self._names[mode] == self._group_modes.get(failure.key):
+                reason = "the mode is for its group of failures"
+                proposals.append(Proposal(*failure.key, self._names[mode], BY_GROUP, reason))
                 continue
             own_terms = slice(rows.indptr[index], rows.indptr[index + 1])
             terms, weights = rows.indices[own_terms], rows.data[own_terms]

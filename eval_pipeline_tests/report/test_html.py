@@ -7,7 +7,9 @@ from html.parser import HTMLParser
 
 import pytest
 
+from eval_pipeline.records.result import Step, StepKind
 from eval_pipeline.report import html
+from eval_pipeline.report.html_failures import Shortener
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&"
 TRACING = 'from eval_pipeline import trace\ntrace.tool_call("search", {"q": text}, "hit for " + text)\n'
@@ -208,3 +210,17 @@ def test_in_a_browser_5574_failures_with_traces_are_all_there_offline(project):
         assert HOSTILE in page.inner_text(".failure dl")
         assert page.evaluate("document.documentElement.scrollWidth") == 380
         assert heard == []
+
+
+def test_a_shortened_trace_keeps_the_step_that_went_wrong():
+    trace = [Step(StepKind.MESSAGE, "user") for _ in range(30)]
+    shown = Shortener(100, 100, steps=4).trace(trace, marked=[None, 25])
+    assert [n if step else f"{n} left out" for n, step in shown] == [
+        1,
+        2,
+        "22 left out",
+        25,
+        "3 left out",
+        29,
+        30,
+    ]

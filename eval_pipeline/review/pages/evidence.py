@@ -1,4 +1,4 @@
-"""Evidence in the app: a case's differences side by side, and patterns made into slices and modes."""
+"""Evidence in the app: a case's differences side by side, and making a slice or a mode of it."""
 
 import json
 from dataclasses import dataclass
@@ -50,7 +50,19 @@ def add_slice(visit: Visit) -> ActionResult:
 @edits_suite_file
 def add_mode(visit: Visit) -> ActionResult:
     pattern = _pattern(visit)
-    [name] = add_modes(visit.opened.folder, [(pattern.name, Mode(when=pattern.when))])
+    return _added(visit, pattern.name, Mode(when=pattern.when))
+
+
+@edits_suite_file
+def add_group_mode(visit: Visit) -> ActionResult:
+    group = visit["group"]
+    if not any(group in one.group_names for one in visit.review.evidence.rows):
+        raise BadInput("The run no longer shows that group. Reload the page.")
+    return _added(visit, group, Mode(groups=[group]))
+
+
+def _added(visit: Visit, name: str, mode: Mode) -> ActionResult:
+    [name] = add_modes(visit.opened.folder, [(name, mode)])
     return ActionResult(f'Added the mode "{name}". Rename it for its cause, and give it a harm, under Modes.')
 
 

@@ -1,5 +1,7 @@
 """The ranking, and the vocabulary of modes."""
 
+from collections import Counter
+
 from starlette.responses import PlainTextResponse, Response
 
 from eval_pipeline.export.briefing import brief_of
@@ -11,6 +13,7 @@ from eval_pipeline.report.brief_markdown import brief_markdown
 from eval_pipeline.report.report_document import details, fields_table
 from eval_pipeline.review import browsing, drafting, naming
 from eval_pipeline.review.browsing import Filter, place_of, reviewed_at
+from eval_pipeline.review.open_suite import Review
 from eval_pipeline.review.pages.cases import case_link, ticked_rows
 from eval_pipeline.review.visit import ActionResult, Page, Visit, edits_suite_file
 from eval_pipeline.triage.modes import Mode
@@ -31,6 +34,7 @@ def ranking_page(visit: Visit) -> Page:
         "counts": case_counts(review.view),
         "sample": browsing.sample_progress(review),
         "noted": len(browsing.select(review, Filter("noted"))),
+        "uncounted": _uncounted_modes(review),
         "disputed": len(differing),
         "disputes": [
             (d, reviewed_at(review, index), case_link(visit, index))
@@ -39,6 +43,14 @@ def ranking_page(visit: Visit) -> Page:
         ],
     }
     return Page("ranking", facts)
+
+
+def _uncounted_modes(review: Review) -> dict[str, int]:
+    """Returns each mode that has no row in the ranking, with the number of cases that it is suggested for."""
+    ranked = {row.mode for row in review.ranking.rows}
+    suggested = {(f.proposal.mode, f.case_id) for f in review.confirmed_modes if f.proposal and f.undecided}
+    cases = Counter(mode for mode, _ in suggested)
+    return {name: cases[name] for name in review.settings.modes if name not in ranked}
 
 
 def brief_page(visit: Visit) -> Response:
@@ -134,5 +146,6 @@ def _mode(visit: Visit, suffix: str = "") -> Mode:
             "harm": naming.read_harm(visit[f"harm{suffix}"]),
             "about": visit[f"about{suffix}"].strip(),
             "examples": list(filter(None, map(str.strip, visit[f"examples{suffix}"].splitlines()))),
+            "groups": visit.all(f"group{suffix}"),
         }
     )

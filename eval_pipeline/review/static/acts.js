@@ -91,7 +91,17 @@ function copy(address) {
 export function point(on) {
   document.body.classList.toggle("pointing", on);
   if (one("#pointing")) one("#pointing").hidden = !on;
-  if (on) (one(".wrong [data-step]") ?? one("[data-step]")).focus();
+  if (!on) return;
+  // The page stays where it is, unless no step is on the screen.
+  const shown = all(".trace li").filter(isOnScreen);
+  const steps = shown.length ? shown : all(".trace li");
+  const step = steps.find((li) => li.matches(".wrong")) ?? steps.find((li) => li.matches(":target")) ?? steps[0];
+  one("[data-step]", step).focus({ preventScroll: shown.length > 0 });
+}
+
+function isOnScreen(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > Math.max(0, one(".top").getBoundingClientRect().bottom) && top < innerHeight;
 }
 
 export function unfoldAll() {
