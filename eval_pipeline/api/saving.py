@@ -19,7 +19,7 @@ from eval_pipeline.api.functions.draft import ModuleDraft
 from eval_pipeline.api.functions.texts import text_expression
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.systems import TodaysSystem
-from eval_pipeline.records.files import write_files
+from eval_pipeline.records.files import write_files, write_together
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import digest, texts_in
 from eval_pipeline.runtime.secrets import MASK, redact, without_secrets
@@ -87,13 +87,12 @@ def save(
     if not overwrite:
         _refuse_overwriting(suite.name, contents, target)
     notes = _try_out(suite, contents, target)
-    write_files({target / name: content for name, content in contents.items()})
+    earlier = suite.own_folder
+    said = earlier / annotations.FILE
+    moved = {annotations.FILE: said} if said.is_file() and not (target / annotations.FILE).exists() else {}
+    write_together(target, {**contents, **moved})
     hashes = {name: content_hash(target / name) for name in contents}
     write_files({_record_path(suite.name): json.dumps({"folder": str(target), "files": hashes})})
-
-    earlier = suite.own_folder
-    if (earlier / annotations.FILE).is_file() and not (target / annotations.FILE).exists():
-        write_files({target / annotations.FILE: (earlier / annotations.FILE).read_bytes()})
 
     notes += [f"{problem} Fill it in before that function is called." for problem in lacking]
     if copied:

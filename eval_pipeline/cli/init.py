@@ -13,7 +13,6 @@ from eval_pipeline.labels.draft import draft_suite
 from eval_pipeline.labels.draft_text import STARTER
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.suite.examples import DEFAULT_EXAMPLE, copy_example, examples
-from eval_pipeline.suite.json_schema import write_schema
 
 
 @click.command()
@@ -48,7 +47,6 @@ def command(
             remedy = "Leave them out with --example" if example else "Name it with --from"
             raise click.UsageError(f"--label, --input and --set describe a file. {remedy}.")
         copy_example(example or DEFAULT_EXAMPLE, folder)
-        write_schema(folder)
         show(f"Wrote the example {example or DEFAULT_EXAMPLE}. Next: {run}")
         return
     with advising_set():

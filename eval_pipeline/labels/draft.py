@@ -1,6 +1,5 @@
 """Writes a working suite around a user's labelled file."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,10 @@ from eval_pipeline.labels.draft_guess import ChooseColumns, Guess, guess_columns
 from eval_pipeline.labels.draft_promptfoo import assertion_checks, is_assertion
 from eval_pipeline.labels.draft_text import STARTER, starter_text, suite_text
 from eval_pipeline.labels.survey import survey
+from eval_pipeline.records.files import write_together
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.suite.json_schema import write_schema
+from eval_pipeline.suite.json_schema import with_schema
 from eval_pipeline.suite.suite_file import FILE
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.table import Table
@@ -46,12 +46,8 @@ def draft_suite(
         raise BadInput(f"{folder} already has {' and '.join(taken)}. Name a new folder.")
     guess = guess_columns(table, label, inputs, ask)
     checks = _checks(table, guess)
-    folder.mkdir(parents=True, exist_ok=True)
-    if copied:
-        shutil.copyfile(source, folder / file)
-    (folder / STARTER).write_text(starter_text(guess), encoding="utf-8")
-    (folder / FILE).write_text(suite_text(file, options, table, guess, checks), encoding="utf-8")
-    write_schema(folder)
+    texts = with_schema(suite_text(file, options, table, guess, checks)) | {STARTER: starter_text(guess)}
+    write_together(folder, {**texts, **dict.fromkeys(copied, source)})
     return [*_account(table, options, guess, checks), *_doubts(guess), *checks.notes]
 
 

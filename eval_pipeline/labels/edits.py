@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,11 @@ class NotEditable(Exception):
     """The cell cannot be changed in place, as in a workbook, a Parquet file or an asset."""
 
 
-def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Case:
-    """Returns the case as it now reads. Raises `BadInput`, changing nothing, if the labels would be invalid.
+@contextmanager
+def changing_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Iterator[Case]:
+    """Gives the case as it will read, and changes the file once the block has ended well.
 
+    Raises `BadInput` if the labels would be invalid.
     Whatever the format, a change is kept only if the file then reads the same in all but that cell.
     """
     settings = suite.settings.cases
@@ -68,9 +71,9 @@ def change_labels(suite: SuiteFile, case: Case, cells: Mapping[str, str]) -> Cas
         after = read_labels(suite, scratch)
         if len(after.problems) > len(labels.problems):
             raise BadInput(*after.problems, "Nothing was changed.")
-    # Among cases with equal inputs and no ids, a new label can change the numbering.
-    alike = [other for other in after.cases if (other.line, other.input_hash) == (now.line, now.input_hash)]
-    return min(alike, key=lambda other: other.id != now.id)
+        # Among cases with equal inputs and no ids, a new label can change the numbering.
+        alike = [one for one in after.cases if (one.line, one.input_hash) == (now.line, now.input_hash)]
+        yield min(alike, key=lambda other: other.id != now.id)
 
 
 def _attempts(content: str, table: Table, index: int, column: str, text: str) -> Iterator[str]:

@@ -16,7 +16,7 @@ from eval_pipeline.records.run import Purpose
 from eval_pipeline.report.forecast import Part
 from eval_pipeline.report.mode_judge import JudgeMeasurement
 from eval_pipeline.running.questions import Answerer, Ask, Reply
-from eval_pipeline.store.annotations import append_annotations, editing
+from eval_pipeline.store.annotations import appending
 from eval_pipeline.store.leases import leases_of
 from eval_pipeline.suite.mode_edits import editing_modes
 from eval_pipeline.suite.suite_file import SuiteFile
@@ -70,16 +70,14 @@ def accept_judge(analysis: Analysis, draft: JudgeDraft, measured: JudgeMeasureme
     if not measured.verdicts or any(grade.kind == UNASKED for _, grade in measured.results):
         raise BadInput("The judge has not been measured in full, so it was not accepted.", *measured.warnings)
     folder, run = analysis.suite.folder, analysis.view.run.name
-    with editing(folder):
-        with editing_modes(folder) as edits:
-            tied = edits.mode(draft.mode).check
-            if (tied, edits.checks.get(draft.name)) != (draft.replaces and draft.name, draft.replaces):
-                raise BadInput(f'Somebody has just changed the check of "{draft.mode}". Start again.')
-            edits.set_check(draft.name, draft.check)
-            edits.change(draft.mode, check=draft.name)
+    with appending(folder) as append, editing_modes(folder) as edits:
+        tied = edits.mode(draft.mode).check
+        if (tied, edits.checks.get(draft.name)) != (draft.replaces and draft.name, draft.replaces):
+            raise BadInput(f'Somebody has just changed the check of "{draft.mode}". Start again.')
+        edits.set_check(draft.name, draft.check)
+        edits.change(draft.mode, check=draft.name)
         if not measured.accepted:
-            said = acceptance(author, run, draft.mode, draft.name, draft.check.identity, measured.verdicts)
-            append_annotations(folder, said)
+            append(acceptance(author, run, draft.mode, draft.name, draft.check.identity, measured.verdicts))
 
 
 def _graded(analysis: Analysis, draft: JudgeDraft, rows: Sequence[Row], ask: Ask) -> list[Grade]:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache
 
 from eval_pipeline.grading.checks.labels import Label
-from eval_pipeline.labels.edits import NotEditable, change_labels
+from eval_pipeline.labels.edits import NotEditable, changing_labels
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import latest
 from eval_pipeline.pipeline.view import RunView
@@ -17,7 +18,7 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import as_text
 from eval_pipeline.review.open_suite import OpenSuite
-from eval_pipeline.store.annotations import append_annotations, editing
+from eval_pipeline.store.annotations import appending
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs, load_snapshot, save_run, save_snapshot
 from eval_pipeline.suite.suite import Suite
@@ -128,9 +129,9 @@ def fix_label(
         [] if reason.strip() else ["A fix needs a reason. Say why the label is wrong."]
     ):
         raise BadInput(*problems)
-    with editing(suite.folder):
+    with appending(suite.folder) as append, ExitStack() as stack:
         try:
-            fixed = change_labels(suite, case, changed)
+            fixed = stack.enter_context(changing_labels(suite, case, changed))
         except NotEditable:
             fixed = None
         said = [
@@ -146,7 +147,7 @@ def fix_label(
             )
             for name, text in changed.items()
         ]
-        append_annotations(suite.folder, *said)
+        append(*said)
     if fixed:
         regrade(suite, fixed, list(changed))
     return said

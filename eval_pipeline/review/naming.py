@@ -10,9 +10,10 @@ from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review.open_suite import Review
-from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
+from eval_pipeline.store.annotations import appending, read_annotations
 from eval_pipeline.suite.mode_edits import editing_modes
 from eval_pipeline.tables.cells import fold
+from eval_pipeline.triage.clusters import OF_A_GROUP
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.modes import NAMED_HARMS, Mode
 
@@ -60,41 +61,37 @@ def edit_mode(folder: Path, name: str, was: Mapping[str, str], now: Mapping[str,
     What somebody else changed meanwhile is kept, and a clash is refused.
     """
     changed = {key: text.strip() for key, text in now.items() if text.split() != was.get(key, "").split()}
-    with editing(folder):
-        with editing_modes(folder) as edits:
-            mode = edits.mode(name)
-            today = {
-                "harm": harm_text(mode),
-                "about": mode.about,
-                "check": mode.check or "",
-                "when": mode.when or "",
-            }
-            for key in changed.keys() & today.keys():
-                if today[key].split() not in (was.get(key, "").split(), changed[key].split()):
-                    raise BadInput(f'Somebody has just made its {key} "{today[key]}". Reload the page.')
-                text = changed[key]
-                value = read_harm(text) if key == "harm" else text if key == "about" else text or None
-                edits.change(name, **{key: value})
-            new = edits.rename(name, changed["name"]) if "name" in changed else name
+    with appending(folder) as append, editing_modes(folder) as edits:
+        mode = edits.mode(name)
+        today = {
+            "harm": harm_text(mode),
+            "about": mode.about,
+            "check": mode.check or "",
+            "when": mode.when or "",
+        }
+        for key in changed.keys() & today.keys():
+            if today[key].split() not in (was.get(key, "").split(), changed[key].split()):
+                raise BadInput(f'Somebody has just made its {key} "{today[key]}". Reload the page.')
+            text = changed[key]
+            value = read_harm(text) if key == "harm" else text if key == "about" else text or None
+            edits.change(name, **{key: value})
+        new = edits.rename(name, changed["name"]) if "name" in changed else name
         if new != name:
-            append_annotations(folder, Annotation(author, Act.RENAME, details={"from": name, "to": new}))
+            append(Annotation(author, Act.RENAME, details={"from": name, "to": new}))
 
 
 def merge_modes(folder: Path, name: str, into: str, author: str) -> None:
     """`into` takes the other's decisions, and its definition as one more example."""
     if name == into:
         raise BadInput("A mode cannot be merged into itself. Pick another.")
-    with editing(folder):
-        with editing_modes(folder) as edits:
-            kept, gone = edits.mode(into), edits.mode(name)
-            if kept.is_coded and gone.is_coded and kept.check != gone.check:
-                raise BadInput("Each is counted by a check or a `when` of its own. Untie one of them first.")
-            joined = _joined(kept, gone)
-            edits.change(
-                into, harm=joined.harm, examples=joined.examples, check=joined.check, when=joined.when
-            )
-            edits.remove(name, merged_into=into)
-        append_annotations(folder, Annotation(author, Act.RENAME, details={"from": name, "to": into}))
+    with appending(folder) as append, editing_modes(folder) as edits:
+        kept, gone = edits.mode(into), edits.mode(name)
+        if kept.is_coded and gone.is_coded and kept.check != gone.check:
+            raise BadInput("Each is counted by a check or a `when` of its own. Untie one of them first.")
+        joined = _joined(kept, gone)
+        edits.change(into, harm=joined.harm, examples=joined.examples, check=joined.check, when=joined.when)
+        edits.remove(name, merged_into=into)
+        append(Annotation(author, Act.RENAME, details={"from": name, "to": into}))
 
 
 def split_mode(review: Review, name: str, new: str, mode: Mode, rows: Sequence[int], author: str) -> None:
@@ -108,10 +105,9 @@ def split_mode(review: Review, name: str, new: str, mode: Mode, rows: Sequence[i
         raise BadInput(
             f'Case {case_id} is no longer "{name}": somebody has just decided it. Reload the page.'
         )
-    with editing(folder):
-        with editing_modes(folder) as edits:
-            refuse_splitting_coded(name, edits.mode(name))
-            new = edits.add(new, mode)
+    with appending(folder) as append, editing_modes(folder) as edits:
+        refuse_splitting_coded(name, edits.mode(name))
+        new = edits.add(new, mode)
         had = {
             replace(Seen.of(review, i), saw=review.decision_at(i).visible_ids): review.decision_at(i).modes
             for i in rows
@@ -120,7 +116,7 @@ def split_mode(review: Review, name: str, new: str, mode: Mode, rows: Sequence[i
             seen.decision(author, [*modes, new], modes=[*(m for m in modes if m != name), new])
             for seen, modes in had.items()
         ]
-        append_annotations(folder, *said)
+        append(*said)
 
 
 def refuse_splitting_coded(name: str, mode: Mode) -> None:
@@ -143,7 +139,8 @@ def remove_mode(folder: Path, name: str) -> None:
 
 
 def _joined(kept: Mode, gone: Mode) -> Mode:
-    examples = [text for text in dict.fromkeys([*kept.examples, gone.about, *gone.examples]) if text]
+    texts = dict.fromkeys([*kept.examples, gone.about, *gone.examples])
+    examples = [text for text in texts if text and OF_A_GROUP not in text]
     harm = gone.harm if kept.harm is None else kept.harm
     whens = list(dict.fromkeys(mode.when for mode in (kept, gone) if mode.is_coded))
     when = " or ".join(f"({text})" if whens[1:] else text or "" for text in whens) if all(whens) else None

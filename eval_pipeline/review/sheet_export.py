@@ -10,11 +10,11 @@ from eval_pipeline.records.values import as_text, digest, excerpt, unwrapped
 from eval_pipeline.review.browsing import ReviewedResult, reviewed_at
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.tables.write import table_bytes
-from eval_pipeline.triage.decisions import Decision
+from eval_pipeline.triage.decisions import Decision, in_words
 
 DECIDED = ("modes", "label_wrong", "flagged", "step")
 _SHOWN = ("case", "run", "type", "input", "expected", "output", "reason", "proposed")
-COLUMNS = (*_SHOWN, *DECIDED, "notes", "author", "key")
+COLUMNS = (*_SHOWN, "disagreement", *DECIDED, "notes", "author", "key")
 _CELL_CHARACTERS = 2000
 
 
@@ -76,6 +76,10 @@ def cells_of(decision: Decision) -> dict[str, Any]:
     return {name: getattr(decision, name) for name in DECIDED} | {"label_wrong": decision.label_wrong or None}
 
 
+def modes_cell(modes: list[str]) -> str:
+    return ("\n" if any(";" in mode for mode in modes) else "; ").join(modes)
+
+
 def mark(value: Any) -> str:
     return digest(value)[:6]
 
@@ -99,12 +103,14 @@ def _shown(reviewed: ReviewedResult, labels: list[str]) -> dict[str, Any]:
 
 
 def _decided(key: OutputKey, decision: Decision, failed_on: str | None) -> dict[str, Any]:
-    cells, shown = cells_of(decision), [*decision.visible_ids, *(note.id for note in decision.notes)]
+    cells, shown = cells_of(decision), [said.id for said in (*decision.history, *decision.notes)]
+    sides = (said for clash in decision.clashes for said in (decision.opposing(clash), clash))
     marks = {name: mark(value) for name, value in cells.items()}
     authors = filter(None, dict.fromkeys([decision.author, *(note.author for note in decision.notes)]))
     return cells | {
         "case": key[0],
-        "modes": ("\n" if any(";" in mode for mode in decision.modes) else "; ").join(decision.modes),
+        "disagreement": "\n".join(dict.fromkeys(f"{said.author}: {in_words(said)}" for said in sides)),
+        "modes": modes_cell(decision.modes),
         "notes": "\n\n".join(note.note or "" for note in decision.notes),
         "author": ", ".join(authors),
         "key": str(

@@ -12,7 +12,7 @@ from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text, counted, digest
 from eval_pipeline.review.open_suite import Review
-from eval_pipeline.review.sheet_export import COLUMNS, DECIDED, RowKey, case_mark, cells_of, mark
+from eval_pipeline.review.sheet_export import COLUMNS, DECIDED, RowKey, case_mark, cells_of, mark, modes_cell
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
 from eval_pipeline.tables.cells import as_bool, as_id, as_int, fold
 from eval_pipeline.tables.read import read_table
@@ -23,6 +23,9 @@ _ALSO_CALLED = {"case_id": "case", "id": "case", "mode": "modes", "note": "notes
 _MOST_TOLD = 10
 
 _PARAGRAPHS = re.compile(r"\n\s*\n")
+_LOST = "?\ufffd"
+_TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
+"""A character that is two in UTF-16, such as an emoji, for which Excel writes two question marks."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class _SheetReader:
         self._annotated = {said.output_key[:3] for said in known}
         self._noted: dict[str | None, set[str]] = {}
         for said in known:
-            self._noted.setdefault(said.case_id, set()).update(map(fold, paragraphs(said.note or "")))
+            self._noted.setdefault(said.case_id, set()).update(paragraphs(said.note or ""))
         ids = [*review.places, *filter(None, self._decisions.by_case)]
         self._ids = {case_mark(case_id): case_id for case_id in ids}
         self._given: dict[tuple[Seen, str], Any] = {}
@@ -115,7 +118,9 @@ class _SheetReader:
             earlier = [said for said in decision.history if _source(said) == source]
             as_exported = key is not None and key.cells == {name: mark(value) for name, value in now.items()}
             shown = [
-                one for one in decision.visible_ids if key and (as_exported or mark(one) in key.annotations)
+                one.id
+                for one in decision.history
+                if key and (mark(one.id) in key.annotations or (as_exported and one not in decision.clashes))
             ]
             fields: dict[str, Any] = {
                 n: {"step": 0}.get(n, False) if v is None else v for n, v in edited.items()
@@ -140,7 +145,9 @@ class _SheetReader:
         edited, problems = {}, []
         for name in (name for name in DECIDED if name in row):
             try:
-                value = cell_value(name, text := cell_text(row[name]), self._review.settings.modes)
+                text = cell_text(row[name])
+                text = self._with_lost_characters(seen, text) if name == "modes" else text
+                value = cell_value(name, text, self._review.settings.modes)
                 # A mode may have been renamed since, so its cell is also read without today's names.
                 readings = [value, text.split("\n"), text.split("; ")] if name == "modes" else [value]
                 as_exported = key is not None and key.cells[name] in map(mark, readings)
@@ -154,15 +161,22 @@ class _SheetReader:
             raise BadInput(*problems)
         return edited
 
+    def _with_lost_characters(self, seen: Seen, cell: str) -> str:
+        """Returns a cell of modes as it was exported, if only its encoding has changed it."""
+        history = (self._decisions.on(seen.key) or Decision()).history
+        return undamaged(cell, [modes_cell(said.modes) for said in history if said.modes])
+
     def _notes(
         self, seen: Seen, cell: list[str], key: RowKey | None, author: str, source: str
     ) -> Iterator[Annotation]:
-        """A new paragraph that is much like one that was taken out of the cell is its correction."""
-        noted, kept = self._noted.setdefault(seen.case_id, set()), set(map(fold, cell))
-        new = [text for text in cell if fold(text) not in noted]
-        noted.update(kept)
+        """A new paragraph corrects a note if it is much like a paragraph that its own author took out."""
+        noted = self._noted.setdefault(seen.case_id, set())
+        cell, known = [undamaged(text, noted) for text in cell], set(map(fold, noted))
+        new, kept = [text for text in cell if fold(text) not in known], set(map(fold, cell))
+        noted.update(cell)
         for note in (self._decisions.on(seen.key) or Decision()).notes if new else ():
-            if _source(note) == source or (key and mark(note.id) in key.annotations):
+            was_shown = _source(note) == source or (key and mark(note.id) in key.annotations)
+            if note.author == author and was_shown:
                 before = paragraphs(note.note or "")
                 after = [text if fold(text) in kept else take_closest(text, new) for text in before]
                 if after != before:
@@ -240,9 +254,36 @@ def _modes_in(parts: Sequence[str], known: Collection[str]) -> Iterator[str]:
 
 
 def take_closest(text: str, candidates: list[str]) -> str:
-    """Removes and returns the one that is much like the text. Without one, it returns the text."""
-    found = get_close_matches(text, candidates, 1, 0.6)
+    """Removes and returns the one that is much like the text. Without one, it returns the text.
+
+    One that has question marks in place of the text's other characters is no correction of it.
+    """
+    whole = [one for one in candidates if text.isascii() or _lost(one) <= _lost(text)]
+    found = get_close_matches(text, whole, 1, 0.6)
     return candidates.pop(candidates.index(found[0])) if found else text
+
+
+def undamaged(text: str, originals: Collection[str]) -> str:
+    """Returns the original that becomes this text when it is saved in a narrower encoding, or else the text.
+
+    Such a save writes `?` for a character that it lacks, or a letter like it, as `l` for `ł`.
+    """
+
+    def becomes(original: str) -> bool:
+        return any(
+            len(form) == len(text) and all(map(_is_saved_as, form, text))
+            for form in (original, _TWO_UNITS.sub(r"\g<0>\g<0>", original))
+        )
+
+    return text if text in originals else next(filter(becomes, sorted(originals)), text)
+
+
+def _is_saved_as(was: str, now: str) -> bool:
+    return was == now or (not was.isascii() and now in _LOST) or (was > "\xff" and now <= "\xff")
+
+
+def _lost(text: str) -> int:
+    return sum(map(text.count, _LOST))
 
 
 def cell_text(cell: Any) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.files import replacing_unless_changed
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
+from eval_pipeline.store.annotations import appending, editing, read_annotations
 from eval_pipeline.suite.suite_file import FILE, read_suite_file
 from eval_pipeline.triage.decisions import Decisions
 
@@ -56,7 +56,7 @@ class Undoer:
     def undo(self, ids: Collection[str], author: str) -> list[Annotation]:
         """Returns the annotations that it took back. Raises `BadInput`, and changes nothing, if it cannot."""
         wanted = set(ids)
-        with editing(self._folder):
+        with appending(self._folder) as append:
             edits = [self._edit(key) for key in ids if key.startswith(_EDIT)]
             everything = read_annotations(self._folder)[0]
             wanted -= {said.replaces for said in everything if said.act is Act.UNDO}
@@ -70,9 +70,13 @@ class Undoer:
             undos = [Annotation(author, Act.UNDO, said.case_id, replaces=said.id) for said in undone]
             for edit in edits:
                 self._refuse_losing(edit, [*everything, *undos])
+            append(*undos)
             for edit in edits:
-                _restore(self._edits.pop(edit.id))
-            append_annotations(self._folder, *undos)
+                _restore(edit)
+                del self._edits[edit.id]
+        for edit in edits:
+            if edit.on_undo:
+                edit.on_undo()
         return undone
 
     def _edit(self, key: str) -> FileEdit:
@@ -107,5 +111,3 @@ def _restore(edit: FileEdit) -> None:
     else:
         with replacing_unless_changed(edit.path, edit.after or b"") as scratch:
             scratch.write_bytes(edit.before)
-    if edit.on_undo:
-        edit.on_undo()

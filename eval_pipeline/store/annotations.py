@@ -5,8 +5,8 @@ import hashlib
 import json
 import os
 import subprocess
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import cache, lru_cache
 from pathlib import Path
@@ -47,22 +47,41 @@ def read_annotations(folder: Path) -> tuple[list[Annotation], list[Problem]]:
 
 
 def append_annotations(folder: Path, *annotations: Annotation) -> None:
-    """Returns once they are on disk."""
-    if not annotations:
-        return
-    records = [
-        {"format": FORMAT} | {k: v for k, v in asdict(a).items() if v is not None} for a in annotations
-    ]
-    lines = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-    try:
-        with editing(folder):
-            _append(folder / FILE, lines)
-    except OSError as error:
-        raise BadInput(Problem(f"cannot be written: {error.strerror}. Nothing was saved.", FILE)) from None
-    with suppress(OSError), editing(folder):
+    """Returns once they are all on disk. Raises `BadInput` with none saved."""
+    with appending(folder) as append:
+        append(*annotations)
+
+
+@contextmanager
+def appending(folder: Path) -> Iterator[Callable[..., None]]:
+    """Gives a function that appends annotations, which are taken out again if the block fails.
+
+    An act that also changes another file appends first and replaces that file last, so it is saved in both or
+    in neither.
+    """
+    path, saved = folder / FILE, list[Annotation]()
+
+    def append(*annotations: Annotation) -> None:
+        records = (
+            {"format": FORMAT} | {k: v for k, v in asdict(a).items() if v is not None} for a in annotations
+        )
+        try:
+            if lines := "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records):
+                stack.enter_context(_cutting_back(path))
+                _append(path, lines)
+        except OSError as error:
+            raise BadInput(
+                Problem(f"cannot be written: {error.strerror}. Nothing was saved.", FILE)
+            ) from None
+        saved.extend(annotations)
+
+    with editing(folder):
+        with ExitStack() as stack:
+            yield append
         rules = folder / ".gitattributes"
-        if not rules.exists() or _MERGE_RULE.encode() not in rules.read_bytes():
-            _append(rules, _MERGE_RULE + "\n")
+        with suppress(OSError), _cutting_back(rules):
+            if saved and (not rules.exists() or _MERGE_RULE.encode() not in rules.read_bytes()):
+                _append(rules, _MERGE_RULE + "\n")
 
 
 @contextmanager
@@ -105,6 +124,18 @@ def _lock(path: Path) -> AbstractContextManager[object]:
 @cache
 def _adapter() -> TypeAdapter[Annotation]:
     return TypeAdapter(Annotation)
+
+
+@contextmanager
+def _cutting_back(path: Path) -> Iterator[None]:
+    """If the block fails, removes what it appended to the file. That takes no disk space."""
+    length = path.stat().st_size if path.exists() else None
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            path.unlink() if length is None else os.truncate(path, length)
+        raise
 
 
 def _append(path: Path, text: str) -> None:

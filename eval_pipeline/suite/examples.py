@@ -1,11 +1,14 @@
 """The example suites, which the wheel carries for `init`."""
 
-import shutil
 from pathlib import Path
 
+from eval_pipeline.records.files import write_together
 from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.suite.json_schema import with_schema
+from eval_pipeline.suite.suite_file import FILE
 
 DEFAULT_EXAMPLE = "scam_checker"
+_LITTER = {"__pycache__", ".eval-pipeline", "annotations.jsonl"}
 
 
 def examples() -> dict[str, Path]:
@@ -21,5 +24,7 @@ def copy_example(name: str, target: Path) -> None:
         raise BadInput(f'There is no example "{name}". {suggest(name, known)}')
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise BadInput(f"{target} exists and is not an empty folder. Name a new one.")
-    litter = shutil.ignore_patterns("__pycache__", ".eval-pipeline", "annotations.jsonl")
-    shutil.copytree(known[name], target, ignore=litter, dirs_exist_ok=True)
+    source = known[name]
+    names = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
+    files = {str(name): source / name for name in names if _LITTER.isdisjoint(name.parts)}
+    write_together(target, {**files, **with_schema((source / FILE).read_text(encoding="utf-8"))})

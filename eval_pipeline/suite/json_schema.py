@@ -1,7 +1,6 @@
 """The JSON Schema of suite.yaml, for editors."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -49,9 +48,7 @@ def suite_schema() -> dict[str, Any]:
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": FILE}
 
 
-def write_schema(folder: Path) -> None:
-    """Writes the schema beside a suite.yaml, and points that file's first line at it."""
-    (folder / SCHEMA_FILE).write_text(json.dumps(suite_schema()) + "\n", encoding="utf-8")
-    text = (folder / FILE).read_text(encoding="utf-8")
-    if "yaml-language-server" not in text:
-        (folder / FILE).write_text(f"{MODELINE}\n{text}", encoding="utf-8")
+def with_schema(suite_text: str) -> dict[str, str]:
+    """Returns the texts of a suite.yaml whose first line points at the schema, and of the schema, by name."""
+    text = suite_text if "yaml-language-server" in suite_text else f"{MODELINE}\n{suite_text}"
+    return {FILE: text, SCHEMA_FILE: json.dumps(suite_schema()) + "\n"}

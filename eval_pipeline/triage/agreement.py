@@ -22,15 +22,19 @@ class PeopleAgreement:
 
 
 def independent_verdicts(decision: Decision) -> dict[str, str]:
-    """Returns each person's last verdict from before they had seen anybody else's. Settling changes none."""
+    """Returns each person's last verdict from before they had seen anybody else's.
+
+    Settling changes none, but a person whose last word made the failure undecided again has none.
+    """
     own: dict[str, Decision] = {}
+    last: dict[str, str | None] = {}
     authors: dict[str, str] = {}
     for said in (said for said in decision.history if "verdict" in topics_of(said)):
         known = {author for key, author in authors.items() if said.saw is None or key in said.saw}
         if known <= {said.author}:
             own[said.author] = own.get(said.author, Decision()).after(said)
-        authors[said.id] = said.author
-    return {author: verdict for author, alone in own.items() if (verdict := alone.verdict)}
+        authors[said.id], last[said.author] = said.author, Decision().after(said).verdict
+    return {author: verdict for author, alone in own.items() if (verdict := alone.verdict) and last[author]}
 
 
 def people_agreement(decisions: Decisions) -> list[PeopleAgreement]:

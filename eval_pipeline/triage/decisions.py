@@ -77,13 +77,11 @@ class Decision:
             return "the label is wrong" if self.label_wrong else ", ".join(sorted(self.modes))
         return None if self.flagged is None else _FLAGGED if self.flagged else "it looks right"
 
-    def on_a_pass(self, case: Case) -> "Decision":
-        """Modes that explained a failure lapse once a changed label lets the result pass."""
-        now = (None, labels_hash(case))
-        clashes = [said for said in self.clashes if (said.details or {}).get("failed_on") in now]
-        return (
-            replace(self, clashes=clashes) if self.failed_on in now else replace(self, modes=[], clashes=[])
-        )
+    def on_a_pass(self) -> "Decision":
+        """Modes that explained a failure lapse once a changed label or check lets the result pass."""
+        if self.failed_on is not None:
+            return replace(self, modes=[], clashes=[])
+        return replace(self, clashes=[one for one in self.clashes if "failed_on" not in (one.details or {})])
 
     @property
     def visible_ids(self) -> tuple[str, ...]:
@@ -188,9 +186,10 @@ class Decisions:
         self.by_case: dict[str | None, list[Decision]] = {}
         for key, decision in self.by_output.items():
             self.by_case.setdefault(key[0], []).append(decision)
-        reworded = {(said.details or {}).get("rewords") for said in self.active}
+        # Only its author rewords a note.
+        reworded = {((said.details or {}).get("rewords"), said.author) for said in self.active}
         for said in _with_todays_names(self.active, modes):
-            self._add(replace(said, note=None) if said.id in reworded else said)
+            self._add(replace(said, note=None) if (said.id, said.author) in reworded else said)
 
     def on(self, key: OutputKey) -> Decision | None:
         """The decision on this output and trace, in whichever run the case gave them."""

@@ -93,7 +93,7 @@ def decision_on(row: Row, decisions: Decisions, failed: bool = True) -> Decision
     if row.case.id not in decisions.by_case or not row.answered:
         return None
     decision = decisions.on(row.output_key)
-    return decision if failed or decision is None else decision.on_a_pass(row.case)
+    return decision if failed or decision is None else decision.on_a_pass()
 
 
 def judge_records(

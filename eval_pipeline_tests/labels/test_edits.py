@@ -1,6 +1,6 @@
 import pytest
 
-from eval_pipeline.labels.edits import change_labels
+from eval_pipeline.labels.edits import changing_labels
 from eval_pipeline.labels.read import read_labels
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.suite.suite_file import read_suite_file
@@ -10,7 +10,8 @@ def change(project, name, content, cells, **cases):
     (project.folder / name).write_bytes(content)
     project.configure(cases={"file": name, "input": ["text"], **cases})
     suite = read_suite_file(project.folder)
-    case = change_labels(suite, read_labels(suite).cases[1], cells)
+    with changing_labels(suite, read_labels(suite).cases[1], cells) as case:
+        assert (project.folder / name).read_bytes() == content
     return case, (project.folder / name).read_bytes()
 
 

@@ -143,3 +143,14 @@ def test_a_stale_form_overwrites_no_other_fix(project):
         fix(opened, "1", "ham")
         assert 'just made its label "ham"' in site.post("fix", form).json["problems"][0]
     assert opened.suite.cases[0].row["label"] == "ham"
+
+
+def test_a_mode_lapses_while_an_edited_check_lets_its_case_pass(project):
+    opened = inbox(project)
+    for case in (1, 6, 13):
+        give(opened, case, "parcel scam missed")
+    strict, loose = "expected: label}", "expected: label, when: \"topic != 'parcel'\"}"
+    for old, new, cases in ((strict, loose, {"6", "13"}), (loose, strict, {"1", "6", "13"})):
+        project.edit("suite.yaml", old, new)
+        project.run()
+        assert {one.case_id for one in opened.review().confirmed_modes if one.confirmed} == cases

@@ -133,3 +133,17 @@ def test_a_merged_modes_comments_go_with_it_and_say_whose_they_were(project):
     text = (opened.folder / "suite.yaml").read_text(encoding="utf-8")
     assert f"modes:\n  {PRIZE}:" in text
     assert f"  # The costly one. {whose}\n  # seen in May {whose}\n  last:" in text
+
+
+def test_merging_two_drafts_saves_no_hint_as_an_example(project):
+    opened = inbox(project, SETTINGS)
+    first, second = drafting.draft_modes(opened.review()).drafts[:2]
+    drafts = [Mode(about=one.about, examples=one.examples) for one in (first, second)]
+    naming.add_modes(
+        opened.folder, [("both", drafts[0]), ("both", drafts[1]), ("a", drafts[0]), ("b", drafts[1])]
+    )
+    naming.merge_modes(opened.folder, "b", "a", "ann")
+    assert "rename it" in second.about
+    assert [mode.examples for mode in opened.file.settings.modes.values()] == [
+        first.examples + second.examples
+    ] * 2

@@ -7,6 +7,7 @@ import pytest
 from eval_pipeline.review import naming
 from eval_pipeline.review.deciding import decide, save_note
 from eval_pipeline.review.label_fixes import fix_label
+from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline.triage.agreement import people_agreement
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline_tests.support.reviewing import give, inbox, lines, notes, record, reviewed, seen
@@ -105,10 +106,10 @@ def test_the_export_never_replaces_the_labels(opened, project):
     assert project.cli("annotations").exit_code == 2
 
 
-def edit(sheet, case, **cells):
+def edit(sheet, case, encoding="utf-8", **cells):
     rows = rows_of(sheet)
     rows[case] |= cells
-    with sheet.open("w", encoding="utf-8", newline="") as file:
+    with sheet.open("w", encoding=encoding, errors="replace", newline="") as file:
         writer = csv.DictWriter(file, list(rows[case]))
         writer.writeheader()
         writer.writerows(rows.values())
@@ -149,10 +150,10 @@ def test_an_import_that_was_undone_can_be_made_again(opened, project, sheet):
 
 def test_a_corrected_note_replaces_only_the_wording_that_the_sheet_showed(opened, project, tmp_path):
     project.cli("annotate", "6", "--mode", PRIZE, "--note", "It trusts teh winner")
-    save_note(opened.folder, seen(opened, 7), "ann", "It misses the code", "left", 1)
-    save_note(opened.folder, seen(opened, 8), "ann", "It misses the code", "right", 1)
+    save_note(opened.folder, seen(opened, 7), "tester", "It misses the code", "left", 1)
+    save_note(opened.folder, seen(opened, 8), "tester", "It misses the code", "right", 1)
     project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
-    save_note(opened.folder, seen(opened, 7), "ann", "It misses the code, twice", "left", 2)
+    save_note(opened.folder, seen(opened, 7), "tester", "It misses the code, twice", "left", 2)
     edit(sheet, "6", notes="It trusts the winner")
     edit(sheet, "7", notes="It misses the prize code")
     edit(sheet, "8", notes="Something else altogether")
@@ -215,11 +216,11 @@ def test_a_corrected_sheet_replaces_what_it_said_before_and_says_so(opened, proj
     assert (decision.modes, decision.clashes, notes(opened, 6)) == ([PRIZE], [], ["a customs fee"])
 
 
-@pytest.mark.parametrize("how", ["a sheet", "a split", "a step"])
+@pytest.mark.parametrize("how", ["an older sheet", "a split", "a step"])
 def test_only_who_sees_both_sides_settles_a_disagreement(opened, project, tmp_path, how):
+    project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
     decide(opened.file, replace(seen(opened, 1), saw=()), "bob", modes=[PRIZE], step=1)
-    if how == "a sheet":
-        project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
+    if how == "an older sheet":
         edit(sheet, "1", modes=PARCEL, step="1")
         project.cli("annotations", "--import", sheet)
     elif how == "a split":
@@ -237,3 +238,55 @@ def test_a_sheets_mode_and_a_disagreement_lapse_with_the_label_that_failed(opene
     edit(sheet, "5", modes=PARCEL)
     project.cli("annotations", "--import", sheet)
     assert (opened.review().flagged, opened.review().clashing) == ([], [])
+
+
+def signed_notes(opened, case):
+    return [(note.author, note.note) for note in reviewed(opened, case).decision.notes]
+
+
+def test_only_its_author_changes_a_note(opened, project, tmp_path):
+    anns = ("ann", "It trusts the winner of the prize")
+    save_note(opened.folder, seen(opened, 6), *anns, "left", 1)
+    project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
+    for text in ("It trusts teh sender of the prize", "It trusts the sender of the prize"):
+        edit(sheet, "6", notes=text)
+        project.cli("annotations", "--import", sheet, "--author", "bob")
+        assert signed_notes(opened, 6) == [anns, ("bob", text)]
+
+
+def test_a_note_that_release_2_let_somebody_else_reword_is_back(opened):
+    first = seen(opened, 6).annotation("ann", note="It trusts the winner")
+    second = seen(opened, 6).annotation("bob", note="It trusts the sender", details={"rewords": first.id})
+    append_annotations(opened.folder, first, second)
+    assert notes(opened, 6) == [first.note, second.note]
+
+
+@pytest.mark.parametrize("author", ["li", "bob"])
+def test_characters_that_a_save_as_cp1252_loses_change_no_note_or_mode(opened, project, tmp_path, author):
+    texts = {6: "模型", 7: "It ignores the word 中奖 in the café", 8: "Paweł says no 🙁"}
+    naming.add_modes(opened.folder, [("漏报", Mode()), ("误报", Mode())])
+    give(opened, 6, "误报", PRIZE)
+    for case, text in texts.items():
+        save_note(opened.folder, seen(opened, case), "li", text, f"note{case}", 1)
+    project.cli("annotations", "--export", sheet := tmp_path / "sheet.csv")
+    before, again = lines(opened), tmp_path / "again.csv"
+    again.write_bytes(sheet.read_bytes())
+    edit(sheet, "8", "cp1252", notes="Pawel says no ??")
+    assert "nothing new" in project.cli("annotations", "--import", sheet, "--author", author).stdout
+    assert lines(opened) == before
+
+    edit(again, "7", "cp1252", notes=texts[7] + " text")
+    project.cli("annotations", "--import", again, "--author", author)
+    assert signed_notes(opened, 7) == [("li", texts[7]), (author, "It ignores the word ?? in the café text")]
+
+
+def test_the_export_shows_both_sides_of_a_disagreement_and_a_changed_cell_settles_it(opened, project, sheet):
+    give(opened, 6, PRIZE)
+    decide(opened.file, replace(seen(opened, 6), saw=()), "bob", modes=[PARCEL])
+    project.cli("annotations", "--export", sheet)
+    rows = rows_of(sheet)
+    assert (rows["6"]["disagreement"], rows["1"]["disagreement"]) == (f"ann: {PRIZE}\nbob: {PARCEL}", "")
+    assert "nothing new" in project.cli("annotations", "--import", sheet).stdout
+    edit(sheet, "6", modes=PARCEL)
+    project.cli("annotations", "--import", sheet)
+    assert (reviewed(opened, 6).decision.modes, reviewed(opened, 6).decision.clashes) == ([PARCEL], [])

@@ -211,3 +211,16 @@ def test_a_second_opinion_can_be_skipped_or_name_several_modes(opened, team):
     assert second["id"] != first.form("decide")["id"]
     team[1].post("decide", second | {"act": "ticked", "modes": [PRIZE, PARCEL]})
     assert people_agreement(opened.review().decisions)[0].agreed == 1
+
+
+@pytest.mark.parametrize("how", ["undo", "undecided again"])
+def test_a_decision_that_its_author_took_back_is_no_part_of_the_agreement(opened, team, how):
+    bob = team[1]
+    give(opened, 1, PARCEL)
+    told = bob.post("decide", bob.get("/second").form("decide") | {"mode": PARCEL})
+    assert people_agreement(opened.review().decisions)[0].n == 1
+    if how == "undo":
+        bob.post("undo", {"ids": told["undo"]})
+    else:
+        bob.post("decide", bob.get("/case", id="1").form("decide") | {"act": "clear"})
+    assert people_agreement(opened.review().decisions) == []
