@@ -7,6 +7,7 @@ from typing import TypeGuard
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
+from eval_pipeline.suite.settings import MOST
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.variants.anthropic import AnthropicVariant
 from eval_pipeline.variants.turn_taking import user_of
@@ -35,6 +36,11 @@ class RunOptions:
             f"--{name} must be 1 or more."
             for name in ("limit", "repeats", "concurrency")
             if getattr(self, name) is not None and getattr(self, name) < 1
+        ]
+        problems += [
+            f"--{name} must be at most {MOST[name]:,}."
+            for name in ("repeats", "concurrency")
+            if (getattr(self, name) or 0) > MOST[name]
         ]
         if self.max_cost is not None and not 0 <= self.max_cost < float("inf"):
             problems.append("--max-cost must be a number of US dollars, 0 or more.")

@@ -108,6 +108,11 @@ class Cases(ReadOptions):
         return value
 
 
+LARGEST_SETTING = 10**9
+MOST = {"repeats": 10_000, "concurrency": 10_000, "partitions": 100_000, "minutes": 1_000_000}
+"""The keys that have a lower limit than `LARGEST_SETTING`."""
+
+
 class RunSettings(Settings):
     """How cases are run."""
 

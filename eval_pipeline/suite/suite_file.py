@@ -15,13 +15,15 @@ from eval_pipeline.grading.checks.kinds import CHECKS
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.settings import descriptions
 from eval_pipeline.records.values import digest, excerpt
-from eval_pipeline.suite.settings import SuiteSettings
+from eval_pipeline.suite.settings import LARGEST_SETTING, MOST, SuiteSettings
 from eval_pipeline.tables.documents import load_yaml
 from eval_pipeline.tables.yaml_text import KeyPath
 from eval_pipeline.variants.kinds import VARIANTS
 from eval_pipeline.variants.variant import Variant
 
 FILE = "suite.yaml"
+_OF_ANY_SIZE = {"value", "output", "body", "threshold", "tolerance"}
+"""The keys whose numbers are the user's own data, or are only compared with it."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def parse_settings(data: Any, lines: Mapping[KeyPath, int]) -> SuiteSettings:
     if not isinstance(data, dict):
         raise BadInput(Problem("it must hold keys such as cases, variants and checks.", FILE, 1))
     try:
-        return SuiteSettings.model_validate(data)
+        settings = SuiteSettings.model_validate(data)
     except ValidationError as invalid:
         problems: dict[KeyPath, Problem] = {}
         for error in invalid.errors():
@@ -95,6 +97,23 @@ def parse_settings(data: Any, lines: Mapping[KeyPath, int]) -> SuiteSettings:
                 )
             problems[path] = _problem(message, path, lines)
         raise BadInput(*sorted(problems.values(), key=lambda problem: problem.line or 0)) from None
+    # Not a rule of the models, since a stored run must open whatever its settings were.
+    if absurd := [_problem(message, path, lines) for path, message in _absurd_numbers(settings, ())]:
+        raise BadInput(*absurd)
+    return settings
+
+
+def _absurd_numbers(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    """Yields each setting that is so large that sums of it would overflow, or that would exhaust memory."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _absurd_numbers(item, (*path, key))
+    elif isinstance(value, BaseModel):
+        for key, item in value:
+            most = MOST.get(key, LARGEST_SETTING)
+            if type(item) in (int, float) and key not in _OF_ANY_SIZE and abs(item) > most:
+                yield (*path, key), f'it must be at most {most:,}, not "{excerpt(item, 40)}".'
+            yield from _absurd_numbers(item, (*path, key))
 
 
 def _problem(message: str, path: KeyPath, lines: Mapping[KeyPath, int]) -> Problem:

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO, Literal, Self
+from typing import Annotated, Any, BinaryIO, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -23,6 +23,7 @@ from eval_pipeline.grading.checks.matching import same, shown
 from eval_pipeline.grading.checks.user_code import arguments_for, code_hash, pin_function
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.problems import BadInput, CallError
+from eval_pipeline.records.settings import MAY_HOLD_SECRETS
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.records.words import split_command
 from eval_pipeline.runtime.call_log import plain
@@ -70,7 +71,7 @@ class Executed(CostlyCheck):
     """An expression about the case: what the command must print, or the function return."""
     file: str = Field(default="output.txt", pattern=r"^\w[\w.-]*$")
     """The name of `{file}`."""
-    env: dict[str, str] = Field(default_factory=dict)
+    env: Annotated[dict[str, str], MAY_HOLD_SECRETS] = Field(default_factory=dict)
     """The command's environment variables, besides basic ones such as PATH."""
     timeout: float = Field(default=10, gt=0)
     """Seconds until the output fails for not finishing."""
