@@ -15,6 +15,7 @@ from eval_pipeline.report.history_terminal import RUNS_WITH_MODES, print_history
 from eval_pipeline.report.holdout import HOLDOUT_RATE
 from eval_pipeline.report.terminal import table
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.home import home
 from eval_pipeline.suite.suite_file import SuiteFile, read_suite_file
 
 
@@ -76,6 +77,10 @@ def _prune(
 ) -> None:
     fates = prune(open_store(), file, keep=keep, older_than_days=days, variant=variant, dry_run=dry_run)
     removed = [fate for fate in fates if not fate.kept_because]
+    if removed and not dry_run and (home() / "dagster").is_dir():
+        from eval_pipeline.defs.pruning import remove_dagster_runs
+
+        remove_dagster_runs([fate.run for fate in removed], [fate.run for fate in fates if fate.kept_because])
     if as_json:
         print_json(
             {

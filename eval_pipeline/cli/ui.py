@@ -23,7 +23,13 @@ from eval_pipeline.suite.addresses import REVIEW_PORT, REVIEW_URL
     type=click.IntRange(0, 65535),
     help=f"The front page's and the review app's. By default {REVIEW_PORT}, or else a free one.",
 )
-@click.option("--host", default="127.0.0.1", show_default=True, help="Dagster has no login: take care.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The front page's and the review app's.")
+@click.option(
+    "--dagster-host",
+    default="127.0.0.1",
+    show_default=True,
+    help="Dagster's. It has no login and takes no token, so whoever reaches it can start paid runs.",
+)
 @click.option(
     "--token",
     envvar="EVAL_PIPELINE_REVIEW_TOKEN",
@@ -34,24 +40,32 @@ from eval_pipeline.suite.addresses import REVIEW_PORT, REVIEW_URL
     "--author", help="Your name in the review app. By default EVAL_PIPELINE_AUTHOR, or git's user name."
 )
 def command(
-    folder: Path, port: int, review_port: int | None, host: str, token: str | None, author: str | None
+    folder: Path,
+    port: int,
+    review_port: int | None,
+    host: str,
+    dagster_host: str,
+    token: str | None,
+    author: str | None,
 ) -> None:
     """Serve the suites in FOLDER (EVAL_PIPELINE_SUITES, or else data): a front page, the review app, and
     Dagster's UI and daemon."""
     from eval_pipeline.defs.serve import reserved, serve
 
-    suites = Suites(folder, address_of(host, port), starts_runs=True)
+    suites = Suites(folder, address_of(dagster_host, port), starts_runs=True)
     token = token or (None if is_loopback(host) else secrets.token_urlsafe(18))
     # The usual port of the app may be the one that was asked for Dagster.
     review_port = 0 if review_port is None and port == REVIEW_PORT else review_port
     if review_port == port:
         raise BadInput("--port and --review-port are the same. Pick two ports.")
     with (
-        reserved(host, port),
+        reserved(dagster_host, port),
         serving(suites, host, review_port, token, author or default_author()) as address,
     ):
         # The runs that the front page starts inherit this, and link back by it.
         os.environ[REVIEW_URL] = os.environ.get(REVIEW_URL) or address
         say(f"Open {with_query(address, token=token)}", "bold")
         say("That page lists your suites, with their reports and failures. Dagster is starting.")
-        raise SystemExit(3 if serve(folder, host, port, os.environ[REVIEW_URL], say) else 0)
+        if is_loopback(dagster_host) and not is_loopback(host):
+            say("Dagster has no login, so only this machine can reach it.")
+        raise SystemExit(3 if serve(folder, dagster_host, port, os.environ[REVIEW_URL], say) else 0)

@@ -1,10 +1,10 @@
 """What each materialization says besides its own numbers: its source, its version and its point on the plots.
 
-Dagster plots every number that it is given. So only a complete run's are numbers, and only once.
+Dagster plots every number that it is given. So only a finished run's are numbers, and only once.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -18,10 +18,11 @@ from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import judges_of
 from eval_pipeline.pipeline.model_notes import paid_judges
+from eval_pipeline.pipeline.reporting import case_counts
 from eval_pipeline.pipeline.versions import Versions
 from eval_pipeline.pipeline.view import CasePart, RunView, Scope
 from eval_pipeline.records.annotation import Annotation
-from eval_pipeline.records.grade import UNLABELLED, Outcome
+from eval_pipeline.records.grade import UNASKED, UNLABELLED, Grade, Outcome
 from eval_pipeline.records.problems import Problem
 from eval_pipeline.records.values import counted, digest
 
@@ -113,26 +114,38 @@ def _read_by(asset: str, analysis: Analysis) -> dict[str, str]:
     return read
 
 
-def why_incomplete(view: RunView) -> str | None:
+def why_unfinished(view: RunView) -> str | None:
+    """A run is finished once every case has been called, though some may have errored."""
     total = len(view.suite.cases)
-    answered = sum(status is Status.OK for status in view.statuses.values())
+    called = sum(status is not Status.MISSING for status in view.statuses.values())
     if view.run.stub:
         return "it is a stub's run"
-    return (
-        None
-        if answered == total
-        else f"{view.run.name} has answers to {answered:,} of {counted(total, 'case')}"
-    )
+    return None if called == total else f"{view.run.name} has called {called:,} of {counted(total, 'case')}"
 
 
 def unjudged_cases(analysis: Analysis) -> set[str]:
-    """Returns the cases, of the holdout too, with an answer that a model has yet to judge."""
-    every, judges = analysis.of_part(CasePart.ALL), paid_judges(analysis.suite)
+    """Returns the cases, of the holdout too, with an answer that a model has yet to be asked about."""
+    judges = paid_judges(analysis.suite)
+    return (
+        _cases_with(analysis, lambda name, grade: name in judges and grade.kind == UNASKED)
+        if judges
+        else set()
+    )
+
+
+def ungraded_cases(analysis: Analysis) -> set[str]:
+    """Returns the cases, of the holdout too, with a label and an answer that some check could not grade."""
+    return _cases_with(
+        analysis, lambda _, grade: grade.outcome is Outcome.UNGRADED and grade.kind != UNLABELLED
+    )
+
+
+def _cases_with(analysis: Analysis, wanted: Callable[[str, Grade], bool]) -> set[str]:
+    every = analysis.of_part(CasePart.ALL)
     return {
         graded.case_id
-        for row, graded in (zip(every.view.rows, every.grades, strict=True) if judges else ())
-        for grade in (graded.grades[name] for name in judges)
-        if row.answered and grade.outcome is Outcome.UNGRADED and grade.kind != UNLABELLED
+        for row, graded in zip(every.view.rows, every.grades, strict=True)
+        if row.answered and any(wanted(name, grade) for name, grade in graded.grades.items())
     }
 
 
@@ -147,9 +160,10 @@ def plotted_once(
     if not any(map(_is_number, display.values())):
         return dict(display), {}
     views = [analysis.view, *([against] if against else [])]
-    why = next(filter(None, map(why_incomplete, views)), None)
-    if not why and key.path[-1] != "run" and (unjudged := unjudged_cases(analysis)):
-        why = f"a judge has given no verdict on {counted(len(unjudged), 'case')}"
+    why = next(filter(None, map(why_unfinished, views)), None)
+    is_graded = key.path[-1] != "run"
+    if not why and is_graded and (unjudged := unjudged_cases(analysis)):
+        why = f"no verdict has been bought for {counted(len(unjudged), 'case')}"
     if not why and (model := analysis.view.run.model):
         why = f"it ran on {model}, in place of the variant's own model"
     if why:
@@ -157,13 +171,16 @@ def plotted_once(
 
     # A followed day is never known to be complete, so it has a point each time that it grows.
     size = None if source_of(analysis.suite).labelled else len(analysis.view.statuses)
-    tags = {POINT_TAG: digest([size, *(view.run.id for view in views)])}
+    gaps = {"cases errored": case_counts(analysis.view).errored}
+    gaps |= {"cases ungraded": len(ungraded_cases(analysis))} if is_graded else {}
+    # Dagster cannot move a point, so a run has another once a retry has changed its gaps.
+    tags = {
+        POINT_TAG: digest([size, *(view.run.id for view in views), *(gap for gap in gaps.items() if gap[1])])
+    }
     earlier = events_since(instance, key, analysis.view.run.created)
     if any((event.tags or {}).get(POINT_TAG) == tags[POINT_TAG] for event in earlier):
-        return _as_texts(display) | {
-            "plots": "This run has its point, from when it was first complete."
-        }, tags
-    return {**display, "cases covered": len(analysis.view.statuses)}, tags
+        return _as_texts({**display, **gaps}) | {"plots": "This run has its point already."}, tags
+    return {**display, **gaps, "cases covered": len(analysis.view.statuses)}, tags
 
 
 def events_since(

@@ -9,7 +9,7 @@ import dagster as dg
 
 from eval_pipeline.grading.metrics.gates import Gate
 from eval_pipeline.records.values import digest
-from eval_pipeline.suite.addresses import job_name
+from eval_pipeline.suite.addresses import job_name, name_stem
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, slug
 
 NIGHT_TAG = "eval_pipeline/night"
@@ -84,7 +84,7 @@ class VariantNames(SuiteNames):
 
     @property
     def schedule(self) -> str:
-        return f"{self.group}__nightly"
+        return f"{name_stem(self.suite, self.variant)}__nightly"
 
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([self.prefix, slug(self.variant), asset])

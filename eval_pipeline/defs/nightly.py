@@ -8,21 +8,25 @@ import urllib.error
 import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from logging import Logger
 
 import dagster as dg
 
 from eval_pipeline.comparison.comparing import compare
 from eval_pipeline.comparison.regrading import regraded
-from eval_pipeline.defs.materializations import unjudged_cases, why_incomplete
+from eval_pipeline.defs.materializations import ungraded_cases
+from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG, SuiteNames, VariantNames
 from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import definition_name, range_tags, sync_partitions
 from eval_pipeline.defs.selection import superseding_night
 from eval_pipeline.defs.suite_states import SuiteState, read_state
-from eval_pipeline.defs.unmarked import run_events, step_errors
+from eval_pipeline.defs.unmarked import run_errors, run_events, schedule_state, step_errors
 from eval_pipeline.grading.metrics.gates import GateStatus
-from eval_pipeline.history.nights import nights_of
+from eval_pipeline.grading.rows import Status
+from eval_pipeline.history.nights import nights_before
+from eval_pipeline.history.schedule_status import FailedLaunch, load_status, save_status
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.filling import latest_run
 from eval_pipeline.pipeline.model_notes import paid_parts
@@ -34,7 +38,7 @@ from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.report.report import CaseCounts, Report
 from eval_pipeline.runtime.secrets import redact
-from eval_pipeline.store.database import open_store
+from eval_pipeline.store.database import Store, open_store
 from eval_pipeline.store.runs import runs_of
 from eval_pipeline.suite.schedule import Schedule
 
@@ -45,6 +49,7 @@ _NO_CASES_YET = "~cases-to-come"
 ALERT = "alert"
 """The metadata entry of a scheduled run's report that its webhook is sent."""
 _SECONDS = 10
+_TERMINATED = "It was terminated in Dagster."
 _NIGHTS_SEARCHED = 30
 
 
@@ -119,26 +124,55 @@ def send_alerts(
     return sent
 
 
-def _alert(instance: dg.DagsterInstance, state: SuiteState, run: dg.DagsterRun) -> str:
+def note_status(instance: dg.DagsterInstance, store: Store, names: VariantNames, schedule: Schedule) -> None:
+    """Writes down whether the schedule is switched on, and why recent nights have no run in the store."""
+    suite, variant = names.suite.name, names.variant
+    is_on, tick_errors = schedule_state(instance, names.schedule)
+    failed = [
+        FailedLaunch(schedule.run_name(variant, datetime.fromtimestamp(tick, UTC)), tick, plain(error))
+        for tick, error in tick_errors.items()
+    ]
+    earlier = load_status(suite, variant)
+    known = {(launch.name, launch.time): launch.cause for launch in earlier.failed} if earlier else {}
+    begun = {run.name for run in runs_of(store, suite)}
+    nights = dg.RunsFilter(job_name=names.group, tags={NIGHT_TAG: names.prefix})
+    for record in instance.get_run_records(nights, limit=_NIGHTS_SEARCHED):
+        run = record.dagster_run
+        if run.is_finished and (name := run.tags[RUN_TAG]) not in begun:
+            launched = record.create_timestamp.timestamp()
+            cause = known.get((name, launched)) or _cause(instance, run) or _TERMINATED
+            failed.append(FailedLaunch(name, launched, plain(excerpt(cause, 1000))))
+    save_status(suite, variant, schedule, is_on, [launch for launch in failed if launch.name not in begun])
+
+
+def _cause(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | None:
+    """Returns the most telling error of a Dagster run that built no report, or None if it was canceled."""
+    if run.status is dg.DagsterRunStatus.CANCELED:
+        return None
     kind = dg.DagsterEventType
-    kinds = {kind.ASSET_MATERIALIZATION, kind.ASSET_CHECK_EVALUATION, kind.STEP_FAILURE, kind.RUN_FAILURE}
-    events = run_events(instance, run.run_id, *kinds)
-    causes = []
-    for event in events:
-        data = event.event_specific_data
-        if event.is_step_materialization and ALERT in event.materialization.metadata:
+    failures = kind.STEP_FAILURE, kind.RESOURCE_INIT_FAILURE, kind.ENGINE_EVENT, kind.RUN_FAILURE
+    events = run_events(instance, run.run_id, kind.ASSET_CHECK_EVALUATION, *failures)
+    checks = (
+        data for event in events if isinstance(data := event.event_specific_data, dg.AssetCheckEvaluation)
+    )
+    causes = [
+        *(str(check.metadata["first"].value) for check in checks if "first" in check.metadata),
+        *(error.message for error in step_errors(events)),
+        *run_errors(events),
+        *(event.message for event in events if event.event_type is kind.RUN_FAILURE),
+    ]
+    return next(filter(None, causes), "It was stopped.")
+
+
+def _alert(instance: dg.DagsterInstance, state: SuiteState, run: dg.DagsterRun) -> str:
+    for event in run_events(instance, run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION):
+        if ALERT in event.materialization.metadata:
             return str(event.materialization.metadata[ALERT].value)
-        if isinstance(data, dg.AssetCheckEvaluation) and "first" in data.metadata:
-            causes.append(str(data.metadata["first"].value))
-    causes += [error.message for error in step_errors(events)]
-    causes += [event.message or "" for event in events if event.event_type is kind.RUN_FAILURE]
-    name, cause = run.tags[RUN_TAG], causes[0] if causes else "It was stopped."
+    name = run.tags[RUN_TAG]
     night = _stored_night(state, run)
     if night and night.newer:
         return older_night_summary(state.name, name, night)
-    return stop_summary(
-        state.name, name, None if run.status is dg.DagsterRunStatus.CANCELED else cause, night
-    )
+    return stop_summary(state.name, name, _cause(instance, run), night)
 
 
 def _stored_night(state: SuiteState, run: dg.DagsterRun) -> StoredNight | None:
@@ -189,29 +223,27 @@ def night_summary(report: Report, since_last: Sequence[str] = ()) -> str:
 
 
 def since_last_night(tonight: Analysis) -> list[str]:
-    """Lines on what broke since the last complete night, or failing that since the one with most answers."""
+    """Lines on what broke since the last night that graded all that tonight has, or else since the fullest.
+
+    A case that errors every night is thus no reason to pass a night over.
+    """
     store, run = tonight.view.store, tonight.view.run
-    nights = [
-        n for n in nights_of(runs_of(store, run.suite), run.variant) if n.name < run.name and not n.stub
-    ]
+    nights = [night for night in nights_before(runs_of(store, run.suite), run) if not night.stub]
     if run.stub or not nights:
         return []
-    answered = []
+    lacking_tonight, lacking = _lacking(tonight), []
     for night in nights[:_NIGHTS_SEARCHED]:
         # On the cases that it had then, so that a case added since makes no night incomplete.
-        view = RunView.stored(store, tonight.suite, night)
-        unjudged = unjudged_cases(Analysis(view))
-        if not (why_incomplete(view) or unjudged):
-            last, which = night, "the last complete night"
+        own = _lacking(Analysis(RunView.stored(store, tonight.suite, night)))
+        if own <= lacking_tonight:
+            last, which = (
+                night,
+                "the last night as complete as this one" if own else "the last complete night",
+            )
             break
-        answered.append(
-            (sum(bool(row.answered) and row.case.id not in unjudged for row in view.all_rows), night)
-        )
+        lacking.append((len(own - lacking_tonight), night))
     else:
-        last, which = (
-            max(answered, key=lambda pair: pair[0])[1],
-            "the fullest recent night (none is complete)",
-        )
+        last, which = min(lacking, key=lambda pair: pair[0])[1], "the fullest recent night (none is complete)"
     compared = compare(regraded(tonight.suite, last, tonight.view.scope.cases), tonight)
     covered = f"{compared.paired:,} of {counted(compared.total, 'case')}"
     if not compared.paired:
@@ -224,10 +256,17 @@ def since_last_night(tonight: Analysis) -> list[str]:
     return [since, *(note.text for note in comparison_phrases.holdout_notes(compared)), broke]
 
 
+def _lacking(night: Analysis) -> set[str]:
+    """Returns the cases that have no answer, or no grade."""
+    return {case for case, status in night.view.statuses.items() if status is not Status.OK} | ungraded_cases(
+        night
+    )
+
+
 def stop_summary(suite: str, run: str, cause: str | None, night: StoredNight | None) -> str:
     """Returns the alert for a night that did not reach its report. A canceled one has no `cause`."""
     head = f"{'CRASHED' if cause else 'CANCELED'}: {suite}, run {run}"
-    why = cause[:1000] if cause else "It was terminated in Dagster."
+    why = cause[:1000] if cause else _TERMINATED
     if night is None:
         return redact(f"{head}, did not finish\n{why}\nFinished results are kept.")
     if night.counts is None:
@@ -248,16 +287,24 @@ def _answers(counts: CaseCounts) -> str:
     return f"answers to {counts.ok:,} of {counted(counts.total, 'case')}"
 
 
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirected POST becomes a GET with no message. Slack redirects a malformed URL to its manual."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
 def send(url: str, text: str) -> None:
     """Raises `Undelivered`."""
     # Slack reads <!channel> and <url|words> in any text that is not escaped.
     body = json.dumps({"text": html.escape(text, quote=False), "mrkdwn": False}).encode()
     try:
         request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-        urllib.request.urlopen(request, timeout=_SECONDS).close()
+        urllib.request.build_opener(_NoRedirects).open(request, timeout=_SECONDS).close()
     except urllib.error.HTTPError as error:
         error.close()
-        raise Undelivered(f"The webhook answered with status {error.code}.") from None
+        remedy = " That is a redirect, so check its URL." if error.code // 100 == 3 else ""
+        raise Undelivered(f"The webhook answered with status {error.code}.{remedy}") from None
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
         raise Undelivered(f"The webhook cannot be reached ({type(cause).__name__}).") from None

@@ -28,7 +28,7 @@ def no_run(names: VariantNames) -> str:
 
 
 def left_out(names: VariantNames) -> str:
-    """Returns the notice for a variant that a launch covered without singling it out."""
+    """Returns the notice for a variant that a launch covered and may not pay for."""
     variant = names.suite.settings.variants[names.variant]
     if variant.type == "stub":
         return plain(f"{names.variant} was not run, since it is a stub. Set allow_stub in its own job.")
@@ -37,7 +37,7 @@ def left_out(names: VariantNames) -> str:
     free = " If it costs nothing, set `free: true` in suite.yaml." if variant.type == "python" else ""
     free = "" if (user := user_of(variant)) and user.model else free
     return plain(
-        f"{names.variant} was not called, since it can cost money and the launch covered other assets too. "
+        f"{names.variant} was not called, since it can cost money, and only its job starts a paid run. "
         f"To run it, {press_job(names)}.{free}"
     )
 
@@ -63,7 +63,7 @@ def of_report(
     if not may_pay and (unjudged_cases(analysis) or analysis.lacks_model_proposals):
         notices["not bought"] = (
             f"This was built without paying for {', '.join(paid_graders(analysis.suite))}, so some verdicts "
-            "or proposals are missing. To buy them, select only this variant's grades and the assets after "
-            'it, and press "Materialize selected".'
+            f"or proposals are missing. To buy them, open the job {names.group}, select grades and the "
+            'assets after it, and press "Materialize selected".'
         )
     return {label: plain(text) for label, text in notices.items()}

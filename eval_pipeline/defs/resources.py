@@ -16,8 +16,8 @@ from eval_pipeline.defs.dagster_runs import record_process
 from eval_pipeline.defs.follow import settings_of_run
 from eval_pipeline.defs.materializations import TableSource, data_version
 from eval_pipeline.defs.metadata import plain
-from eval_pipeline.defs.names import FREE_TAG, SuiteNames
-from eval_pipeline.defs.selection import singles_out
+from eval_pipeline.defs.names import FREE_TAG, SuiteNames, VariantNames
+from eval_pipeline.defs.selection import Allowance, allowance_of
 from eval_pipeline.labels.load import with_cases
 from eval_pipeline.labels.recordings import with_recordings
 from eval_pipeline.labels.source import source_of
@@ -84,25 +84,25 @@ class LoadedSuite:
         """The Dagster run is on an instance that nobody can look at."""
         self.is_refresh = FREE_TAG in run.tags
         """The Dagster run calls nothing at all, not even a check that costs no money."""
-        self.singled_out: bool | None = True if self.in_memory else None
-        """Whether the launch is of one variant alone. Known once a step has begun."""
+        self.allowance = Allowance.ALL if self.in_memory else None
+        """Known once a step has begun."""
         self._labels: pd.DataFrame | None = None
         self._suites: dict[str, Suite] = {}
         self._analyses: dict[tuple[int, Scope], tuple[pd.DataFrame, Analysis]] = {}
 
     @classmethod
-    def of(cls, context: dg.OpExecutionContext, names: SuiteNames) -> "LoadedSuite":
+    def of(cls, context: dg.OpExecutionContext, names: VariantNames) -> "LoadedSuite":
         loaded: LoadedSuite = getattr(context.resources, names.loaded)
-        if loaded.singled_out is None:
+        if loaded.allowance is None:
             # Under any other executor a step has a process of its own, whose death Dagster notices.
             if context.job_def.executor_def.name == dg.in_process_executor.name:
                 record_process(context.run_id)
-            loaded.singled_out = singles_out(context, names)
+            loaded.allowance = allowance_of(context, names)
         return loaded
 
     @property
     def may_pay(self) -> bool:
-        return bool(self.singled_out) and not self.is_refresh
+        return self.allowance is Allowance.ALL and not self.is_refresh
 
     @property
     def dagster_run(self) -> str | None:

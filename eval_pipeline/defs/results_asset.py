@@ -1,7 +1,7 @@
 """The partitioned `results` asset, and `run`, its table. Theirs is the only step that calls a variant."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +9,16 @@ import dagster as dg
 
 from eval_pipeline.defs import displays
 from eval_pipeline.defs.config import RunConfig
-from eval_pipeline.defs.materializations import why_incomplete
 from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG, VariantNames
 from eval_pipeline.defs.notices import left_out, no_run, press_job, with_cost
 from eval_pipeline.defs.partitions import buckets, cases_by_key, keys_of_run, partitions_def
 from eval_pipeline.defs.resources import LoadedSuite, without_traceback
 from eval_pipeline.defs.selection import (
+    Allowance,
     ancestors,
     is_from_failure,
     leaves_a_variant_out,
-    must_be_singled_out,
+    needs_its_job,
     run_made_by,
     superseded_run,
     superseding_night,
@@ -32,6 +32,7 @@ from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline import buying
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import call_variant
+from eval_pipeline.pipeline.failed_cases import failed_cases
 from eval_pipeline.pipeline.filling import continuing, latest_run, run_to_fill, system_changes
 from eval_pipeline.pipeline.model_notes import paid_parts
 from eval_pipeline.pipeline.options import RunOptions
@@ -152,24 +153,29 @@ class ResultsStep:
             return loaded.view(call_variant(*arguments, plan=loaded.plan))
         if self._repeats_older_run():
             return self._show_latest()
-        if must_be_singled_out(names) and not loaded.singled_out:
+        failed = self._failed_cases() if loaded.allowance is Allowance.FAILED_CASES else set()
+        if loaded.allowance is Allowance.ALL or not needs_its_job(names):
+            return self._fill(self._call_partitions, failed)
+        if not failed:
             return self._leave_out()
-        return self._fill(self._call_partitions)
+        self._events.keys = self._selected_keys()
+        return self._fill(lambda: self._start(failed, self._latest()), failed)
 
     def call_unanswered(self) -> None:
         """Calls the latest run's cases that errored or were cut off."""
-        if must_be_singled_out(self._names) and not self._loaded.singled_out:
+        if needs_its_job(self._names) and self._loaded.allowance is not Allowance.ALL:
             raise BadInput(left_out(self._names))
         if not self._repeats_older_run():
             self._fill(self._call_unanswered)
 
     def read_latest(self) -> RunView | None:
         """Calls nothing, and joins the latest run with today's labels."""
-        if not (self._loaded.singled_out or self._latest()):
+        if not (self._loaded.allowance is Allowance.ALL or self._latest()):
             return self._leave_out()
         return self._on_todays_labels(self._required_run())
 
-    def _fill(self, call: Callable[[], Scope]) -> RunView:
+    def _fill(self, call: Callable[[], Scope], retried: Collection[str] = ()) -> RunView:
+        """`retried` are the failed cases of a backfill, which may pay for the grading of those alone."""
         try:
             view = self._view(call())
         except BaseException as error:
@@ -183,19 +189,33 @@ class ResultsStep:
         )
         self._events.show(statuses)
         # Where the run must not fail, the sensor turns the errored partitions red.
-        if not leaves_a_variant_out(self._context, self._names):
+        is_all_tried = retried and not statuses.having(Status.MISSING, keys)
+        if is_all_tried or not leaves_a_variant_out(self._context, self._names):
             self.failure = statuses.failure(keys if whole else statuses.having(Status.ERRORED, keys))
+        if retried:
+            self._buy_grading(self._loaded.view(replace(view.scope, cases=tuple(retried))), may_pay=True)
         if self._names.key("grades") not in job_assets(self._context):
-            self._buy_grading(view)
+            self._buy_grading(view, self._loaded.may_pay)
         return view
 
-    def _call_partitions(self) -> Scope:
+    def _selected_keys(self) -> list[str]:
         members = cases_by_key(self._suite)
         if (keys := keys_of_run(self._context.instance, self._suite, self._context.run)) is None:
             raise BadInput("No partition is selected, so nothing was called. Select some, or all.")
-        self._events.keys = [key for key in keys if key in members]
-        if not self._events.keys:
+        if not (keys := [key for key in keys if key in members]):
             raise BadInput("The cases of the selected partitions are no longer in the labels. Select others.")
+        return keys
+
+    def _failed_cases(self) -> set[str]:
+        """The selected cases that failed in the latest run. There are none if the config asks for another."""
+        if (run := run_to_fill(self._store, self._suite, self._names.variant, self._options, [])) is None:
+            return set()
+        members = cases_by_key(self._suite)
+        failed = failed_cases(RunView.on(self._store, self._suite, run))
+        return {case for key in self._selected_keys() for case in members[key] if case in failed}
+
+    def _call_partitions(self) -> Scope:
+        members, self._events.keys = cases_by_key(self._suite), self._selected_keys()
         if len(self._events.keys) == len(members):
             return self._start(None, None)
         groups = [members[key] for key in self._events.keys]
@@ -205,7 +225,7 @@ class ResultsStep:
     def _call_unanswered(self) -> Scope:
         view, members = RunView.on(self._store, self._suite, self._required_run()), cases_by_key(self._suite)
         statuses = PartitionStatuses(self._names, view)
-        due = statuses.cut_off_cases | {case for case, now in view.statuses.items() if now is Status.ERRORED}
+        due = failed_cases(view)
         # A Dagster run that failed before its first call has left no request in the store.
         red = [key for key, status in shown(self._context.instance, self._names).items() if status == RED]
         for key in statuses.having(Status.MISSING, red):
@@ -237,13 +257,15 @@ class ResultsStep:
                 f"{name} is not finished now, since {why}. To run today's system, {press_job(self._names)}."
             )
         else:
-            self._buy_grading(self._loaded.view(self._start(None, night, behind=self._latest())))
+            view = self._loaded.view(self._start(None, night, behind=self._latest()))
+            self._buy_grading(view, self._loaded.may_pay)
         self._events.say(f"{name} is an older night, so the assets go on showing the latest run.")
 
     def _leave_out(self) -> RunView | None:
         """Says what to press, unless the latest run is complete and of today's system."""
         view = self._show_latest()
-        if not view or why_incomplete(view) or system_changes(self._store, self._suite, view.run):
+        is_complete = view and not view.run.stub and set(view.statuses.values()) == {Status.OK}
+        if not (view and is_complete) or system_changes(self._store, self._suite, view.run):
             self._context.log.warning(note := left_out(self._names))
             for asset in ("results", "report"):
                 self._context.log_event(
@@ -264,12 +286,12 @@ class ResultsStep:
         scope = replace(Scope.whole(self._store, run), max_cost=self._options.max_cost)
         return self._view(self._loaded.on_todays_labels(scope))
 
-    def _buy_grading(self, view: RunView) -> None:
+    def _buy_grading(self, view: RunView, may_pay: bool) -> None:
         """Buys verdicts and proposals for a Dagster run with no `grades`, since the sensor may not."""
         loaded = self._loaded
         if not loaded.is_refresh:
-            analysis = buying.buy_verdicts(view, loaded.limits(view.scope), judges=loaded.may_pay)
-            if loaded.may_pay:
+            analysis = buying.buy_verdicts(view, loaded.limits(view.scope), judges=may_pay)
+            if may_pay:
                 buying.buy_proposals(analysis, loaded.limits(view.scope))
 
     def _latest(self) -> Run | None:

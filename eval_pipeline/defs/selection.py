@@ -1,17 +1,20 @@
-"""What a Dagster run was launched for: which run it repeats, and whether it singles out one variant."""
+"""What a Dagster run was launched for: which run it repeats, and what it may pay for."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 
 import dagster as dg
 
-from eval_pipeline.defs.names import NIGHT_TAG, PAY_TAG, RUN_TAG, SuiteNames, VariantNames, variant_of
+from eval_pipeline.defs.names import NIGHT_TAG, PAY_TAG, RUN_TAG, VariantNames, variant_of
+from eval_pipeline.defs.partitions import definition_name, keys_of_run
 from eval_pipeline.defs.unmarked import (
+    AUTOMATION_TAGS,
     BACKFILL_TAGS,
     FROM_FAILURE_TAGS,
     backfill_assets,
     graph_job_name,
     job_assets,
-    run_events,
+    planned_assets,
 )
 from eval_pipeline.history.nights import newer_night
 from eval_pipeline.pipeline.filling import latest_run
@@ -20,28 +23,60 @@ from eval_pipeline.store.database import Store
 from eval_pipeline.store.runs import runs_of
 
 
-def singles_out(context: dg.OpExecutionContext, names: SuiteNames) -> bool:
-    """A launch from the graph that takes in anything besides the variant and its labels does not.
+class Allowance(Enum):
+    """What a Dagster run may pay for."""
 
-    A job of the user's may hold their own assets too, since they chose each. A launch that cannot be
-    recognised singles out nothing.
+    NOTHING = auto()
+    FAILED_CASES = auto()
+    """The selected cases that failed in the variant's latest run, and their verdicts. It starts no run."""
+    ALL = auto()
+
+
+def allowance_of(context: dg.OpExecutionContext, names: VariantNames) -> Allowance:
+    """Only a job of one variant may start a paid run. No selection on the asset graph may.
+
+    The graph's buttons take every partition of many assets, so a launch that picks out partitions, or
+    `results` alone, is a person's backfill. A launch that cannot be recognised pays for nothing.
     """
     if context.run.tags.get(PAY_TAG) == "true":
-        return True
+        return Allowance.ALL
     try:
-        keys = _launched_assets(context)
-        has_others = any(key.path[0] != names.prefix for key in keys)
-        is_wide = has_others and context.job_name == graph_job_name()
+        assets, is_from_graph = _launched_assets(context), _may_be_from_graph(context.run)
+        is_backfill = is_from_graph and (_is_results_alone(assets) or _picks_partitions(context, names))
     except Exception as error:
         context.log.warning(
             f"Nothing is paid for, since what was launched cannot be told ({type(error).__name__}: {error}). "
             f"To pay all the same, give the run the tag {PAY_TAG}: true."
         )
-        return False
-    return not is_wide and len({variant for key in keys if (variant := variant_of(key))}) <= 1
+        return Allowance.NOTHING
+    if len({variant for key in assets if (variant := variant_of(key))}) > 1:
+        return Allowance.NOTHING
+    if not is_from_graph:
+        return Allowance.ALL
+    return Allowance.FAILED_CASES if is_backfill else Allowance.NOTHING
 
 
-def must_be_singled_out(names: VariantNames) -> bool:
+def _may_be_from_graph(run: dg.DagsterRun) -> bool:
+    """Of the jobs that hold a selection, the graph launches the first by name. Dagster's own holds every one.
+
+    So a job whose name sorts before that one's may have been launched by somebody who never chose it.
+    """
+    if any(tag in run.tags for tag in AUTOMATION_TAGS):
+        return run.job_name == graph_job_name()
+    return run.job_name <= graph_job_name()
+
+
+def _is_results_alone(assets: set[dg.AssetKey]) -> bool:
+    return all(variant_of(key) and key.path[-1] == "results" for key in assets)
+
+
+def _picks_partitions(context: dg.OpExecutionContext, names: VariantNames) -> bool:
+    keys = keys_of_run(context.instance, names.suite, context.run)
+    every = context.instance.get_dynamic_partitions(definition_name(names.suite))
+    return keys is not None and len(keys) < len(every)
+
+
+def needs_its_job(names: VariantNames) -> bool:
     """A stub costs nothing, but runs only when it is asked for."""
     variant = names.suite.settings.variants[names.variant]
     return not variant.is_free or variant.type == "stub"
@@ -50,10 +85,8 @@ def must_be_singled_out(names: VariantNames) -> bool:
 def leaves_a_variant_out(context: dg.OpExecutionContext, names: VariantNames) -> bool:
     """Whether the Dagster run covers partitions that it is not to fill, which its failure would turn red."""
     every = (VariantNames(names.suite, variant) for variant in names.suite.settings.variants)
-    covered = any(
-        must_be_singled_out(other) and other.key("results") in job_assets(context) for other in every
-    )
-    return covered and not singles_out(context, names)
+    covered = any(needs_its_job(other) and other.key("results") in job_assets(context) for other in every)
+    return covered and allowance_of(context, names) is not Allowance.ALL
 
 
 def _launched_assets(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
@@ -61,11 +94,7 @@ def _launched_assets(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
     instance, earlier = context.instance, ancestors(context.instance, context.run)
     keys = job_assets(context)
     for run in earlier[-1:]:
-        planned = dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED
-        keys.update(
-            run.asset_selection
-            or (event.asset_key for event in run_events(instance, run.run_id, planned) if event.asset_key)
-        )
+        keys.update(run.asset_selection or planned_assets(instance, run))
     runs = [context.run, *earlier]
     for backfill in {run.tags[tag] for run in runs for tag in BACKFILL_TAGS if tag in run.tags}:
         keys.update(backfill_assets(instance, backfill))

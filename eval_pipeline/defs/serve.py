@@ -106,6 +106,8 @@ def _environment(folder: Path, review_url: str) -> dict[str, str]:
         "EVAL_PIPELINE_HOME": str(home()),
         "EVAL_PIPELINE_SUITES": str(folder.expanduser().resolve()),
         REVIEW_URL: review_url,
+        # The instance in the user's own DAGSTER_HOME has telemetry on, unless its settings say otherwise.
+        "DAGSTER_DISABLE_TELEMETRY": "1",
     }
 
 
@@ -125,7 +127,9 @@ def _require_free(host: str, port: int) -> None:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise BadInput(f"Cannot listen on {host}:{port}: {cause}. Pick another --port or --host.") from None
+        raise BadInput(
+            f"Cannot listen on {host}:{port}: {cause}. Pick another --port or --dagster-host."
+        ) from None
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from eval_pipeline.defs.metadata import code_block, plain, table
 from eval_pipeline.defs.names import RUN_TAG, VariantNames
 from eval_pipeline.defs.partitions import cases_by_key, definition_name, partitions_def, range_tags
 from eval_pipeline.grading.rows import Row, Status
+from eval_pipeline.pipeline.failed_cases import cut_off_cases
 from eval_pipeline.pipeline.filling import latest_run
 from eval_pipeline.pipeline.holdout import shown_error
 from eval_pipeline.pipeline.view import RunView
@@ -21,7 +22,6 @@ from eval_pipeline.records.result import Result
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report.phrases import some
 from eval_pipeline.store.database import Store
-from eval_pipeline.store.requested import load_requested
 from eval_pipeline.suite.suite import Suite
 
 GREEN, RED, BUSY = "MATERIALIZED", "FAILED", "IN_PROGRESS"
@@ -47,7 +47,7 @@ class PartitionStatuses:
 
     def __init__(self, names: VariantNames, view: RunView) -> None:
         self.names, self.run, self._suite = names, view.run, view.suite
-        self._view = view
+        self.view = view
         rows = defaultdict(list)
         for row in view.all_rows:
             rows[row.case.id].append(row)
@@ -62,14 +62,6 @@ class PartitionStatuses:
         if (run := latest_run(store, names.suite.name, names.variant)) is None:
             return None
         return cls(names, RunView.on(store, suite, run) if suite else RunView.stored(store, names.suite, run))
-
-    @cached_property
-    def cut_off_cases(self) -> set[str]:
-        """The cases that the run was asked to call, and of which a result is missing."""
-        with self._view.store.reading() as connection:
-            requested = load_requested(connection, self.run)
-        missing = (row.case for row in self._view.all_rows if row.result is None)
-        return {case.id for case in missing if (case.id, case.input_hash) in requested}
 
     def having(self, status: Status, keys: Iterable[str] | None = None) -> list[str]:
         known = self.partitions if keys is None else filter(self.partitions.__contains__, keys)
@@ -140,7 +132,7 @@ def reconcile(
     failed = set(statuses.having(Status.ERRORED, now))
     missing = set(statuses.having(Status.MISSING, now))
     if not is_running:
-        cut_off = statuses.cut_off_cases
+        cut_off = cut_off_cases(statuses.view)
         failed |= {k for k in missing if any(row.case.id in cut_off for row in statuses.partitions[k].rows)}
     if any(now[k] == GREEN for k in missing - failed):
         # Dagster cannot forget one partition, only all of an asset's.

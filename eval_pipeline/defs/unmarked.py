@@ -1,7 +1,7 @@
 """All that we need of Dagster for which it has no public form. Nothing here changes how Dagster behaves.
 
-A later Dagster may take any of it away. That must never cost money: `selection.singles_out` pays for a launch
-only if all that it asks here has been answered.
+A later Dagster may take any of it away. That must never cost money: `selection.allowance_of` lets a launch
+pay only if all that it asks here has been answered.
 """
 
 from collections.abc import Sequence
@@ -19,9 +19,11 @@ RANGE_START_TAG = "dagster/asset_partition_range_start"
 RANGE_END_TAG = "dagster/asset_partition_range_end"
 PARTITION_TAG = "dagster/partition"
 RUN_KEY_TAG = "dagster/run_key"
+AUTOMATION_TAGS = ("dagster/schedule_name", "dagster/sensor_name")
 BACKFILL_TAGS = ("dagster/backfill", "dagster/root_backfill_id")
 FROM_FAILURE_TAGS = ("dagster/is_resume_retry", "dagster/is_asset_resume_retry")
 CELERY_TASK_TAG = "dagster-celery/task_id"
+_RECENT_TICKS = 30
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def run_events(
     return [entry.get_dagster_event() for entry in instance.all_logs(run_id, of_type=set(kinds))]
 
 
+def planned_assets(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.AssetKey]:
+    planned = run_events(instance, run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+    return {event.asset_key for event in planned if event.asset_key}
+
+
 def step_errors(events: Sequence[dg.DagsterEvent]) -> list[StepError]:
     errors = []
     for data in (event.step_failure_data for event in events if event.is_step_failure):
@@ -65,6 +72,25 @@ def step_errors(events: Sequence[dg.DagsterEvent]) -> list[StepError]:
             message = (data.error.cause or data.error).message.strip()
             errors.append(StepError("crash", message, {"traceback": data.error.to_string()}))
     return errors
+
+
+def run_errors(events: Sequence[dg.DagsterEvent]) -> list[str]:
+    """Returns the messages of the errors outside any step, such as the launcher's or a resource's."""
+    errors = (getattr(event.event_specific_data, "error", None) for event in events)
+    return [_first_cause(error) for error in errors if error]
+
+
+def schedule_state(instance: dg.DagsterInstance, name: str) -> tuple[bool, dict[float, str]]:
+    """Returns whether a schedule is switched on, and the errors of its recent ticks by their time."""
+    state = next((state for state in instance.all_instigator_state() if state.instigator_name == name), None)
+    if state is None:
+        return True, {}
+    ticks = instance.get_ticks(state.instigator_origin_id, state.selector_id, limit=_RECENT_TICKS)
+    return state.is_running, {tick.timestamp: _first_cause(tick.error) for tick in ticks if tick.error}
+
+
+def _first_cause(error: Any) -> str:
+    return _first_cause(error.cause) if error.cause else str(error.message).strip()
 
 
 def celery_of(instance: dg.DagsterInstance) -> Any:

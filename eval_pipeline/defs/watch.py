@@ -26,7 +26,7 @@ from eval_pipeline.defs.materializations import (
 )
 from eval_pipeline.defs.metadata import plain
 from eval_pipeline.defs.names import FREE_TAG, SuiteNames, VariantNames
-from eval_pipeline.defs.nightly import send_alerts
+from eval_pipeline.defs.nightly import note_status, send_alerts
 from eval_pipeline.defs.partitions import sync_partitions
 from eval_pipeline.defs.statuses import PartitionStatuses, reconcile, shown
 from eval_pipeline.defs.suite_states import SuiteState, read_state
@@ -82,9 +82,11 @@ def watch_sensor(
             fail_lost_runs(instance)
             _show_problems(instance, names, refused or state.problems, cursor)
             if every:
-                requests = _keep_in_step(
-                    instance, getattr(context.resources, names.store).open(), every, state, cursor
-                )
+                store = getattr(context.resources, names.store).open()
+                if state.file and (schedule := state.file.settings.schedule):
+                    for variant in every:
+                        note_status(instance, store, variant, schedule)
+                requests = _keep_in_step(instance, store, every, state, cursor)
         except Exception as error:
             # A failed tick would lose its cursor, and the alerts above would be sent again.
             context.log.error(plain(f"{type(error).__name__}: {error}"))

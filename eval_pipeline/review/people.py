@@ -23,6 +23,8 @@ class Person:
     browser: str = ""
     """The id of the person's browser. Empty for a program."""
     is_guest: bool = False
+    came_by_loopback: bool = True
+    """Whether their address for the app is a loopback one, so that a link to another such address works."""
     """The name is made up, since they have given none."""
 
 
@@ -35,9 +37,10 @@ def person_of(request: Request, owner: str) -> Person:
     is_local = bool(request.client and is_loopback(request.client.host))
     may_own = bool(browser) and is_local and given in ("", owner)
     owns = may_own and _is_owners(browser, owner, claim=request.method == "POST")
+    by_loopback = is_loopback(request.url.hostname or "")
     if given or owns or not browser:
-        return Person(given or owner, browser)
-    return Person(f"Guest {digest(browser)[:4]}", browser, is_guest=True)
+        return Person(given or owner, browser, came_by_loopback=by_loopback)
+    return Person(f"Guest {digest(browser)[:4]}", browser, is_guest=True, came_by_loopback=by_loopback)
 
 
 def tidy_name(text: str) -> str:

@@ -67,7 +67,7 @@ def render(page: Page, visit: Visit, path: str) -> bytes:
     if page.template in _BLIND:
         frame["suite_key"] = visit.opened.key
     elif page.template not in _OF_NO_RUN:
-        review, opened, dagster = visit.review, visit.opened, visit.suites.dagster
+        review, opened, dagster = visit.review, visit.opened, visit.dagster
         known = dagster and review.view.run.variant in opened.file.settings.variants
         frame = {
             "review": review,

@@ -1,32 +1,47 @@
 """The suites that one app serves, and the free runs that it has started."""
 
+import json
 import subprocess
 import sys
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from eval_pipeline.defs.suite_states import suite_folders
+from eval_pipeline.pipeline.filling import latest_results
 from eval_pipeline.pipeline.model_notes import paid_parts
-from eval_pipeline.records.problems import BadInput, suggest
+from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.review.open_suite import OpenSuite
+from eval_pipeline.store.database import open_store
 
-_LINES_SHOWN = 8
+_PROBLEMS_SHOWN = 8
+_BAD_INPUT = 2
+_FAULTS = (_BAD_INPUT, 3, 70)
+"""The exit codes of a command that has said what went wrong."""
 
 
 @dataclass
 class StartedRun:
     variant: str
     process: "subprocess.Popen[str]"
+    results_before: str | None
+    """The variant's `latest_results` when it was started."""
     problem: str = ""
-    """What it said last, if it ended with no report."""
-    ended: bool = False
+    """Why it ended with no report."""
+    ended: float | None = None
 
     def wait(self) -> None:
-        report, said = self.process.communicate()
-        if self.process.returncode and not report.strip():
-            self.problem = "\n".join(said.strip().splitlines()[-_LINES_SHOWN:]) or "It was stopped."
-        self.ended = True
+        printed, said = self.process.communicate()
+        if self.process.returncode == _BAD_INPUT and printed:
+            problems = json.loads(printed)["problems"][:_PROBLEMS_SHOWN]
+            self.problem = "\n".join(str(Problem(**problem)) for problem in problems)
+        elif self.process.returncode in _FAULTS and not printed:
+            # The lines before the last are its progress.
+            self.problem = said.strip().rpartition("\n")[2]
+        elif not printed:
+            self.problem = "It was stopped."
+        self.ended = time.time()
 
 
 class Suites:
@@ -70,7 +85,7 @@ class Suites:
             return opened
         raise BadInput("The app now serves another suite than this page shows. Reload the page.")
 
-    def start(self, opened: OpenSuite, variant: str) -> None:
+    def start(self, opened: OpenSuite, variant: str, fresh: bool = False) -> None:
         """Runs a variant as `eval-pipeline run` does, in the background, if nothing in that can cost
         money.
         """
@@ -84,15 +99,17 @@ class Suites:
         with self._lock:
             if (last := self.started.get(opened.folder)) and not last.ended:
                 raise BadInput(f"{last.variant} is still running. Wait for it to end.")
+            before = latest_results(open_store(), opened.name, variant)
+            flags = [f"--variant={variant}", "--json", *["--fresh"] * fresh]
             process = subprocess.Popen(
-                [sys.executable, "-m", "eval_pipeline", "run", str(opened.folder), f"--variant={variant}"],
+                [sys.executable, "-m", "eval_pipeline", "run", str(opened.folder), *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
             )
-            self.started[opened.folder] = StartedRun(variant, process)
+            self.started[opened.folder] = StartedRun(variant, process, before)
             threading.Thread(target=self.started[opened.folder].wait, daemon=True).start()
 
     def stop(self) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from eval_pipeline.pipeline.deciding import Seen
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.browsing import Filter
+from eval_pipeline.review.guard import is_loopback
 from eval_pipeline.review.open_suite import OpenSuite, Review
 from eval_pipeline.review.people import Person
 from eval_pipeline.review.suites import Suites
@@ -40,6 +41,16 @@ class Visit:
     @property
     def author(self) -> str:
         return self.person.name
+
+    @property
+    def dagster(self) -> str | None:
+        """The address of Dagster's UI, unless it is on a loopback that is not the visitor's."""
+        url = self.suites.dagster
+        return (
+            None
+            if url and is_loopback(urlsplit(url).hostname or "") and not self.person.came_by_loopback
+            else url
+        )
 
     @cached_property
     def opened(self) -> OpenSuite:

@@ -34,7 +34,16 @@ def review_link(page: str, suite: str, run: str, **query: str | int) -> str:
 
 
 def job_name(suite: SuiteFile, variant: str) -> str:
-    """A variant's job and asset group in Dagster. The first variant's has the suite's name."""
+    """A variant's job and asset group in Dagster.
+
+    The buttons of Dagster's asset graph would launch a job that begins with a capital or a digit, and so pay.
+    """
+    stem = name_stem(suite, variant)
+    return stem if stem[0].islower() else f"run_{stem}"
+
+
+def name_stem(suite: SuiteFile, variant: str) -> str:
+    """What the names of a variant's job and schedule are made from. The first variant's is the suite's."""
     is_first = variant == next(iter(suite.settings.variants))
     return slug(suite.name) if is_first else f"{slug(suite.name)}__{slug(variant)}"
 

@@ -27,9 +27,14 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _URL = re.compile(r"https?://[^\s/]+\S*")
 
 
+def night_date(variant: str, run_name: str) -> str | None:
+    """Returns the date in a name that `Schedule.run_name` gives, and None for any other name."""
+    found = re.fullmatch(re.escape(variant) + r"-(\d{4}-\d\d-\d\d)(-\d{4}b?)?", run_name)
+    return found[1] if found else None
+
+
 def is_night(variant: str, run_name: str) -> bool:
-    """Whether a run has a name that `Schedule.run_name` gives."""
-    return bool(re.fullmatch(re.escape(variant) + r"-\d{4}-\d\d-\d\d(-\d{4}b?)?", run_name))
+    return night_date(variant, run_name) is not None
 
 
 class Schedule(Settings):
@@ -71,7 +76,8 @@ class Schedule(Settings):
     def run_name(self, variant: str, tick: datetime) -> str:
         """Names a run by the local date, and by the time too if there can be two ticks a day."""
         daily = all(field.isdigit() for field in self.cron.split()[:2])
-        local = tick.astimezone(ZoneInfo(self.timezone))
+        # By the timestamp, since croniter sets `fold` on times that occur only once.
+        local = datetime.fromtimestamp(tick.timestamp(), ZoneInfo(self.timezone))
         # The hour that the end of summer time repeats has two ticks for each time.
         again = "b" if local.fold else ""
         return f"{variant}-{local:%Y-%m-%d}" + ("" if daily else f"-{local:%H%M}{again}")

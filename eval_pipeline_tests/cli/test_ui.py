@@ -3,11 +3,16 @@
 import contextlib
 import csv
 import socket
+import threading
 from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import Mock
 
 import psutil
 import pytest
+from dagster._core.telemetry_upload import upload_logs
 
+from eval_pipeline.defs import serve
 from eval_pipeline.defs.statuses import BUSY, GREEN, RED
 from eval_pipeline_tests.support.in_dagster import FLAKY, deployed
 from eval_pipeline_tests.support.live_dagster import Ui, browser_page, eventually, launch_backfill
@@ -51,6 +56,54 @@ def test_a_port_in_use_and_a_folder_without_suites_are_bad_input(project):
     assert (refused.exit_code, "Pick another --port" in refused.stderr) == (2, True)
     (project.folder / "suite.yaml").unlink()
     assert "There is no suite in" in project.cli("ui").stderr
+
+
+def test_dagster_stays_on_loopback_when_the_app_is_shared(project, monkeypatch):
+    asked = []
+    monkeypatch.setattr("eval_pipeline.cli.ui.serving", lambda suites, host, *_: listening(suites, host))
+    monkeypatch.setattr(serve, "serve", lambda folder, host, *_: asked.append(host))
+    monkeypatch.setenv("EVAL_PIPELINE_REVIEW_URL", "")
+
+    def listening(suites, host):
+        asked.extend([host, suites.dagster])
+        return contextlib.nullcontext("http://team.example:8765")
+
+    port = _free_port()
+    said = project.cli("ui", "--host", "0.0.0.0", "--port", port).stderr
+    assert asked == ["0.0.0.0", f"http://127.0.0.1:{port}", "127.0.0.1"]
+    assert "only this machine can reach it" in said
+
+
+def test_dagster_uploads_no_telemetry_from_the_users_own_instance(project, tmp_path, monkeypatch):
+    def uploads():
+        (tmp_path / "logs").mkdir(exist_ok=True)
+        (tmp_path / "logs" / "event.log").write_text("{}", encoding="utf-8")
+        server.requests.clear()
+        # What the webserver runs in a thread, here for one round.
+        upload_logs(Mock(is_set=Mock(side_effect=[False, True])))
+        return bool(server.requests)
+
+    with HTTPServer(("127.0.0.1", 0), Counting) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.setenv("DAGSTER_TELEMETRY_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))
+        for name in ("DAGSTER_DISABLE_TELEMETRY", "BUILDKITE", "TF_BUILD"):
+            monkeypatch.delenv(name, raising=False)
+        try:
+            by_default = uploads()
+            for name, value in serve._environment(project.folder, "").items():
+                monkeypatch.setenv(name, value)
+            assert (by_default, uploads()) == (True, False)
+        finally:
+            server.shutdown()
+
+
+class Counting(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append(self.rfile.read(int(self.headers["content-length"])))
+        self.send_response(200)
+        self.end_headers()
 
 
 @pytest.mark.slow
@@ -110,7 +163,7 @@ class TestOneUi:
         project = Project(ui.folder / "inbox")
         project.write(".down", " ".join(SEVEN))
         with browser_page(ui) as page, deployed(project) as dagster:
-            launch_backfill(page, "/locations/eval_pipeline/asset-groups/inbox", "All")
+            launch_backfill(page, "/locations/eval_pipeline/jobs/inbox", "All")
             page.goto("about:blank")
             eventually(reports(dagster, "100 cases: 93 ok, 7 errored"))
             page.goto("/assets/inbox/mine/report")

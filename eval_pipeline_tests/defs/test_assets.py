@@ -87,7 +87,7 @@ def _version(dagster, key):
 @pytest.mark.slow
 def test_new_labels_are_graded_without_a_call_and_a_changed_agent_is_out_of_date(project, dagster):
     names = dagster.names()
-    assert "no run of mine yet" in str(dagster.execute(assets=[names.key("run")]).get_step_failure_events())
+    assert "no run of mine yet" in str(dagster.execute("inbox", [names.key("run")]).get_step_failure_events())
     dagster.materialize_all()
     project.agent('return "ham"')
     project.edit("labels.csv", "message 2,ham", "message 2,spam")
@@ -106,7 +106,7 @@ def test_a_backfill_pays_for_its_judges_and_a_sensor_never_does(project, dagster
             monkeypatch.setenv(name, value)
         project.configure(checks={"kind": {"type": "judge", "model": "claude-haiku-4-5", "rubric": "Kind."}})
         project.write(".down", "3")
-        dagster.backfill("1", "10")
+        dagster.backfill("1", "10", job="inbox")
         assert len(server.requests) == 9
         project.write(".down", "")
         dagster.backfill("3")

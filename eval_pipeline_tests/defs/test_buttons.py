@@ -7,8 +7,8 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from eval_pipeline.defs import selection
 from eval_pipeline.defs.names import PAY_TAG
 from eval_pipeline.defs.partitions import range_tags
-from eval_pipeline.defs.statuses import GREEN, RED
-from eval_pipeline.defs.unmarked import run_events, step_errors
+from eval_pipeline.defs.statuses import GREEN, QUIET, RED
+from eval_pipeline.defs.unmarked import graph_job_name, run_events, step_errors
 from eval_pipeline_tests.support.model_server import Say
 
 FREE = {"type": "python", "function": "agent.py:answer", "free": True}
@@ -76,6 +76,65 @@ def test_a_run_over_several_variants_buys_nothing_and_says_what_to_press(project
 
 
 @pytest.mark.slow
+def test_no_selection_on_the_graph_starts_a_paid_run_and_a_backfill_pays_only_for_failed_cases(
+    project, dagster, model_server
+):
+    def paid(assets=None, keys=None, **config):
+        before, config = (
+            len(model_server.requests),
+            {"ops": {names.op("results"): {"config": config}}} if config else None,
+        )
+        dagster.execute(assets=assets, tags=range_tags(keys or dagster.keys()), config=config)
+        return len(model_server.requests) - before
+
+    verdict = Say(value={"reason": "Fine.", "verdict": "pass"})
+    model_server.script = lambda request: (
+        Say("bad", status=400) if request.prompt == "message 2" else answer(request)
+    )
+    project.configure(variants={"mine": CLAUDE}, checks={"kind": JUDGE})
+    project.cases(4)
+    names = dagster.names()
+    results = [names.key("results")]
+
+    def answer(request):
+        return verdict if request.schema else "spam"
+
+    assert [paid(), paid(results), paid(results, ["1"]), dagster.runs()] == [0, 0, 0, []]
+    (note, *_) = dagster.instance.fetch_observations(names.key("report"), 1).records
+    assert 'open the job inbox, press "Materialize all"' in note.asset_observation.metadata["not run"].value
+
+    dagster.backfill("1", "3", job="inbox")
+    model_server.script = answer
+    project.edit("suite.yaml", "Kind.", "Polite.")
+    assert [paid(), paid(names.from_on("grades")), paid(results, ["2"], fresh=True)] == [0, 0, 0]
+    assert "To buy them, open the job inbox" in dagster.metadata("report")["not bought"]
+    # The answer and the verdict of case 2. Case 4 was never asked for, and 1 and 3 lack the new verdict.
+    assert [paid(results), paid(results), len(dagster.runs())] == [2, 0, 1]
+    assert dagster.having(GREEN) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize(("name", "job"), [("inbox", "inbox"), ("Inbox", "run_Inbox"), ("2nd", "run_2nd")])
+def test_the_graph_launches_dagsters_own_job_whatever_the_suite_is_called(project, dagster, name, job):
+    project.configure(name=name, schedule="0 2 * * *")
+    defs = dagster.defs
+    # The graph takes the first of the names, in sorted order.
+    assert graph_job_name() < min(one.name for one in defs.jobs) == job
+    assert [one.name for one in defs.schedules] == [f"{name}__nightly"]
+
+
+@pytest.mark.slow
+def test_a_job_of_the_users_that_the_graph_would_launch_pays_only_when_it_is_scheduled(
+    project, dagster, model_server
+):
+    project.configure(variants={"mine": CLAUDE})
+    theirs = dg.define_asset_job("Evals", [dagster.names().key("results")])
+    job = dg.Definitions.merge(dagster.defs, dg.Definitions(jobs=[theirs])).resolve_job_def("Evals")
+    for tags, calls in (({}, 0), ({"dagster/schedule_name": "theirs"}, 10)):
+        job.execute_in_process(QUIET, dagster.instance, tags=range_tags(dagster.keys()) | tags)
+        assert len(model_server.requests) == calls
+
+
+@pytest.mark.slow
 def test_a_backfills_whole_selection_decides_also_when_it_is_re_executed(project, dagster, model_server):
     model_server.script = lambda request: "spam"
     project.configure(variants={"mine": CLAUDE, "rules": FREE})
@@ -83,7 +142,6 @@ def test_a_backfills_whole_selection_decides_also_when_it_is_re_executed(project
     own = [names.labels, *names.from_on("results")]
     selections = {
         "both": [*own, dagster.names("rules").key("comparison")],
-        "beside": [*own, dg.AssetKey(["another_suite", "labels"])],
         "alone": own,
     }
     for name, assets in selections.items():
@@ -93,10 +151,10 @@ def test_a_backfills_whole_selection_decides_also_when_it_is_re_executed(project
 
     def calls(**tags):
         tags = everything | {f"dagster/{tag}": value for tag, value in tags.items()}
-        assert dagster.execute(assets=[names.key("results")], tags=tags).success
+        assert dagster.execute("inbox", [names.key("results")], tags=tags).success
         return len(model_server.requests)
 
-    assert calls(backfill="both") == calls(backfill="beside") == 0
+    assert calls(backfill="both") == 0
     assert calls(backfill="alone", root_backfill_id="both") == 0
     # Dagster gives the re-execution of a finished backfill's run none of the backfill's tags.
     part = dagster.execute("inbox", tags={**everything, "dagster/backfill": "both"})
@@ -126,7 +184,7 @@ def test_re_executing_the_report_calls_nothing_and_names_the_job_that_does(proje
     assert sorted(project.calls[10:]) == ["message 3", "message 8"]
     assert [refresh.success for refresh in dagster.tick()] == [True]
     assert (dagster.metadata("report")["cases"], len(dagster.having(GREEN))) == ("10 cases: 10 ok", 10)
-    assert (len(dagster.runs()), dagster.points("report", "pass_rate")) == (1, [0.5])
+    assert (len(dagster.runs()), dagster.points("report", "cases errored")) == (1, [2, 0])
 
 
 @pytest.mark.slow
@@ -145,7 +203,6 @@ def test_a_launch_that_cannot_be_recognised_pays_nothing(
     elif unknown == "job_assets":
         monkeypatch.setattr(selection, "_launched_assets", gone)
     else:
-        monkeypatch.setattr(selection, "job_assets", lambda context: {dg.AssetKey("theirs")})
         monkeypatch.setattr(selection, unknown, gone)
     dagster.execute("inbox", tags=tags)
     assert (model_server.requests, dagster.runs()) == ([], [])
@@ -177,9 +234,9 @@ def test_each_complete_run_is_one_point_of_each_plot(project, dagster, model_ser
     project.cli("annotate", "2", "--note", "Odd.")
     assert len(dagster.tick()) == 1
     project.edit("suite.yaml", "{{ text }}", "Say: {{ text }}")
-    dagster.backfill("1")
+    dagster.backfill("1", job="inbox")
     dagster.tick()
-    assert dagster.metadata("report")["plots"] == "Not plotted, since mine-2 has answers to 1 of 10 cases."
+    assert dagster.metadata("report")["plots"] == "Not plotted, since mine-2 has called 1 of 10 cases."
     project.json("run", "--case", "3")
     assert dagster.points("report", "pass_rate") == dagster.points("metrics", "pass_rate") == [0.5]
     assert len(dagster.points("report", "cost in USD")) == len(dagster.points("run", "cost in USD")) == 1
@@ -201,7 +258,9 @@ def test_re_executing_an_older_failure_leaves_the_newer_run_standing(project, da
 
 
 @pytest.mark.slow
-def test_a_night_that_lacks_verdicts_is_neither_plotted_nor_compared_with(project, dagster, model_server):
+def test_a_night_whose_judge_failed_is_plotted_with_that_count_and_not_compared_with(
+    project, dagster, model_server
+):
     def judging(others):
         passed = Say(value={"reason": "Fine.", "verdict": "pass"})
         return lambda request: passed if "message 2" in request.prompt or others is None else others
@@ -219,4 +278,5 @@ def test_a_night_that_lacks_verdicts_is_neither_plotted_nor_compared_with(projec
         dagster.night(f"2026-12-0{day}T02:00:00+00:00")
     alert = dagster.metadata("report")["alert"]
     assert "Since mine-2026-12-01, the last complete night" in alert and "Broken, 9 cases" in alert
-    assert dagster.points("report", "pass_rate") == [1, 0.1]
+    assert dagster.points("report", "pass_rate") == [1, 1, 0.1]
+    assert dagster.points("report", "cases ungraded") == [0, 9, 0]

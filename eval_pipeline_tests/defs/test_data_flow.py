@@ -214,7 +214,7 @@ def test_each_run_of_the_command_line_gets_its_point_and_the_latest_its_partitio
     project.json("run", exit_code=3)
     dagster.cursor = None
     assert len(dagster.tick()) == 1
-    assert (dagster.having(RED), len(dagster.points("report", "pass_rate"))) == (["3"], 3)
+    assert (dagster.having(RED), dagster.points("report", "cases errored")) == (["3"], [0, 0, 0, 1])
     shown = dagster.instance.fetch_materializations(dagster.names().key("results"), 9).records
     assert {record.asset_materialization.metadata["output"].value for record in shown} == {"new"}
     assert len(project.calls) == 40

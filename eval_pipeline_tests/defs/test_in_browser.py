@@ -31,7 +31,7 @@ def server():
 @pytest.fixture(scope="module")
 def ui(tmp_path_factory, server):
     folder = tmp_path_factory.mktemp("suites")
-    for name, variants in {"free": {"mine": FREE, "claude": CLAUDE}, "paid": {"mine": CLAUDE}}.items():
+    for name, variants in {"free": {"mine": FREE, "claude": CLAUDE}, "Paid": {"mine": CLAUDE}}.items():
         project = Project(folder / name)
         project.configure(
             cases={"file": "labels.csv", "input": ["text"]},
@@ -47,7 +47,7 @@ def ui(tmp_path_factory, server):
             patch.setenv(name, value)
         for name in ("DAGSTER_HOME", "EVAL_PIPELINE_DB"):
             patch.delenv(name, raising=False)
-        with Ui(folder, folder) as started:
+        with Ui(folder, folder, flags=["--review-port", "0"]) as started:
             yield started
 
 
@@ -67,6 +67,10 @@ def free(ui, home, monkeypatch):
 def see(page, path, text):
     page.goto(path)
     page.get_by_text(text).first.wait_for()
+
+
+def front_page(ui):
+    return re.search(r"Open (http://\S+)", ui.log.read_text(encoding="utf-8"))[1]
 
 
 def open_menu(page, button):
@@ -112,7 +116,7 @@ def test_materializing_the_whole_graph_runs_only_the_free_variants(ui, page, fre
     eventually(lambda: free.having(RED) == ["3"])
     assert (paid_calls(server), len(free.having(None, "claude"))) == ([], 6)
     see(page, "/assets/free/claude/report", "open the job free__claude")
-    see(page, "/assets/paid/mine/results", "it can cost money and the launch covered other assets too")
+    see(page, "/assets/Paid/mine/results", "it can cost money, and only its job starts a paid run")
 
     see_error_in_logs(page)
 
@@ -123,6 +127,26 @@ def test_materializing_the_whole_graph_runs_only_the_free_variants(ui, page, fre
     ]
     assert links.first.bounding_box()["y"] < page.viewport_size["height"]
     see(page, "/assets/free/mine/confirmed_modes", "Review this case")
+    see(page, "/assets/free/mine/metrics", "pass_rate")
+    assert page.get_by_text("pass_rate").first.bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_no_button_on_the_graph_pays_when_only_a_paid_variant_is_selected(ui, page, free, server):
+    """The suite's name has a capital, which would put its job before Dagster's own."""
+    graph = "/locations/eval_pipeline/asset-groups/run_Paid"
+    before = len(ui.runs())
+    launch_backfill(page, graph, "All")
+    eventually(lambda: len(ui.runs()) > before and ui.idle())
+
+    before = len(ui.runs())
+    page.goto("/asset-groups")
+    open_menu(page, "Materialize all")
+    page.get_by_text("Materialize unsynced").click()
+    page.get_by_role("dialog").get_by_role("button", name=re.compile(r"Materialize \d")).click()
+    page.get_by_role("dialog").get_by_role("button", name="Launch").click()
+    eventually(lambda: len(ui.runs()) > before and ui.idle())
+    assert paid_calls(server) == []
+    see(page, "/assets/Paid/mine/report", 'open the job run_Paid, press "Materialize all"')
 
 
 def test_re_executing_from_failure_calls_nothing_and_names_the_job_that_does(ui, page, free):
@@ -178,6 +202,7 @@ def test_a_terminated_night_alerts_plainly_and_the_retry_job_finishes_it(ui, pag
     tags = {**range_tags(free.keys()), NIGHT_TAG: "free", RUN_TAG: name}
     night = launch(ui, "free", tags, {"ops": {"free__mine__results": {"config": {"name": name}}}})
     eventually(lambda: len(project.calls) == before + 4)
+    see(page, front_page(ui), f"Running {name}: 3 of 6 cases done")
     ui.ask("mutation ($id: String!) { terminateRun(runId: $id) { __typename } }", id=night)
     eventually(lambda: _is_stopping(free.runs()[-1]), 60)
     (project.folder / "hang").unlink()
@@ -189,6 +214,7 @@ def test_a_terminated_night_alerts_plainly_and_the_retry_job_finishes_it(ui, pag
     ]
     settle(ui, page, free, "6 cases: 4 ok, 2 missing")
     assert free.having(RED) == ["5", "6"]
+    see(page, front_page(ui), "Stopped, with 2 cases still to run")
     launch(ui, "free__retry_failed")
     settle(ui, page, free, "6 cases: 6 ok")
     assert (len(project.calls) - before, free.metadata("report")["run"]) == (6, name)
@@ -196,10 +222,23 @@ def test_a_terminated_night_alerts_plainly_and_the_retry_job_finishes_it(ui, pag
 
 
 def test_a_variants_own_job_says_that_it_pays_and_does(ui, page, free, server):
-    see(page, "/locations/eval_pipeline/jobs/paid", "Can cost money: it pays for the variant mine")
-    launch_backfill(page, "/locations/eval_pipeline/jobs/paid", "All")
-    with deployed(Project(ui.folder / "paid")) as paid:
+    see(page, "/locations/eval_pipeline/jobs/run_Paid", "Can cost money: it pays for the variant mine")
+    launch_backfill(page, "/locations/eval_pipeline/jobs/run_Paid", "All")
+    with deployed(Project(ui.folder / "Paid")) as paid:
         settle(ui, page, paid, "6 cases: 6 ok")
     assert len(paid_calls(server)) == 6
-    see(page, "/assets/paid/mine/report", "6 cases: 6 ok")
+    see(page, "/assets/Paid/mine/report", "6 cases: 6 ok")
     assert not page.get_by_text("was not called").count()
+
+
+def test_the_front_page_says_when_a_schedule_is_switched_off(ui, page):
+    def says(words):
+        page.goto(front_page(ui))
+        return words in page.locator("[data-name=free]").inner_text()
+
+    assert says("The next night of mine is")
+    page.goto("/locations/eval_pipeline/schedules/free__nightly")
+    page.get_by_role("switch").first.click()
+    page.wait_for_load_state("networkidle")
+    eventually(lambda: says("The schedule of mine is switched off in Dagster"), 200)
+    assert not says("next night")

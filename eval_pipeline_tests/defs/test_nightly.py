@@ -1,11 +1,17 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import dagster as dg
 import pytest
 
+from eval_pipeline.defs.names import NIGHT_TAG, RUN_TAG
+from eval_pipeline.defs.nightly import Undelivered, send
 from eval_pipeline.defs.statuses import GREEN
 from eval_pipeline.pipeline.filling import latest_run
 from eval_pipeline.store.database import open_store
 from eval_pipeline_tests.support.in_dagster import FLAKY
 from eval_pipeline_tests.support.model_server import ModelServer, Say
+from eval_pipeline_tests.support.reviewing import served
 
 
 @pytest.fixture
@@ -85,7 +91,38 @@ def test_a_night_is_compared_with_the_last_complete_one_and_says_on_how_many_cas
         "Since mine-2027-03-03, the last complete night, on 10 of 11 cases: pass_rate" in alerts(webhook)[-1]
     )
     assert "Broken, 2 cases: 1 (" in alerts(webhook)[-1]
-    assert dagster.points("report", "cases covered") == [10, 11]
+    assert dagster.points("report", "cases errored") == [3, 0, 6, 0]
+
+
+@pytest.mark.slow
+def test_a_case_that_always_errors_keeps_no_night_off_the_plots_or_out_of_the_alert(
+    project, webhook, dagster
+):
+    for day, down in enumerate(("", "7", "7"), 1):
+        project.write(".down", down)
+        dagster.night(f"2027-03-0{day}T18:00:00+00:00")
+    assert (
+        "Since mine-2027-03-03, the last night as complete as this one" in dagster.metadata("report")["alert"]
+    )
+    assert dagster.points("metrics", "pass_rate") == pytest.approx([0.5, 4 / 9, 4 / 9])
+    assert dagster.points("metrics", "cases errored") == [0, 1, 1]
+    assert [run["cases"]["errored"] for run in project.json("runs") if run["in_trend"]] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_an_alert_that_is_redirected_is_not_delivered(status):
+    class Redirecting(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response(status)
+            self.send_header("location", f"{manual.url}/docs")
+            self.end_headers()
+
+    with ModelServer() as manual, HTTPServer(("127.0.0.1", 0), Redirecting) as hook:
+        threading.Thread(target=hook.handle_request).start()
+        with pytest.raises(Undelivered, match=f"status {status}. That is a redirect"):
+            send(f"http://127.0.0.1:{hook.server_port}/services/T0", "GATE FAILED")
+    assert manual.requests == []
 
 
 @pytest.mark.slow
@@ -103,7 +140,7 @@ def test_re_executing_an_older_night_leaves_the_newest_standing(project, webhook
         assert {dagster.metadata(asset)["run"] for asset in ("results", "run", "report")} == {
             "mine-2027-03-03"
         }
-        assert (len(dagster.having(GREEN)), dagster.points("report", "pass_rate")) == (10, [0.5])
+        assert (len(dagster.having(GREEN)), dagster.points("report", "cases errored")) == (10, [2, 0])
         assert "The newest night is mine-2027-03-03" in alerts(webhook)[-1]
         return alerts(webhook)[-1].splitlines()[0]
 
@@ -132,3 +169,25 @@ def test_an_alert_that_is_refused_is_sent_again_and_its_url_is_never_logged(proj
     logged = "".join(capfd.readouterr())
     assert "The webhook answered with status 503" in logged
     assert "s3cr3t" not in logged
+
+
+@pytest.mark.slow
+def test_a_night_that_fails_at_launch_gives_its_own_error_in_the_alert_and_on_the_front_page(
+    project, webhook, dagster, monkeypatch
+):
+    def refuse(*arguments):
+        raise OSError("No space left on device")
+
+    instance, job = dagster.instance, dagster.defs.resolve_job_def("inbox")
+    run = instance.create_run_for_job(job, tags={NIGHT_TAG: "inbox", RUN_TAG: "mine-2027-03-02"})
+    monkeypatch.setattr(instance.run_launcher, "launch_run", refuse)
+    with pytest.raises(OSError):
+        instance.launch_run(run.run_id, None)
+    dagster.tick()
+    assert alerts(webhook)[0].splitlines()[:2] == [
+        "CRASHED: inbox, run mine-2027-03-02, has no report",
+        "OSError: No space left on device",
+    ]
+    with served(project.folder) as site:
+        text = site.get("/suites").text
+    assert "The night mine-2027-03-02 ended before its first call: OSError: No space left on device" in text

@@ -48,7 +48,7 @@ def test_an_errored_case_is_red_until_a_backfill_joins_it_to_the_run(project, da
     assert dagster.tick() == []
 
     project.agent('return "spam"')
-    assert dagster.backfill("a%2Cb").success
+    assert dagster.backfill("a%2Cb", job="inbox").success
     assert project.calls[10:] == ["message 0"]
     assert dagster.having(RED) == ["a%2E%2E.b"]
     assert [refresh.success for refresh in dagster.tick()] == [True]
@@ -95,7 +95,7 @@ def test_statuses_follow_selections_and_new_runs(project, dagster):
     assert (len(dagster.having(GREEN)), len(project.calls)) == (10, 15)
 
     project.agent(FLAKY + "# edited")
-    assert dagster.backfill("5", "6").success
+    assert dagster.backfill("5", "6", job="inbox").success
     dagster.tick()
     assert (dagster.having(GREEN), dagster.having(RED), len(dagster.runs())) == (["5", "6"], [], 3)
 

@@ -92,9 +92,10 @@ class Deployment:
         entries = (record.asset_materialization.metadata.get(label) for record in records.records)
         return [e.value for e in entries if isinstance(e, dg.FloatMetadataValue | dg.IntMetadataValue)]
 
-    def backfill(self, *keys):
+    def backfill(self, *keys, job=None):
+        """Of `results` alone: from the asset's page, or from a job's."""
         self.keys()
-        return self.execute(assets=[self.names().key("results")], tags=range_tags(list(keys)))
+        return self.execute(job, assets=[self.names().key("results")], tags=range_tags(list(keys)))
 
     def tick(self):
         """One evaluation of the sensor. Returns the outcomes of the runs that it asked for."""
