@@ -23,9 +23,9 @@ class Person:
     browser: str = ""
     """The id of the person's browser. Empty for a program."""
     is_guest: bool = False
+    """The name is made up, since they have given none."""
     came_by_loopback: bool = True
     """Whether their address for the app is a loopback one, so that a link to another such address works."""
-    """The name is made up, since they have given none."""
 
 
 def person_of(request: Request, owner: str) -> Person:

@@ -89,15 +89,14 @@ def test_the_guards_hold_for_the_front_page_the_report_and_runs(suites):
 
 def test_a_visitor_from_another_machine_gets_no_link_to_a_dagster_on_loopback(suites):
     with served(suites.folder.parent, TOKEN, dagster=DAGSTER) as site:
-        for path in ("/", "/next?suite=inbox", "/report?suite=inbox"):
+        for path in ("/", "/case?suite=inbox&id=1", "/report?suite=inbox"):
             near, far = (
                 site.get(path, {"authorization": f"Bearer {TOKEN}", "host": host})
                 for host in ("localhost", "team.example")
             )
-            assert [any(to.startswith(DAGSTER) for to in links(page)) for page in (near, far)] == [
-                True,
-                False,
-            ]
+            assert (near.status, far.status) == (200, 200)
+            assert any(to.startswith(DAGSTER) for to in links(near))
+            assert not any(to.startswith(DAGSTER) for to in links(far))
             assert ("only on the machine that serves this page" in far.text) == (path == "/")
 
 
@@ -178,7 +177,6 @@ def test_the_front_page_follows_a_run_from_running_to_stopped_to_finished_to_out
     def shows(words):
         expect(tab.page.locator("main")).to_contain_text(words, timeout=120_000)
         tab.wait()
-        tab.page.screenshot(path=f"/tmp/dg_shot_{words[:7].strip()}.png")  # SHOT
 
     variant = {"type": "python", "function": "agent.py:answer", "free": True}
     project.configure(variants={"mine": variant}, run={"concurrency": 1}, gates=["pass_rate >= 0.5"])

@@ -122,7 +122,7 @@ def test_a_mode_lapses_once_a_fixed_label_lets_its_case_pass(project, how):
     assert opened.review().ranking.rows[0].cases == ["2", "13"]
 
 
-def test_a_fix_regrades_every_run_and_an_edit_by_hand_is_noticed_in_compare(project):
+def test_a_fix_regrades_every_run_and_so_does_an_edit_by_hand(project):
     opened = inbox(project)
     project.run(fresh=True)
     fix(opened, "1", "ham")
@@ -131,9 +131,9 @@ def test_a_fix_regrades_every_run_and_an_edit_by_hand_is_noticed_in_compare(proj
         26,
     ]
     with served(opened) as site:
-        assert "graded on today's" not in site.get("/compare").text
-        project.edit("labels.csv", "refcx,spam", "refcx,ham")
-        assert "changed since mine-1 and mine-2 ran" in site.get("/compare").text
+        assert "pass_rate 70.3% 70.3%" in site.get("/compare").text
+        project.edit("labels.csv", "back refcx,spam", "back refcx,ham")
+        assert "pass_rate 73.0% 73.0%" in site.get("/compare").text
 
 
 def test_a_stale_form_overwrites_no_other_fix(project):

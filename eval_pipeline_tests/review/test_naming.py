@@ -68,11 +68,11 @@ def test_free_drafts_come_from_the_evidence_and_from_notes_where_there_are_any(p
     save_note(opened.folder, seen(opened, 3), "ann", "trusted the courier", "b", 1)
     save_note(opened.folder, seen(opened, 7), "ann", "Believes in free money", "c", 1)
     drafted = drafting.draft_modes(opened.review())
-    assert members(drafted) == [[2, 3], [7], [9, 10, 11, 12]]
+    assert members(drafted) == [[2, 3], [7], [1, 2, 3, 4, 5, 6, 7, 8], [9, 10, 11, 12]]
     assert [draft.name for draft in drafted.drafts[:2]] == ["Trusts couriers", "Believes in free money"]
-    naming.add_modes(
-        opened.folder, [(d.name, Mode(about=d.about, examples=d.examples)) for d in drafted.drafts]
-    )
+    assert [draft.group for draft in drafted.drafts[:3]] == [None, None, "verdict: spam taken for ham"]
+    of_notes = drafted.drafts[:2]
+    naming.add_modes(opened.folder, [(d.name, Mode(about=d.about, examples=d.examples)) for d in of_notes])
     assert reviewed(opened, 1).proposed == "Trusts couriers"
 
 
