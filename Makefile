@@ -10,8 +10,7 @@ test test-slow test-floors test-newest: export OPENBLAS_NUM_THREADS = 1
 
 demo: install
 	$(BIN)/eval-pipeline run $(EXAMPLE)
-	$(BIN)/eval-pipeline run $(EXAMPLE) --variant guarded > /dev/null
-	$(BIN)/eval-pipeline compare $(EXAMPLE) rules guarded --target "invented contact details"
+	$(BIN)/eval-pipeline verify $(EXAMPLE) --variant guarded
 	$(BIN)/eval-pipeline report $(EXAMPLE) guarded --against rules --html .eval-pipeline/report.html > /dev/null
 
 ui: install

@@ -5,10 +5,11 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from eval_pipeline.api.evaluating import compare, evaluate
+    from eval_pipeline.api.evaluating import compare, evaluate, verify
     from eval_pipeline.api.python_suite import PythonSuite as Suite
     from eval_pipeline.api.results import PythonComparison as Comparison
     from eval_pipeline.api.results import PythonReport as Report
+    from eval_pipeline.api.results import PythonVerification as Verification
     from eval_pipeline.defs.build import definitions_for
     from eval_pipeline.defs.component import EvalSuites
     from eval_pipeline.records.problems import BadInput
@@ -23,11 +24,13 @@ __all__ = [
     "RepeatGuard",
     "Report",
     "Suite",
+    "Verification",
     "compare",
     "definitions_for",
     "evaluate",
     "meter",
     "trace",
+    "verify",
 ]
 
 _DEFINED_AS = {
@@ -37,11 +40,13 @@ _DEFINED_AS = {
     "RepeatGuard": "runtime.repeat_guard:RepeatGuard",
     "Report": "api.results:PythonReport",
     "Suite": "api.python_suite:PythonSuite",
+    "Verification": "api.results:PythonVerification",
     "compare": "api.evaluating:compare",
     "definitions_for": "defs.build:definitions_for",
     "evaluate": "api.evaluating:evaluate",
     "meter": "runtime.meter:meter",
     "trace": "runtime.trace",
+    "verify": "api.evaluating:verify",
 }
 
 

@@ -1,10 +1,10 @@
-"""`evaluate` and `compare`."""
+"""`evaluate`, `verify` and `compare`."""
 
 import logging
 import math
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,13 @@ from eval_pipeline.api.arguments import naming_arguments
 from eval_pipeline.api.connections import separate_connections
 from eval_pipeline.api.progress import listener_here
 from eval_pipeline.api.python_suite import PythonSuite, SuiteNow
-from eval_pipeline.api.results import PythonComparison, PythonReport
+from eval_pipeline.api.results import PythonComparison, PythonReport, PythonVerification
 from eval_pipeline.api.saving import saved_folder
 from eval_pipeline.comparison import comparing
 from eval_pipeline.comparison.lineup import chosen_runs
 from eval_pipeline.comparison.preference.options import PreferOptions
+from eval_pipeline.comparison.verification.judging import VerifyOptions
+from eval_pipeline.comparison.verification.verifying import verify_fix
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.buying import buy_verdicts
@@ -25,6 +27,7 @@ from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import SpendingLimits
 from eval_pipeline.records.problems import BadInput, suggest, warn_once
 from eval_pipeline.report.report import Report
+from eval_pipeline.report.verification import Expectation
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.store.runs import get_run, load_snapshot
@@ -50,30 +53,84 @@ def evaluate(suite: SuiteOrFolder, variant: str | None = None, **options: Any) -
         **options: The flags of `run`: `model`, `cases` (a list of ids), `limit`, `repeats`, `concurrency`,
             `name`, `fresh`, `redo`, `mix`, `max_cost`, `batch` and `allow_stub`.
     """
-    _refuse_other_than_suite(suite, "evaluate")
+    run_options = _run_options(options, "evaluate", [field.name for field in fields(RunOptions)])
+    with _ready_to_call(suite, variant, "evaluate") as (loaded, notes):
+        from eval_pipeline.defs.launch import launch
+
+        report = launch(loaded, variant, run_options, listener_here())
+    return PythonReport._of(replace(report, warnings=[*notes, *report.warnings]))
+
+
+def verify(
+    suite: SuiteOrFolder,
+    variant: str | None = None,
+    *,
+    against: str | os.PathLike[str] | Report | None = None,
+    mode: str | None = None,
+    expect: str = "better",
+    max_broken: int | None = None,
+    gate: bool = False,
+    finish: bool = False,
+    **options: Any,
+) -> PythonVerification:
+    """Runs today's system and gives one verdict on it, as `eval-pipeline verify` does. Raises `BadInput`.
+
+    Args:
+        suite: A `Suite`, or a suite's folder.
+        variant: A variant's name. By default the first.
+        against: A report, a run's or a variant's name, or a pinned file. By default the previous run.
+        mode: The row of the ranking that the fix aimed at. By default the one to fix first.
+        expect: What must be shown: `better` or `no-worse`.
+        max_broken: How many cases may break. By default none under `no-worse`, and any under `better`.
+        gate: Whether the suite's gates must pass too.
+        finish: Run every case, even once the change is clearly worse.
+        **options: `model`, `fresh`, `concurrency` and `max_cost`, as for `evaluate`.
+    """
+    if expect not in list(Expectation):
+        raise BadInput(f'expect must be "better" or "no-worse", not {expect!r}.')
+    if not isinstance(against, str | os.PathLike | Report | None):
+        raise BadInput("against takes a report, a run's name or the path of a pinned file.")
+    run_options = _run_options(options, "verify", ["model", "fresh", "concurrency", "max_cost"])
+    with _ready_to_call(suite, variant, "verify") as (loaded, notes):
+        asked = VerifyOptions(Expectation(expect), mode, max_broken, gate, finish)
+        baseline = (
+            _run_name(against, loaded) if isinstance(against, Report) else against and os.fspath(against)
+        )
+        found = verify_fix(loaded, variant, baseline, asked, run_options, listener_here())
+    report = replace(found.report, warnings=[*notes, *found.report.warnings])
+    return PythonVerification._of(replace(found, report=report))
+
+
+@contextmanager
+def _ready_to_call(
+    suite: SuiteOrFolder, variant: str | None, function: str
+) -> Iterator[tuple[Suite, list[str]]]:
+    """Yields the suite as it is now, and notes on what cannot be told of its functions."""
+    _refuse_other_than_suite(suite, function)
     if not isinstance(variant, str | None):
         raise BadInput(
-            'evaluate takes the name of one variant, as in evaluate(suite, "mine"). '
+            f'{function} takes the name of one variant, as in {function}(suite, "mine"). '
             'A function goes in the suite: Suite(…, variants={"mine": answer}).'
         )
-    run_options = _run_options(options)
-    if not isinstance(suite, PythonSuite):
-        return PythonReport._of(_launch(load_suite(Path(suite)), variant, run_options))
-    now = suite._now()
-    with naming_arguments():
-        name = now.suite.variant(variant)[0]
-        used = [pair for pair in now.functions if pair[0].role == "check" or pair[0].path[1] == name]
-        notes = _unknown_notes(replace(now, functions=used))
+    with ExitStack() as stack:
+        if isinstance(suite, PythonSuite):
+            now = suite._now()
+            stack.enter_context(naming_arguments())
+            loaded, name = now.suite, now.suite.variant(variant)[0]
+            used = [pair for pair in now.functions if pair[0].role == "check" or pair[0].path[1] == name]
+            notes = _unknown_notes(replace(now, functions=used))
+            # Another variant may share a cache with this one.
+            for live, described in now.functions:
+                stack.callback(live.excuse_changes, described)
+            stack.enter_context(separate_connections(client for _, one in used for client in one.clients))
+        else:
+            loaded, notes = load_suite(Path(suite)), []
         for note in notes:
             logging.getLogger("eval_pipeline").warning(note)
-        try:
-            with separate_connections(client for _, described in used for client in described.clients):
-                report = _launch(now.suite, name, run_options)
-        finally:
-            # Another variant may share a cache with this one.
-            for function, described in now.functions:
-                function.excuse_changes(described)
-    return PythonReport._of(replace(report, warnings=[*notes, *report.warnings]))
+        for note in loaded.notes:
+            warn_once(note)
+        stack.enter_context(stopping_at_a_full_disk())
+        yield loaded, notes
 
 
 def compare(
@@ -154,11 +211,11 @@ def _refuse_other_than_suite(suite: Any, function: str) -> None:
         )
 
 
-def _run_options(options: dict[str, Any]) -> RunOptions:
-    known, problems = [field.name for field in fields(RunOptions)], []
+def _run_options(options: dict[str, Any], function: str, known: Sequence[str]) -> RunOptions:
+    problems = []
     for key, value in options.items():
         if key not in known:
-            problems.append(f'evaluate has no option "{key}". {suggest(key, known)}')
+            problems.append(f'{function} has no option "{key}". {suggest(key, known)}')
         elif key in _NUMBERS and value is not None:
             if hasattr(value, "__index__" if _NUMBERS[key] is int else "__float__"):
                 options[key] = _NUMBERS[key](value)
@@ -178,15 +235,6 @@ def _run_options(options: dict[str, Any]) -> RunOptions:
     if problems:
         raise BadInput(*problems)
     return RunOptions(**options)
-
-
-def _launch(suite: Suite, variant: str | None, options: RunOptions) -> Report:
-    from eval_pipeline.defs.launch import launch
-
-    for note in suite.notes:
-        warn_once(note)
-    with stopping_at_a_full_disk():
-        return launch(suite, variant, options, listener_here())
 
 
 def _unknown_notes(now: SuiteNow) -> list[str]:

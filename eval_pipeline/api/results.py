@@ -1,4 +1,4 @@
-"""What `evaluate` and `compare` return: a report and a comparison that also suit pandas and notebooks."""
+"""What `evaluate`, `verify` and `compare` return, in forms that also suit pandas and notebooks."""
 
 from dataclasses import fields
 from typing import Any, Literal, Self
@@ -14,6 +14,8 @@ from eval_pipeline.report.html import notebook_html
 from eval_pipeline.report.preference_phrases import preference_text
 from eval_pipeline.report.report import Report
 from eval_pipeline.report.report_document import report_document
+from eval_pipeline.report.verification import Verification
+from eval_pipeline.report.verification_document import verdict_line, verification_document
 
 
 class PythonReport(Report):
@@ -79,6 +81,25 @@ class PythonComparison(Comparison):
 
     def _repr_html_(self) -> str:
         return notebook_html(comparison_document(self, Detail.MAIN))
+
+
+class PythonVerification(Verification):
+    """Today's system against an earlier run."""
+
+    @classmethod
+    def _of(cls, found: Verification) -> Self:
+        parts = {
+            "report": PythonReport._of(found.report),
+            "comparison": PythonComparison._of(found.comparison),
+        }
+        return cls(**_fields_of(found) | parts)
+
+    def __repr__(self) -> str:
+        runs = excerpt(f"{self.comparison.b.name} against {self.comparison.a.name}", 100)
+        return f"<Verification of {runs}. {excerpt(verdict_line(self), 300)}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(verification_document(self))
 
 
 def _fields_of(record: Any) -> dict[str, Any]:

@@ -26,6 +26,7 @@ VERBS = {
     "report": "Show a stored run's report.",
     "failures": "Show a stored run's failures.",
     "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
+    "verify": "Run today's system, and say whether the fix worked.",
     "annotate": "Record a mode or a note for some cases.",
     "audit": "Grade what a judge read, to measure and correct it.",
     "judge": "Turn a mode and people's decisions into a judge, and measure it.",
@@ -124,7 +125,7 @@ def _refuse(bad: BadInput, as_json: bool) -> None:
 def main() -> None:
     """Tells you what to fix first in your LLM app or agent.
 
-    Exit codes: 0 done, 1 a gate failed, 2 bad input, 3 incomplete, 70 a bug of ours, 130 interrupted.
+    Exit codes: 0 complete, 1 failed, 2 bad input, 3 incomplete, 70 a bug of ours, 130 interrupted.
     """
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

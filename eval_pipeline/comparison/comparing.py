@@ -11,13 +11,14 @@ from eval_pipeline.comparison.audited_changes import AuditedChanges
 from eval_pipeline.comparison.common_checks import CaseShares, CommonGround, common_ground
 from eval_pipeline.comparison.edits import edits_between, system_of
 from eval_pipeline.comparison.holdout_changes import anonymous, with_holdout
-from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes
+from eval_pipeline.comparison.mode_changes import failure_type_changes, mode_changes, row_change
 from eval_pipeline.comparison.noise import flaky_reasons, noise_of
 from eval_pipeline.comparison.preference.stored import with_preferences
 from eval_pipeline.comparison.regrading import as_of_today, regraded
 from eval_pipeline.comparison.regression import gated_names, judge_broken, judge_regression
 from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.metrics.changes import Change, rate_change
+from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.grading.metrics.measures import Flags, Mean, Measure, Numbers
 from eval_pipeline.grading.metrics.pairing import Pairing, shares, unknown_cases
 from eval_pipeline.grading.rows import Status, case_frame
@@ -35,6 +36,7 @@ from eval_pipeline.report.phrases import some
 from eval_pipeline.report.system_names import SystemName
 from eval_pipeline.stats.critical import corrected_level
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.tables.cells import fold
 
 _DRIFT_SHARE, _DRIFT_SECONDS = 0.1, 0.01
 
@@ -42,7 +44,7 @@ _DRIFT_SHARE, _DRIFT_SECONDS = 0.1, 0.01
 @dataclass(frozen=True)
 class CompareOptions:
     target: str | None = None
-    """The mode that the fix aimed at."""
+    """The mode, or other row of a's ranking, that the fix aimed at."""
     metrics: tuple[str, ...] = ()
     """The metrics or modes to gate, where `*` matches anything. By default `pass_rate`."""
     margin: float = 0.0
@@ -50,6 +52,8 @@ class CompareOptions:
     level: float = 0.95
     max_broken: int | None = None
     """How many cases may break, besides the flaky ones. None sets no such gate."""
+    rechecks_falls: bool = False
+    """Whether the caller asks fallen cases again, so that a fall within chance need not hold a gate back."""
 
 
 def compare_runs(
@@ -66,13 +70,29 @@ def compare_runs(
 def compare(a: Analysis, b: Analysis, options: CompareOptions | None = None) -> Comparison:
     """Compares b with a. Both must cover the same cases."""
     options = options or CompareOptions()
+    if options.target is not None:
+        options = replace(options, target=target_named(a, options.target, "--target"))
     if b.suite.holdout.isdisjoint(b.view.statuses):
         return _compare(a, b, options)
-    shown, held = (
-        _compare(a.of_part(part), b.of_part(part), replace(options, metrics=(), max_broken=None))
-        for part in (CasePart.SHOWN, CasePart.HOLDOUT)
+    ungated = replace(options, metrics=(), max_broken=None)
+    shown = _compare(a.of_part(CasePart.SHOWN), b.of_part(CasePart.SHOWN), ungated)
+    # A row that code found is one of the shown cases' ranking.
+    target = options.target if options.target in b.settings.modes else None
+    held, together = (
+        _compare(a.of_part(part), b.of_part(part), replace(asked, target=target))
+        for part, asked in ((CasePart.HOLDOUT, ungated), (CasePart.ALL, options))
     )
-    return with_holdout(shown, held, _compare(a.of_part(CasePart.ALL), b.of_part(CasePart.ALL), options))
+    return with_holdout(shown, held, together)
+
+
+def target_named(a: Analysis, name: str, flag: str) -> str:
+    """Returns the mode or the row of the run's ranking that a name means. Raises `BadInput`."""
+    if name in a.settings.modes:
+        return name
+    known = [*a.settings.modes, *(row.mode for row in a.ranking.rows)]
+    if found := [one for one in known if one == name] or [one for one in known if fold(one) == fold(name)]:
+        return found[0]
+    raise BadInput(f'{flag}: {a.view.run.name} has no mode or row "{name}". {suggest(name, known)}')
 
 
 def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
@@ -82,15 +102,15 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         )
     if a.scorecard.case_ids != b.scorecard.case_ids:
         raise ValueError("the two analyses must select the same cases")
-    if options.target is not None and options.target not in b.settings.modes:
-        raise BadInput(f'--target: no mode "{options.target}". {suggest(options.target, b.settings.modes)}')
 
     gaps = _gaps(b)
     ground = common_ground([a, b])
     a, b = ground.sides
     before, after = (side.memo.get(_measures, partial(_measures, side)) for side in (a, b))
     names = [name for name in after if name in before]
-    gated = gated_names(options.metrics, [*names, *b.settings.modes])
+    is_by_type = not b.settings.modes and any(name not in names for name in options.metrics)
+    rows = [row.mode for row in a.ranking.rows if row.mode in options.metrics] if is_by_type else []
+    gated = gated_names(options.metrics, [*names, *b.settings.modes, *rows])
     of_classes = frozenset(filter(is_of_one_part, names))
     # A metric that was named beforehand is not one of many looked through, whatever its kind.
     levels = dict.fromkeys(of_classes, corrected_level(len(of_classes), options.level))
@@ -113,6 +133,8 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
     cases = CaseShares(ground, paired)
     passes = [np.where(paired, pass_shares(side), np.nan) for side in (a, b)]
     modes = mode_changes(a, b, cases, pairing, options.target, lambda name: levels.get(name, options.level))
+    for name in filter(None, [] if b.settings.modes else [options.target, *rows]):
+        modes[name] = row_change(a, b, cases, name, levels.get(name, options.level))
     for name in modes.keys() & b.settings.modes.keys():
         change = audited.of_check(name, modes[name].change, b.settings.modes[name].check)
         modes[name] = replace(modes[name], change=change)
@@ -142,6 +164,8 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         lost, ungraded = ([called[case] for case in cases] for cases in (broken, no_longer_graded))
         broken_gate = judge_broken(limit, lost, excused, ungraded, ground.dropped, int(paired.sum()))
     failures = {failure.case_id: failure for failure in b.failures}
+    # The gate on broken cases accounts for a fall in pass_rate case by case.
+    accounted = options.rechecks_falls or (broken_gate is not None and broken_gate.status is GateStatus.PASS)
     return Comparison(
         a=a.view.run,
         b=b.view.run,
@@ -163,7 +187,14 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         edits=edits_between(a.view, b.view),
         noise=noise_of(a, b),
         gates=[
-            judge_regression(name, judged[name], options.margin, lacking(name), audited.remarks.get(name, ""))
+            judge_regression(
+                name,
+                judged[name],
+                options.margin,
+                lacking(name),
+                audited.remarks.get(name, ""),
+                accounted and name == "pass_rate",
+            )
             for name in gated
         ],
         broken_gate=broken_gate,

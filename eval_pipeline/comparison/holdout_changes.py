@@ -40,6 +40,10 @@ def with_holdout(shown: Comparison, held: Comparison, together: Comparison) -> C
     gates, broken = together.gates, together.broken_gate
     if not held.paired:
         gates, broken = [_without_holdout(gate) for gate in gates], broken and _without_holdout(broken)
+    for gain, status in ((CarryOver.LOST, GateStatus.FAIL), (CarryOver.UNSEEN, GateStatus.INCOMPLETE)):
+        if names := [name for name in summary.gains if summary.gains[name] is gain]:
+            why = f"the gain in {' and '.join(names)} did not carry over"
+            gates = [*gates, RegressionGate("holdout", status, 0.0, why)]
     return replace(shown, holdout=summary, gates=gates, broken_gate=broken)
 
 

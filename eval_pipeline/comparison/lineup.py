@@ -44,7 +44,8 @@ def chosen_runs(suite: Suite, names: Sequence[str]) -> list[Analysis]:
 
     A run that was not asked for by its own name stands for its variant, so it is marked if it is out of date.
     """
-    sides, problems = [], []
+    sides: list[Analysis] = []
+    problems = []
     wanted: Sequence[Run | str] = names or _default_runs(suite)
     for name in wanted:
         try:

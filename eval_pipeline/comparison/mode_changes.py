@@ -124,6 +124,27 @@ def mode_changes(
     return {name: found[name] for name in sorted(found, key=place)}
 
 
+def row_change(a: Analysis, b: Analysis, cases: CaseShares, name: str, level: float) -> ModeChange:
+    """Returns what became of a row of a's ranking that says what went wrong, in a suite without modes.
+
+    A case of the row stays in it for as long as it fails in any way, so one failure in place of another is no
+    gain. Neither does it matter that b's evidence may group the failures otherwise.
+    """
+    paired, ids = cases.paired, np.array(b.scorecard.case_ids, object)
+    own, named = ([f.key for f in side.confirmed_modes if name in f.modes] for side in (a, b))
+    had = {case_id for case_id, _ in own}
+    lasting = [failure.key for failure in b.failures if failure.case_id in had]
+    was, now = (
+        _Tally(side, ((name, *key) for key in keys), paired).every(name)
+        for side, keys in ((a, own), (b, [*named, *lasting]))
+    )
+    change = cases.change(partial(count_change, level=level), was, now)
+    gone, new = (ids[paired & (one > 0) & (other == 0)].tolist() for one, other in ((was, now), (now, was)))
+    return ModeChange(
+        replace(change, only_a=_lost(a, paired), only_b=_lost(b, paired)), "check", gone, new, []
+    )
+
+
 class _Tally:
     """For each name, the share of each case's repeats that bear it."""
 

@@ -28,17 +28,18 @@ def gated_names(patterns: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def judge_regression(
-    name: str, change: Change, margin: float, lacking: Sequence[str], judges: str
+    name: str, change: Change, margin: float, lacking: Sequence[str], judges: str, accounted: bool
 ) -> RegressionGate:
-    """Fails if the verdict is `worse`, and the loss is over the margin.
+    """Fails if the verdict is `worse`, and the loss is over the margin. Such a loss that may be chance leaves
+    the gate undecided, unless it is `accounted` for case by case.
 
-    `lacking` tells of the checks that were left out of the metric, and `judges` of those behind it.
+    `lacking` tells of what the metric is without, and `judges` of those behind it.
     """
     if change.unit == "rate" and margin >= 1:
         raise BadInput(
             f"--margin: {name} is from 0 to 1, so {margin:g} tolerates anything. Write {margin / 100:g}."
         )
-    status, reason = _outcome(change, margin)
+    status, reason = _outcome(change, margin, accounted)
     if lacking and status is not GateStatus.FAIL:
         status, reason = GateStatus.INCOMPLETE, "; ".join(lacking)
     return RegressionGate(name, status, margin, f"{reason}; {judges}" if judges else reason)
@@ -67,7 +68,7 @@ def judge_broken(
     return BrokenGate(limit, status, "; ".join([reason, *doubts]), left, excused)
 
 
-def _outcome(change: Change, margin: float) -> tuple[GateStatus, str]:
+def _outcome(change: Change, margin: float, accounted: bool) -> tuple[GateStatus, str]:
     if change.verdict is Verdict.WORSE and round(change.loss, 12) > margin:
         return GateStatus.FAIL, "worse by more than the margin" if margin else "worse"
     if change.only_a:
@@ -82,5 +83,10 @@ def _outcome(change: Change, margin: float) -> tuple[GateStatus, str]:
         return GateStatus.INCOMPLETE, "its change has no interval"
     if change.may_be_worse and not change.is_worse:
         return GateStatus.INCOMPLETE, "it may be worse, which ungraded cases or a judge's errors leave open"
+    if round(change.loss, 12) > margin and not accounted:
+        return (
+            GateStatus.INCOMPLETE,
+            "it moved the wrong way, which may be chance. `verify` asks the cases again",
+        )
     reasons = {Verdict.WORSE: "worse, but within the margin", Verdict.UNCLEAR: "not shown to be worse"}
     return GateStatus.PASS, reasons.get(change.verdict, "better")

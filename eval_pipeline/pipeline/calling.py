@@ -62,6 +62,8 @@ class Plan:
     unpriced: list[str]
     resumes_command: bool
     """Whether it goes on with a `--fresh` or a `--redo` that was cut short."""
+    may_be_stale: bool
+    """Whether it adds to a run that was not cut short, of a system that may have changed unseen since."""
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -151,6 +153,7 @@ def plan_start(
         runs,
         unpriced,
         resumes_command,
+        variant.may_change_unseen and not choice.new and not start.was_cut_short(choice.run),
     )
 
 
@@ -166,6 +169,7 @@ def call_variant(
     dagster_run: str | None = None,
     plan: Plan | None = None,
     behind: Run | None = None,
+    announce: bool = True,
 ) -> Scope:
     """Starts or continues a run. Returns what the later steps are to cover.
 
@@ -189,9 +193,10 @@ def call_variant(
         record_requested(connection, run, (case for case, _ in plan.to_call))
         if behind:
             save_run(connection, run := replace(run, used=min(run.used, behind.used - 1e-3)))
-    listener.say(plan.announcement())
+    if announce:
+        listener.say(plan.announcement())
     limits = replace(SpendingLimits.of(suite, options.max_cost, options.concurrency, listener), cap=plan.cap)
-    system = _called_system(suite, run, plan, options.redo)
+    system = called_system(suite, run, plan, _replayable(run, plan, options.redo))
     if to_call := _use_batches(store, suite, system, plan, limits, submit=options.batch):
         purpose = Purpose.RECORDED if plan.variant.is_recorded else Purpose.VARIANT
         limits.run(store, Lease(suite.name, run.id, purpose), Calls(system, to_call, plan.planned_at))
@@ -205,10 +210,13 @@ def call_variant(
     )
 
 
-def _called_system(suite: Suite, run: Run, plan: Plan, redo: bool) -> CalledSystem:
+def _replayable(run: Run, plan: Plan, redo: bool) -> Replayable:
     previous = next((one.id for one in plan.runs if one.name == run.parent), "")
     since = run.command.began if redo and run.command else 0.0
-    replayable = Replayable(run.id, since, not (redo or run.draws_anew), previous)
+    return Replayable(run.id, since, not (redo or run.draws_anew), previous)
+
+
+def called_system(suite: Suite, run: Run, plan: Plan, replayable: Replayable) -> CalledSystem:
     return CalledSystem(
         run,
         plan.variant,

@@ -56,7 +56,7 @@ class Start:
             for slot, last in attempts(self.connection, run.id).items()
             if last.id > command.last_result and not (last.answer and not last.ok and last.time >= run.used)
         }
-        is_whole = _holds(tried, self.cases, self.repeats(run)) and not self._was_cut_short(run)
+        is_whole = _holds(tried, self.cases, self.repeats(run)) and not self.was_cut_short(run)
         return not is_whole and time.time() - command.began < REPLAYED_FOR_SECONDS
 
     def must_ask_again(self, run: Run) -> bool:
@@ -69,14 +69,14 @@ class Start:
         answered = {slot for slot, last in attempts(self.connection, run.id).items() if last.answer}
         has_every_answer = _holds(answered, self.cases, self.repeats(run))
         # What stopped a redo leaves no call to go on with.
-        if self._was_cut_short(run, only_grading=has_every_answer and run.command is not None):
+        if self.was_cut_short(run, only_grading=has_every_answer and run.command is not None):
             return False
         before = Suite.from_snapshot(self.suite.folder, load_snapshot(self.connection, run.snapshot))
         if not has_every_answer:
             return _holds(answered, before.cases, run.repeats)
         return Versions.of(before) == Versions.of(self.suite)
 
-    def _was_cut_short(self, run: Run, only_grading: bool = False) -> bool:
+    def was_cut_short(self, run: Run, only_grading: bool = False) -> bool:
         """A judge that cannot be reached does not count, or no run would ever be finished."""
         for lease in (lease for lease in leases_of(self.connection, run.id) if lease.started >= run.used):
             why = lease.stopped and lease.stopped.why

@@ -56,6 +56,11 @@ class Run:
     command: Command | None = None
     """The `--fresh` or `--redo` that its last start belonged to."""
 
+    @property
+    def rechecks(self) -> str:
+        """What its rechecks are stored under, in place of its id, so that they enter none of its metrics."""
+        return f"{self.id} rechecks"
+
 
 class Purpose(StrEnum):
     VARIANT = "variant"
@@ -63,6 +68,8 @@ class Purpose(StrEnum):
     """The simulated user."""
     JUDGES = "judges"
     TRIAGE = "triage"
+    RECHECKS = "rechecks"
+    """Asking a case that seems broken again."""
     RECORDED = "recorded"
     """Spent elsewhere and only read from a file, so outside the cap."""
 

@@ -160,34 +160,22 @@ def _system(brief: Brief, room: _Room) -> Iterator[str]:
 
 def _proof(brief: Brief, cases: int) -> Iterator[str]:
     run, folder = brief.run, brief.folder
-    start = [
-        "eval-pipeline",
-        "run",
-        folder,
-        f"--variant={run.variant}",
-        *([f"--model={run.model}"] if run.model else []),
-    ]
+    system = [f"--variant={run.variant}", *([f"--model={run.model}"] if run.model else [])]
     ids = [case.case_id for case in (*(one.case for one in brief.failures[:cases]), *brief.passes[:cases])]
     few = [f"--case={case_id}" for case_id in ids if len(case_id) <= 80 and case_id.isprintable()]
-    named = brief.mode and len(brief.row.mode) <= _LONGEST_ARGUMENT and brief.row.mode.isprintable()
-    target = [f"--target={brief.row.mode}"] if named else []
-    # A variant's name means its latest run, unless a run has that very name.
-    after = "NAME_OF_THE_NEW_RUN" if run.name == run.variant else run.variant
-    compare = ["eval-pipeline", "compare", folder, run.name, after, *target, "--max-broken=0"]
-    lines = (
-        ["# While you work: only the cases above", shlex.join(start + few)]
-        if few and not brief.is_recorded
-        else []
-    )
-    lines += ["# All the cases, against the run of this brief", shlex.join(start), shlex.join(compare)]
+    named = len(brief.row.mode) <= _LONGEST_ARGUMENT and brief.row.mode.isprintable()
+    verify = ["verify", folder, *system, f"--against={run.name}", *[f"--mode={brief.row.mode}"] * named]
+    lines = ["# All the cases, against the run of this brief", shlex.join(["eval-pipeline", *verify])]
+    if few and not brief.is_recorded:
+        start = shlex.join(["eval-pipeline", "run", folder, *system, *few])
+        lines = ["# While you work: only the cases above", start, *lines]
     yield "## Prove the fix"
     if brief.is_recorded:
         yield "Run the mended system on the same cases, and put its answers where the variant reads them."
     yield fenced("\n".join(lines), "sh")
     yield (
-        'It is proven when `compare` exits with 0, and says "better" of the mode or of `pass_rate`. If `run` '
-        "finds nothing to run, the change is in nothing that it watches: add `--fresh`. Change no label, "
-        "check or gate."
+        "It is proven when `verify` exits with 0. If it says that nothing has changed, the change is in "
+        "nothing that it watches: add `--fresh`. Change no label, check or gate."
     )
     if brief.holdout:
         yield (

@@ -214,7 +214,8 @@ class Report:
     @property
     def cut_short(self) -> bool:
         # Where the triage model cannot be reached, its failures are only unexplained, so only its cap counts.
-        return any(p is not Purpose.TRIAGE or stop.why is Halt.CAP for p, stop in self.stopped.items())
+        own = {purpose: stop for purpose, stop in self.stopped.items() if purpose is not Purpose.RECHECKS}
+        return any(purpose is not Purpose.TRIAGE or stop.why is Halt.CAP for purpose, stop in own.items())
 
     @property
     def lack_of_grades(self) -> str:

@@ -202,7 +202,7 @@ def _listed(review: Review, show: str) -> Sequence[int]:
 def _noted(review: Review) -> list[int]:
     """Returns one row of each output that has a note, or of its case where the note is on another run's."""
     found = []
-    for case_id in _notes(review).keys() & review.places.keys():
+    for case_id in filter(_notes(review).__contains__, review.places):
         rows = reversed(review.places[case_id].values())
         own = {
             review.decisions.key_of(review.view.rows[i].output_key): i

@@ -21,10 +21,15 @@ from eval_pipeline.variants.variant import Call, Caller, Setting
 
 
 class Calls:
-    """The repeats of cases that a run still needs, as planned when its last result was `planned_at`."""
+    """The repeats of cases that a run still needs, as planned when its last result was `planned_at`.
 
-    def __init__(self, system: CalledSystem, wanted: Sequence[tuple[Case, int]], planned_at: int) -> None:
-        self._system, self._run, self._seen = system, system.run.id, planned_at
+    The results are stored under the run's id, or else under `under`.
+    """
+
+    def __init__(
+        self, system: CalledSystem, wanted: Sequence[tuple[Case, int]], planned_at: int, under: str = ""
+    ) -> None:
+        self._system, self._run, self._seen = system, under or system.run.id, planned_at
         self._wanted = {self._key(Slot(c.id, c.input_hash, repeat)): (c, repeat) for c, repeat in wanted}
         self.keys: Sequence[str] = list(self._wanted)
         self.stops_on_errors = not system.variant.is_recorded

@@ -15,7 +15,7 @@ def remove_runs(connection: sa.Connection, doomed: Sequence[Run], kept: Sequence
     """Removes their results and recordings too, and the snapshots that none of `kept` shares."""
     for run in doomed:
         for table in (schema.results, schema.recordings, schema.leases):
-            connection.execute(table.delete().where(table.c.run == run.id))
+            connection.execute(table.delete().where(table.c.run.in_([run.id, run.rechecks])))
         topics = [
             topic(run.id, label) for label in run.systems for topic in (reads_topic, surroundings_topic)
         ]

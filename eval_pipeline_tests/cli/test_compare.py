@@ -231,7 +231,7 @@ def test_a_stubs_run_is_refused(project):
         (["gone.jsonl", "new"], "no such file"),
         (["labels.csv", "new"], "is not a run's file"),
         (["old", "new", "--metric", "pass_rat"], 'Did you mean "pass_rate"?'),
-        (["old", "new", "--target", "nothing"], 'no mode "nothing"'),
+        (["old", "new", "--target", "nothing"], 'no mode or row "nothing"'),
         (["old", "new", "--margin", "2"], "Write 0.02"),
         (["old", "new", "--margin", "nan"], "must be 0 or more"),
     ],

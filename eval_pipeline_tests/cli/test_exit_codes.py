@@ -80,24 +80,25 @@ def inputs_edited(project):
 
 
 # How the suite is set up and what is edited after its run; then the codes of `run`, `run --gate`, and after
-# the edit `report --gate` and `compare --gate` against a run that passed.
+# the edit of `report --gate`, and of `compare --gate` and `verify --expect no-worse` against a run
+# that passed.
 STATES = [
-    (passing, None, 0, 0, 0, 0),
-    (failing, None, 0, 1, 1, 1),
-    (errored, None, 3, 3, 3, 3),
-    (unlabelled, None, 3, 3, 3, 3),
-    (without_checks, None, 3, 3, 3, 3),
-    (never_applying, None, 3, 3, 3, 3),
-    (judge_fails, None, 3, 3, 3, 3),
-    (advisory_judge_fails, None, 3, 3, 3, 3),
-    (capped, None, 3, 3, 3, 3),
-    (passing, labels_edited, 0, 0, 1, 0),
-    (passing, case_added, 0, 0, 3, 3),
-    (passing, agent_edited, 0, 0, 3, 3),
-    (failing, agent_mended, 0, 1, 3, 3),
-    (passing, agent_gone, 0, 0, 3, 2),
-    (passing, variant_gone, 0, 0, 3, 3),
-    (passing, inputs_edited, 0, 0, 3, 3),
+    (passing, None, 0, 0, 0, 0, 0),
+    (failing, None, 0, 1, 1, 1, 1),
+    (errored, None, 3, 3, 3, 3, 3),
+    (unlabelled, None, 3, 3, 3, 3, 3),
+    (without_checks, None, 3, 3, 3, 3, 3),
+    (never_applying, None, 3, 3, 3, 3, 3),
+    (judge_fails, None, 3, 3, 3, 3, 3),
+    (advisory_judge_fails, None, 3, 3, 3, 3, 3),
+    (capped, None, 3, 3, 3, 3, 3),
+    (passing, labels_edited, 0, 0, 1, 0, 0),
+    (passing, case_added, 0, 0, 3, 3, 0),
+    (passing, agent_edited, 0, 0, 3, 3, 1),
+    (failing, agent_mended, 0, 1, 3, 3, 0),
+    (passing, agent_gone, 0, 0, 3, 2, 2),
+    (passing, variant_gone, 0, 0, 3, 3, 0),
+    (passing, inputs_edited, 0, 0, 3, 3, 3),
 ]
 
 SHOWS = {
@@ -114,6 +115,7 @@ SHOWS = {
 BAD_INPUT = {
     **{verb: ["nowhere", *flags] for verb, flags in SHOWS.items()},
     **{verb: ["nowhere"] for verb in ("check", "run", "brief", "audit", "review", "compare", "pin", "ui")},
+    "verify": ["nowhere"],
     "init": ["new", "--from", "nowhere.csv"],
     "import": ["nowhere.json", "new"],
     "judge": ["nowhere", "a mode"],
@@ -124,9 +126,9 @@ BAD_INPUT = {
 }
 
 
-@pytest.mark.parametrize(("set_up", "edit", "run", "gated", "report", "compare"), STATES)
+@pytest.mark.parametrize(("set_up", "edit", "run", "gated", "report", "compare", "verify"), STATES)
 def test_an_exit_code_says_what_the_words_say(
-    project, model_server, monkeypatch, tmp_path, set_up, edit, run, gated, report, compare
+    project, model_server, monkeypatch, tmp_path, set_up, edit, run, gated, report, compare, verify
 ):
     monkeypatch.chdir(tmp_path)
     project.agent(RIGHT)
@@ -146,6 +148,8 @@ def test_an_exit_code_says_what_the_words_say(
     assert {verb: project.cli(verb, *flags).exit_code for verb, flags in SHOWS.items()} == dict.fromkeys(
         SHOWS, 0
     )
+    verified = project.cli("verify", "--against", "before", "--expect", "no-worse")
+    assert verified.exit_code == verify, verified.output
 
 
 def test_every_verb_exits_2_on_bad_input(tmp_path, monkeypatch):

@@ -39,9 +39,9 @@ def gate(project, limit, exit_code, a="a", b="b"):
 
 def test_a_fall_from_90_to_70_percent_with_four_broken_fails_the_gate_in_every_format(project, tmp_path):
     two_runs(project, old=[1, 2], new=range(1, 7), cases=20)
-    lenient = project.cli("compare", "old", "new", "--gate")
-    assert (lenient.exit_code, "pass_rate: unclear, 90.0% to 70.0%" in lenient.stdout) == (0, True)
-    assert NOTHING not in lenient.stdout and "but 4 cases that passed now fail." in lenient.stdout
+    plain = project.cli("compare", "old", "new", "--gate")
+    assert (plain.exit_code, "pass_rate: unclear, 90.0% to 70.0%" in plain.stdout) == (3, True)
+    assert NOTHING not in plain.stdout and "but 4 cases that passed now fail." in plain.stdout
     assert gate(project, 4, 0, "old", "new")["status"] == "pass"
     assert gate(project, 3, 1, "old", "new") == {
         "limit": 3,

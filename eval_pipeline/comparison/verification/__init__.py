@@ -1,0 +1,1 @@
+"""`verify`: runs today's system, and gives one verdict on it against an earlier run."""

@@ -1,0 +1,254 @@
+"""How `verify` decides: how far to run, what to ask again, and the verdict.
+
+It calls only through `System`, so that simulations run this very code.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from eval_pipeline.comparison.common_checks import common_ground
+from eval_pipeline.comparison.comparing import CompareOptions, compare, pass_shares
+from eval_pipeline.comparison.holdout_changes import anonymous
+from eval_pipeline.comparison.verification.rechecks import ROUNDS, recheck
+from eval_pipeline.grading.metrics.changes import Verdict
+from eval_pipeline.grading.metrics.gates import GateStatus
+from eval_pipeline.grading.rows import Status
+from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.audited_metrics import judge_gates
+from eval_pipeline.pipeline.view import CasePart
+from eval_pipeline.records.grade import Outcome
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.values import counted, digest
+from eval_pipeline.report.comparison import Comparison
+from eval_pipeline.report.holdout import CarryOver
+from eval_pipeline.report.verification import Expectation, FixVerdict, Rechecks
+from eval_pipeline.stats.flips import chance_of_lead, evidence_of_change
+
+_FIRST_LOOKS = (40, 80, 120, 200)
+_CLEARLY = math.log(100)
+# A gain may be shown by pass_rate or by the mode in hand. Together they err in under 2.5% of trials.
+_GAIN_BY_CHANCE, _MODE_GAIN_BY_CHANCE = 0.02, 0.008
+_FALL_BY_CHANCE = 0.035
+
+
+class System(Protocol):
+    """Today's system, as `verify` calls it."""
+
+    @property
+    def can_be_asked(self) -> bool:
+        """False if its answers were recorded elsewhere."""
+
+    def answer(self, cases: Sequence[str]) -> Analysis:
+        """Calls those of the cases that still need it, and returns the whole run, graded."""
+
+    def ask_again(self, cases: Sequence[str], draws: int) -> Mapping[str, Sequence[bool]]:
+        """See `AskAgain`. No draw of these enters the run's metrics."""
+
+
+@dataclass(frozen=True)
+class VerifyOptions:
+    expect: Expectation = Expectation.BETTER
+    mode: str | None = None
+    """A row of the baseline's ranking. When a gain is expected, by default the one to fix first."""
+    max_broken: int | None = None
+    """How many cases may be broken. By default none under `no-worse`, and any number under `better`."""
+    gate: bool = False
+    """Whether the suite's gates must pass too."""
+    finish: bool = False
+    """Whether to run every case, even once the verdict is clear."""
+
+    def __post_init__(self) -> None:
+        if self.max_broken is not None and not (isinstance(self.max_broken, int) and self.max_broken >= 0):
+            raise BadInput("--max-broken must be a whole number of cases, 0 or more.")
+
+    @property
+    def limit(self) -> int | None:
+        return self.max_broken or 0 if self.expect is Expectation.NO_WORSE else self.max_broken
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: FixVerdict
+    reason: str
+    comparison: Comparison
+    rechecks: Rechecks
+    stopped_after: int | None
+
+
+@dataclass(frozen=True)
+class _Flips:
+    """The cases, of the holdout too, whose first repeats went differently. Under chance alone the two lists
+    are alike, whatever the runs' repeats."""
+
+    fixed: list[str]
+    fell: list[str]
+
+    @classmethod
+    def between(cls, a: Analysis, b: Analysis, order: Sequence[str]) -> "_Flips":
+        before, after = ({g.case_id: g.outcome for g in side.all_grades if not g.repeat} for side in (a, b))
+        pairs = {case: (before.get(case), after.get(case)) for case in order}
+        return cls(
+            [case for case, pair in pairs.items() if pair == (Outcome.FAILED, Outcome.PASSED)],
+            [case for case, pair in pairs.items() if pair == (Outcome.PASSED, Outcome.FAILED)],
+        )
+
+    @property
+    def is_clearly_worse(self) -> bool:
+        fixed, fell = len(self.fixed), len(self.fell)
+        return fell > fixed and evidence_of_change(fixed, fell) >= _CLEARLY
+
+
+def judge_fix(
+    baseline: Analysis | None, system: System, cases: Sequence[str], options: VerifyOptions
+) -> Judgement:
+    """Runs the system on the cases, and judges it. Without a `baseline`, its run is its own baseline."""
+    # The order has nothing to do with how the cases went before, so any first part of it is a fair sample.
+    order = sorted(cases, key=digest)
+    stops_early = baseline and system.can_be_asked and not options.finish
+    for size in _looks(len(order)) if stops_early else [len(order)]:
+        today = system.answer(seen := order[:size])
+        flips = _Flips.between(baseline or today, today, seen)
+        statuses = today.view.statuses
+        if today.view.out_of_date or any(statuses[case] is Status.MISSING for case in seen):
+            break
+        if Status.MISSING in statuses.values() and (flips.is_clearly_worse or _fails_a_gate(today, options)):
+            return _stopped_early(_on(baseline or today, seen), _on(today, seen), flips, system, options)
+
+    baseline = baseline or today
+    comparison = _compared(baseline, today, options)
+    is_decided = comparison.gates[0].status is GateStatus.FAIL or bool(today.view.out_of_date)
+    # Where broken cases are only listed, a few rechecks are enough.
+    rounds = ROUNDS[:1] if is_decided else ROUNDS[:-1] if options.limit is None else ROUNDS
+    rechecks = _rechecked(baseline, today, flips, system, options.limit or 0, rounds)
+    verdict, reason = _verdict(comparison, rechecks, flips, baseline, options)
+    return Judgement(verdict, reason, replace(comparison, gates=[]), _anonymous(rechecks, today), None)
+
+
+def _looks(cases: int) -> list[int]:
+    """Returns after how many cases it looks. Each look starts the system anew, so they are few."""
+    later = (_FIRST_LOOKS[-1] * 2**n for n in range(1, cases.bit_length()))
+    return [*(size for size in (*_FIRST_LOOKS, *later) if 5 * size <= 4 * cases), cases]
+
+
+def _on(run: Analysis, cases: Sequence[str]) -> Analysis:
+    """Returns the same run on some of its cases."""
+    kept, view = set(cases), run.view
+    rows = [row for row in view.all_rows if row.case.id in kept]
+    view = replace(view, all_rows=rows, scope=replace(view.scope, cases=tuple(cases)))
+    return Analysis(view, run.ask, given={"grades": [g for g in run.all_grades if g.case_id in kept]})
+
+
+def _fails_a_gate(today: Analysis, options: VerifyOptions) -> bool:
+    """A gate fails only if it does however the remaining cases go."""
+    return options.gate and any(gate.status is GateStatus.FAIL for gate in judge_gates(today))
+
+
+def _stopped_early(
+    a: Analysis, b: Analysis, flips: _Flips, system: System, options: VerifyOptions
+) -> Judgement:
+    # The mode in hand is a row of the whole baseline, which these few cases may lack.
+    comparison = replace(compare(a, b), gates=[])
+    rechecks, seen = _rechecked(a, b, flips, system, 0, ROUNDS[:1]), len(b.view.statuses)
+    if flips.is_clearly_worse:
+        fell = f"{len(flips.fell):,} passed before and fail now, against {len(flips.fixed):,} the other way"
+        verdict, reason = FixVerdict.WORSE, f"of {seen:,} cases in random order, {fell}"
+    else:
+        verdict, reason = FixVerdict.UNCLEAR, "it stopped once a gate could no longer be met"
+    return Judgement(verdict, reason, comparison, _anonymous(rechecks, b), seen)
+
+
+def _compared(a: Analysis, b: Analysis, options: VerifyOptions) -> Comparison:
+    target = options.mode or (a.headline.mode if options.expect is Expectation.BETTER else None)
+    return compare(a, b, CompareOptions(target, rechecks_falls=True))
+
+
+def _rechecked(
+    a: Analysis, b: Analysis, flips: _Flips, system: System, limit: int, rounds: Sequence[int]
+) -> Rechecks:
+    """A case is suspect if it passed in every repeat before, and fails in every repeat now."""
+    sides = common_ground([side.of_part(CasePart.ALL) for side in (a, b)]).sides
+    shares = zip(sides[1].scorecard.case_ids, *map(pass_shares, sides), strict=True)
+    graded = {case: (before, after) for case, before, after in shares if not math.isnan(before + after)}
+    suspects = [case for case, pair in graded.items() if pair == (1, 0)]
+    if not system.can_be_asked:
+        return Rechecks(suspects, beyond_chance=len(suspects) > limit)
+    if b.view.out_of_date:
+        return Rechecks(unanswered=suspects)
+    controls = [case for case in flips.fixed if graded.get(case) == (0, 1)]
+    return recheck(suspects, controls, len(graded), limit, system.ask_again, rounds)
+
+
+def _anonymous(rechecks: Rechecks, today: Analysis) -> Rechecks:
+    lists = {name: getattr(rechecks, name) for name in ("broken", "recovered", "unanswered")}
+    called = anonymous([case for cases in lists.values() for case in cases], today.suite.holdout)
+    return replace(rechecks, **{name: [called[case] for case in cases] for name, cases in lists.items()})
+
+
+def _verdict(
+    c: Comparison, rechecks: Rechecks, flips: _Flips, baseline: Analysis, options: VerifyOptions
+) -> tuple[FixVerdict, str]:
+    """What is shown to be bad comes first, then what is unknown, and only then what is good."""
+    gate, gains = c.gates[0], c.holdout.gains if c.holdout else {}
+    broken, limit = counted(len(rechecks.broken), "case"), options.limit
+    if c.out_of_date:
+        return FixVerdict.UNCLEAR, f"the system changed while it ran ({', '.join(c.out_of_date)})"
+    if gate.status is GateStatus.FAIL:
+        return FixVerdict.WORSE, "pass_rate fell by more than chance explains"
+    if c.target is not None and c.modes[c.target].change.is_worse:
+        return FixVerdict.WORSE, f"more cases have {c.target}"
+    if rechecks.beyond_chance and (limit is not None or len(rechecks.broken) > len(flips.fixed)):
+        return FixVerdict.WORSE, f"{broken} broke" + (f", and {limit:,} may" if limit else "")
+    if CarryOver.LOST in gains.values():
+        return FixVerdict.NOT_CARRIED_OVER, "the gain is on the cases that were shown, and not on the holdout"
+
+    if gate.status is not GateStatus.PASS:
+        return FixVerdict.UNCLEAR, gate.reason
+    if 2 * c.paired < c.total:
+        return FixVerdict.UNCLEAR, f"{c.a.name} has a grade for under half of today's cases"
+    if rechecks.unanswered:
+        return FixVerdict.UNCLEAR, f"{counted(len(rechecks.unanswered), 'case')} could not be rechecked"
+    if CarryOver.UNSEEN in gains.values():
+        return FixVerdict.UNCLEAR, "the holdout gained nothing, but is too small to rule out chance"
+    tolerated = rechecks.broken if limit else []
+    if chance_of_lead(len(set(flips.fell).difference(tolerated)), len(flips.fixed)) <= _FALL_BY_CHANCE:
+        fell = f"{len(flips.fell):,} cases fell and {len(flips.fixed):,} rose"
+        return FixVerdict.UNCLEAR, f"{fell}, so the system may have become less steady"
+
+    shown = _shown_gains(c, baseline)
+    if shown and (c.holdout is None or _holds(c, shown)):
+        holds = ", and that holds on the holdout" if c.holdout else ""
+        return FixVerdict.BETTER, f"{' and '.join(shown)} improved{holds}"
+    if options.expect is Expectation.NO_WORSE:
+        if len(rechecks.broken) > (limit or 0):
+            return FixVerdict.NO_WORSE, f"with a system that varies this much, {broken} may break by chance"
+        tolerated_line = f"{broken} broke, and {limit:,} may"
+        return FixVerdict.NO_WORSE, tolerated_line if rechecks.broken else "nothing broke"
+    if shown:
+        return FixVerdict.UNCLEAR, "the holdout can neither confirm nor deny the gain"
+    if c.a.id == c.b.id:
+        return FixVerdict.UNCLEAR, f"no change is seen since {c.a.name}. If there is one, add --fresh"
+    return FixVerdict.UNCLEAR, "the gain is within what chance gives" if c.fixed else "no gain is shown"
+
+
+def _shown_gains(c: Comparison, baseline: Analysis) -> list[str]:
+    """Returns which of the mode in hand and `pass_rate` gained on the shown cases, beyond chance."""
+    rate, found = c.metrics["pass_rate"], []
+    if c.target is not None and (mode := c.modes[c.target]).change.verdict is Verdict.BETTER:
+        # A row that code found was picked for being large, which bad luck in the baseline helps with.
+        rows = 1 if c.target in baseline.settings.modes else len(baseline.ranking.rows)
+        chance = chance_of_lead(len(mode.gone), len(mode.new)) if c.a.repeats == c.b.repeats == 1 else 0
+        if chance <= _MODE_GAIN_BY_CHANCE / rows and rate.loss <= 0:
+            found.append(c.target)
+    chance = chance_of_lead(len(c.fixed), len(c.broken)) if c.a.repeats == c.b.repeats == 1 else 0
+    return [*found, "pass_rate"] if rate.verdict is Verdict.BETTER and chance <= _GAIN_BY_CHANCE else found
+
+
+def _holds(c: Comparison, gains: Sequence[str]) -> bool:
+    """Whether the holdout gained too, or had failures and has none left."""
+    assert c.holdout
+    rate = c.holdout.metrics["pass_rate"]
+    if rate.verdict is Verdict.BETTER or (rate.b == 1 and rate.loss < 0):
+        return True
+    return any(c.holdout.gains.get(name) in (CarryOver.HOLDS, CarryOver.IN_PART) for name in gains)

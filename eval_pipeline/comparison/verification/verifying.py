@@ -1,0 +1,175 @@
+"""Runs `verify` on a stored baseline and the real system."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from eval_pipeline.comparison.comparing import target_named
+from eval_pipeline.comparison.lineup import baseline_for
+from eval_pipeline.comparison.regrading import regraded
+from eval_pipeline.comparison.verification.judging import VerifyOptions, judge_fix
+from eval_pipeline.grading.check import CostlyCheck
+from eval_pipeline.grading.engine import grade_rows
+from eval_pipeline.labels.source import source_of
+from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.buying import buy_proposals, buy_verdicts
+from eval_pipeline.pipeline.calling import Plan, call_variant, plan_start
+from eval_pipeline.pipeline.choosing import next_name
+from eval_pipeline.pipeline.options import RunOptions
+from eval_pipeline.pipeline.rechecking import call_again
+from eval_pipeline.pipeline.reporting import build_report
+from eval_pipeline.pipeline.spending import Listener, SpendingLimits, bought_answers
+from eval_pipeline.pipeline.today import marked
+from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.records.grade import Outcome
+from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.run import Purpose, Run
+from eval_pipeline.records.values import counted
+from eval_pipeline.report.verification import Verification
+from eval_pipeline.running.questions import Answerer, Reply
+from eval_pipeline.store.database import open_store
+from eval_pipeline.store.results import attempts
+from eval_pipeline.suite.suite import Suite
+
+_RUNS_SEARCHED = 20
+_NEARLY_ALL = 0.9
+
+
+def verify_fix(
+    suite: Suite,
+    variant: str | None,
+    against: str | None,
+    options: VerifyOptions,
+    run_options: RunOptions,
+    listener: Listener,
+) -> Verification:
+    """Raises `BadInput`, before any call, for a baseline or a mode that does not exist."""
+    if not source_of(suite).labelled:
+        raise BadInput(f"{suite.name} follows a folder, so it has no system to run. Verify a labelled suite.")
+    system = _CalledVariant(suite, variant, run_options, listener, options.finish)
+    baseline = _baseline(suite, system.plan, against)
+    if options.mode is not None:
+        options = replace(options, mode=target_named(baseline, options.mode, "--mode"))
+    is_own_baseline = (
+        baseline.view.run.id == system.plan.choice.run.id
+        and baseline.view.run.name == system.plan.choice.run.name
+    )
+    listener.say(system.plan.announcement())
+    if not is_own_baseline:
+        baseline = system.with_verdicts(baseline)
+    judged = judge_fix(
+        None if is_own_baseline else baseline, system, [case.id for case in suite.cases], options
+    )
+
+    today = system.today
+    if judged.stopped_after is None:
+        today = buy_proposals(Analysis(today.view, shared=today.shared), system.limits)
+    return Verification(**vars(judged), expect=options.expect, report=build_report(today), gated=options.gate)
+
+
+def _baseline(suite: Suite, plan: Plan, against: str | None) -> Analysis:
+    """The variant's own name stands for its previous run, as no name does."""
+    is_run = any(run.name == against for run in plan.runs)
+    baseline = regraded(
+        suite, against if is_run or against not in (None, plan.variant_name) else _previous(suite, plan)
+    )
+    if baseline.view.run.stub:
+        raise BadInput(f"{baseline.view.run.name} is a stub's run. Name a real one with --against.")
+    return baseline
+
+
+def _previous(suite: Suite, plan: Plan) -> Run:
+    """Returns the variant's latest run but today's, passing over those that hold only some of the cases.
+
+    Without one it is the first variant's latest run, or else today's own.
+    """
+    today = plan.choice.run
+    own = [
+        run for run in plan.runs if run.variant == plan.variant_name and run.id != today.id and not run.stub
+    ]
+    own = sorted([run for run in own if run.model == today.model] or own, key=lambda run: -run.used)
+    cases = {(case.id, case.input_hash) for case in suite.cases}
+    with open_store().reading() as connection:
+
+        def held(run: Run) -> int:
+            return len(
+                cases & {slot[:2] for slot, last in attempts(connection, run.id).items() if last.answer}
+            )
+
+        sizes = {run.id: held(run) for run in own[:_RUNS_SEARCHED]}
+    most = max(sizes.values(), default=0)
+    nearly_whole = (run for run in own if most and sizes.get(run.id, 0) >= _NEARLY_ALL * most)
+    found = next(nearly_whole, None) or baseline_for(suite, today) or (None if plan.choice.new else today)
+    if found is None:
+        raise BadInput(
+            f"{plan.variant_name} has no earlier run to be judged against. Run it before you change it, or "
+            "name a run or a pinned baseline with --against."
+        )
+    return found
+
+
+class _CalledVariant:
+    """One run of a variant, which is called a part at a time under one cap."""
+
+    def __init__(
+        self, suite: Suite, variant: str | None, options: RunOptions, listener: Listener, finish: bool
+    ) -> None:
+        self._store, self._suite, self._listener = open_store(), suite, listener
+        with self._store.reading() as connection:
+            plan = plan_start(connection, suite, variant, options)
+            if plan.may_be_stale and not finish:
+                options = replace(options, name=next_name(plan.variant_name, plan.runs))
+                plan = plan_start(connection, suite, variant, options)
+        self.plan, self._options = plan, options
+        self.limits = replace(SpendingLimits.of(suite, None, options.concurrency, listener), cap=plan.cap)
+        self.can_be_asked = not plan.variant.is_recorded
+        self._called: set[str] = set()
+        self._view: RunView | None = None
+        self.today: Analysis
+
+    def answer(self, cases: Sequence[str]) -> Analysis:
+        return self._graded(self._call(set(cases) - self._called))
+
+    def ask_again(self, cases: Sequence[str], draws: int) -> Mapping[str, Sequence[bool]]:
+        self._listener.say(f"Rechecking {counted(len(cases), 'case')}, to {counted(draws, 'recheck')} each.")
+        view, wanted = self.today.view, set(cases)
+        asked = [case for case in self._suite.cases if case.id in wanted]
+        rows = call_again(view, self.plan, asked, draws, self.limits)
+        passes: dict[str, list[bool]] = {case: [] for case in cases}
+        for graded in buy_verdicts(replace(view, all_rows=rows), self.limits).all_grades:
+            if graded.outcome in (Outcome.PASSED, Outcome.FAILED):
+                passes[graded.case_id].append(graded.outcome is Outcome.PASSED)
+        return passes
+
+    def with_verdicts(self, baseline: Analysis) -> Analysis:
+        """Returns the baseline with the verdicts that it lacks, as after a judge's edit. Today's run pays."""
+        costly = {name: c for name, c in baseline.settings.checks.items() if isinstance(c, CostlyCheck)}
+        if not costly:
+            return baseline
+        known, buy = baseline.context.ask, bought_answers(self._call(set()), Purpose.JUDGES, self.limits)
+
+        def ask(topic: str, questions: Mapping[str, Any], answerer: Answerer) -> Mapping[str, Reply]:
+            had = {key: reply for key, reply in known(topic, questions, answerer).items() if not reply.error}
+            return {**had, **buy(topic, {key: q for key, q in questions.items() if key not in had}, answerer)}
+
+        grade_rows(baseline.view.all_rows, costly, replace(baseline.context, ask=ask))
+        return Analysis(baseline.view, baseline.ask)
+
+    def _call(self, cases: set[str]) -> RunView:
+        """The first call starts the run as it was planned, and later ones continue it by its name."""
+        options, plan = self._options, None
+        if self._view:
+            options = replace(options, name=self._view.run.name, fresh=False)
+        else:
+            plan = replace(self.plan, to_call=[pair for pair in self.plan.to_call if pair[0].id in cases])
+        store, suite, name = self._store, self._suite, self.plan.variant_name
+        scope = call_variant(
+            store, suite, name, options, self._listener, only=cases, plan=plan, announce=False
+        )
+        self._called |= cases
+        self._view = RunView.on(store, suite, replace(scope, reused=self.plan.reused))
+        return self._view
+
+    def _graded(self, view: RunView) -> Analysis:
+        self.today = buy_verdicts(marked(view), self.limits)
+        return self.today
