@@ -70,7 +70,7 @@ def choose_run(
             if start.continues_command(same):
                 return Choice(same, False, "the same --fresh, which was cut short", same.fingerprint)
         elif start.must_ask_again(same):
-            why = f"it has no `version`, and may have changed since {same.name}"
+            why = f"{start.unwatched(same)} since {same.name}"
         else:
             return Choice(same, False, "same fingerprint", same.fingerprint)
 

@@ -13,9 +13,11 @@ from eval_pipeline.records.recording import REPLAYED_FOR_SECONDS
 from eval_pipeline.records.run import Halt, Purpose, Run
 from eval_pipeline.records.values import digest
 from eval_pipeline.store.leases import leases_of
+from eval_pipeline.store.replies import load_files, surroundings_topic
 from eval_pipeline.store.results import Slot, attempts
 from eval_pipeline.store.runs import load_snapshot
 from eval_pipeline.suite.suite import Suite
+from eval_pipeline.variants.surroundings import services_in
 from eval_pipeline.variants.variant import Variant
 
 
@@ -59,12 +61,21 @@ class Start:
         is_whole = _holds(tried, self.cases, self.repeats(run)) and not self.was_cut_short(run)
         return not is_whole and time.time() - command.began < REPLAYED_FOR_SECONDS
 
+    def unwatched(self, run: Run) -> str | None:
+        """Says why the run's system may have changed with no sign of it, if it may."""
+        if self.variant.may_change_unseen:
+            return "it has no `version`, and may have changed"
+        states = load_files(self.connection, run.suite, surroundings_topic(run.id, run.fingerprint))
+        if self.variant.version is None and (services := services_in(states)):
+            return f"it has no `version`, and {services[0]} may have changed"
+        return None
+
     def must_ask_again(self, run: Run) -> bool:
         """Whether the run is a finished one of a system that may have changed unseen.
 
         It is not asked again if all that is new is how its answers are graded.
         """
-        if not self.variant.may_change_unseen or self.options.redo or self.is_partial:
+        if self.options.redo or self.is_partial or not self.unwatched(run):
             return False
         answered = {slot for slot, last in attempts(self.connection, run.id).items() if last.answer}
         has_every_answer = _holds(answered, self.cases, self.repeats(run))

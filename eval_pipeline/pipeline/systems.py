@@ -60,7 +60,8 @@ class TodaysSystem:
     def surroundings(self) -> Surroundings:
         variant, folder = self.variant, self._suite.folder
         modules = variant.files(folder) if self._unwritten else []
-        return Surroundings(variant.environment(folder), variant.variables(), self.mentions.words, modules)
+        words, addresses = self.mentions.words, self.mentions.addresses
+        return Surroundings(variant.environment(folder), variant.variables(), words, modules, addresses)
 
     def label(self, runs: Sequence[Run]) -> str:
         """What its results are stored under: the same as in any run of this system, and as in no other."""

@@ -1,4 +1,4 @@
-"""Notices the files, environment variables and libraries that the user's code uses."""
+"""Notices the files, environment variables, libraries and services that the user's code uses."""
 
 from __future__ import annotations
 
@@ -20,6 +20,13 @@ _OF_THE_SYSTEM = re.compile(
 )
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn"}
+SERVICE_EVENT = "eval_pipeline.service"
+"""The audit event for an HTTP request to something other than a model. Its argument is the host."""
+_OPENS_SOCKETS = re.compile(r"(socket|socks|ssl|asyncio)\b")
+# The requests of the HTTP libraries are looked at one by one, since a connection may be a model's.
+_CONNECTS_TO_NO_SERVICE = re.compile(
+    r"(http|httpcore\d?|urllib3|anyio|aiohttp|aiohappyeyeballs|multiprocessing|logging)\b"
+)
 
 
 def library_of(file: object) -> tuple[str, ...] | None:
@@ -96,6 +103,11 @@ class Dependencies:
             )
         elif event == "socket.connect":
             self._once("connected", "")
+            if not _CONNECTS_TO_NO_SERVICE.match(_connecting_module(sys._getframe(depth))):
+                address = arguments[1]
+                self._once("service", str(address[0] if isinstance(address, tuple) else address))
+        elif event == SERVICE_EVENT:
+            self._once("service", arguments[0])
 
     def _note(self, given: Any, how: str, anywhere: bool = True) -> None:
         with contextlib.suppress(TypeError, ValueError, OSError):
@@ -111,6 +123,13 @@ class Dependencies:
         if (how, path) not in self._told:
             self._told.add((how, path))
             self._tell({"op": how, "path": path})
+
+
+def _connecting_module(frame: Any) -> str:
+    """Returns the name of the module that has asked for a connection."""
+    while frame.f_back and _OPENS_SOCKETS.match(frame.f_globals.get("__name__", "")):
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__", ""))
 
 
 def watch_variables(current: Callable[[], Dependencies | None]) -> None:

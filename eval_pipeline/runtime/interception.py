@@ -23,8 +23,9 @@ from urllib.parse import urlsplit
 
 from eval_pipeline.runtime import call_log
 from eval_pipeline.runtime.call_log import CallLog, WorkerMessage
+from eval_pipeline.runtime.dependencies import SERVICE_EVENT
 from eval_pipeline.runtime.httpx_stream import AsyncStream, SyncStream, current_reader
-from eval_pipeline.runtime.transfer import KNOWN_PATH, Transfer, may_call_model, request_message
+from eval_pipeline.runtime.transfer import KNOWN_PATH, Transfer, may_call_model, request_message, service_at
 
 _IN_PROCESS = re.compile(r"ASGI|WSGI|TestClient|Mock")
 _PATIENT_SECONDS = 0.5
@@ -76,9 +77,13 @@ class _WrapOnImport:
         return spec
 
 
-def _watching(method: str, path: str, agent: str = "") -> CallLog | None:
-    log = call_log.active()
-    return log if log and not _is_sending.get() and may_call_model(method, path, agent) else None
+def _watching(url: str, may_be_a_models: bool) -> CallLog | None:
+    """Returns the call that must be shown a request. Any other request of a call is noted as a service's."""
+    if not (log := call_log.active()) or _is_sending.get():
+        return None
+    if not may_be_a_models and (host := service_at(url)):
+        sys.audit(SERVICE_EVENT, host)
+    return log if may_be_a_models else None
 
 
 def _placed(log: CallLog, message: WorkerMessage) -> WorkerMessage:
@@ -129,10 +134,14 @@ def _wrap_httpx(httpx: Any) -> None:
     send, send_async = httpx.Client.send, httpx.AsyncClient.send
 
     def log_of(client: Any, request: Any) -> CallLog | None:
-        log = _watching(request.method, request.url.path, request.headers.get("user-agent", ""))
+        if not call_log.active():
+            return None
         # An app that is called in this process is the user's own code, and makes the real requests itself.
-        is_own_app = log and _IN_PROCESS.search(type(client._transport_for_url(request.url)).__name__)
-        return None if is_own_app and not hasattr(client, "is_metered") else log
+        is_own_app = _IN_PROCESS.search(type(client._transport_for_url(request.url)).__name__)
+        if is_own_app and not hasattr(client, "is_metered"):
+            return None
+        agent = request.headers.get("user-agent", "")
+        return _watching(str(request.url), may_call_model(request.method, request.url.path, agent))
 
     def question(log: CallLog, client: Any, request: Any, as_is: bool) -> WorkerMessage:
         try:
@@ -217,7 +226,9 @@ def _wrap_http_client(http: Any) -> None:
 
     def seen_put_request(self: Any, method: str, url: str, *more: Any, **options: Any) -> None:
         put_request(self, method, url, *more, **options)
-        log = _watching(method, urlsplit(url).path)
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        whole = f"//{host}{url}" if url.startswith("/") else url
+        log = _watching(whole, may_call_model(method, urlsplit(url).path))
         self.held_back = log and SimpleNamespace(log=log, method=method, url=url, data=bytearray())
 
     def held_send(self: Any, data: Any) -> None:
@@ -296,7 +307,7 @@ def _wrap_aiohttp(aiohttp: Any) -> None:
 
     async def seen_request(self: Any, method: str, url: Any, **options: Any) -> Any:
         target = self._build_url(url)
-        if KNOWN_PATH.search(target.path) and (log := _watching(method.upper(), target.path)):
+        if log := _watching(str(target), method.upper() == "POST" and bool(KNOWN_PATH.search(target.path))):
             reply = await _asked(log, {"op": "forward", "origin": str(target.origin())})
             if "refused" in reply:
                 raise aiohttp.ClientConnectionError(reply["refused"])

@@ -6,6 +6,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Mapping
+from urllib.parse import urlsplit
 
 from eval_pipeline.runtime.call_log import WorkerMessage
 
@@ -13,6 +14,11 @@ KNOWN_PATH = re.compile(r"/(messages|completions|responses|embeddings)$|:(\w*[cC
 _OTHER_PATH = re.compile(r"/(chat|generate|embed|rerank|converse|invoke)[\w-]*$|/(images|audio)/|:predict")
 POLLED_PATH = re.compile(r"/responses/([^/]+)$")
 PROVIDERS_SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic)|google-genai")
+# Exports of traces and errors, sign-ins, lists of models and prices, and messages to our own gateway.
+_NO_BEARING_ON_ANSWERS = re.compile(
+    r"/(v1/(traces|logs|metrics|models)|ingest|ingestion|runs/(batch|multipart)|envelope|token)/?$"
+    r"|count[_-]?[tT]okens|/input_tokens$|/model_prices|^/[0-9a-f]{32}$"
+)
 # No key is among these.
 _SHAPING_HEADER = re.compile(r"beta|model|provider|config|deployment", re.IGNORECASE)
 _USAGE_CHUNK = re.compile(rb'^data:(?=.*"choices": ?\[\])(?=.*"usage": ?\{).*\n', re.MULTILINE)
@@ -25,6 +31,12 @@ def may_call_model(method: str, path: str, agent: str = "") -> bool:
     if method != "POST":
         return method == "GET" and bool(POLLED_PATH.search(path))
     return bool(KNOWN_PATH.search(path) or _OTHER_PATH.search(path) or PROVIDERS_SDK.match(agent))
+
+
+def service_at(url: str) -> str | None:
+    """Returns the host of a request that runs no model, unless its reply cannot bear on an answer."""
+    parts = urlsplit(url)
+    return None if _NO_BEARING_ON_ANSWERS.search(parts.path) else parts.hostname
 
 
 def request_message(

@@ -18,7 +18,7 @@ from eval_pipeline.records.problems import CallError, CapReached, Fatal
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.runtime.call_log import WorkerMessage
-from eval_pipeline.runtime.transfer import POLLED_PATH, carried, unpacked, without_usage_chunk
+from eval_pipeline.runtime.transfer import POLLED_PATH, carried, service_at, unpacked, without_usage_chunk
 from eval_pipeline.variants.request_steps import SeenRequest, merged_trace
 
 Period = tuple[float, float]
@@ -36,6 +36,8 @@ class CallRequests:
         self.seen: list[SeenRequest] = []
         self.reported: list[Usage] = []
         """What the code says that it spent, besides what was seen."""
+        self.services: set[str] = set()
+        """The hosts of the requests that looked like a model's, and were not."""
         self.refusal: CapReached | Fatal | None = None
         """Why a request was refused. The user's code may have swallowed that, but its answer is void."""
         self.lacks_steps = False
@@ -68,6 +70,7 @@ class CallRequests:
             message["url"], unpacked(message["body"]), message["headers"], message["agent"]
         )
         if request is None:
+            self.services.update(filter(None, [service_at(message["url"])]))
             return {}
         self._is_metered |= message.get("is_metered", False)
         self.release()

@@ -26,6 +26,7 @@ class Charges:
         self.reaches_out = False
         """Whether the system may pay unseen: it is a program, or has started one or opened a connection."""
         self._budget, self._ceiling, self._is_variant = setting.budget, ceiling, is_variant
+        self._surroundings = setting.surroundings
         self._dearest, self._has_shown_a_cost, self._blind_calls = 0.0, False, 0
 
     async def paid(self, run: Callable[[CallRequests], Awaitable[Answer]], recordings: Recordings) -> Answer:
@@ -52,7 +53,7 @@ class Charges:
             was_cut_off = may_have_paid = False
             raise
         finally:
-            answer = requests.close(answer)
+            answer = self._closed(requests, answer)
             reported = sum(usage.usd or 0.0 for usage in requests.reported)
             is_untold = not answer.usage or any(usage.usd is None for usage in answer.usage)
             requests.release(may_be_billed=reported < held and (was_cut_off or (may_have_paid and is_untold)))
@@ -74,9 +75,14 @@ class Charges:
         try:
             return await run(requests)
         finally:
-            requests.close(Answer())
+            self._closed(requests, Answer())
             if requests.refusal:
                 raise requests.refusal
+
+    def _closed(self, requests: CallRequests, answer: Answer) -> Answer:
+        if self._surroundings:
+            self._surroundings.note_services(requests.services)
+        return requests.close(answer)
 
     def _refuse_if_blind(self) -> None:
         is_unknown = self._is_variant and self._ceiling is None and not self._has_shown_a_cost

@@ -79,6 +79,10 @@ class CommandVariant(ExternalVariant):
         workdir, environment = setting.folder / self.workdir, {**os.environ, **env}
         charges, gateway = Charges(setting, self.max_cost_per_call, is_variant=True), Gateway(setting.words)
         charges.reaches_out, bypassed = True, gateway.bypassed_by(environment)
+        bypassed = [f"{name}, which is not set here" for name in bypassed]
+        if surroundings := setting.surroundings:
+            surroundings.note_program(env)
+            bypassed += [f"the address {host}" for host in surroundings.fixed_providers(environment)]
 
         async def run(given: bytes, requests: CallRequests) -> Answer:
             sender = Sender(gateway)
@@ -104,7 +108,7 @@ class CommandVariant(ExternalVariant):
         try:
             if bypassed and setting.budget.is_explicit and self.max_cost_per_call is None:
                 raise Fatal(
-                    f"The command names {bypassed[0]}, which is not set here, so its requests may go unseen "
+                    f"The command names {bypassed[0]}, so its requests may go unseen "
                     "and max_cost cannot be kept. Put the address in the variant's `env`, or give it "
                     "`max_cost_per_call`."
                 )

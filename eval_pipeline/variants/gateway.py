@@ -22,16 +22,13 @@ from eval_pipeline.records.problems import CapReached
 from eval_pipeline.records.result import Usage
 from eval_pipeline.runtime.call_log import ENDED, WorkerMessage
 from eval_pipeline.runtime.transfer import Transfer, may_call_model, request_message
+from eval_pipeline.variants.addresses import ADDRESS_VARIABLE
 from eval_pipeline.variants.call_requests import CallRequests
 
 if TYPE_CHECKING:
     import aiohttp
     from aiohttp import web
 
-ADDRESS_VARIABLE = re.compile(
-    r"\w*(OPENAI|ANTHROPIC|GEMINI|GROQ|MISTRAL|OPENROUTER|DEEPSEEK|TOGETHER|OLLAMA|LLM|MODEL)\w*"
-    r"_(BASE_URL|API_BASE|ENDPOINT)"
-)
 _ANTHROPIC = "https://api.anthropic.com"
 _DEFAULTS = {
     "ANTHROPIC_BASE_URL": (_ANTHROPIC, r"ANTHROPIC_(BASE_URL|API_BASE)"),

@@ -14,6 +14,7 @@ from pathlib import Path
 from eval_pipeline.records.files import names_in_folder
 from eval_pipeline.records.values import texts_in
 from eval_pipeline.runtime.dependencies import NOT_THE_USERS, UsersFiles
+from eval_pipeline.variants.addresses import addresses_in
 from eval_pipeline.variants.file_hashes import is_code, is_env_file, is_ignored, name_from
 from eval_pipeline.variants.live_function import LiveFunction
 from eval_pipeline.variants.sources import import_roots, project_folders, source_files
@@ -65,6 +66,8 @@ class Mentions:
     looked_for: set[Path] = field(default_factory=set)
     """Names and patterns such as `*.md`, of which it counts whether anything has that name."""
     words: set[str] = field(default_factory=set)
+    addresses: set[str] = field(default_factory=set)
+    """The addresses that its code, settings and `.env` files spell out."""
     imports: set[str] = field(default_factory=set)
     """What the functions that exist only in this process import. It is loaded before any call is watched."""
 
@@ -76,6 +79,7 @@ def mentions_of(variant: Variant, folder: Path) -> Mentions:
     search = _MentionSearch(variant, folder)
     for text in texts_in(variant.model_dump(include={"args", "command", "env"})):
         search.scan(f'"{text}"', search.workdir)
+        search.found.addresses |= addresses_in(text)
     live = [function.source for function in variant.functions() if isinstance(function, LiveFunction)]
     for source in live:
         search.scan(source, folder)
@@ -140,7 +144,10 @@ class _MentionSearch:
                 or is_env_file(path)
                 or (path.suffix in _SETTINGS_FILES and path.name not in _MANIFESTS)
             ):
-                waiting += self._named_in(_text(path), path.parent, is_code(path))
+                text = _text(path)
+                waiting += self._named_in(text, path.parent, is_code(path))
+                if path.suffix != ".json":
+                    self.found.addresses |= addresses_in(_COMMENT.sub("", text))
                 if path.suffix == ".py":
                     waiting += source_files(self._folder, f"{path}:_", self.workdir)
 

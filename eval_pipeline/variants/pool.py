@@ -79,9 +79,14 @@ class WorkerSupply:
         self._idle.put_nowait(worker)
 
     def on_report(self, message: dict[str, Any]) -> None:
-        self._charges.reaches_out |= message["op"] in ("command", "connected")
-        if self._setting.files and message["op"] != "connected":
-            self._setting.files.note_write(message)
+        op, files, surroundings = message["op"], self._setting.files, self._setting.surroundings
+        self._charges.reaches_out |= op in ("command", "connected")
+        if surroundings and op == "service":
+            surroundings.note_services([message["path"]])
+        if surroundings and op == "command":
+            surroundings.note_program()
+        if files and op not in ("connected", "service"):
+            files.note_write(message)
 
     def changed(self, reply: dict[str, Any], since: int) -> str | None:
         """Notes what a worker used. Returns a file that is no longer what the run's other calls read."""

@@ -1,4 +1,4 @@
-"""What a system depends on besides its files: variables, libraries, and a notebook's imported objects."""
+"""What a system depends on besides its files: variables, libraries, services and a notebook's objects."""
 
 import logging
 import re
@@ -14,12 +14,14 @@ from eval_pipeline.records.files import names_in_folder
 from eval_pipeline.records.values import digest
 from eval_pipeline.runtime.dependencies import library_of
 from eval_pipeline.runtime.secrets import lasting_value
+from eval_pipeline.variants.addresses import ADDRESS_VARIABLE, PROVIDER, addresses_in
 
 States = dict[str, str | None]
 """By a name such as `the variable MODEL`, a hash or a version. Empty for what is absent, and None for what
-the system changes by itself."""
+cannot be compared: a service, or what the system changes by itself."""
 
 _VARIABLE, _LIBRARY, _VALUE = "the variable ", "the library ", "the value "
+_SERVICE = "the service "
 _NOTED = _VARIABLE
 """Every run notes this nameless variable. One with no states at all is from before any were noted."""
 
@@ -31,6 +33,8 @@ _OF_THE_MACHINE = re.compile(
     r"|\w*(CA_BUNDLE|CA_CERTS|_LOG|LOG_?LEVEL)|CI|LANG|LANGUAGE|USER|USERNAME|LOGNAME|HOSTNAME|COLUMNS|LINES|TE?MP|NETRC"
     r"|CLAUDECODE|(CLAUDE_CODE|CURSOR|CODEX)_\w+"
 )
+_NATIVE_CLIENTS = {"psycopg", "psycopg2", "MySQLdb", "pyodbc", "pymssql", "cx_Oracle", "pycurl", "pymilvus"}
+"""The libraries that reach a service with no sign of it in Python."""
 _DISTRIBUTION = re.compile(r"([^-]+)-([^-]+).*\.(?:dist|egg)-info")
 _DEEPEST_VALUE = 3
 
@@ -44,13 +48,15 @@ class Surroundings:
         variables: Iterable[str],
         words: Collection[str],
         modules: Iterable[Path],
+        addresses: Iterable[str],
     ) -> None:
-        """`variables` are those that the settings read, and `words` those of the system's source. `modules`
-        are the files that a function of this process uses."""
+        """`variables` are those that the settings read. `words` and `addresses` are those in the system's
+        source. `modules` are the files that a function of this process uses."""
         self.new: States = {}
         """What waits to be stored."""
         self._environment, self._variables, self._words = dict(environment), list(variables), words
         self._modules, self._known = {path.resolve() for path in modules}, States()
+        self._addresses = set(addresses)
         self._installed, self._top_names = cache(_installed), cache(_top_names)
 
     def begin(self, known: States, imports: Iterable[str]) -> None:
@@ -66,11 +72,34 @@ class Surroundings:
         """Takes a worker's report. A library is its folder of packages, and the name that was imported."""
         self._note(_VARIABLE + name for name in variables if _bears_on_answers(name))
         for site, module in libraries:
+            self.note_services([f"behind {module}"] if module in _NATIVE_CLIENTS else [])
             # Our own interpreter may be elsewhere next time, as in CI.
             where = "" if site in sys.path else f" in {site}"
             self._note(
                 _LIBRARY + name + where for name in self._providers(site, module) if name != "eval_pipeline"
             )
+
+    def note_services(self, hosts: Iterable[str]) -> None:
+        self._note(_SERVICE + host for host in hosts)
+
+    def note_program(self, given: Mapping[str, str] | None = None) -> None:
+        """Takes a program, whose connections cannot be seen, to call each address that it has been told of.
+
+        `given` is what is added to its environment.
+        """
+        addresses, models = set(self._addresses), set[str]()
+        for name, value in {**self._environment, **(given or {})}.items():
+            if ADDRESS_VARIABLE.fullmatch(name):
+                models |= addresses_in(value)
+            elif name in self._words and _bears_on_answers(name):
+                addresses |= addresses_in(value)
+        hosts = (address.partition(":")[0] for address in addresses - models)
+        self.note_services(host for host in hosts if not PROVIDER.fullmatch(host))
+
+    def fixed_providers(self, environment: Mapping[str, str]) -> list[str]:
+        """Returns the providers whose address the source spells out, so that a program sends there unseen."""
+        given = (addresses_in(v) for name, v in environment.items() if ADDRESS_VARIABLE.fullmatch(name))
+        return sorted(filter(PROVIDER.fullmatch, self._addresses.difference(*given)))
 
     def end(self) -> None:
         """Stops watching the values that the calls have changed, such as a counter."""
@@ -93,6 +122,8 @@ class Surroundings:
 
     def _state(self, name: str) -> str | None:
         """None for a value in a module that this process has not loaded, which is as its file has it."""
+        if name.startswith(_SERVICE):
+            return None
         if name.startswith(_VARIABLE):
             value = self._environment.get(variable := name.removeprefix(_VARIABLE))
             lasting = lasting_value(variable, None if value is None else value or "empty")
@@ -148,6 +179,11 @@ class Surroundings:
             and (not isinstance(value, type) or value.__module__ == module.__name__)
             for name, text in _plain_attributes(f"{module.__name__}.{key}", value, _DEEPEST_VALUE)
         }
+
+
+def services_in(states: States) -> list[str]:
+    """Returns the services that a run has called, such as `the service search.example.com`."""
+    return sorted(name for name in states if name.startswith(_SERVICE))
 
 
 def changed(name: str) -> str:

@@ -28,8 +28,9 @@ _THERE = "there"
 """Stands for the hash of a file of which only its presence counts."""
 _MOST_HASHED_BYTES = 200_000_000
 """Beyond this, a file that is only mentioned is known by its time and size."""
-_TYPED = {".md", ".txt", ".rst", ".jinja", ".j2", ".yaml", ".yml", ".toml"}
-_DOCUMENTS = {*_TYPED, ".html", ".log", ".ipynb"}
+_KEPT_UP = {".log", ".db", ".sqlite", ".sqlite3", ".duckdb"}
+"""The endings of files that a system writes to as it goes."""
+_DOCUMENTS = {".md", ".txt", ".rst", ".jinja", ".j2", ".yaml", ".yml", ".toml", ".html", ".log", ".ipynb"}
 """No native library reads these, so Python sees whether they are read."""
 
 
@@ -160,12 +161,13 @@ class SystemFiles:
     def _unseen_are_unchanged(self) -> bool:
         """There is no telling who has changed one of these.
 
-        Data and logs are taken to be the system's own, as is a text that changes during its very first call.
+        What changes during the very first call is taken to be the system's own, and so are logs, databases
+        and the listings of folders, which it may write only now and then.
         """
         for name in [name for name in self._unseen if self._has_changed(name)]:
             path = Path(name)
-            is_typed = is_env_file(path) or path.suffix in _TYPED
-            if is_code(path) or (is_typed and self.calls_ended):
+            is_kept_up = path.suffix in _KEPT_UP or name in self._databases or (self._folder / name).is_dir()
+            if is_code(path) or (self.calls_ended and not is_kept_up):
                 return self._found(name)
             self._written(name)
         return True

@@ -1,5 +1,6 @@
 """Whatever a system reads is part of it, and whatever it does not read is not."""
 
+import re
 import sys
 
 import pytest
@@ -229,3 +230,103 @@ def test_a_notebook_s_variable_and_an_object_in_its_module_but_not_that_object_s
     assert answered() == ("mine-2", "b")
     monkeypatch.setenv("SUFFIX", "!")
     assert answered() == ("mine-3", "b!")
+
+
+ASKS_A_SERVICE = {
+    "urllib": "import urllib.request as web\nweb.urlopen(URL + '/search', b'{}').read()",
+    "httpx": "import httpx\nhttpx.post(URL + '/search', json={})",
+    "a path like a model's": "import httpx\nhttpx.post(URL + '/generate', json={})",
+    "aiohttp": "import aiohttp\nasync def ask():\n    async with aiohttp.ClientSession() as session:\n"
+    "        await session.post(URL + '/search', json={})\nasyncio.run(ask())",
+    "a socket": "import socket\nsocket.create_connection(('127.0.0.1', int(URL.split(':')[2]))).close()",
+    "a program": "import subprocess\nsubprocess.run(['echo', URL])",
+}
+
+
+@pytest.mark.parametrize("how", ASKS_A_SERVICE)
+def test_a_function_that_calls_a_service_is_asked_again(project, model_server, how):
+    project.cases(1)
+    # The environment has the server's own address as a model's.
+    url = model_server.url.replace("127.0.0.1", "localhost") if how == "a program" else model_server.url
+    project.agent(f"URL = {url!r}\n{ASKS_A_SERVICE[how]}\nreturn 'spam'")
+    assert [answer_of(project)[0] for _ in range(2)] == ["mine-1", "mine-2"]
+    assert re.search(r"no `version`, and the service \S+ may have changed since mine-1", project.said[0])
+
+
+def test_a_changed_service_moves_the_score_and_the_model_is_not_paid_again(project, model_server):
+    project.cases(1)
+    project.agent(f"""
+        import anthropic, httpx
+        asked = [dict(role="user", content=text)]
+        anthropic.Anthropic().messages.create(model="claude-haiku-4-5", max_tokens=9, messages=asked)
+        return httpx.post("{model_server.url}/search", json={{}}).text.strip('"')
+    """)
+    for name, word in (("mine-1", "spam"), ("mine-2", "ham")):
+        model_server.script = lambda request, word=word: word
+        assert answer_of(project) == (name, word)
+    assert [request.api == "http" for request in model_server.requests] == [False, True, True]
+    project.edit("labels.csv", "spam", "ham")
+    assert answer_of(project)[0] == "mine-2"
+    project.configure(variants={"mine": PYTHON | {"version": "1"}})
+    assert [answer_of(project)[0] for _ in range(2)] == ["mine-3", "mine-3"]
+
+
+def test_a_model_and_an_export_of_traces_are_no_services(project, model_server):
+    project.cases(1)
+    project.agent(f"""
+        import anthropic, httpx, requests
+        asked = dict(model="claude-haiku-4-5", max_tokens=9, messages=[dict(role="user", content=text)])
+        anthropic.Anthropic().messages.create(**asked)
+        asyncio.run(anthropic.AsyncAnthropic().messages.create(**asked))
+        requests.post("{model_server.url}/v1/messages", json=asked)
+        httpx.post("{model_server.url}/v1/traces", json={{}})
+        return "spam"
+    """)
+    model_server.script = lambda request: "spam"
+    assert answer_of(project) == answer_of(project) == ("mine-1", "spam")
+
+
+@pytest.mark.parametrize(
+    ("script", "second"),
+    [
+        ("index=https://search.invalid/docs", "mine-2"),
+        ("index=$DATABASE_URL", "mine-2"),
+        ("model=${OPENAI_BASE_URL:-https://gateway.invalid/v1}\n# See https://docs.invalid", "mine-1"),
+    ],
+)
+def test_a_command_that_is_told_of_a_service_is_asked_again(project, monkeypatch, script, second):
+    monkeypatch.setenv("DATABASE_URL", "postgresql://me:hunter2hunter2@db.invalid/shop")
+    project.cases(1)
+    project.write("run.sh", f"{script}\necho spam")
+    project.configure(variants={"mine": {"type": "command", "command": ["sh", "run.sh"]}})
+    assert [answer_of(project)[0] for _ in range(2)] == ["mine-1", second]
+    assert "hunter2" not in project.said[0]
+
+
+def test_a_command_with_a_provider_s_address_in_its_code_shows_no_whole_cost(project, model_server):
+    project.cases(1)
+    project.write(
+        "ask.py",
+        """
+        import anthropic
+        NEVER_CALLED = "https://api.openai.com/v1"
+        asked = [dict(role="user", content="Is it spam?")]
+        anthropic.Anthropic().messages.create(model="claude-haiku-4-5", max_tokens=9, messages=asked)
+        print("spam")
+        """,
+    )
+    project.configure(variants={"mine": {"type": "command", "command": [sys.executable, "ask.py"]}})
+    model_server.script = lambda request: "spam"
+    assert "names the address api.openai.com" in project.cli("run", "--max-cost", 1).output
+    assert model_server.requests == []
+    report = project.run()
+    assert (report.cases.ok, report.cost.usd, len(model_server.requests)) == (1, None, 1)
+
+
+def test_a_data_file_that_is_edited_midway_stops_the_run_and_stays_watched(project):
+    project.write("facts.csv", "spam")
+    project.write("run.sh", "grep -q 'message 3' && echo ham > facts.csv; cat facts.csv")
+    project.configure(variants={"mine": {"type": "command", "command": ["sh", "run.sh"]}})
+    report = project.run(concurrency=1)
+    assert (report.cases.ok, report.errors[0].cause) == (2, "facts.csv changed during the call")
+    assert answer_of(project) == ("mine-2", "ham")
