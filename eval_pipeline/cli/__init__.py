@@ -55,6 +55,9 @@ class Verbs(click.Group):
         collect_garbage_seldom()
         module = import_module(f"eval_pipeline.cli.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
+        for option in command.params:
+            if isinstance(option.type, type(click.INT) | type(click.FLOAT)):
+                option.callback = option.callback or _refuse_absurd
         return command
 
     def resolve_command(
@@ -100,6 +103,15 @@ class Verbs(click.Group):
                 f"{traceback.format_exc()}\neval-pipeline itself failed. Stored results are kept.", err=True
             )
             ctx.exit(70)
+
+
+def _refuse_absurd(_: click.Context, option: click.Parameter, number: float | None) -> float | None:
+    """Click's ranges let `nan` through, and most have no upper end."""
+    from eval_pipeline.suite.settings import LARGEST_SETTING
+
+    if number is not None and not abs(number) <= LARGEST_SETTING:
+        raise BadInput(f"{option.opts[0]} must be a number from 0 up to {LARGEST_SETTING:,}.")
+    return number
 
 
 @cache

@@ -1,6 +1,5 @@
 """`eval-pipeline judge`."""
 
-import math
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -55,7 +54,7 @@ def command(
     """Draft a judge that finds MODE from people's decisions, and measure it on others of them."""
     if dry_run and accept:
         raise BadInput("A dry run changes nothing. Leave out --dry-run or --accept.")
-    if max_cost is not None and not 0 <= max_cost < math.inf:
+    if max_cost is not None and max_cost < 0:
         raise BadInput("--max-cost must be a number of dollars from 0 up.")
     file = read_suite_file(suite)
     analysis = Analysis.of_run(file, run)

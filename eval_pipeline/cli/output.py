@@ -20,7 +20,7 @@ def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> b
 
 suite_argument = click.argument("suite", type=click.Path(path_type=Path))
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print only JSON."
+    "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print only JSON."
 )
 holdout_option = click.option(
     "--with-holdout", is_flag=True, help="Include the holdout's cases. Once read, they no longer test a fix."
