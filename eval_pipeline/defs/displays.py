@@ -34,6 +34,7 @@ from eval_pipeline.store.leases import leases_of
 from eval_pipeline.suite.addresses import review_link, review_url
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.triage.headline import out_of_date_line
 
 Display = dict[str, Any]
 
@@ -155,7 +156,9 @@ def ranking(analysis: Analysis) -> Display:
 
 
 def metrics(analysis: Analysis) -> Display:
-    shown: Display = {"warning": plain(analysis.correctness_warning)} if analysis.correctness_warning else {}
+    changes = analysis.view.out_of_date
+    notices = {"out of date": changes and out_of_date_line(changes), "warning": analysis.correctness_warning}
+    shown: Display = {label: plain(text) for label, text in notices.items() if text}
     shown["metrics"] = _table(metrics_table(analysis.metrics, {}))
     if analysis.suite.holdout:
         held = analysis.of_part(CasePart.HOLDOUT).metrics

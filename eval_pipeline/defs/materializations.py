@@ -29,7 +29,9 @@ from eval_pipeline.records.values import counted, digest
 SOURCE = "computed from"
 """The metadata entry that names the run, the label snapshot and the last result behind an asset."""
 CHANGES = "system changed"
-"""In a report's `computed from`: what it says has changed in the system since the answers were given."""
+"""In `computed from`: what has changed in the system since the answers were given."""
+SAY_OUT_OF_DATE = ("metrics", "ranking", "comparison", "report")
+"""The assets that give a verdict, and so must say when the system has changed."""
 WORK = "work done"
 """In a report's `computed from`: differs once the run has been started again, or has bought a verdict."""
 _DECIDED = ("proposed_modes", "confirmed_modes", "ranking", "comparison", "report")

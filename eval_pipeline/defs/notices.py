@@ -42,12 +42,10 @@ def left_out(names: VariantNames) -> str:
     )
 
 
-def of_report(
-    names: VariantNames, analysis: Analysis, changes: Sequence[str], may_pay: bool
-) -> dict[str, str]:
-    """The states that Dagster cannot show. `changes` are those to the system since it gave the answers."""
+def of_report(names: VariantNames, analysis: Analysis, may_pay: bool) -> dict[str, str]:
+    """The states that Dagster cannot show."""
     notices, statuses = {}, list(analysis.view.statuses.values())
-    if changes:
+    if changes := analysis.view.out_of_date:
         which = "Some of these answers" if analysis.view.run.mixed else "These answers"
         notices["out of date"] = (
             f"{which} are an older system's ({some(list(changes), 8)}). To run today's, {press_job(names)}."

@@ -10,7 +10,14 @@ import pandas as pd
 from eval_pipeline.comparison.comparing import compare
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.defs import displays, notices
-from eval_pipeline.defs.materializations import CHANGES, WORK, TableSource, data_version, materialization
+from eval_pipeline.defs.materializations import (
+    CHANGES,
+    SAY_OUT_OF_DATE,
+    WORK,
+    TableSource,
+    data_version,
+    materialization,
+)
 from eval_pipeline.defs.metadata import fenced, plain
 from eval_pipeline.defs.names import NIGHT_TAG, VariantNames, gate_names
 from eval_pipeline.defs.nightly import ALERT, night_summary, since_last_night
@@ -31,18 +38,16 @@ from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.pipeline import buying
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audited_metrics import judge_gates
-from eval_pipeline.pipeline.filling import latest_results, latest_run, system_changes, work_done
+from eval_pipeline.pipeline.filling import latest_results, latest_run, work_done
 from eval_pipeline.pipeline.model_notes import paid_judges, paid_triage
 from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.pipeline.tables import COMPARISON, TABLES, UPSTREAM, NamedChange, table_of
+from eval_pipeline.pipeline.today import changes_since
 from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.report import phrases
 from eval_pipeline.report.comparison_phrases import changes_by_kind
 from eval_pipeline.store.database import open_store
 from eval_pipeline.variants.recorded import RecordedVariant
-
-_LINKED = ("failures", "evidence", "proposed_modes", "confirmed_modes", "ranking")
-"""The assets whose links to the review app must be on the first screen, above their columns."""
 
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
@@ -58,6 +63,17 @@ class AssetStep:
     analysis: Analysis
     also_read: dict[str, Any] = field(default_factory=dict)
     """What it rests on besides its upstream tables, for the sensor to tell when that has changed."""
+
+    def marked(self) -> "AssetStep":
+        """Returns the step with how today's system differs from those that gave the answers."""
+        view = self.analysis.view
+        # The `results` step has compared the run with today's system, whose files may be large.
+        if self.loaded.in_memory or (has_called(self.context, self.names) and not view.run.mixed):
+            return self
+        if not (changes := changes_since(view.store, self.loaded.suite, view.run, lambda: view.all_rows)):
+            return self
+        analysis = replace(self.analysis, view=replace(view, out_of_date=changes))
+        return replace(self, analysis=analysis, also_read={CHANGES: list(changes)})
 
     def for_comparing(self) -> Analysis:
         """Returns the analysis with a recorded variant's file matched to the cases, to tell what it lacks."""
@@ -108,7 +124,8 @@ def step_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefinit
             loaded = LoadedSuite.of(context, names)
             with without_traceback():
                 analysis = loaded.analysis({name: tables[name] for name in UPSTREAM[asset]})
-                events = list(compute(AssetStep(asset, names, context, loaded, analysis)))
+                step = AssetStep(asset, names, context, loaded, analysis)
+                events = list(compute(step.marked() if asset in SAY_OUT_OF_DATE else step))
             for event in events:
                 if isinstance(event, dg.Failure):
                     raise event
@@ -121,7 +138,7 @@ def step_assets(names: VariantNames, state: SuiteState) -> list[dg.AssetsDefinit
             op_tags=OWN_STEP,
             group_name=names.group,
             kinds={"pandas", "parquet"} if asset in TABLES else {"python"},
-            metadata=displays.columns(TABLES[asset], last=asset in _LINKED) if asset in TABLES else None,
+            metadata=displays.columns(TABLES[asset], last=True) if asset in TABLES else None,
             code_version=state.version(asset, names.variant),
             required_resource_keys={names.loaded},
             io_manager_key=names.files,
@@ -206,13 +223,10 @@ def report(step: AssetStep) -> Iterator[Any]:
     """What to fix first, then the gates, the cost and where the run came from."""
     context, names, loaded, analysis = step.context, step.names, step.loaded, step.analysis
     view, built = analysis.view, build_report(analysis)
-    # The `results` step has compared the run with today's system, whose files may be large.
-    is_todays = loaded.in_memory or (has_called(context, names) and not view.run.mixed)
-    changes = [] if is_todays else system_changes(view.store, loaded.suite, view.run)
-    step.also_read.update({WORK: work_done(view.store, view.run), **({CHANGES: changes} if changes else {})})
+    step.also_read[WORK] = work_done(view.store, view.run)
 
     def display() -> displays.Display:
-        shown = notices.of_report(names, analysis, changes, loaded.may_pay) | displays.report(built, analysis)
+        shown = notices.of_report(names, analysis, loaded.may_pay) | displays.report(built, analysis)
         if NIGHT_TAG in context.run.tags and not superseding_night(view.store, names, context.run):
             shown[ALERT] = plain(night_summary(built, since_last_night(step.for_comparing())))
         return shown

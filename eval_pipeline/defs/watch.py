@@ -18,6 +18,7 @@ from eval_pipeline.defs.dagster_runs import fail_dead_runs, unfinished_runs
 from eval_pipeline.defs.labels_asset import CHECK, verdict
 from eval_pipeline.defs.materializations import (
     CHANGES,
+    SAY_OUT_OF_DATE,
     WORK,
     annotations_version,
     computed_from,
@@ -37,10 +38,10 @@ from eval_pipeline.pipeline.filling import (
     is_being_worked_on,
     latest_results,
     latest_run,
-    system_changes,
     work_done,
 )
 from eval_pipeline.pipeline.reporting import build_report
+from eval_pipeline.pipeline.today import changes_since
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
@@ -204,7 +205,8 @@ def _system_changes(store: Store, suite: Suite, run: Run, scope: Scope) -> list[
     key = suite.folder, run.variant
     known = _changes.get(key)
     if known is None or known[0] is not suite or known[1] != scope:
-        known = _changes[key] = suite, scope, system_changes(store, suite, run)
+        changes = changes_since(store, suite, run, lambda: RunView.on(store, suite, scope).all_rows)
+        known = _changes[key] = suite, scope, list(changes)
     return known[2]
 
 
@@ -236,8 +238,8 @@ def _refresh(
         assets = audited + names.from_on("proposed_modes")
     elif baseline and sources["comparison"].get("baseline") != baseline:
         assets = [names.key("comparison")]
-    elif sources["report"].get(CHANGES, []) != changes:
-        assets = [names.key("report")]
+    elif any(sources[asset].get(CHANGES, []) != changes for asset in SAY_OUT_OF_DATE if asset in sources):
+        assets = [names.key(asset) for asset in SAY_OUT_OF_DATE if asset in sources]
     else:
         return None
     # The key makes a refresh that fails wait for the next change, and not repeat at each tick.

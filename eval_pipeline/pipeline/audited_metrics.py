@@ -65,7 +65,7 @@ def _error(analysis: Analysis, metric: str, judge: str, audit: Audit) -> JudgeEr
 def judge_gates(analysis: Analysis, gates: Iterable[str] | None = None) -> list[GateResult]:
     """Judges gates: by default the suite's own gates, on all the cases, the holdout too.
 
-    A stub's run enters none.
+    A stub's run enters none, and a run that is out of date passes none.
     """
     analysis = analysis.of_part(CasePart.ALL)
     parsed = [Gate.parse(text) for text in (analysis.settings.gates if gates is None else gates)]
@@ -76,7 +76,8 @@ def judge_gates(analysis: Analysis, gates: Iterable[str] | None = None) -> list[
             continue
         metric, judges = with_audits(analysis, gate.metric, metric, audited)
         result = gate.judge({gate.metric: metric})
-        if result.status is GateStatus.PASS and any(one.is_too_lenient and not one.error for one in judges):
+        is_lenient = any(one.is_too_lenient and not one.error for one in judges)
+        if result.status is GateStatus.PASS and (is_lenient or analysis.view.out_of_date):
             result = replace(result, status=GateStatus.INCOMPLETE)
         results.append(replace(result, judges="; ".join(one.remark(one.error is not None) for one in judges)))
     return results

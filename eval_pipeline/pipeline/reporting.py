@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from eval_pipeline.grading.check import CostlyCheck
-from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.rows import Status, slice_values
 from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
@@ -37,11 +36,6 @@ def build_report(analysis: Analysis) -> Report:
     failures = analysis.failures + analysis.flagged
     types = Counter(failure_type for failure_type, _ in dict.fromkeys((f.type, f.case_id) for f in failures))
     slices, too_fine = _slices(analysis)
-    gates = judge_gates(analysis)
-    if view.out_of_date:
-        gates = [
-            replace(g, status=GateStatus.INCOMPLETE) if g.status is GateStatus.PASS else g for g in gates
-        ]
     return Report(
         run=view.run,
         cases=case_counts(view),
@@ -51,7 +45,7 @@ def build_report(analysis: Analysis) -> Report:
         shortened=sum(proposal.shortened for proposal in analysis.proposed_modes),
         failures=failures,
         failure_types=dict(sorted(types.items(), key=lambda item: (-item[1], item[0]))),
-        gates=gates,
+        gates=judge_gates(analysis),
         metrics=metrics,
         cost=cost_of(view, leases),
         errors=error_groups(view),

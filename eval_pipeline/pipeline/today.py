@@ -1,10 +1,11 @@
 """A stored run as it stands today: on today's labels and checks, and with what has changed since."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
+from eval_pipeline.grading.rows import Row
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.filling import system_changes
@@ -76,7 +77,11 @@ def marked(view: RunView) -> RunView:
         return view
     if variants and run.variant not in variants:
         return replace(view, out_of_date=(f"the variant {run.variant} was removed",))
-    answered = (row.answered.fingerprint for row in view.all_rows if row.answered)
-    labels = dict.fromkeys(answered) if run.mixed else [run.fingerprint]
-    changes = (change for label in labels for change in system_changes(view.store, view.suite, run, label))
-    return replace(view, out_of_date=tuple(dict.fromkeys(changes)))
+    return replace(view, out_of_date=changes_since(view.store, view.suite, run, lambda: view.all_rows))
+
+
+def changes_since(store: Store, suite: Suite, run: Run, rows: Callable[[], Iterable[Row]]) -> tuple[str, ...]:
+    """Returns how today's system differs from the run's. `rows` are read only for a mixed run."""
+    labels = {row.answered.fingerprint for row in rows() if row.answered} if run.mixed else {run.fingerprint}
+    changes = (change for label in sorted(labels) for change in system_changes(store, suite, run, label))
+    return tuple(dict.fromkeys(changes))

@@ -9,6 +9,7 @@ from eval_pipeline.defs.names import PAY_TAG
 from eval_pipeline.defs.partitions import range_tags
 from eval_pipeline.defs.statuses import GREEN, QUIET, RED
 from eval_pipeline.defs.unmarked import graph_job_name, run_events, step_errors
+from eval_pipeline_tests.support.in_dagster import checks
 from eval_pipeline_tests.support.model_server import Say
 
 FREE = {"type": "python", "function": "agent.py:answer", "free": True}
@@ -280,3 +281,19 @@ def test_a_night_whose_judge_failed_is_plotted_with_that_count_and_not_compared_
     assert "Since mine-2026-12-01, the last complete night" in alert and "Broken, 9 cases" in alert
     assert dagster.points("report", "pass_rate") == [1, 1, 0.1]
     assert dagster.points("report", "cases ungraded") == [0, 9, 0]
+
+
+@pytest.mark.slow
+def test_no_asset_gives_a_changed_system_s_verdict_as_today_s(project, dagster):
+    project.configure(gates=["pass_rate >= 0.5"])
+    assert checks(dagster.materialize_all())["pass_rate_min"].passed
+    project.agent('return "nonsense"')
+    [refresh] = dagster.tick()
+    assert checks(refresh)["pass_rate_min"].metadata["status"].value == "incomplete"
+    said = "This run is out of date: agent.py changed"
+    assert dagster.metadata("metrics")["out of date"] == said
+    assert [dagster.metadata(asset)["headline"][: len(said)] for asset in ("ranking", "report")] == [said] * 2
+    report = refresh.asset_value(dagster.names().key("report"))
+    assert (report.out_of_date, report.exit_code(gate=True)) == (["agent.py changed"], 3)
+    assert project.json("report", "--gate", exit_code=3)["out_of_date"] == report.out_of_date
+    assert dagster.tick() == []

@@ -127,8 +127,10 @@ def test_materializing_the_whole_graph_runs_only_the_free_variants(ui, page, fre
     ]
     assert links.first.bounding_box()["y"] < page.viewport_size["height"]
     see(page, "/assets/free/mine/confirmed_modes", "Review this case")
-    see(page, "/assets/free/mine/metrics", "pass_rate")
-    assert page.get_by_text("pass_rate").first.bounding_box()["y"] < page.viewport_size["height"]
+    see(page, "/assets/free/mine/metrics", "computed from")
+    rate = page.get_by_role("cell", name="pass_rate", exact=True).first
+    assert rate.bounding_box()["y"] < page.viewport_size["height"]
+    assert page.get_by_placeholder("Filter columns").count() == 0
 
 
 def test_no_button_on_the_graph_pays_when_only_a_paid_variant_is_selected(ui, page, free, server):
