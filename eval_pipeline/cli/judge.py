@@ -66,7 +66,7 @@ def command(
         accept_judge(analysis, draft, measured, author or default_author())
         measured = replace(measured, accepted=True)
     print_json(measured.to_json()) if as_json else _print(measured, dry_run)
-    if not dry_run and (measured.to_buy.calls or not measured.verdicts) and not measured.accepted:
+    if not dry_run and not measured.is_complete:
         raise SystemExit(3)
 
 
@@ -101,6 +101,8 @@ def _print(measured: JudgeMeasurement, dry_run: bool) -> None:
     if measured.accepted:
         show(f"It is the advisory check {measured.name} in suite.yaml, and counts the mode in every `run`.")
         show("Commit annotations.jsonl too: it holds the measurement.")
+        if measured.to_buy.calls and not dry_run:
+            show("The measurement is incomplete. To get the verdicts that it lacks, run this again.")
     elif measured.to_buy.calls:
         show(f"Nothing was changed. To measure it, run this {'without --dry-run' if dry_run else 'again'}.")
     else:

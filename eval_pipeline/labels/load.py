@@ -16,6 +16,7 @@ from eval_pipeline.labels.validation import (
     setting_problems,
 )
 from eval_pipeline.records.problems import BadInput, Problem
+from eval_pipeline.suite.held_out_text import without_held_out_text
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file, slug
 
@@ -60,7 +61,7 @@ def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels]) -> Suite:
     problems += [] if labels.problems else holdout_problems(suite)
     if problems or labels.problems:
         raise BadInput(*sorted(problems, key=lambda problem: problem.line or 0), *labels.problems)
-    return replace(suite, notes=[*suite.notes, *setting_notes(suite)])
+    return without_held_out_text(replace(suite, notes=[*suite.notes, *setting_notes(suite)]))
 
 
 def load_suites(folders: Sequence[Path]) -> list[Suite]:

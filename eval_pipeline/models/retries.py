@@ -6,6 +6,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
@@ -27,6 +28,9 @@ ATTEMPTS_TO_FIND_SERVER = 7
 FIRST_WAIT = 0.125
 LONGEST_WAIT = 15.0
 LONGEST_RETRY_AFTER = 900.0
+
+on_fault: ContextVar[Callable[[str], None]] = ContextVar("on_fault", default=lambda _: None)
+"""Is told why an attempt failed, long before its call gives up. It holds for the calls started afterwards."""
 
 
 @dataclass
@@ -136,6 +140,11 @@ class Transient(Exception):
         self.partial: Answer | None = None
         """The usage that came with it."""
 
+    @property
+    def in_full(self) -> str:
+        """The cause, with the detail if that adds to it."""
+        return f"{self.cause}: {self.detail}" if self.detail and self.detail not in self.cause else self.cause
+
 
 class Retrier:
     """Makes the attempts of all calls to one server."""
@@ -160,6 +169,7 @@ class Retrier:
                     return await self._once(attempt)
                 except Transient as fault:
                     failures += 1
+                    on_fault.get()(fault.in_full)
                     self._give_up_if_due(fault, failures, self._passed > passed_before)
                     wait = _wait(failures, fault.retry_after)
                 with contextlib.suppress(TimeoutError):

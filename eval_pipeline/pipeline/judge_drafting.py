@@ -16,8 +16,11 @@ from eval_pipeline.pipeline.deciding import spelled
 from eval_pipeline.pipeline.other_runs import decided_rows
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.problems import BadInput, suggest
-from eval_pipeline.records.values import counted
+from eval_pipeline.records.values import counted, digest
 from eval_pipeline.stats.corrected_counts import FEWEST_MEASURED
+from eval_pipeline.store import schema
+from eval_pipeline.store.replies import load_replies, reply_row
+from eval_pipeline.suite.held_out_text import HeldOutText
 from eval_pipeline.suite.settings import SuiteSettings
 from eval_pipeline.suite.suite_file import SuiteFile, slug
 from eval_pipeline.triage import judge_drafts
@@ -27,6 +30,7 @@ from eval_pipeline.triage.mode_judges import accepted_judges, decided_after, fai
 from eval_pipeline.triage.sampling import passed_lot
 
 _LONGEST_NAME = 40
+_KEPT_DRAFTS = "judge drafts"
 
 
 class NoJudgeModel(BadInput):
@@ -39,7 +43,9 @@ class JudgeOptions:
     provider: str | None = None
     rubric: str | None = None
     redraft: bool = False
-    """Draft the rubric and the examples anew, though the mode has a judge."""
+    """Draft the rubric and the examples anew, though the mode has a judge or a measured draft."""
+    measured: bool = False
+    """Go on with the draft that was last measured, though the mode has a judge."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +59,24 @@ class JudgeDraft:
     measuring: list[DecidedResult]
     left_out: list[str]
     """A sentence for each reason why some decided cases do not measure it."""
+    key: str
+    """Differs once the mode, its definition or its judge in suite.yaml does."""
 
 
 def draft_judge(analysis: Analysis, today: SuiteFile, mode: str, options: JudgeOptions) -> JudgeDraft:
-    """A mode that has a judge keeps it, but for what `options` change. Raises `BadInput`."""
-    settings = today.settings
+    """A mode that has a judge or a measured draft keeps it, but for what `options` change.
+
+    Raises `BadInput`.
+    """
+    held = HeldOutText(analysis.suite)
+    settings = held.removed_from(today.settings)
     [mode] = spelled([mode], settings.modes)
     if mode not in settings.modes:
         raise BadInput(f'There is no mode "{mode}". {suggest(mode, settings.modes)}')
     if analysis.view.run.stub:
         raise BadInput("A stub's answers are not real, so they cannot measure a judge. Name another run.")
     accepted, own = accepted_judges(analysis.decisions, settings.modes).get(mode), settings.modes[mode]
-    current = settings.checks.get(own.check or "")
+    current = today.settings.checks.get(own.check or "")
     current = current if accepted and isinstance(current, Judge) else None
     if own.when or (own.check and not current):
         by = "its `when`" if own.when else f"the check {own.check}"
@@ -76,7 +88,15 @@ def draft_judge(analysis: Analysis, today: SuiteFile, mode: str, options: JudgeO
     decided, absent = _decided(analysis, mode, name, accepted.since if accepted else None)
     fields: dict[str, Any] = {"type": "judge", "advisory": True}
     fields = current.model_dump(exclude_unset=True) if current else fields
-    if current is None or options.redraft:
+    key = digest([mode, today.settings.modes[mode].about, current and current.identity])
+    goes_on = not options.redraft and (current is None or options.measured)
+    if kept := _kept_draft(analysis, key, decided) if goes_on else None:
+        fields |= kept["keys"]
+        if not options.model:
+            options = replace(options, model=kept["model"])
+        if not options.provider and options.model == kept["model"]:
+            options = replace(options, provider=kept["provider"])
+    elif current is None or options.redraft:
         traced = 2 * sum(_has_trace(one.row) for one in decided) > len(decided)
         lessons = judge_drafts.to_learn_from(decided)
         fields |= {"show_trace": True} if traced else {}
@@ -102,9 +122,32 @@ def draft_judge(analysis: Analysis, today: SuiteFile, mode: str, options: JudgeO
     }
     left_out = [f"Left out: {counted(n, 'decided case')} {why}." for why, n in reasons.items() if n]
     _refuse_too_few(mode, measuring, left_out)
-    return JudgeDraft(
-        mode, name, _judge(fields, current or settings.triage, options), current, measuring, left_out
-    )
+    check = held.removed_from_draft(_judge(fields, current or settings.triage, options))
+    return JudgeDraft(mode, name, check, current, measuring, left_out, key)
+
+
+def keep_draft(analysis: Analysis, draft: JudgeDraft) -> None:
+    """Stores a draft that is about to be measured.
+
+    Later decisions would give a new draft other examples, and none of the verdicts would hold for that.
+    """
+    check, suite = draft.check, analysis.suite.name
+    keys = check.model_dump(mode="json", include={"rubric", "examples", "show_trace"}, exclude_unset=True)
+    value = {"keys": keys, "model": check.model, "provider": check.provider}
+    with analysis.view.store.writing(suite) as connection:
+        row = reply_row(suite, _KEPT_DRAFTS, draft.key, {"value": value}, redacted=False)
+        connection.execute(schema.replies.insert(), row)
+
+
+def _kept_draft(analysis: Analysis, key: str, decided: list[DecidedResult]) -> dict[str, Any] | None:
+    """Returns what `keep_draft` last stored, unless people have since overruled one of its examples."""
+    with analysis.view.store.reading() as connection:
+        stored = load_replies(connection, analysis.suite.name, _KEPT_DRAFTS).get(key)
+    if stored is None:
+        return None
+    wrong = {(one.row.case.id, "pass" if one.has_mode else "fail") for one in decided}
+    examples = stored["value"]["keys"].get("examples", ())
+    return None if any((one.get("case"), one["verdict"]) in wrong for one in examples) else stored["value"]
 
 
 def _decided(analysis: Analysis, mode: str, check: str, since: str | None) -> tuple[list[DecidedResult], int]:

@@ -8,7 +8,7 @@ from eval_pipeline.grading.engine import grade_rows
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.models.prices import how_to_price
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.judge_drafting import JudgeDraft
+from eval_pipeline.pipeline.judge_drafting import JudgeDraft, keep_draft
 from eval_pipeline.pipeline.spending import SpendingLimits, bought_answers
 from eval_pipeline.records.grade import UNASKED, Grade, Outcome
 from eval_pipeline.records.problems import BadInput
@@ -36,6 +36,7 @@ def measure_judge(
     """
     view, rows, stopped = analysis.view, [one.row for one in draft.measuring], ""
     if limits:
+        keep_draft(analysis, draft)
         before = _stops(analysis)
         _graded(analysis, draft, rows, bought_answers(view, _PURPOSE, limits))
         stopped = next((why for lease, why in _stops(analysis).items() if lease not in before), "")

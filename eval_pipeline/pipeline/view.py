@@ -17,6 +17,7 @@ from eval_pipeline.records.run import Run
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.results import Slot, Stored, last_result_id, load_results, load_traces
 from eval_pipeline.store.runs import get_run, load_snapshot
+from eval_pipeline.suite.held_out_text import HeldOutText
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 
@@ -141,16 +142,18 @@ def stored_suite(
     """
     with store.reading() as connection:
         then = Suite.from_snapshot(today.folder, load_snapshot(connection, snapshot))
-    now = today.settings
-    cases = then.settings.cases.model_copy(update={"holdout": now.cases.holdout})
+    cases = then.settings.cases.model_copy(update={"holdout": today.settings.cases.holdout})
+    then = replace(then.with_settings(cases=cases), saved_in=today.saved_in)
+    then = replace(then, held_today=_held_today(then, today) if holdout is None else holdout)
+    held = HeldOutText(then)
+    then, now = replace(then, settings=held.removed_from(then.settings)), held.removed_from(today.settings)
     sliced = cases.model_copy(update={"slices": now.cases.slices})
     cases = sliced if _can_evaluate(sliced.slices, then) else cases
     same = (then.settings.checks, cases) == (now.checks, now.cases)
     same = same and _can_evaluate(now.failure_types.values(), then)
     kept = () if same else ("checks", "gates", "failure_types")
     settings = now.model_copy(update={"cases": cases, **{key: getattr(then.settings, key) for key in kept}})
-    then = replace(then, settings=settings, saved_in=today.saved_in)
-    return replace(then, held_today=_held_today(then, today) if holdout is None else holdout)
+    return replace(then, settings=settings)
 
 
 def _held_today(then: Suite, today: SuiteFile) -> frozenset[str] | None:

@@ -50,6 +50,11 @@ class JudgeMeasurement:
         ]
 
     @property
+    def is_complete(self) -> bool:
+        """Whether the judge has given a verdict on every measuring case to which it applies."""
+        return bool(self.verdicts) and all(grade.outcome is not Outcome.UNGRADED for _, grade in self.results)
+
+    @property
     def version(self) -> str:
         """Differs once the judge or its rates do."""
         return digest([self.check.identity, repr(self.rates)])

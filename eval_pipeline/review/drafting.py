@@ -28,7 +28,7 @@ def undecided_failures(analysis: Analysis) -> list[Noted]:
     return [(failure, analysis.decisions.noted(failure)) for failure in failures]
 
 
-def draft_modes(analysis: Analysis, use_model: bool = True) -> Drafted:
+def draft_modes(analysis: Analysis, use_model: bool = True, listener: Listener | None = None) -> Drafted:
     """The triage model is paid under the run's cap, and once for the same failures, notes and modes."""
     failures, modes, choice = undecided_failures(analysis), analysis.settings.modes, analysis.settings.triage
     if not failures:
@@ -38,7 +38,7 @@ def draft_modes(analysis: Analysis, use_model: bool = True) -> Drafted:
         return Drafted(BY_GROUPING, free_drafts(failures, evidence, modes))
     sample = [failure for failure, _ in spread(failures, evidence.groups)]
     question = DraftQuestion(choice, analysis.proposers.transcripts(sample), modes)
-    ask = bought_answers(view, Purpose.TRIAGE, _limits(analysis))
+    ask = bought_answers(view, Purpose.TRIAGE, _limits(analysis, listener))
     reply = ask(DRAFTS, {question.key: question.prompt}, question.answerer).get(question.key)
     if reply and (drafts := question.read(reply.value)):
         read = f"It read {len(question.shown)} of {counted(len(failures), 'undecided failure')}"
@@ -58,26 +58,35 @@ def draft_harm(draft: ModeDraft, analysis: Analysis) -> str:
     return f"{min(numbers) + share * (max(numbers) - min(numbers)):g}"
 
 
-def buy_proposals(analysis: Analysis) -> int:
-    """Has the triage model propose for undecided failures, as `run` does. Returns how many it now covers."""
-    choice = analysis.settings.triage
-    if choice is None:
+def triage_model(analysis: Analysis) -> str:
+    """Returns the model's name. Raises `BadInput` if the suite has none."""
+    if analysis.settings.triage is None:
         raise BadInput(
             "The suite names no triage model. Add to suite.yaml:  triage: {model: claude-haiku-4-5}"
         )
-    bought = buying.buy_proposals(Analysis(analysis.view, shared=analysis.shared), _limits(analysis))
-    covered = sum(proposal.proposer == choice.model for proposal in bought.proposed_modes)
-    if not covered:
-        raise BadInput(f"{choice.model} proposed nothing: {_stopped(analysis).rstrip('.')}.")
+    return analysis.settings.triage.model
+
+
+def buy_proposals(analysis: Analysis, listener: Listener | None = None) -> int:
+    """Has the triage model propose for undecided failures, as `run` does. Returns how many it now covers.
+
+    Raises `BadInput`, with the cause, if a call failed or was not made.
+    """
+    model, limits = triage_model(analysis), _limits(analysis, listener)
+    bought = buying.buy_proposals(Analysis(analysis.view, shared=analysis.shared), limits)
+    covered = sum(proposal.proposer == model for proposal in bought.proposed_modes)
+    if not covered or bought.lacks_model_proposals:
+        done = f"for only {counted(covered, 'failure')}" if covered else "nothing"
+        raise BadInput(f"{model} proposed {done}: {_stopped(analysis, bought.triage_fault).rstrip('.')}.")
     return covered
 
 
-def _limits(analysis: Analysis) -> SpendingLimits:
-    return SpendingLimits.of(analysis.suite, None, None, Listener())
+def _limits(analysis: Analysis, listener: Listener | None) -> SpendingLimits:
+    return SpendingLimits.of(analysis.suite, None, None, listener or Listener())
 
 
-def _stopped(analysis: Analysis) -> str:
+def _stopped(analysis: Analysis, fault: str | None = None) -> str:
     with analysis.view.store.reading() as connection:
         leases = [s for s in leases_of(connection, analysis.view.run.id) if s.purpose is Purpose.TRIAGE]
     last = max(leases, key=lambda lease: lease.started, default=None)
-    return last.stopped.message if last and last.stopped else "no call gave an answer"
+    return last.stopped.message if last and last.stopped else fault or "no call gave an answer"

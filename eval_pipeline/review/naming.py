@@ -89,7 +89,7 @@ def merge_modes(folder: Path, name: str, into: str, author: str) -> None:
         if kept.is_coded and gone.is_coded and kept.check != gone.check:
             raise BadInput("Each is counted by a check or a `when` of its own. Untie one of them first.")
         joined = _joined(kept, gone)
-        edits.change(into, harm=joined.harm, examples=joined.examples, check=joined.check, when=joined.when)
+        edits.change(into, **joined.model_dump(include={"harm", "examples", "groups", "check", "when"}))
         edits.remove(name, merged_into=into)
         append(Annotation(author, Act.RENAME, details={"from": name, "to": into}))
 
@@ -145,4 +145,5 @@ def _joined(kept: Mode, gone: Mode) -> Mode:
     whens = list(dict.fromkeys(mode.when for mode in (kept, gone) if mode.is_coded))
     when = " or ".join(f"({text})" if whens[1:] else text or "" for text in whens) if all(whens) else None
     found_by = {"check": kept.check or gone.check, "when": when or None}
-    return kept.model_copy(update={"examples": examples, "harm": harm, **found_by})
+    groups = list(dict.fromkeys([*kept.groups, *gone.groups]))
+    return kept.model_copy(update={"examples": examples, "harm": harm, "groups": groups, **found_by})

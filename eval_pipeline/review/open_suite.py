@@ -24,11 +24,13 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.review.drafting import Drafted
+from eval_pipeline.review.paid_work import PaidWork
 from eval_pipeline.review.people import OpenCases
 from eval_pipeline.review.undoing import Undoer
 from eval_pipeline.store import annotations
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.replies import last_reply_id
+from eval_pipeline.suite.held_out_text import without_held_out_text
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
 from eval_pipeline.triage.failures import Failure
@@ -103,6 +105,11 @@ class Review(Analysis):
     def labelled(self) -> bool:
         return source_of(self.suite).labelled
 
+    @property
+    def drafts_key(self) -> Hashable:
+        """Drafts quote cases, so those of a run hold only while its holdout is the same."""
+        return self.view.run.id, self.view.hidden
+
     @cached_property
     def waiting(self) -> list[int]:
         """The rows of the queue."""
@@ -110,7 +117,8 @@ class Review(Analysis):
 
     def revised(self, modes: dict[str, Mode]) -> "Review":
         """A new review with these modes, and the annotations as they are now."""
-        suite = self.suite.with_settings(modes=modes)
+        shown = without_held_out_text(self.suite.with_settings(modes=modes)).settings.modes
+        suite = self.suite.with_settings(modes=shown)
         return Review(replace(self.view, suite=suite), shared=self.shared)
 
 
@@ -123,8 +131,10 @@ class OpenSuite:
         """Tells a browser's unsent notes on this suite from those on another that had the same address."""
         self.open_cases, self.undoer = OpenCases(), Undoer(self.folder)
         self._name = self.folder.name
-        self.drafted: dict[str, Drafted] = {}
-        """By run, the modes that were last drafted and wait to be accepted."""
+        self.drafted: dict[Hashable, Drafted] = {}
+        """By `Review.drafts_key`, the modes that were last drafted and wait to be accepted."""
+        self.paid_work: PaidWork | None = None
+        """What a paid button last started."""
         self._kept: dict[Hashable, tuple[Any, Any]] = {}
         self._lock = threading.RLock()
 
@@ -177,6 +187,14 @@ class OpenSuite:
             view = marked(first.view)
             revision = (first, view.out_of_date, list(modes.items()), stamp(self.folder / annotations.FILE))
             return self.kept((run.id, "revised"), revision, lambda: replace(first, view=view).revised(modes))
+
+    def start(self, work: PaidWork) -> None:
+        """Raises `BadInput` while other paid work is under way."""
+        with self._lock:
+            if self.paid_work and not self.paid_work.ending:
+                raise BadInput(f"{self.paid_work.title} is still under way. Wait for it, or stop it.")
+            self.paid_work = work
+        work.start()
 
     def kept(self, name: Hashable, state: Any, compute: Callable[[], T]) -> T:
         """What was last computed under this name, while `state` is equal to what it was then."""

@@ -24,7 +24,7 @@ from eval_pipeline.suite.addresses import asset_link
 from eval_pipeline.triage.decisions import in_words
 
 _FOLD_CHARACTERS, _FOLD_LINES = 700, 10
-_OF_NO_RUN = ("problem", "front")
+_OF_NO_RUN = ("problem", "front", "progress")
 _BLIND = ("prefer",)
 """Pages that act on a suite, and must name none of its runs."""
 

@@ -113,6 +113,9 @@ class Suites:
             threading.Thread(target=self.started[opened.folder].wait, daemon=True).start()
 
     def stop(self) -> None:
-        """Interrupts the runs that it started. Their finished results are kept."""
+        """Interrupts the runs and the paid work that it started. What they have finished is kept."""
+        for opened in list(self._opened.values()):
+            if opened.paid_work:
+                opened.paid_work.stop()
         for started in self.started.values():
             started.process.terminate()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.checks.judge import Audited
 from eval_pipeline.grading.rows import Row
-from eval_pipeline.records.grade import Graded, Outcome
+from eval_pipeline.records.grade import UNASKED, Graded, Outcome
 from eval_pipeline.records.values import counted
 from eval_pipeline.stats.corrected_counts import JudgeQuality, JudgeRates, Stratum, undecided_having
 from eval_pipeline.stats.estimate import Estimate
@@ -54,8 +54,11 @@ def judged_counts(
         both, its = rates[True] + rates[False], f"its judge, {judge.check},"
         if check is None or not any(_found(graded, judge) is not None for graded in grades):
             why = f"{its} has given no verdict in this run. `run` asks it"
+        elif unasked := sum(graded.grades[judge.check].kind == UNASKED for graded in grades):
+            why = f"{its} has not been asked about {counted(unasked, 'result')}. `run` asks it"
         elif verdicts is None:
-            why = f"{its} is not the one that was measured: it has been edited. {_AGAIN}"
+            changed = "it has been edited, or it quoted cases that are now held out"
+            why = f"{its} is not the one that was measured: {changed}. {_AGAIN}"
         elif modes[name].when:
             why = f"{its} was measured without the mode's `when`"
         elif both.quality is JudgeQuality.NEAR_CHANCE:

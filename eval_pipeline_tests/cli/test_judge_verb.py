@@ -235,3 +235,29 @@ def test_llmbars_rates_and_corrected_count_match_a_calculation_by_hand(project, 
     possible = [34 + true for true in range(41) if could_give_21(true)]
     assert (row["estimate"]["low"], row["estimate"]["high"]) == (possible[0], possible[-1])
     assert possible[0] <= sum(people) == 58 <= possible[-1]
+
+
+@pytest.mark.parametrize("accept", [(), ("--accept",)])
+@pytest.mark.parametrize("reply", [Say("no JSON"), Say("bad request", status=400), Say(stop="refusal")])
+def test_a_lacking_verdict_exits_3_even_if_the_judge_is_accepted(project, model_server, accept, reply):
+    judge = judging()
+    model_server.script = lambda request: reply if case_in(request) == MEASURING[-1] else judge(request)
+    decided(project)
+    said = project.cli("judge", *ASK, *accept)
+    assert (said.exit_code, "It gave no verdict on 1 case" in said.stdout) == (3, True)
+    assert project.cli("judge", *ASK, "--dry-run").exit_code == 0
+
+
+def test_a_measured_draft_is_kept_until_one_of_its_examples_is_overruled(project, model_server):
+    model_server.script = judging()
+    decided(project)
+    measured = project.json("judge", *ASK, "--rubric", "Fail it if it is rude.")
+    decide(project, as_it_is(range(41, 61)))
+    dry = project.json("judge", RUDE, "--dry-run")
+    assert (dry["rubric"], dry["examples"]) == ("Fail it if it is rude.", measured["examples"])
+    assert dry["to_buy"]["calls"] == sum(not is_example(n) for n in range(41, 61))
+
+    wrong = next(example["case"] for example in measured["examples"] if example["verdict"] == "fail")
+    decide(project, {wrong: {"modes": ["late"]}})
+    examples = project.json("judge", *ASK, "--dry-run")["examples"]
+    assert (wrong, "fail") not in [(example["case"], example["verdict"]) for example in examples]

@@ -147,3 +147,14 @@ def test_merging_two_drafts_saves_no_hint_as_an_example(project):
     assert [mode.examples for mode in opened.file.settings.modes.values()] == [
         first.examples + second.examples
     ] * 2
+
+
+def test_merged_modes_keep_the_groups_of_both(project):
+    opened = inbox(project, SETTINGS)
+    missed, alarms = "verdict: spam taken for ham", "verdict: ham taken for spam"
+    naming.add_modes(
+        opened.folder, [("a", Mode()), ("b", Mode(groups=[missed])), ("b", Mode(groups=[alarms]))]
+    )
+    assert counts(opened) == [("b", 0, 12)]
+    naming.merge_modes(opened.folder, "b", "a", "ann")
+    assert counts(opened) == [("a", 0, 12)]

@@ -1,4 +1,4 @@
-"""Making a judge of a mode. The address holds the draft, so only measuring it pays."""
+"""Making a judge of a mode. Only measuring it pays."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,11 +6,14 @@ from typing import Any
 from eval_pipeline.pipeline.judge_drafting import JudgeDraft, JudgeOptions, NoJudgeModel, draft_judge
 from eval_pipeline.pipeline.judge_measuring import accept_judge, measure_judge
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
+from eval_pipeline.records.grade import UNASKED
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
+from eval_pipeline.report.phrases import cases_of
+from eval_pipeline.review.open_suite import Review
+from eval_pipeline.review.pages import paid
+from eval_pipeline.review.paid_work import PaidWork
 from eval_pipeline.review.visit import ActionResult, Page, Visit, edits_suite_file
-
-_LONGEST_ADDRESS = 30_000
 
 
 def judge_page(visit: Visit) -> Page:
@@ -22,7 +25,17 @@ def judge_page(visit: Visit) -> Page:
     except BadInput as bad:
         return Page("judge", facts | {"problems": [problem.message for problem in bad.problems]})
     measured = measure_judge(visit.review, visit.opened.file, draft)
-    return Page("judge", facts | {"measured": measured, "has_judge": draft.replaces is not None})
+    facts |= {"measured": measured, "has_judge": draft.replaces is not None}
+    return Page("judge", facts | {"count": _count(visit.review, draft)})
+
+
+def _count(review: Review, draft: JudgeDraft) -> str | None:
+    """Returns the mode's number of cases, once its accepted judge has been asked about the whole run."""
+    if draft.replaces is None or draft.name not in review.settings.checks:
+        return None
+    if any(graded.grades[draft.name].kind == UNASKED for graded in review.grades):
+        return None
+    return next((cases_of(row) for row in review.ranking.rows if row.mode == draft.mode), "0")
 
 
 def act(visit: Visit) -> ActionResult:
@@ -34,16 +47,16 @@ def act(visit: Visit) -> ActionResult:
 
 
 def _measure(visit: Visit) -> ActionResult:
-    review, draft = visit.review, _draft(visit)
-    asked = {"model": draft.check.model, "rubric": draft.check.rubric, "redraft": visit["redraft"]}
-    if len(address := visit.link("/judge", None, mode=draft.mode, **asked)) > _LONGEST_ADDRESS:
-        raise BadInput("That rubric is too long for this page. Shorten it, or use `eval-pipeline judge`.")
-    limits = SpendingLimits.of(review.suite, None, None, Listener())
-    measured = measure_judge(review, visit.opened.file, draft, limits)
-    if not measured.verdicts:
-        raise BadInput(*measured.warnings)
-    done = f"Measured on {counted(len(measured.verdicts), 'case')}."
-    return ActionResult(f"{done} {measured.stopped}".strip(), address)
+    review, file, draft = visit.review, visit.opened.file, _draft(visit)
+
+    def work(listener: Listener) -> str:
+        measured = measure_judge(review, file, draft, SpendingLimits.of(review.suite, None, None, listener))
+        if not measured.verdicts:
+            raise BadInput(*measured.warnings)
+        return f"Measured on {counted(len(measured.verdicts), 'case')}. {measured.stopped}".strip()
+
+    page = visit.link("/judge", None, mode=draft.mode, measured=1)
+    return paid.start(visit, PaidWork(f"Measuring the judge of “{draft.mode}”", work, back=page, then=page))
 
 
 @edits_suite_file
@@ -57,7 +70,8 @@ def _accept(visit: Visit) -> ActionResult:
 
 
 def _draft(visit: Visit) -> JudgeDraft:
-    options = JudgeOptions(visit["model"].strip() or None, redraft=bool(visit["redraft"]))
+    model = visit["model"].strip() or None
+    options = JudgeOptions(model, redraft=bool(visit["redraft"]), measured=bool(visit["measured"]))
     if "rubric" in visit.given:
         options = replace(options, rubric=visit["rubric"])
     return draft_judge(visit.review, visit.opened.file, visit["mode"], options)

@@ -7,6 +7,7 @@ from starlette.responses import PlainTextResponse, Response
 from eval_pipeline.export.briefing import brief_of
 from eval_pipeline.grading.rows import result_frame
 from eval_pipeline.pipeline.reporting import case_counts
+from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.brief_markdown import brief_markdown
@@ -14,7 +15,9 @@ from eval_pipeline.report.report_document import details, fields_table
 from eval_pipeline.review import browsing, drafting, naming
 from eval_pipeline.review.browsing import Filter, place_of, reviewed_at
 from eval_pipeline.review.open_suite import Review
+from eval_pipeline.review.pages import paid
 from eval_pipeline.review.pages.cases import case_link, ticked_rows
+from eval_pipeline.review.paid_work import PaidWork
 from eval_pipeline.review.visit import ActionResult, Page, Visit, edits_suite_file
 from eval_pipeline.triage.modes import Mode
 
@@ -60,20 +63,27 @@ def brief_page(visit: Visit) -> Response:
 
 def modes_page(visit: Visit) -> Page:
     review = visit.review
-    drafted = visit.opened.drafted.get(review.view.run.id)
+    drafted = visit.opened.drafted.get(review.drafts_key)
     waiting = drafted and any(draft.name not in review.settings.modes for draft in drafted.drafts)
     return Page("modes", {"ranked": {row.mode: row for row in review.ranking.rows}, "has_drafts": waiting})
 
 
 def draft(visit: Visit) -> ActionResult:
-    drafted = drafting.draft_modes(visit.review, use_model=visit["by"] == "model")
-    visit.opened.drafted[visit.review.view.run.id] = drafted
-    return ActionResult(f"Drafted {counted(len(drafted.drafts), 'mode')}.", visit.link("/drafts"))
+    review, use_model = visit.review, visit["by"] == "model"
+
+    def work(listener: Listener | None = None) -> str:
+        visit.opened.drafted[review.drafts_key] = drafted = drafting.draft_modes(review, use_model, listener)
+        return f"Drafted {counted(len(drafted.drafts), 'mode')}."
+
+    if not use_model:
+        return ActionResult(work(), visit.link("/drafts"))
+    title = f"Drafting modes with {drafting.triage_model(review)}"
+    return paid.start(visit, PaidWork(title, work, back=visit.link("/modes"), then=visit.link("/drafts")))
 
 
 def drafts_page(visit: Visit) -> Page | str:
     review = visit.review
-    if (drafted := visit.opened.drafted.get(review.view.run.id)) is None:
+    if (drafted := visit.opened.drafted.get(review.drafts_key)) is None:
         return visit.link("/modes")
     drafts = [
         (d, drafting.draft_harm(d, review)) for d in drafted.drafts if d.name not in review.settings.modes
@@ -82,9 +92,14 @@ def drafts_page(visit: Visit) -> Page | str:
 
 
 def propose(visit: Visit) -> ActionResult:
-    return ActionResult(
-        f"The triage model has proposed for {counted(drafting.buy_proposals(visit.review), 'failure')}."
-    )
+    review, ranking = visit.review, visit.link("/ranking")
+
+    def work(listener: Listener) -> str:
+        covered = drafting.buy_proposals(review, listener)
+        return f"The triage model has proposed for {counted(covered, 'failure')}."
+
+    title = f"Asking {drafting.triage_model(review)} for proposals"
+    return paid.start(visit, PaidWork(title, work, back=ranking, then=ranking))
 
 
 @edits_suite_file
@@ -103,8 +118,16 @@ def edit(visit: Visit) -> ActionResult:
             result_frame([], [], visit.review.suite.columns).paths(when)
         except ValueError as error:
             raise BadInput(f"In the condition, {error}") from None
+    if now.get("about", "").strip() and not was.get("about"):
+        was["about"] = _withheld_about(visit, visit["was.name"])
     naming.edit_mode(visit.opened.folder, visit["was.name"], was, now, visit.author)
     return ActionResult(f"Saved {now.get('name') or visit['was.name']} in suite.yaml.")
+
+
+def _withheld_about(visit: Visit, name: str) -> str:
+    """Returns the mode's definition if the form left it out for quoting a held-out case."""
+    written, shown = visit.opened.file.settings.modes.get(name), visit.review.settings.modes.get(name)
+    return written.about if written and shown and not shown.about else ""
 
 
 @edits_suite_file

@@ -1,6 +1,7 @@
 // Sets a page up, with what the page before it left for it.
 import { several } from "./acts.js";
 import { press } from "./keys.js";
+import { followProgress } from "./progress.js";
 import { all, one, tab, toast } from "./page.js";
 
 const SLOWEST_DOUBLE_CLICK = 1000;
@@ -43,4 +44,5 @@ if (arrival.view) {
   scrollTo(0, arrival.view.top);
 } else one("[data-opens]")?.scrollIntoView({ block: "center" });
 if (one("[data-refresh]")) setTimeout(() => location.reload(), 2000);
+if (one("#progress")) followProgress();
 document.body.dataset.ready = "";
