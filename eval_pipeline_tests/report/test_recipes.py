@@ -41,10 +41,10 @@ def support(project, tmp_path):
 @pytest.mark.parametrize(
     ("change", "codes", "words"),
     [
-        (RIGHT + " # tidied", [0, 0], "Nothing is shown to be worse"),
-        ('return "spam"', [0, 1], "pass_rate: worse"),
-        ('if text == "message 3": return "ham"\n' + RIGHT, [0, 1], "1 case broken"),
-        ('if text == "message 3": raise TimeoutError\n' + RIGHT, [3, 3], "1 case errored"),
+        (RIGHT + " # tidied", [0, 0], "No worse: nothing broke"),
+        ('return "spam"', [1, 0], "pass_rate: worse"),
+        ('if text == "message 3": return "ham"\n' + RIGHT, [1, 0], "1 case broke"),
+        ('if text == "message 3": raise TimeoutError\n' + RIGHT, [3, 0], "Errored, 1"),
     ],
 )
 def test_the_workflow_gates_a_change_and_leaves_its_files(support, tmp_path, change, codes, words):
@@ -58,7 +58,12 @@ def test_the_workflow_gates_a_change_and_leaves_its_files(support, tmp_path, cha
     assert [step.returncode for step in ended] == codes, [step.stderr for step in ended]
     assert words in (tmp_path / "summary.md").read_text(encoding="utf-8")
     artifact = tmp_path / job["steps"][-1]["with"]["path"]
-    assert sorted(path.name for path in artifact.iterdir()) == ["junit.xml", "report.html", "run.jsonl.gz"]
+    assert sorted(path.name for path in artifact.iterdir()) == [
+        "junit.xml",
+        "report.html",
+        "run.jsonl.gz",
+        "verdict.md",
+    ]
     assert support.cli("unpack", artifact / "run.jsonl.gz").exit_code == 0
 
 

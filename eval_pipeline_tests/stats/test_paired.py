@@ -1,3 +1,6 @@
+import itertools
+import math
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -22,6 +25,21 @@ def test_newcombe_matches_published_values(cells, low, high, within):
     assert (got.low, got.high) == approx((low, high), abs=within)
     first, second = np.repeat([1, 1, 0, 0], cells), np.repeat([1, 0, 1, 0], cells)
     assert paired_rate(second, first) == got
+
+
+@pytest.mark.parametrize("n", [5, 8, 10, 17, 30, pytest.param(100, marks=pytest.mark.slow)])
+def test_a_paired_rates_interval_covers_93_percent_exactly_whatever_the_true_shares(n):
+    tables = np.array([(*t, n - sum(t)) for t in itertools.product(range(n + 1), repeat=3) if sum(t) <= n])
+    found = [paired_rate(np.repeat([1, 0, 1, 0], t), np.repeat([1, 1, 0, 0], t)) for t in tables]
+    low, high = np.array([(one.low - 1e-9, one.high + 1e-9) for one in found]).T
+    log_factorials = np.array([math.lgamma(k + 1) for k in range(n + 1)])
+    ways = log_factorials[n] - log_factorials[tables].sum(axis=1)
+
+    rng, shares = np.random.default_rng(0), np.linspace(0, 1, 201)[:, None]
+    edges = [shares * one + (1 - shares) * other for one, other in itertools.combinations(np.eye(4), 2)]
+    for truth in np.vstack([*edges, *(rng.dirichlet([a] * 4, 500) for a in (0.15, 0.5, 2))]).clip(1e-12):
+        held = (low <= truth[1] - truth[2]) & (truth[1] - truth[2] <= high)
+        assert np.exp(ways[held] + tables[held] @ np.log(truth)).sum() >= 0.93, truth
 
 
 def test_two_fixed_cases_of_two_prove_nothing():
