@@ -120,7 +120,7 @@ def test_the_scam_checker_s_ranking_and_comparison_are_as_the_pages_show(tmp_pat
     shutil.copytree(ROOT / "data" / "scam_checker", tmp_path / "data" / "scam_checker")
     _, (_, _, commands), (_, _, compared), *_ = BLOCK.findall(page("docs/comparing.md"))
     [ranked] = [body for _, language, body in BLOCK.findall(page("docs/ranking.md")) if language == "text"]
-    first, _, last = (output for _, output in play(commands.replace("eval-pipeline", "$ eval-pipeline")))
+    first, last = (output for _, output in play(commands.replace("eval-pipeline", "$ eval-pipeline")))
     for shown, output in ((ranked.splitlines(), first), (compared.splitlines(), last)):
         assert [line.rstrip() for line in output.splitlines() if line.rstrip() in shown] == shown
 

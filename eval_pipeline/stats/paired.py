@@ -54,7 +54,7 @@ def paired_rate(a: ArrayLike, b: ArrayLike, level: float = 0.95) -> Estimate:
     score = held_open(newcombe(both, b_only, a_only, neither, level), changed, level)
     # Newcombe's interval is too narrow where most cases change, and where few do.
     if changed > n / 2:
-        return _spanning(score, padded(0.35))
+        return _spanning(score, padded(0.32))
     return _spanning(score, padded(1 / 4), keep_verdict=True) if changed < _FEW_CHANGES else score
 
 
