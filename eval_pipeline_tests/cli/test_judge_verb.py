@@ -246,6 +246,9 @@ def test_a_lacking_verdict_exits_3_even_if_the_judge_is_accepted(project, model_
     said = project.cli("judge", *ASK, *accept)
     assert (said.exit_code, "It gave no verdict on 1 case" in said.stdout) == (3, True)
     assert project.cli("judge", *ASK, "--dry-run").exit_code == 0
+    model_server.script = judge
+    assert project.cli("judge", *ASK, *accept).exit_code == 0
+    assert len(model_server.requests) == len(MEASURING) + 1
 
 
 def test_a_measured_draft_is_kept_until_one_of_its_examples_is_overruled(project, model_server):

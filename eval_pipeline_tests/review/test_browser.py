@@ -42,12 +42,12 @@ def test_from_no_modes_to_a_confirmed_ranking_by_keyboard_alone(project, browser
             tab.press("Escape", "j")
 
         tab.press("d")
-        assert "2 modes drafted by grouping notes and evidence" in tab.text()
+        assert "4 modes drafted by grouping notes and evidence" in tab.text()
         for harm in "12":
             tab.press("j", "h")
             tab.type(harm)
             tab.press("Escape")
-        tab.press("a")
+        tab.press("j", "Space", "j", "Space", "a")
         assert list(opened.file.settings.modes) == ["Trusts couriers", "Fears banks"]
         tab.press("g", "m", "n")
         tab.type("likes prizes")
