@@ -93,9 +93,9 @@ def verify(
     run_options = _run_options(options, "verify", ["model", "fresh", "concurrency", "max_cost"])
     with _ready_to_call(suite, variant, "verify") as (loaded, notes):
         asked = VerifyOptions(Expectation(expect), mode, max_broken, gate, finish)
-        baseline = (
-            _run_name(against, loaded) if isinstance(against, Report) else against and os.fspath(against)
-        )
+        if isinstance(against, Report):
+            against = _run_name(against, loaded)
+        baseline = None if against is None else os.fspath(against)
         found = verify_fix(loaded, variant, baseline, asked, run_options, listener_here())
     report = replace(found.report, warnings=[*notes, *found.report.warnings])
     return PythonVerification._of(replace(found, report=report))

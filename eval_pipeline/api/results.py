@@ -1,6 +1,6 @@
 """What `evaluate`, `verify` and `compare` return, in forms that also suit pandas and notebooks."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Literal, Self
 
 import pandas as pd
@@ -88,11 +88,8 @@ class PythonVerification(Verification):
 
     @classmethod
     def _of(cls, found: Verification) -> Self:
-        parts = {
-            "report": PythonReport._of(found.report),
-            "comparison": PythonComparison._of(found.comparison),
-        }
-        return cls(**_fields_of(found) | parts)
+        report, comparison = PythonReport._of(found.report), PythonComparison._of(found.comparison)
+        return cls(**_fields_of(replace(found, report=report, comparison=comparison)))
 
     def __repr__(self) -> str:
         runs = excerpt(f"{self.comparison.b.name} against {self.comparison.a.name}", 100)

@@ -31,7 +31,7 @@ _MOST_DIFFERING = 20
 @click.option("--model", help="The judge's model. By default the triage model.")
 @click.option("--provider", type=click.Choice(["anthropic", "openai"]), help="The API that --model speaks.")
 @click.option("--rubric", metavar="TEXT", help="Your own words, in place of the drafted rubric.")
-@click.option("--redraft", is_flag=True, help="Draft the rubric and examples of an accepted judge anew.")
+@click.option("--redraft", is_flag=True, help="Draft the rubric and examples anew, from today's decisions.")
 @click.option("--max-cost", type=float, metavar="USD", help="The cap on the run, with what it has spent.")
 @click.option("--dry-run", is_flag=True, help="Show the draft and the most that measuring it can cost.")
 @click.option("--accept", is_flag=True, help="Add the judge to suite.yaml, tied to the mode.")

@@ -181,9 +181,10 @@ def _rechecked(
 
 
 def _anonymous(rechecks: Rechecks, today: Analysis) -> Rechecks:
-    lists = {name: getattr(rechecks, name) for name in ("broken", "recovered", "unanswered")}
-    called = anonymous([case for cases in lists.values() for case in cases], today.suite.holdout)
-    return replace(rechecks, **{name: [called[case] for case in cases] for name, cases in lists.items()})
+    lists = rechecks.broken, rechecks.recovered, rechecks.unanswered
+    called = anonymous([case for cases in lists for case in cases], today.suite.holdout)
+    broken, recovered, unanswered = ([called[case] for case in cases] for cases in lists)
+    return replace(rechecks, broken=broken, recovered=recovered, unanswered=unanswered)
 
 
 def _verdict(
