@@ -8,12 +8,13 @@ import sqlalchemy as sa
 
 from eval_pipeline.models.prices import how_to_price
 from eval_pipeline.pipeline.choosing import Choice, choose_run, record_start
+from eval_pipeline.pipeline.filling import is_being_worked_on, system_changes
 from eval_pipeline.pipeline.finishing import Start
 from eval_pipeline.pipeline.model_notes import rejected_settings, unpriced_models
 from eval_pipeline.pipeline.options import RunOptions, can_batch
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits
 from eval_pipeline.pipeline.systems import TodaysSystem
-from eval_pipeline.pipeline.view import Scope, repeats_of
+from eval_pipeline.pipeline.view import Scope, repeats_of, stored_suite
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Command, Purpose, Run
@@ -24,7 +25,7 @@ from eval_pipeline.running.called_system import CalledSystem, SystemWatch
 from eval_pipeline.running.calls import Calls
 from eval_pipeline.running.recordings import RunRecordings
 from eval_pipeline.store import schema
-from eval_pipeline.store.batches import open_batches
+from eval_pipeline.store.batches import load_batches, open_batches
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
 from eval_pipeline.store.recordings import Replayable
@@ -197,6 +198,7 @@ def call_variant(
         listener.say(plan.announcement())
     limits = replace(SpendingLimits.of(suite, options.max_cost, options.concurrency, listener), cap=plan.cap)
     system = called_system(suite, run, plan, _replayable(run, plan, options.redo))
+    _collect_for_other_runs(store, suite, system, limits)
     if to_call := _use_batches(store, suite, system, plan, limits, submit=options.batch):
         purpose = Purpose.RECORDED if plan.variant.is_recorded else Purpose.VARIANT
         limits.run(store, Lease(suite.name, run.id, purpose), Calls(system, to_call, plan.planned_at))
@@ -236,6 +238,27 @@ def _watch_from_now_on(store: Store, system: CalledSystem) -> None:
     with store.writing(run.suite) as connection:
         if not load_files(connection, run.suite, surroundings_topic(run.id, system.label)):
             connection.execute(schema.replies.insert(), SystemWatch(connection, system, ()).end())
+
+
+def _collect_for_other_runs(store: Store, suite: Suite, system: CalledSystem, limits: SpendingLimits) -> None:
+    """Stores the ended batches of the variant's other runs, since the provider soon deletes them."""
+    with store.reading() as connection:
+        waiting = {batch.run for batch in load_batches(connection, suite.name) if batch.slots}
+        runs = [run for run in list_runs(connection, suite.name) if run.id in waiting - {system.run.id}]
+    for run in runs:
+        then = stored_suite(store, suite, run.snapshots[0])
+        variant = then.settings.variants.get(run.variant)
+        variant = variant.with_model(run.model) if variant and run.model else variant
+        if run.variant != system.run.variant or not (variant and can_batch(variant)):
+            continue
+        if is_being_worked_on(store, run):
+            continue
+        # Without its cases an answer is stored with no prompt, which is right once a prompt's file is edited.
+        cases = [] if system_changes(store, then, run) else suite.cases
+        recordings = RunRecordings(Replayable(run.id, 0.0, False, ""), variant.version, cases)
+        own = replace(system, run=run, variant=variant, label=run.fingerprint, recordings=recordings)
+        work = Batches(own, variant, cases, [], 0, limits.cap, limits.listener.say, waits=False)
+        limits.run(store, Lease(suite.name, run.id, Purpose.VARIANT), work)
 
 
 def _use_batches(

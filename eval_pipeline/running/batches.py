@@ -135,6 +135,8 @@ class Batches:
     planned_at: int
     cap: Cap
     say: Callable[[str], None]
+    waits: bool = True
+    """Otherwise only the batches that have ended are collected."""
 
     def __post_init__(self) -> None:
         self.run, self.fingerprint = self.system.run.id, self.system.label
@@ -147,13 +149,15 @@ class Batches:
         async with self.variant.open_agent(
             Setting(system.folder, runner.concurrency, system.prices, runner.budget)
         ) as agent:
-            with runner.store.reading() as connection:
-                watch = SystemWatch(connection, system, ())
-            if self.wanted and not watch.files.are_unchanged(system.hashes):
-                raise Fatal(watch.files.remedy)
-            runner.add(schema.replies, *watch.end())
+            if self.wanted:
+                with runner.store.reading() as connection:
+                    watch = SystemWatch(connection, system, ())
+                if not watch.files.are_unchanged(system.hashes):
+                    raise Fatal(watch.files.remedy)
+                runner.add(schema.replies, *watch.end())
             cases = {case.id: case for case in self.cases}
-            orders = Orders(system, runner, agent, self.variant.prompts(system.folder), cases)
+            prompts = self.variant.prompts(system.folder) if cases else Prompts(None, None, None, None)
+            orders = Orders(system, runner, agent, prompts, cases)
 
             async def do(key: str) -> Done:
                 await _BatchSender(self, runner, orders).run()
@@ -188,7 +192,7 @@ class _BatchSender:
         self._runner.add(schema.results, *(self._orders.row(*pair) for pair in replayed.items()))
         self._count(replayed.values())
         unsent = [slot for slot in unsent if slot not in replayed]
-        if batches:
+        if batches and self._work.waits:
             self._work.say(
                 f"Collecting {counted(len(sent), 'request')} that an earlier start sent in batches."
             )
@@ -198,7 +202,7 @@ class _BatchSender:
                 batches, pause = [*batches, batch], FIRST_POLL
                 continue
             still_open = [await self._follow(batch, unsent) for batch in batches]
-            batches = [batch for batch in still_open if batch]
+            batches = [batch for batch in still_open if batch and self._work.waits]
             if batches and all(still_open):
                 await self._sleep(pause)
                 pause = min(pause * 1.5, LONGEST_POLL)

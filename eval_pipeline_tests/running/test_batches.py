@@ -72,6 +72,42 @@ def test_an_answer_to_a_text_that_was_edited_meanwhile_is_not_used(project, mode
     assert [row.result.output for row in project.analyse(batch=True).view.rows] == ["message 1", "edited"]
 
 
+@pytest.mark.parametrize("edit", ["the setting", "the file", "no file"])
+def test_a_batch_is_collected_for_its_own_run_after_the_variant_is_edited(
+    project, model_server, monkeypatch, edit
+):
+    model_server.script = lambda request: request.prompt
+    old = project.write("old.txt", "Old: {{ text }}")
+    use_claude(
+        project,
+        2,
+        **(
+            {"prompt": old.read_text()}
+            if edit == "the setting"
+            else {"prompt": None, "prompt_file": old.name}
+        ),
+    )
+    stop_before_collecting(project, monkeypatch)
+    if edit == "the file":
+        old.write_text("New: {{ text }}")
+    else:
+        old.unlink()
+        use_claude(project, 2, prompt="New: {{ text }}")
+    model_server.hold_batches = True
+    assert project.run(limit=1).cases.ok == 1
+    model_server.hold_batches = False
+    project.run()
+    query = "select run, output_text from results where status = 'ok' order by all"
+    assert [tuple(row.values()) for row in project.json("sql", query)] == [
+        (run, f"{word}: message {n}")
+        for run, word in (("claude-1", "Old"), ("claude-2", "New"))
+        for n in (1, 2)
+    ]
+    assert (len(model_server.requests), project.json("report")["run"]) == (4, "claude-2")
+    earlier = project.json("report", "claude-1", exit_code=0)
+    assert earlier["cost"]["unconfirmed_usd"] == 0
+
+
 def test_a_batch_whose_receipt_was_lost_is_found_among_others(project, model_server):
     use_claude(project, 3)
     project.configure(name="a colleague's")
