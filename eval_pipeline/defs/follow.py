@@ -14,7 +14,7 @@ from eval_pipeline.defs.notices import with_cost
 from eval_pipeline.defs.partitions import range_tags, sync_partitions
 from eval_pipeline.defs.unmarked import RUN_KEY_TAG
 from eval_pipeline.follow.following import cap_of_day, due_days, without_paid_calls
-from eval_pipeline.follow.intake import take_in
+from eval_pipeline.follow.intake import problem_line, take_in
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.filling import latest_run
@@ -63,7 +63,7 @@ def follow_sensors(names: VariantNames) -> list[dg.SensorDefinition]:
         with open_intake(suite.name) as intake:
             problems = [plain(problem) for problem in intake.problems()]
         for problem in problems[:20]:
-            context.log.warning(f"Not read yet: {problem}")
+            context.log.warning(problem_line(problem))
         if not (due := due_days(suite)):
             return dg.SensorResult(skip_reason=" ".join(["Nothing is new.", *problems[:3]]))
         tags = range_tags(sync_partitions(context.instance, load_suite(suite.folder)))

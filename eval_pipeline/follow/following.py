@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from eval_pipeline.follow.intake import take_in
+from eval_pipeline.follow.intake import UNREADABLE, problem_line, take_in
 from eval_pipeline.grading.check import Check, CostlyCheck
 from eval_pipeline.grading.metrics.gates import Gate
 from eval_pipeline.labels.load import load_suite
@@ -65,7 +65,7 @@ def days_to_grade(suite: Suite, options: RunOptions, listener: Listener) -> list
     with open_intake(suite.name) as intake:
         days, waiting, problems = intake.days(), intake.waiting(), intake.problems()
     for problem in problems:
-        listener.say(f"Not read yet: {problem}")
+        listener.say(problem_line(problem))
     if waiting:
         listener.say(f"Waiting up to an hour for the root span of {counted(waiting, 'trace')}.")
     if not days:
@@ -106,6 +106,9 @@ def grade_days(
         earlier.append(EarlierDay.of(run_day(day)))
         listener.say(str(earlier[-1]))
     report = run_day(last)
+    with open_intake(suite.name) as intake:
+        unread = [p.removeprefix(UNREADABLE) for p in intake.problems() if p.startswith(UNREADABLE)]
+    report = replace(report, unread=unread)
     if not days:
         return report
     cap = SpendingLimits.of(suite, options.max_cost, None, listener).cap.usd

@@ -23,6 +23,8 @@ from eval_pipeline.tables.json_text import parse_value
 
 ROOT_WAIT_SECONDS = 3600
 """How long after its last span a trace waits for its root, which ends last and so is written last."""
+UNREADABLE = "Cannot read "
+"""How a stored problem begins if it keeps traces from being graded, and waiting will not mend it."""
 _TRACES_AT_ONCE = 200
 
 
@@ -72,8 +74,8 @@ def _take_file(intake: Intake, follow: Follow, path: Path, name: str, stamp: str
             known = [Span(**span) for span in intake.spans(trace)]
             last = min(max(span.end for span in known) / 1e9, time.time())
             intake.hold(trace, name, last + ROOT_WAIT_SECONDS if all(span.parent for span in known) else 0)
-        intake.mark_read(name, stamp, [str(problem) for problem in source.problems[:3]])
-        intake.add_problems(name, unread_usage(source.recordings))
+        intake.mark_read(name, stamp)
+        intake.add_problems(name, _problems(source))
 
 
 def _take_traces(intake: Intake, follow: Follow) -> bool:
@@ -85,8 +87,18 @@ def _take_traces(intake: Intake, follow: Follow) -> bool:
             assemble((Span(**span) for span in intake.spans(trace)), source)
             for recording in source.recordings:
                 _put(intake, follow, recording, time.time(), whole=True)
-            intake.add_problems(name, [*map(str, source.problems), *unread_usage(source.recordings)])
+            intake.add_problems(name, _problems(source))
     return bool(ready)
+
+
+def _problems(source: Source) -> list[str]:
+    is_to_come = source.is_half_written and len(source.problems) == 1
+    problems = [f"{'' if is_to_come else UNREADABLE}{problem}" for problem in source.problems[:3]]
+    return problems + unread_usage(source.recordings)
+
+
+def problem_line(problem: str) -> str:
+    return problem if problem.startswith(UNREADABLE) else f"Not read yet: {problem}"
 
 
 def _sampled(trace_id: str, follow: Follow) -> bool:

@@ -141,6 +141,8 @@ def _may_go_unrated(recording: LoggedTrace, score: str) -> bool:
 
 
 def _add_cases(draft: SuiteDraft, by_case: dict[str, list[LoggedTrace]]) -> None:
+    # A sample that was never run has neither input nor labels.
+    by_case = {case: [r for r in rs if r.input is not None] or rs for case, rs in by_case.items()}
     scored = list({score.name for recordings in by_case.values() for r in recordings for score in r.scores})
     given_labels = [[without(r.labels, scored) for r in recordings] for recordings in by_case.values()]
     firsts = [recordings[0].input for recordings in by_case.values()]

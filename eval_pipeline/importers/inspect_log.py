@@ -6,7 +6,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -287,17 +287,26 @@ def _resolved(value: Any, attached: dict[str, str]) -> Any:
     return value
 
 
+def _unfinished(log: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yields an errored sample, whose input is unknown, for each that a stopped evaluation was to run."""
+    about, samples = log["eval"], log.get("samples") or ()
+    done = {(sample["id"], sample.get("epoch", 1)) for sample in samples}
+    dataset, config = about.get("dataset") or {}, about.get("config") or {}
+    error = {"message": f"Inspect did not run it: the log has the status {log.get('status') or 'started'}"}
+    for sample, epoch in product(dataset.get("sample_ids") or (), range(1, (config.get("epochs") or 1) + 1)):
+        if (sample, epoch) not in done:
+            yield {"id": sample, "epoch": epoch, "input": None, "error": error}
+
+
 def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
     for _, log in items:
-        finished = log.get("status") == "success"
-        if not finished:
-            status = log.get("status") or "started"
-            source.notes.append(
-                f"{source.name} has the status {status}, so samples may be absent unless it was retried."
-            )
+        if log.get("status") != "success":
+            log = {**log, "samples": [*(log.get("samples") or ()), *_unfinished(log)]}
+            if not (log["eval"].get("dataset") or {}).get("sample_ids"):
+                source.notes.append(f"{source.name} did not finish, and does not say which samples it lacks.")
         if log.get("samples"):
             source.take(((None, sample) for sample in log["samples"]), Samples(log).read)
-        elif finished:
+        elif log.get("status") == "success":
             raise ValueError(
                 "this Inspect log holds no samples. Run Inspect again without its --no-log-samples."
             )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from zipfile import is_zipfile
 
 from eval_pipeline.importers import chat, inspect_log, langfuse, otlp, promptfoo, tau2
 from eval_pipeline.importers.inspect_log import read_archive
@@ -48,8 +49,11 @@ def read_source(path: Path, name: str, fields: FieldNames) -> Source:
             start = file.read(2)
         if start == b"\x1f\x8b":
             raise ValueError("this file is compressed with gzip. Unpack it first.")
-        zipped = start == b"PK"
-        _read(source, [(None, read_archive(path, name))] if zipped else _items(path, source), fields)
+        if start == b"PK":
+            source.is_half_written = not is_zipfile(path)
+            _read(source, [(None, read_archive(path, name))], fields)
+        else:
+            _read(source, _items(path, source), fields)
     return source
 
 
@@ -83,9 +87,12 @@ def _items(path: Path, source: Source) -> list[NumberedRecord]:
         remedy = f" `import` reads {_FORMATS}. For a table of labels, use `init DIR --from FILE`."
         foreign = not lines and path.suffix.lower() not in _SUFFIXES
         source.problems += [Problem(f"this is not JSON.{remedy}", source.name)] if foreign else bad.problems
+        data = path.read_bytes()
+        source.is_half_written = all((p.line or 0) > data.rstrip().count(b"\n") for p in bad.problems)
         return lines
     source.notes += text.notes
     if not documents:
+        source.is_half_written = True
         raise ValueError("the file is empty. Export it again.")
     if len(documents) == 1 and isinstance(documents[0][1], list):
         documents = list(zip(text.children(documents[0][0]), documents[0][1], strict=True))

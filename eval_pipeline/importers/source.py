@@ -42,6 +42,8 @@ class Source:
     """The rest of their traces may be in other files."""
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    is_half_written: bool = False
+    """Whether its only problem may be that its end is yet to come."""
     is_index: bool = False
     """Whether the file only lists the files beside it."""
 

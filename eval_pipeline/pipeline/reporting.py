@@ -137,7 +137,12 @@ def cost_of(view: RunView, leases: list[Lease]) -> Cost:
         # A system that has only ever failed may have paid first, and would not have said so.
         unseen = len(silent)
     cap = view.suite.settings.run.max_cost if view.scope.max_cost is None else view.scope.max_cost
-    return Cost(spent, 0 if view.run.stub else unseen, cap)
+    return Cost(
+        spent,
+        0 if view.run.stub else unseen,
+        cap,
+        Purpose.RECORDED in spent or bool(variant and variant.is_recorded),
+    )
 
 
 def error_groups(view: RunView) -> list[ErrorGroup]:

@@ -76,6 +76,8 @@ def unfinished_lines(report: Report) -> list[str]:
         )
     if days := [day.run for day in report.earlier_days if day.incomplete]:
         lines.append(f"Incomplete, of the earlier days: {some(days)}. `report SUITE DAY` says why.")
+    if report.unread:
+        lines.append(f"Incomplete, since not every trace could be read. {report.unread[0]}")
     return lines
 
 

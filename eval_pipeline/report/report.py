@@ -157,6 +157,8 @@ class Report:
     failed_redos: dict[str, str] = field(default_factory=dict)
     """The error of each case whose earlier answer stands, since the latest start failed to get a new one."""
     earlier_days: list[EarlierDay] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """What in a followed folder could not be read, and so is in no day."""
 
     @property
     def gated_metrics(self) -> dict[str, Metric]:
@@ -208,6 +210,8 @@ class Report:
             reasons.append(f"the redo failed for {counted(len(self.failed_redos), 'case')}")
         if self.cut_short:
             reasons.append("it was cut short")
+        if self.unread:
+            reasons.append("not every trace could be read")
         reasons += [f"{day.run} is incomplete" for day in self.earlier_days if day.incomplete]
         return [*reasons, *filter(None, [self.lack_of_grades])]
 

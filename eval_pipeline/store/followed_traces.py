@@ -57,8 +57,8 @@ class Intake:
         """Returns each file's size and time when it was last read."""
         return dict(self._run("select name, stamp from files"))
 
-    def mark_read(self, name: str, stamp: str, problems: list[str]) -> None:
-        self._run("replace into files values (?, ?, ?)", (name, stamp, json.dumps(problems)))
+    def mark_read(self, name: str, stamp: str) -> None:
+        self._run("replace into files values (?, ?, '[]')", (name, stamp))
 
     def add_problems(self, name: str, problems: list[str]) -> None:
         query = (

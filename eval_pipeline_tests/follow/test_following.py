@@ -112,10 +112,31 @@ def test_half_written_files_wait_and_hold_nothing_up(live):
     live.write("traces/d.json.tmp", lines(on(MONDAY, 9)))
     assert totals(grade(live)) == {MONDAY: (1, 0)}
     assert [line.split()[3].rstrip(",:") for line in live.said if line.startswith("Not read")] == list(whole)
+    assert live.last.exit_code() == 0
     for name, data in whole.items():
         (live.folder / "traces" / name).write_bytes(data)
     assert list(totals(grade(live)).values()) == [(3, 1), (4, 0)]
     assert not [line for line in live.said if line.startswith("Not read")]
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (lines({"turns": "in a new format"}), 3),
+        ("{broken\n" + lines(on(MONDAY, 2)), 3),
+        (lines(on(MONDAY, 2), {"messages": 7}) + '{"id": 3, "mess', 3),
+        (lines(on(MONDAY, 2)) + '{"id": 3, "mess', 0),
+        ("", 0),
+    ],
+    ids=["another format", "a broken line", "a bad record and half a line", "half a line", "empty"],
+)
+def test_traces_that_cannot_be_read_leave_the_run_incomplete_until_they_are_gone(live, text, code):
+    live.write("traces/a.jsonl", lines(on(MONDAY, 1)))
+    unread = live.write("traces/b.jsonl", text)
+    result = live.cli("run")
+    assert (result.exit_code, "not every trace could be read. b.jsonl" in result.stdout) == (code, bool(code))
+    unread.unlink()
+    assert live.json("run")["cost"]["cap_enforced"]
 
 
 def test_spans_wait_for_their_root_but_not_for_ever(live):

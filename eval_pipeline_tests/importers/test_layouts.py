@@ -39,6 +39,16 @@ def test_a_second_inspect_log(tmp_path, second, variants, cases, results):
     assert (got.variants, got.cases, got.results) == (variants, cases, results)
 
 
+def test_an_evaluation_that_was_stopped_is_incomplete(tmp_path):
+    log = inspect_log("C", dataset={"sample_ids": [1, 2]}, config={"epochs": 2}) | {"status": "cancelled"}
+    log["samples"][0] |= {"target": "a", "epoch": 2}
+    project = imported(folder_of(tmp_path, log), tmp_path)
+    assert rows(project, "labels.jsonl")[0] == {"id": "1", "input": "q", "target": "a"}
+    report = project.run()
+    assert (report.cases.errored, report.exit_code()) == (2, 3)
+    assert report.errors[0].cause == "Inspect did not run it: the log has the status cancelled"
+
+
 def test_a_log_that_failed_before_any_sample_does_not_stop_an_eval_set(tmp_path):
     logs = folder_of(
         tmp_path, inspect_log() | {"status": "error"}, inspect_log("C"), {"1.json": inspect_log()}
