@@ -1,19 +1,14 @@
 """Labels that may be wrong, and a person's recorded fix of one."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
-from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.labels.edits import NotEditable, changing_labels
-from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.choosing import latest
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.suspects import Suspect, suspect_labels, witnesses
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.grade import Grade, Outcome
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import as_text
@@ -25,65 +20,13 @@ from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
 
 
-@dataclass(frozen=True)
-class Suspect:
-    case: Case
-    check: str
-    label: str
-    answer: str
-    variants: list[str]
-    """The runs that gave that answer."""
-    answered: int
-    """How many runs answered the case."""
-
-
-def witnesses(runs: Sequence[Run]) -> list[Run]:
-    """The latest run of each variant, and of each model that it was run on. A stub is no witness."""
-    by_system = defaultdict(list)
-    for run in runs:
-        if not run.stub:
-            by_system[run.variant, run.model].append(run)
-    return list(map(latest, by_system.values()))
-
-
-def suspect_labels(suite: Suite, runs: Sequence[Run]) -> list[Suspect]:
-    """Cases on which most of the runs, and two at least, gave one answer that is not today's label.
-
-    Those on which the most agree come first.
-    """
-    checks = {name: check for name, check in suite.settings.checks.items() if isinstance(check, Label)}
-    if len(runs) < 2 or not checks:
-        return []
-    store, only = open_store(), suite.with_settings(checks=checks)
-    said: dict[tuple[str, str], list[tuple[str, Grade]]] = defaultdict(list)
-    for run in runs:
-        analysis = Analysis(RunView.on(store, only, run))
-        for row, graded in zip(analysis.view.rows, analysis.grades, strict=True):
-            for name, grade in graded.grades.items() if row.answered else ():
-                said[row.case.id, name].append((run.name, grade))
-    suspects = []
-    for case in suite.cases:
-        for name, check in checks.items():
-            answers: dict[str, set[str | None]] = defaultdict(set)
-            spelled = {}
-            for run_name, grade in said.get((case.id, name), []):
-                facts = grade.facts or {}
-                other = grade.outcome is Outcome.FAILED and not facts.get("abstained")
-                answers[run_name].add(key := check.key(facts.get("got")) if other else None)
-                spelled[key] = facts
-            for key in spelled.keys() - {None}:
-                agreeing = [run_name for run_name, given in answers.items() if given == {key}]
-                if len(agreeing) > max(1, len(answers) / 2):
-                    label, answer = spelled[key]["expected"], spelled[key]["got"]
-                    suspects.append(Suspect(case, name, label, answer, agreeing, len(answers)))
-    return sorted(suspects, key=lambda suspect: (-len(suspect.variants), suspect.answered))
-
-
 def suspects_at(opened: OpenSuite) -> tuple[list[Run], list[Suspect]]:
     """The witnesses, and the labels that they make suspect."""
     suite, runs = opened.suite, witnesses(opened.runs())
     state = (suite, [opened.stored_state(run) for run in runs])
-    return runs, opened.kept("suspects", state, lambda: suspect_labels(suite, runs))
+    return runs, opened.kept(
+        "suspects", state, lambda: suspect_labels(opened.review(runs[0].name).view, runs) if runs else []
+    )
 
 
 def case_named(suite: Suite, case_id: str) -> Case:

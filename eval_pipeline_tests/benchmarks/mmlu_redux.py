@@ -9,8 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from eval_pipeline.review.label_fixes import suspect_labels
-from eval_pipeline.review.open_suite import OpenSuite
+from eval_pipeline.pipeline.suspects import suspect_labels
 from eval_pipeline_tests.support.projects import Project
 
 MODELS = slice(4, 18)
@@ -28,10 +27,10 @@ def precision(file, folder, sizes):
     project.labels((i, row["question"], "ABCD"[int(row["groundtruth_answer"])]) for i, row in enumerate(rows))
     for name, model in zip(variants, models, strict=True):
         project.labels([(i, row[model]) for i, row in enumerate(rows)], ("id", "output"), f"{name}.csv")
-    runs = [project.analyse(name).view.run for name in variants]
+    views = [project.analyse(name).view for name in variants]
     found = {}
     for n in sizes:
-        for suspect in suspect_labels(OpenSuite(folder).suite, runs[:n]):
+        for suspect in suspect_labels(views[0], [view.run for view in views[:n]]):
             flawed, flags = found.get(key := (len(suspect.variants), n), (0, 0))
             found[key] = flawed + (rows[int(suspect.case.id)]["error_type"] != "ok"), flags + 1
     return found

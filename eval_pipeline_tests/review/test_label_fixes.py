@@ -5,6 +5,7 @@ import openpyxl
 import pytest
 
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.suspects import suspects_of
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review import label_fixes
 from eval_pipeline.review.relabelling import Relabelling
@@ -60,9 +61,9 @@ def test_a_label_is_suspect_only_when_most_variants_give_the_same_other_answer(p
     opened = inbox(
         project, SETTINGS.replace("checks:", "  other: {type: recorded, file: other.jsonl}\nchecks:")
     )
-    assert label_fixes.suspect_labels(opened.suite, label_fixes.witnesses(opened.runs())) == []
+    assert suspects_of(opened.review().view) == []
     project.run("other")
-    suspects = label_fixes.suspect_labels(opened.suite, label_fixes.witnesses(opened.runs()))
+    suspects = suspects_of(opened.review().view)
     assert [suspect.case.id for suspect in suspects] == ["1", "10", "11", "12"]
     assert (suspects[0].label, suspects[0].answer) == ("spam", "ham")
 
