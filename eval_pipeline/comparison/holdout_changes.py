@@ -7,7 +7,7 @@ from typing import TypeVar
 from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.report.comparison import BrokenGate, Comparison, RegressionGate
-from eval_pipeline.report.holdout import CarryOver, HoldoutChange
+from eval_pipeline.report.holdout import HELD_OUT, CarryOver, HoldoutChange
 from eval_pipeline.stats.estimate import Estimate, clearly_exceeds
 
 _Gate = TypeVar("_Gate", RegressionGate, BrokenGate)
@@ -51,14 +51,14 @@ def _without_holdout(gate: _Gate) -> _Gate:
     """The gates are on all the cases, so none passes on the shown ones alone."""
     if gate.status is not GateStatus.PASS:
         return gate
-    return replace(gate, status=GateStatus.INCOMPLETE, reason=f"{gate.reason}; the holdout was not compared")
+    return replace(gate, status=GateStatus.INCOMPLETE, reason="the holdout was not compared")
 
 
 def anonymous(case_ids: list[str], holdout: Collection[str]) -> dict[str, str]:
     """What to call each of these cases. A held-out one gets a number that means nothing elsewhere."""
     held = [case_id for case_id in case_ids if case_id in holdout]
     return {case_id: case_id for case_id in case_ids} | {
-        one: f"held out {n}" for n, one in enumerate(held, 1)
+        one: f"{HELD_OUT}{n}" for n, one in enumerate(held, 1)
     }
 
 

@@ -74,7 +74,7 @@ def _outcome(change: Change, margin: float, accounted: bool) -> tuple[GateStatus
     if change.only_a:
         return GateStatus.INCOMPLETE, f"the second run has no grade for {counted(change.only_a, 'case')}"
     if change.only_b > change.n:
-        return GateStatus.INCOMPLETE, "the first run has no grade for most of the cases"
+        return GateStatus.INCOMPLETE, "the baseline has no grade for most of the cases"
     if not change.n:
         return GateStatus.NOT_APPLICABLE, "no paired case exercises it"
     if change.verdict is None:

@@ -55,6 +55,8 @@ class Run:
     """Whether it replays nothing that another run bought, as a night or a run under `--fresh` does not."""
     command: Command | None = None
     """The `--fresh` or `--redo` that its last start belonged to."""
+    rejected: bool = False
+    """Whether `verify` last found it worse than its baseline, or could not rule that out."""
 
     @property
     def rechecks(self) -> str:

@@ -30,6 +30,10 @@ class HoldoutSummary:
         }
 
 
+HELD_OUT = "held out "
+"""With a number, this stands for the id of a held-out case."""
+
+
 class CarryOver(StrEnum):
     """What became, on the holdout, of a gain on the other cases."""
 

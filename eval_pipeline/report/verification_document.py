@@ -1,12 +1,14 @@
 """Chooses what `verify` says: the verdict, what backs it, what it cost and what to do next."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from eval_pipeline.grading.metrics.gates import GateStatus
+from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.report.document import Document, Note, Section, Tone, notes
+from eval_pipeline.report.holdout import HELD_OUT
 from eval_pipeline.report.phrases import some
 from eval_pipeline.report.verification import UNDECIDED, FixVerdict, Rechecks, Verification
 
@@ -29,8 +31,9 @@ def verification_document(v: Verification) -> Document:
         Note("; ".join(filter(None, cost))),
         Note(_next_step(v), strong=True),
     ]
+    after, before = (f"{run.name} ({run.model})" if run.model else run.name for run in (c.b, c.a))
     return Document.of(
-        f"{c.b.suite}: {c.b.name} against {c.a.name}, {c.paired:,} of {counted(c.total, 'case')} paired",
+        f"{c.b.suite}: {after} against {before}, {c.paired:,} of {counted(c.total, 'case')} paired",
         "",
         Section("verdict", verdict_line(v), blocks, _TONES[v.exit_code()]),
     )
@@ -63,10 +66,12 @@ def _cases(v: Verification) -> Iterator[str]:
         yield from _broken(rechecks, v.comparison.reasons)
     elif v.comparison.paired and not rechecks.unanswered:
         yield "No case is broken."
+    if unjudged := _without_baseline(v):
+        yield unjudged
     if recovered := rechecks.recovered:
-        yield f"Failed by chance, and passed a recheck, {len(recovered):,}: {some(recovered, _MOST_CASES)}"
+        yield f"Failed by chance, and passed a recheck, {len(recovered):,}: {_listed(recovered)}"
     if unanswered := rechecks.unanswered:
-        yield f"Failed, and could not be rechecked, {len(unanswered):,}: {some(unanswered, _MOST_CASES)}"
+        yield f"Failed, and could not be rechecked, {len(unanswered):,}: {_listed(unanswered)}"
 
 
 def _broken(rechecks: Rechecks, reasons: Mapping[str, str]) -> Iterator[str]:
@@ -77,27 +82,47 @@ def _broken(rechecks: Rechecks, reasons: Mapping[str, str]) -> Iterator[str]:
         how += ", which some may have done by chance"
     yield f"Broken, {len(rechecks.broken):,} ({how}):"
     by_reason = defaultdict(list)
-    for case in rechecks.broken:
-        by_reason[reasons.get(case, "in the holdout")].append(case)
+    for case in (case for case in rechecks.broken if case in reasons):
+        by_reason[reasons[case]].append(case)
     largest = sorted(by_reason.items(), key=lambda group: -len(group[1]))
     for reason, cases in largest[:_MOST_REASONS]:
         yield f"  {excerpt(reason, 80)}: {some(cases, _MOST_CASES)}"
     if rest := [case for _, cases in largest[_MOST_REASONS:] for case in cases]:
         yield f"  in other ways: {some(rest, _MOST_CASES)}"
+    if held := [case for case in rechecks.broken if case not in reasons]:
+        yield f"  {_listed(held)}"
+
+
+def _listed(cases: Sequence[str]) -> str:
+    shown = [case for case in cases if not case.startswith(HELD_OUT)]
+    held = len(cases) - len(shown)
+    return "; ".join(filter(None, [some(shown, _MOST_CASES), f"{held:,} in the holdout" if held else ""]))
+
+
+def _without_baseline(v: Verification) -> str:
+    """Tells of the cases that today's run graded and the baseline did not, which the verdict leaves out."""
+    unpaired = {case for cases in v.comparison.unpaired.values() for case in cases}
+    results = [g for _, g in v.report.results if g.case_id in unpaired]
+    graded = {g.case_id for g in results if g.outcome in (Outcome.PASSED, Outcome.FAILED)}
+    failed = list(dict.fromkeys(g.case_id for g in results if g.outcome is Outcome.FAILED))
+    if not graded:
+        return ""
+    today = f"{len(failed):,} fail today: {some(failed, _MOST_CASES)}" if failed else "all pass today"
+    return f"Not judged, as {v.comparison.a.name} errored on them or lacks them, {len(graded):,}; {today}"
 
 
 def _next_step(v: Verification) -> str:
     report, c = v.report, v.comparison
     if v.stopped_after is not None:
         stopped = f"It stopped after {v.stopped_after:,} of {counted(report.cases.total, 'case')}"
-        return f"{stopped}. `eval-pipeline verify --finish` runs the rest."
+        return f"{stopped}. The same command with --finish runs the rest."
     if v.verdict is FixVerdict.NOT_CARRIED_OVER:
         return "Next: mend the cause, and not the cases that were shown."
     if v.verdict is FixVerdict.WORSE:
-        return "Next: undo the change, or read what broke with `eval-pipeline review`."
+        return f"Next: undo the change{', or read what broke with `eval-pipeline review`' * bool(c.broken)}."
     if report.incomplete or v.rechecks.unanswered:
         return "Next: mend what is named above, and verify again. Finished calls are kept."
     power = comparison_phrases.power_note("pass_rate", c.metrics["pass_rate"])
-    if v.verdict is FixVerdict.UNCLEAR and power and c.fixed:
+    if v.verdict is FixVerdict.UNCLEAR and power and len(c.fixed) > len(c.broken):
         return power
     return f"{report.headline.title}."

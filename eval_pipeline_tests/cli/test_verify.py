@@ -254,3 +254,51 @@ def test_python_has_it():
     assert verify(suite, "old", against="new", expect="no-worse").exit_code() == 1
     with pytest.raises(BadInput, match='"better" or "no-worse"'):
         verify(suite, expect="best")
+
+
+@pytest.mark.parametrize(("bad", "code"), [("n <= 10", 1), ("n <= 2 and 1 / 0", 3)])
+def test_a_rejected_run_never_lowers_the_bar(project, bad, code):
+    changed(project, "False", bad, cases=30)
+    assert project.cli("verify").exit_code == code
+    wrong_when(project, "n <= 2")
+    found = project.json("verify", *NO_WORSE, exit_code=1)
+    assert (found["comparison"]["a"]["name"], found["rechecks"]["broken"]) == ("before", ["1", "2"])
+
+    assert project.cli("verify", *NO_WORSE, "--max-broken", 2).exit_code == 0
+    wrong_when(project, "n < 3")
+    assert project.json("verify", *NO_WORSE)["comparison"]["a"]["name"] == found["report"]["run"]
+
+
+@pytest.mark.parametrize("tried", [["verify"], ["run", "--case", "1"]])
+def test_undoing_a_change_is_no_worse(project, tried):
+    changed(project, "False", "n % 2", cases=100)
+    project.cli(*tried)
+    wrong_when(project, "False")
+    assert project.json("verify", *NO_WORSE)["verdict"] == "no worse"
+
+
+@pytest.mark.parametrize(("answer", "verdict", "code"), [("nope", "unclear", 3), ("leak", "worse", 1)])
+def test_a_failure_that_only_changes_its_name_is_no_gain(project, answer, verdict, code):
+    modes = {"says no": {"harm": 1, "when": "output = 'no'"}, "leaks": {"harm": 9, "when": "output = 'leak'"}}
+    project.cases(60)
+    project.configure(modes=modes)
+    body = 'n = int(text.split()[1])\nreturn {!r} if n <= 12 else "spam" if n % 2 else "ham"'
+    project.agent(body.format("no"))
+    project.run()
+    project.agent(body.format(answer))
+    assert project.json("verify", exit_code=code)["verdict"] == verdict
+
+
+def test_it_tells_of_the_cases_that_the_baseline_lacks(project):
+    changed(project, "False", "n > 23")
+    project.cases(25)
+    assert "lacks them, 5; 2 fail today: 24, 25" in " ".join(project.cli("verify", *NO_WORSE).stdout.split())
+
+
+def test_a_new_model_is_judged_against_the_variants_own(project, model_server):
+    model_server.script = lambda request: "spam"
+    use_claude(project, 4)
+    project.run(name="own")
+    project.run(model="claude-sonnet-4-5")
+    found = project.json("verify", *NO_WORSE, "--model", "claude-opus-4-5")
+    assert found["comparison"]["a"]["name"] == "own"

@@ -25,6 +25,7 @@ from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.holdout import CarryOver
 from eval_pipeline.report.verification import Expectation, FixVerdict, Rechecks
 from eval_pipeline.stats.flips import chance_of_lead, evidence_of_change
+from eval_pipeline.triage.modes import harm_of
 
 _FIRST_LOOKS = (40, 80, 120, 200)
 _CLEARLY = math.log(100)
@@ -75,6 +76,8 @@ class Judgement:
     comparison: Comparison
     rechecks: Rechecks
     stopped_after: int | None
+    is_rejected: bool
+    """Whether today's run is unfit to be the next baseline, since it is worse or may be."""
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,14 @@ def judge_fix(
     # Where broken cases are only listed, a few rechecks are enough.
     rounds = ROUNDS[:1] if is_decided else ROUNDS[:-1] if options.limit is None else ROUNDS
     rechecks = _rechecked(baseline, today, flips, system, options.limit or 0, rounds)
-    verdict, reason = _verdict(comparison, rechecks, flips, baseline, options)
-    return Judgement(verdict, reason, replace(comparison, gates=[]), _anonymous(rechecks, today), None)
+    mended = _mended(comparison, baseline, today)
+    verdict, reason = _verdict(comparison, rechecks, flips, baseline, mended, options)
+    at_least = replace(options, expect=Expectation.NO_WORSE)
+    is_rejected = verdict is not FixVerdict.BETTER and _verdict(
+        comparison, rechecks, flips, baseline, mended, at_least
+    )[0] not in (FixVerdict.BETTER, FixVerdict.NO_WORSE)
+    rechecks = _anonymous(rechecks, today)
+    return Judgement(verdict, reason, replace(comparison, gates=[]), rechecks, None, is_rejected)
 
 
 def _looks(cases: int) -> list[int]:
@@ -156,7 +165,7 @@ def _stopped_early(
         verdict, reason = FixVerdict.WORSE, f"of {seen:,} cases in random order, {fell}"
     else:
         verdict, reason = FixVerdict.UNCLEAR, "it stopped once a gate could no longer be met"
-    return Judgement(verdict, reason, comparison, _anonymous(rechecks, b), seen)
+    return Judgement(verdict, reason, comparison, _anonymous(rechecks, b), seen, is_rejected=True)
 
 
 def _compared(a: Analysis, b: Analysis, options: VerifyOptions) -> Comparison:
@@ -187,8 +196,41 @@ def _anonymous(rechecks: Rechecks, today: Analysis) -> Rechecks:
     return replace(rechecks, broken=broken, recovered=recovered, unanswered=unanswered)
 
 
+def _mended(c: Comparison, a: Analysis, b: Analysis) -> int:
+    """Counts the cases that the mode in hand has left, and that do not just fail otherwise in its place."""
+    if c.target is None:
+        return 0
+    gone = set(c.modes[c.target].gone)
+
+    def failed(side: Analysis) -> dict[str, set[str]]:
+        checks: dict[str, set[str]] = {case: set() for case in gone}
+        for graded in (graded for graded in side.grades if graded.case_id in gone):
+            checks[graded.case_id] |= {n for n, g in graded.grades.items() if g.outcome is Outcome.FAILED}
+        return checks
+
+    before, after = failed(a), failed(b)
+    return sum(not after[case] or after[case] < before[case] for case in gone)
+
+
+def _harmful_mode(c: Comparison, baseline: Analysis) -> str | None:
+    """Returns a mode that grew beyond chance, if the harm of all the modes together grew too."""
+    modes = baseline.settings.modes
+    growth = {
+        name: harm_of(name, modes)[0] * (mode.change.delta or 0)
+        for name, mode in c.modes.items()
+        if mode.basis
+    }
+    grown = [
+        name
+        for name in growth
+        if (mode := c.modes[name]).change.is_worse
+        and chance_of_lead(len(mode.new), len(mode.gone)) <= _MODE_GAIN_BY_CHANCE / len(growth)
+    ]
+    return max(grown, key=growth.__getitem__) if grown and sum(growth.values()) > 0 else None
+
+
 def _verdict(
-    c: Comparison, rechecks: Rechecks, flips: _Flips, baseline: Analysis, options: VerifyOptions
+    c: Comparison, rechecks: Rechecks, flips: _Flips, baseline: Analysis, mended: int, options: VerifyOptions
 ) -> tuple[FixVerdict, str]:
     """What is shown to be bad comes first, then what is unknown, and only then what is good."""
     gate, gains = c.gates[0], c.holdout.gains if c.holdout else {}
@@ -196,12 +238,17 @@ def _verdict(
     if c.out_of_date:
         return FixVerdict.UNCLEAR, f"the system changed while it ran ({', '.join(c.out_of_date)})"
     if gate.status is GateStatus.FAIL:
-        return FixVerdict.WORSE, "pass_rate fell by more than chance explains"
+        where = ", over the shown cases and the holdout together" if c.holdout else ""
+        return FixVerdict.WORSE, f"pass_rate fell by more than chance explains{where}"
     if c.target is not None and c.modes[c.target].change.is_worse:
         return FixVerdict.WORSE, f"more cases have {c.target}"
+    if harmful := _harmful_mode(c, baseline):
+        return FixVerdict.WORSE, f"more cases have {harmful}, and the failures do more harm in all"
     if rechecks.beyond_chance and (limit is not None or len(rechecks.broken) > len(flips.fixed)):
         return FixVerdict.WORSE, f"{broken} broke" + (f", and {limit:,} may" if limit else "")
     if CarryOver.LOST in gains.values():
+        if c.holdout and c.holdout.metrics["pass_rate"].is_worse:
+            return FixVerdict.WORSE, "the shown cases gained, and the holdout fell"
         return FixVerdict.NOT_CARRIED_OVER, "the gain is on the cases that were shown, and not on the holdout"
 
     if gate.status is not GateStatus.PASS:
@@ -217,7 +264,7 @@ def _verdict(
         fell = f"{len(flips.fell):,} cases fell and {len(flips.fixed):,} rose"
         return FixVerdict.UNCLEAR, f"{fell}, so the system may have become less steady"
 
-    shown = _shown_gains(c, baseline)
+    shown = _shown_gains(c, baseline, mended)
     if shown and (c.holdout is None or _holds(c, shown)):
         holds = ", and that holds on the holdout" if c.holdout else ""
         return FixVerdict.BETTER, f"{' and '.join(shown)} improved{holds}"
@@ -230,16 +277,22 @@ def _verdict(
         return FixVerdict.UNCLEAR, "the holdout can neither confirm nor deny the gain"
     if c.a.id == c.b.id:
         return FixVerdict.UNCLEAR, f"no change is seen since {c.a.name}. If there is one, add --fresh"
-    return FixVerdict.UNCLEAR, "the gain is within what chance gives" if c.fixed else "no gain is shown"
+    if c.target is not None and mended < len(c.modes[c.target].gone) / 2:
+        return FixVerdict.UNCLEAR, f"the cases that had {c.target} now fail in another way"
+    if len(c.fixed) > len(c.broken):
+        return FixVerdict.UNCLEAR, "the gain is within what chance gives"
+    return FixVerdict.UNCLEAR, "no gain is shown" + " on the cases that both runs graded" * (
+        c.paired < c.total
+    )
 
 
-def _shown_gains(c: Comparison, baseline: Analysis) -> list[str]:
+def _shown_gains(c: Comparison, baseline: Analysis, mended: int) -> list[str]:
     """Returns which of the mode in hand and `pass_rate` gained on the shown cases, beyond chance."""
     rate, found = c.metrics["pass_rate"], []
     if c.target is not None and (mode := c.modes[c.target]).change.verdict is Verdict.BETTER:
         # A row that code found was picked for being large, which bad luck in the baseline helps with.
         rows = 1 if c.target in baseline.settings.modes else len(baseline.ranking.rows)
-        chance = chance_of_lead(len(mode.gone), len(mode.new)) if c.a.repeats == c.b.repeats == 1 else 0
+        chance = chance_of_lead(mended, len(mode.new))
         if chance <= _MODE_GAIN_BY_CHANCE / rows and rate.loss <= 0:
             found.append(c.target)
     chance = chance_of_lead(len(c.fixed), len(c.broken)) if c.a.repeats == c.b.repeats == 1 else 0

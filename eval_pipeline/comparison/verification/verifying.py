@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from eval_pipeline.comparison.comparing import target_named
-from eval_pipeline.comparison.lineup import baseline_for
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.comparison.verification.judging import VerifyOptions, judge_fix
 from eval_pipeline.grading.check import CostlyCheck
@@ -29,6 +28,7 @@ from eval_pipeline.report.verification import Verification
 from eval_pipeline.running.questions import Answerer, Reply
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.results import attempts
+from eval_pipeline.store.runs import get_run, save_run
 from eval_pipeline.suite.suite import Suite
 
 _RUNS_SEARCHED = 20
@@ -62,9 +62,26 @@ def verify_fix(
     )
 
     today = system.today
+    if not is_own_baseline:
+        _record(today.view.run, judged.is_rejected)
     if judged.stopped_after is None:
         today = buy_proposals(Analysis(today.view, shared=today.shared), system.limits)
-    return Verification(**vars(judged), expect=options.expect, report=build_report(today), gated=options.gate)
+    return Verification(
+        verdict=judged.verdict,
+        reason=judged.reason,
+        expect=options.expect,
+        comparison=judged.comparison,
+        rechecks=judged.rechecks,
+        stopped_after=judged.stopped_after,
+        report=build_report(today),
+        gated=options.gate,
+    )
+
+
+def _record(run: Run, rejected: bool) -> None:
+    with open_store().writing(run.suite) as connection:
+        if (stored := get_run(connection, run.id)) and stored.rejected != rejected:
+            save_run(connection, replace(stored, rejected=rejected))
 
 
 def _baseline(suite: Suite, plan: Plan, against: str | None) -> Analysis:
@@ -79,33 +96,41 @@ def _baseline(suite: Suite, plan: Plan, against: str | None) -> Analysis:
 
 
 def _previous(suite: Suite, plan: Plan) -> Run:
-    """Returns the variant's latest run but today's, passing over those that hold only some of the cases.
+    """Returns the variant's latest run but today's, passing over those that were rejected or are partial.
 
-    Without one it is the first variant's latest run, or else today's own.
+    Without one it is that on the variant's own model, then the first variant's, and then today's itself.
     """
-    today = plan.choice.run
-    own = [
-        run for run in plan.runs if run.variant == plan.variant_name and run.id != today.id and not run.stub
-    ]
-    own = sorted([run for run in own if run.model == today.model] or own, key=lambda run: -run.used)
-    cases = {(case.id, case.input_hash) for case in suite.cases}
-    with open_store().reading() as connection:
-
-        def held(run: Run) -> int:
-            return len(
-                cases & {slot[:2] for slot, last in attempts(connection, run.id).items() if last.answer}
-            )
-
-        sizes = {run.id: held(run) for run in own[:_RUNS_SEARCHED]}
-    most = max(sizes.values(), default=0)
-    nearly_whole = (run for run in own if most and sizes.get(run.id, 0) >= _NEARLY_ALL * most)
-    found = next(nearly_whole, None) or baseline_for(suite, today) or (None if plan.choice.new else today)
-    if found is None:
+    today, first = plan.choice.run, next(iter(suite.settings.variants))
+    usable = [run for run in plan.runs if not (run.stub or run.rejected)]
+    for system in ((today.variant, today.model), (today.variant, None), (first, None)):
+        own = sorted((run for run in usable if (run.variant, run.model) == system), key=lambda run: -run.used)
+        if found := _nearly_whole(suite, own[:_RUNS_SEARCHED], today):
+            return found
+    if plan.choice.new or today.rejected:
         raise BadInput(
             f"{plan.variant_name} has no earlier run to be judged against. Run it before you change it, or "
             "name a run or a pinned baseline with --against."
         )
-    return found
+    return today
+
+
+def _nearly_whole(suite: Suite, runs: Sequence[Run], today: Run) -> Run | None:
+    """Returns the first run but today's that holds nearly as many of the cases as any."""
+    cases = {(case.id, case.input_hash) for case in suite.cases}
+    with open_store().reading() as connection:
+
+        def held(run: Run) -> int:
+            answered = (slot[:2] for slot, last in attempts(connection, run.id).items() if last.answer)
+            return len(cases.intersection(answered))
+
+        sizes = [(run, held(run)) for run in runs]
+    others = [(run, size) for run, size in sizes if run.id != today.id and size]
+    # Today's run sets the bar only for those after it. One before it may lack cases that were added since.
+    for run, size in others:
+        bar = max(n for other, n in sizes if other.id != today.id or other.created < run.created)
+        if size >= _NEARLY_ALL * bar:
+            return run
+    return None
 
 
 class _CalledVariant:
