@@ -16,7 +16,12 @@ from eval_pipeline.store import schema
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.leases import Lease, add_lease, by_purpose, leases_of
 from eval_pipeline.store.preferences import preferences_about
-from eval_pipeline.store.replies import load_replies, reads_topic, reply_row, surroundings_topic
+from eval_pipeline.store.replies import (
+    adopt_replies,
+    load_replies,
+    reads_topic,
+    surroundings_topic,
+)
 from eval_pipeline.store.results import Slot, attempts, every_attempt
 from eval_pipeline.store.run_file import (
     RunFile,
@@ -120,11 +125,7 @@ def unpack(suite: SuiteFile, path: Path, name: str | None = None) -> tuple[Run, 
         if new:
             connection.execute(schema.results.insert(), [_row(run, r, file.traces.get(r.id)) for r in new])
         for topic, replies in file.replies.items():
-            have = load_replies(connection, suite.name, topic)
-            if rows := [
-                reply_row(suite.name, topic, k, v, False) for k, v in replies.items() if k not in have
-            ]:
-                connection.execute(schema.replies.insert(), rows)
+            adopt_replies(connection, suite.name, topic, replies)
         counted = {lease.id for lease in by_purpose(leases_of(connection, run.id))}
         for s in (spent for spent in file.spent if spent.id not in counted):
             lease = Lease(suite.name, run.id, s.purpose, s.id, started=s.started, open=False)

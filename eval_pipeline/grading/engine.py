@@ -12,6 +12,7 @@ from eval_pipeline.grading.rows import TRACES_AT_ONCE, Row, case_frame, is_of_re
 from eval_pipeline.records.grade import NO_TRACE, NOT_APPLICABLE, UNASKED, Grade, Graded, Outcome
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Result, StepKind, Stop, Trace
+from eval_pipeline.records.run import FIRST_RECHECK
 from eval_pipeline.records.values import digest
 from eval_pipeline.running.questions import Answerer, Ask
 from eval_pipeline.runtime.secrets import MASK, redact
@@ -64,11 +65,13 @@ def _grade_with(name: str, check: Check, rows: Sequence[Row], context: GradingCo
         return _shared(check.grade(item) if isinstance(item, Item) else item for item in items)
     questions: dict[str, Any] = {}
     keyed: list[Grade | str] = []
-    for item in items:
+    for row, item in zip(rows, items, strict=True):
         if isinstance(question := check.question(item) if isinstance(item, Item) else item, Grade):
             keyed.append(question)
         else:
-            keyed.append(key := digest([check.type, question]))
+            # A judge varies too, so each recheck gets a verdict of its own, even on the same answer.
+            draw = [row.repeat] if row.repeat >= FIRST_RECHECK and check.graded_by == "model" else []
+            keyed.append(key := digest([check.type, question, *draw]))
             questions[key] = question
     replies = context.ask(VERDICTS, questions, _answerer(check))
 

@@ -7,14 +7,11 @@ from eval_pipeline.pipeline.calling import Plan, called_system
 from eval_pipeline.pipeline.spending import SpendingLimits
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.case import Case
-from eval_pipeline.records.run import Purpose
+from eval_pipeline.records.run import FIRST_RECHECK, Purpose
 from eval_pipeline.running.calls import Calls
 from eval_pipeline.store.leases import Lease
 from eval_pipeline.store.recordings import Replayable
 from eval_pipeline.store.results import Slot, attempts, last_result_id, load_results
-
-_FIRST_REPEAT = 10_000
-"""Beyond any run's own repeats, so that no run shares a recording with a recheck."""
 
 
 def call_again(
@@ -25,7 +22,7 @@ def call_again(
     They are paid for under the run's cap, and replay nothing of another run.
     """
     store, run = view.store, view.run
-    repeats = range(_FIRST_REPEAT, _FIRST_REPEAT + draws)
+    repeats = range(FIRST_RECHECK, FIRST_RECHECK + draws)
     slots = {Slot(case.id, case.input_hash, repeat): case for repeat in repeats for case in cases}
     with store.reading() as connection:
         tried, planned_at = attempts(connection, run.rechecks), last_result_id(connection, run.rechecks)

@@ -64,6 +64,10 @@ class Run:
         return f"{self.id} rechecks"
 
 
+FIRST_RECHECK = 10_000
+"""The repeat of a case's first recheck. It is beyond any run's own, so no run shares a reply with one."""
+
+
 class Purpose(StrEnum):
     VARIANT = "variant"
     USER = "user"

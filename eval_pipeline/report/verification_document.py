@@ -69,7 +69,7 @@ def _cases(v: Verification) -> Iterator[str]:
     if unjudged := _without_baseline(v):
         yield unjudged
     if recovered := rechecks.recovered:
-        yield f"Failed by chance, and passed a recheck, {len(recovered):,}: {_listed(recovered)}"
+        yield f"Failed, then passed a recheck, {len(recovered):,}: {_listed(recovered)}"
     if unanswered := rechecks.unanswered:
         yield f"Failed, and could not be rechecked, {len(unanswered):,}: {_listed(unanswered)}"
 

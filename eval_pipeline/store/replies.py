@@ -22,6 +22,15 @@ def reply_row(suite: str, topic: str, key: str, value: Any, redacted: bool = Tru
     }
 
 
+def adopt_replies(connection: sa.Connection, suite: str, topic: str, found: Mapping[str, Any]) -> None:
+    """Stores those replies of a file that the store lacks."""
+    have = load_replies(connection, suite, topic)
+    if rows := [
+        reply_row(suite, topic, key, value, False) for key, value in found.items() if key not in have
+    ]:
+        connection.execute(replies.insert(), rows)
+
+
 def load_replies(connection: sa.Connection, suite: str, topic: str) -> dict[str, Any]:
     """The latest reply under each key. A damaged one is left out, and so asked for again."""
     query = sa.select(replies.c.key, replies.c.body).where(replies.c.suite == suite, replies.c.topic == topic)

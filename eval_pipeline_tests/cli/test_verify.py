@@ -195,7 +195,8 @@ def test_a_service_with_no_version_is_asked_again(project, model_server):
     project.configure(variants={"mine": service})
     assert project.run().metrics["pass_rate"].value == 1
     model_server.script = lambda request: Say(body="spam")
-    assert project.json("verify", *NO_WORSE, exit_code=1)["verdict"] == "worse"
+    for _ in range(2):
+        assert project.json("verify", *NO_WORSE, exit_code=1)["verdict"] == "worse"
 
 
 def test_a_pinned_baseline_is_enough(project, monkeypatch, tmp_path):
@@ -302,3 +303,27 @@ def test_a_new_model_is_judged_against_the_variants_own(project, model_server):
     project.run(model="claude-sonnet-4-5")
     found = project.json("verify", *NO_WORSE, "--model", "claude-opus-4-5")
     assert found["comparison"]["a"]["name"] == "own"
+
+
+def test_a_judge_that_varies_is_asked_anew_and_pinned_verdicts_are_not_bought_again(
+    project, model_server, monkeypatch, tmp_path
+):
+    def judge(request):
+        slips = (
+            "message 3." in request.prompt
+            and sum("message 3." in r.prompt for r in model_server.requests) < 3
+        )
+        return Say(value={"reason": "It is so.", "verdict": "fail" if slips else "pass"})
+
+    model_server.script = judge
+    project.configure(
+        checks={"good": {"type": "judge", "model": "claude-haiku-4-5", "rubric": "It is good."}}
+    )
+    project.agent("return text")
+    project.run()
+    project.cli("pin")
+    monkeypatch.setenv("EVAL_PIPELINE_HOME", str(tmp_path / "another machine"))
+    flags = [*NO_WORSE, "--against", "baseline.jsonl"]
+    assert (project.json("verify", *flags)["verdict"], len(model_server.requests)) == ("no worse", 10)
+    project.agent("return text + '.'")
+    assert project.json("verify", *flags)["rechecks"]["recovered"] == ["3"]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from eval_pipeline.comparison.comparing import target_named
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.comparison.verification.judging import VerifyOptions, judge_fix
+from eval_pipeline.export.run_files import FileView
 from eval_pipeline.grading.check import CostlyCheck
-from eval_pipeline.grading.engine import grade_rows
+from eval_pipeline.grading.engine import VERDICTS, grade_rows
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.buying import buy_proposals, buy_verdicts
@@ -25,8 +25,8 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Purpose, Run
 from eval_pipeline.records.values import counted
 from eval_pipeline.report.verification import Verification
-from eval_pipeline.running.questions import Answerer, Reply
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.replies import adopt_replies
 from eval_pipeline.store.results import attempts
 from eval_pipeline.store.runs import get_run, save_run
 from eval_pipeline.suite.suite import Suite
@@ -46,6 +46,10 @@ def verify_fix(
     """Raises `BadInput`, before any call, for a baseline or a mode that does not exist."""
     if not source_of(suite).labelled:
         raise BadInput(f"{suite.name} follows a folder, so it has no system to run. Verify a labelled suite.")
+    if (chosen := suite.variant(variant))[1].type == "stub":
+        raise BadInput(f"{chosen[0]} is a stub, which answers nothing real. Name another with --variant.")
+    if options.gate and not suite.settings.gates:
+        listener.say("The suite has no gates, so --gate adds nothing.")
     system = _CalledVariant(suite, variant, run_options, listener, options.finish)
     baseline = _baseline(suite, system.plan, against)
     if options.mode is not None:
@@ -168,17 +172,15 @@ class _CalledVariant:
 
     def with_verdicts(self, baseline: Analysis) -> Analysis:
         """Returns the baseline with the verdicts that it lacks, as after a judge's edit. Today's run pays."""
+        if isinstance(view := baseline.view, FileView):
+            # An answer that has not changed keeps its pinned verdict, and is not paid for again.
+            with self._store.writing(self._suite.name) as connection:
+                adopt_replies(connection, self._suite.name, VERDICTS, view.file.replies.get(VERDICTS, {}))
         costly = {name: c for name, c in baseline.settings.checks.items() if isinstance(c, CostlyCheck)}
-        if not costly:
-            return baseline
-        known, buy = baseline.context.ask, bought_answers(self._call(set()), Purpose.JUDGES, self.limits)
-
-        def ask(topic: str, questions: Mapping[str, Any], answerer: Answerer) -> Mapping[str, Reply]:
-            had = {key: reply for key, reply in known(topic, questions, answerer).items() if not reply.error}
-            return {**had, **buy(topic, {key: q for key, q in questions.items() if key not in had}, answerer)}
-
-        grade_rows(baseline.view.all_rows, costly, replace(baseline.context, ask=ask))
-        return Analysis(baseline.view, baseline.ask)
+        if costly:
+            ask = bought_answers(self._call(set()), Purpose.JUDGES, self.limits)
+            grade_rows(view.all_rows, costly, replace(baseline.context, ask=ask))
+        return Analysis(view, baseline.ask) if costly else baseline
 
     def _call(self, cases: set[str]) -> RunView:
         """The first call starts the run as it was planned, and later ones continue it by its name."""
