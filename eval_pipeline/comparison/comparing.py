@@ -27,6 +27,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.filling import left_out
 from eval_pipeline.pipeline.reporting import ungraded_cases
 from eval_pipeline.pipeline.view import CasePart
+from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import counted
@@ -106,6 +107,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
     gaps = _gaps(b)
     ground = common_ground([a, b])
     a, b = ground.sides
+    gaps += (dodged := _dodged(a, b))
     before, after = (side.memo.get(_measures, partial(_measures, side)) for side in (a, b))
     names = [name for name in after if name in before]
     is_by_type = not b.settings.modes and any(name not in names for name in options.metrics)
@@ -203,6 +205,7 @@ def _compare(a: Analysis, b: Analysis, options: CompareOptions) -> Comparison:
         out_of_date=b.view.out_of_date,
         warnings=[
             *_warnings(ground, cases),
+            *(f"The rates are over different cases: {line}." for line in dodged),
             *(f"{name}: {audited.remarks[name]}." for name in told),
         ],
     )
@@ -215,7 +218,18 @@ def _gaps(side: Analysis) -> list[str]:
         return [f"{name} is out of date"]
     unanswered = {case for case, status in side.view.statuses.items() if status is not Status.OK}
     lacking = len((unanswered and unanswered - left_out(side.view)) | ungraded_cases(side))
-    return [f"the second run has no grade for {counted(lacking, 'case')}"] if lacking else []
+    return [f"{name} has no grade for {counted(lacking, 'case')}"] if lacking else []
+
+
+def _dodged(a: Analysis, b: Analysis) -> list[str]:
+    """Says so if b's answers have, on balance, taken cases out of the reach of every check."""
+    before, after = (
+        {g.case_id for g in side.grades if g.outcome is Outcome.NOT_APPLICABLE}
+        - {g.case_id for g in side.grades if g.outcome is not Outcome.NOT_APPLICABLE}
+        for side in (a, b)
+    )
+    more = len(after) - len(before)
+    return [f"no check applies to {counted(more, 'more case')} in {b.view.run.name}"] if more > 0 else []
 
 
 def pass_shares(analysis: Analysis) -> Numbers:

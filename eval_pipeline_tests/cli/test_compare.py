@@ -233,7 +233,7 @@ def test_a_stubs_run_is_refused(project):
         (["old", "new", "--metric", "pass_rat"], 'Did you mean "pass_rate"?'),
         (["old", "new", "--target", "nothing"], 'no mode or row "nothing"'),
         (["old", "new", "--margin", "2"], "Write 0.02"),
-        (["old", "new", "--margin", "nan"], "must be 0 or more"),
+        (["old", "new", "--margin", "nan"], "must be a number from 0"),
     ],
 )
 def test_a_mistake_is_named_with_its_remedy(project, arguments, said):

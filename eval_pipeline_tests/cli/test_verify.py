@@ -327,3 +327,32 @@ def test_a_judge_that_varies_is_asked_anew_and_pinned_verdicts_are_not_bought_ag
     assert (project.json("verify", *flags)["verdict"], len(model_server.requests)) == ("no worse", 10)
     project.agent("return text + '.'")
     assert project.json("verify", *flags)["rechecks"]["recovered"] == ["3"]
+
+
+def test_finishing_never_stands_for_asking_a_service(project, model_server):
+    model_server.script = lambda request: Say(body="spam")
+    service = {"type": "http", "url": f"{model_server.url}/answer", "max_cost_per_call": 0}
+    project.configure(variants={"mine": service})
+    project.run()
+    model_server.script = lambda request: Say(body="eggs")
+    project.configure(gates=["pass_rate >= 0.1"])
+    assert project.json("verify", *NO_WORSE, "--finish", exit_code=1)["verdict"] == "worse"
+
+
+def test_dodging_the_check_is_no_gain(project):
+    project.configure(checks={"right": {"type": "label", "expected": "label", "when": "output <> 'skip'"}})
+    changed(project, "n <= 12", "False", cases=40)
+    project.agent('n = int(text.split()[1])\nreturn "skip" if n <= 12 else "spam" if n % 2 else "ham"')
+    for flags in ([], NO_WORSE):
+        assert "no check applies to 12 more cases" in project.json("verify", *flags, exit_code=3)["reason"]
+    assert project.cli("compare", "before", "mine", "--gate").exit_code == 3
+
+
+def test_recorded_answers_that_differ_by_chance_are_not_worse(project):
+    rows = [(n, f"message {n}", "a", "ab"[n <= 8], "ab"[8 < n <= 17]) for n in range(1, 51)]
+    project.labels(rows, ("id", "text", "label", "old", "new"))
+    project.configure(
+        variants={n: {"type": "recorded", "file": "labels.csv", "output": n} for n in ("old", "new")}
+    )
+    project.run()
+    assert project.json("verify", "--variant", "new", exit_code=3)["verdict"] == "unclear"

@@ -244,7 +244,12 @@ def _verdict(
         return FixVerdict.WORSE, f"more cases have {c.target}"
     if harmful := _harmful_mode(c, baseline):
         return FixVerdict.WORSE, f"more cases have {harmful}, and the failures do more harm in all"
-    if rechecks.beyond_chance and (limit is not None or len(rechecks.broken) > len(flips.fixed)):
+    # Recorded answers get no recheck, so only their balance can tell a break from chance.
+    bar = 0.5 if rechecks.draws else _FALL_BY_CHANCE
+    outweighs = len(rechecks.broken) > len(flips.fixed) and (
+        chance_of_lead(len(rechecks.broken), len(flips.fixed)) <= bar
+    )
+    if rechecks.beyond_chance and (limit is not None or outweighs):
         return FixVerdict.WORSE, f"{broken} broke" + (f", and {limit:,} may" if limit else "")
     if CarryOver.LOST in gains.values():
         if c.holdout and c.holdout.metrics["pass_rate"].is_worse:
@@ -265,8 +270,7 @@ def _verdict(
         return FixVerdict.UNCLEAR, f"{fell}, so the system may have become less steady"
 
     shown = _shown_gains(c, baseline, mended)
-    if shown and (c.holdout is None or _holds(c, shown)):
-        holds = ", and that holds on the holdout" if c.holdout else ""
+    if shown and (holds := _holds(c, shown)) is not None:
         return FixVerdict.BETTER, f"{' and '.join(shown)} improved{holds}"
     if options.expect is Expectation.NO_WORSE:
         if len(rechecks.broken) > (limit or 0):
@@ -299,10 +303,11 @@ def _shown_gains(c: Comparison, baseline: Analysis, mended: int) -> list[str]:
     return [*found, "pass_rate"] if rate.verdict is Verdict.BETTER and chance <= _GAIN_BY_CHANCE else found
 
 
-def _holds(c: Comparison, gains: Sequence[str]) -> bool:
-    """Whether the holdout gained too, or had failures and has none left."""
-    assert c.holdout
-    rate = c.holdout.metrics["pass_rate"]
-    if rate.verdict is Verdict.BETTER or (rate.b == 1 and rate.loss < 0):
-        return True
-    return any(c.holdout.gains.get(name) in (CarryOver.HOLDS, CarryOver.IN_PART) for name in gains)
+def _holds(c: Comparison, gains: Sequence[str]) -> str | None:
+    """Returns the words that end the verdict, or None if the holdout does not bear the gain out."""
+    if c.holdout is None:
+        return ""
+    rate, carried = c.holdout.metrics["pass_rate"], {c.holdout.gains.get(name) for name in gains}
+    if rate.verdict is Verdict.BETTER or carried & {CarryOver.HOLDS, CarryOver.IN_PART}:
+        return ", and that holds on the holdout"
+    return ", and the holdout's few failures are gone too" if rate.b == 1 and rate.loss < 0 else None

@@ -146,9 +146,11 @@ class _CalledVariant:
         self._store, self._suite, self._listener = open_store(), suite, listener
         with self._store.reading() as connection:
             plan = plan_start(connection, suite, variant, options)
-            if plan.may_be_stale and not finish:
+            if plan.may_be_stale and not (finish and plan.to_call and plan.choice.run.rejected):
+                why = f"its service may have changed since {plan.choice.run.name}"
                 options = replace(options, name=next_name(plan.variant_name, plan.runs))
                 plan = plan_start(connection, suite, variant, options)
+                plan = replace(plan, choice=replace(plan.choice, why=why))
         self.plan, self._options = plan, options
         self.limits = replace(SpendingLimits.of(suite, None, options.concurrency, listener), cap=plan.cap)
         self.can_be_asked = not plan.variant.is_recorded
