@@ -1,10 +1,13 @@
-"""A run as one table: a row for each result, with its case, output, grades and mode."""
+"""The tables that `export` writes: a run's results, or the suspect labels."""
 
 from typing import Any
 
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.suspects import suspects_of
 from eval_pipeline.pipeline.tables import RUN
+from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.records.case import Case
 from eval_pipeline.records.result import RESULT_COLUMNS
 from eval_pipeline.tables.arrow import field_names
 from eval_pipeline.triage.findings import decision_on
@@ -23,7 +26,7 @@ _RENAME_A_CASES_COLUMN = (
 
 
 def export_columns(analysis: Analysis) -> dict[str, list[Any]]:
-    """A case's column that shares a name with one of ours becomes `cases.name`."""
+    """Returns a row for each result, with its case, output, grades and mode."""
     run = analysis.view.run
     pairs = [(row, g) for row, g in zip(analysis.view.rows, analysis.grades, strict=True) if row.result]
     rows = [row for row, _ in pairs]
@@ -60,9 +63,31 @@ def export_columns(analysis: Analysis) -> dict[str, list[Any]]:
     theirs = {name.casefold() for name in analysis.suite.columns}
     fields = [name for name in RESULT_COLUMNS if name in _RENAME_A_CASES_COLUMN or name not in theirs]
     after |= {name: RUN.columns[name].cells(rows) for name in fields}
-    ours = {name.casefold() for name in (*before, *after)}
-    cases = {
-        f"cases.{name}" if name.casefold() in ours else name: [row.case.row.get(name) for row in rows]
-        for name in analysis.suite.columns
+    return _around_cases(before, [row.case for row in rows], analysis.suite.columns, after)
+
+
+def suspect_columns(view: RunView) -> dict[str, list[Any]]:
+    """Returns a row for each suspect label, with its case. Those on which the most runs agree come first."""
+    suspects = suspects_of(view)
+    cases = [suspect.case for suspect in suspects]
+    after: dict[str, list[Any]] = {
+        "check": [suspect.check for suspect in suspects],
+        "suspect_label": [suspect.label for suspect in suspects],
+        "agreed_answer": [suspect.answer for suspect in suspects],
+        "agreeing": [len(suspect.variants) for suspect in suspects],
+        "answered": [suspect.answered for suspect in suspects],
+        "agreeing_runs": ["; ".join(suspect.variants) for suspect in suspects],
     }
-    return before | cases | after
+    return _around_cases({"case_id": [case.id for case in cases]}, cases, view.suite.columns, after)
+
+
+def _around_cases(
+    before: dict[str, list[Any]], cases: list[Case], columns: list[str], after: dict[str, list[Any]]
+) -> dict[str, list[Any]]:
+    """A case's column that shares a name with one of ours becomes `cases.name`."""
+    ours = {name.casefold() for name in (*before, *after)}
+    theirs = {
+        f"cases.{name}" if name.casefold() in ours else name: [case.row.get(name) for case in cases]
+        for name in columns
+    }
+    return before | theirs | after

@@ -13,6 +13,7 @@ from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audits, judges_of
 from eval_pipeline.pipeline.audited_metrics import judge_gates
 from eval_pipeline.pipeline.holdout import holdout_summary, holdout_warnings, shown_error, without_held_errors
+from eval_pipeline.pipeline.suspects import suspect_summary
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import NO_TRACE, UNLABELLED, Grade, Outcome
 from eval_pipeline.records.result import Stop
@@ -73,6 +74,7 @@ def build_report(analysis: Analysis) -> Report:
         failed_redos=_failed_redos(view),
         out_of_date=list(view.out_of_date),
         ungraded=len(ungraded_cases(analysis)),
+        suspect_labels=suspect_summary(view),
     )
 
 

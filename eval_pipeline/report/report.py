@@ -16,6 +16,7 @@ from eval_pipeline.records.run import Halt, Purpose, Run, Stopped
 from eval_pipeline.records.values import as_text, counted
 from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.holdout import HoldoutSummary
+from eval_pipeline.report.suspect_labels import SuspectSummary
 from eval_pipeline.stats.calibration import Bin
 from eval_pipeline.triage.differences import Difference
 from eval_pipeline.triage.evidence import Evidence
@@ -159,6 +160,7 @@ class Report:
     earlier_days: list[EarlierDay] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     """What in a followed folder could not be read, and so is in no day."""
+    suspect_labels: SuspectSummary | None = None
 
     @property
     def gated_metrics(self) -> dict[str, Metric]:
@@ -277,6 +279,7 @@ class Report:
             "slices": {
                 name: {v: _metrics(m) for v, m in values.items()} for name, values in self.slices.items()
             },
+            "suspect_labels": self.suspect_labels and self.suspect_labels.to_json(),
             "titles": self.titles,
             "warnings": self.warnings,
             "stopped": {purpose: asdict(stop) for purpose, stop in self.stopped.items()},

@@ -13,6 +13,7 @@ from eval_pipeline.report import metric_choice, phrases
 from eval_pipeline.report.document import Bar, Block, Document, Note, Section, TextRow, TextTable, Tone, notes
 from eval_pipeline.report.phrases import audit_lines, audit_title, number, some
 from eval_pipeline.report.report import ErrorGroup, Report
+from eval_pipeline.report.suspect_labels import short_suspects_section, suspects_section
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.triage.confusions import ConfusionGroup
 from eval_pipeline.triage.evidence import Evidence
@@ -52,6 +53,7 @@ def report_document(report: Report, with_failures: bool = False) -> Document:
         Section("metrics", "Metrics", [_main_metrics(report, report.metrics), *_cost_notes(report)]),
         _holdout(report),
         Section("judges", "", [block for item in report.judges.items() for block in _audit(*item)]),
+        suspects_section(report.suspect_labels),
         _folded("classes", [_classes(report, check) for check, rows in report.confusion.items() if rows]),
         _folded("calibration", [_calibration(report, check) for check in report.reliability]),
         _folded("slices", [_slice(report, name) for name in report.slices]),
@@ -76,6 +78,7 @@ def short_report_document(report: Report) -> Document:
         _open_gates(report),
         _deciding_metrics(report),
         _first_cases(report.every_case),
+        short_suspects_section(report.suspect_labels),
         _warnings(report, _short_warnings(report)),
         Section(
             "more",

@@ -1,4 +1,4 @@
-"""Labels that may be wrong, and a person's recorded fix of one."""
+"""A person's recorded fix of a label."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -6,27 +6,16 @@ from dataclasses import replace
 from functools import cache
 
 from eval_pipeline.labels.edits import NotEditable, changing_labels
-from eval_pipeline.pipeline.suspects import Suspect, suspect_labels, witnesses
 from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import as_text
-from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.store.annotations import appending
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.runs import list_runs, load_snapshot, save_run, save_snapshot
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import fold
-
-
-def suspects_at(opened: OpenSuite) -> tuple[list[Run], list[Suspect]]:
-    """The witnesses, and the labels that they make suspect."""
-    suite, runs = opened.suite, witnesses(opened.runs())
-    state = (suite, [opened.stored_state(run) for run in runs])
-    return runs, opened.kept(
-        "suspects", state, lambda: suspect_labels(opened.review(runs[0].name).view, runs) if runs else []
-    )
 
 
 def case_named(suite: Suite, case_id: str) -> Case:

@@ -16,6 +16,7 @@ from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.ownership import own_runs
+from eval_pipeline.pipeline.suspects import Suspect, suspect_labels, witnesses
 from eval_pipeline.pipeline.today import marked, on_todays_suite
 from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.files import stamp
@@ -187,6 +188,13 @@ class OpenSuite:
             view = marked(first.view)
             revision = (first, view.out_of_date, list(modes.items()), stamp(self.folder / annotations.FILE))
             return self.kept((run.id, "revised"), revision, lambda: replace(first, view=view).revised(modes))
+
+    def suspects(self, view: RunView) -> list[Suspect]:
+        """The suspect labels, which are found again once the labels or any witness's results change."""
+        runs = witnesses(view)
+        state = (view.suite.cases, view.hidden, view.suite.settings.checks)
+        stored = [Scope.whole(view.store, run) for run in runs]
+        return self.kept("suspects", (state, stored), lambda: suspect_labels(view, runs))
 
     def start(self, work: PaidWork) -> None:
         """Raises `BadInput` while other paid work is under way."""

@@ -16,7 +16,6 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review.app import create_app
 from eval_pipeline.review.guard import is_loopback
-from eval_pipeline.review.label_fixes import suspects_at
 from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.review.rendering import load_templates
 from eval_pipeline.review.side_by_side import side_by_side
@@ -122,7 +121,7 @@ def _prepare(opened: OpenSuite, run: str | None) -> None:
         )
         if len(review.view.rows) <= _MOST_ROWS_PREPARED and review.labelled:
             audit_queue(review)
-            suspects_at(opened)
+            opened.suspects(review.view)
             side_by_side(opened, review.view.run)
     # Each full collection would otherwise walk the whole run, in the middle of some page.
     gc.freeze()

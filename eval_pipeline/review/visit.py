@@ -17,6 +17,8 @@ from eval_pipeline.suite.suite_file import FILE
 
 T = TypeVar("T")
 
+PAGE_SIZE = 50
+
 
 @dataclass
 class Visit:
@@ -84,6 +86,12 @@ class Visit:
         hashes = self["input_hash"], self["output_hash"] or None, self["trace_hash"] or None
         saw, failed_on = tuple(self["saw"].split()), self["failed_on"] or None
         return Seen(self["id"], *hashes, self["run"] or None, saw, failed_on)
+
+    def page_of(self, items: Sequence[T]) -> tuple[Sequence[T], int, int]:
+        """Returns the items of the page that was asked for, its number, and how many pages there are."""
+        pages = max(1, -(-len(items) // PAGE_SIZE))
+        number = min(max(self.number("page") or 1, 1), pages)
+        return items[(number - 1) * PAGE_SIZE :][:PAGE_SIZE], number, pages
 
     def link(self, path: str, within: Filter | None = None, **query: Any) -> str:
         """An address that names the run, so that a newer one never takes its place in mid-review."""

@@ -2,22 +2,25 @@
 
 import json
 import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace, failed_tools, trace_hash
+from eval_pipeline.records.run import Run
 from eval_pipeline.records.values import canonical
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.store.schema import results
 from eval_pipeline.store.storable import parse_stored, sound_fields, storable
 
 DAMAGED = "the stored result is damaged"
+_MEASURED = {"seconds", "cost", "input_tokens", "output_tokens", "requests", "replayed"}
 
 
 class Slot(NamedTuple):
@@ -154,6 +157,39 @@ def results_of_cases(connection: sa.Connection, run: str, cases: Sequence[str]) 
     for start in range(0, len(cases), 5000):
         c = results.c
         yield from _results(connection, c.run == run, c.ok, c.case_id.in_(cases[start : start + 5000]))
+
+
+def distinct_answers(
+    connection: sa.Connection, runs: Sequence[Run], cases: Container[tuple[str, str]]
+) -> Iterator[tuple[Result, set[str]]]:
+    """Yields each different answer that counts in these runs, with the names of the runs that gave it.
+
+    `cases` has ids with their input hashes. Answers that differ only in their time and cost are one.
+    """
+
+    @lru_cache(maxsize=1000)
+    def content(body: str) -> str:
+        with suppress(ValueError, AttributeError):
+            return repr([item for item in json.loads(body).items() if item[0] not in _MEASURED])
+        return body
+
+    c = results.c
+    first_ids: dict[tuple[str, str], int] = {}
+    given_by: dict[int, set[str]] = defaultdict(set)
+    for run in runs:
+        query = sa.select(c.case_id, c.input_hash, c.repeat, c.id, c.body).where(c.run == run.id, c.ok)
+        latest = {
+            (case_id, repeat): (result_id, body)
+            for case_id, input_hash, repeat, result_id, body in connection.execute(query.order_by(c.id)).all()
+            if (case_id, input_hash) in cases
+        }
+        for (case_id, _), (result_id, body) in latest.items():
+            given_by[first_ids.setdefault((case_id, content(body)), result_id)].add(run.name)
+    ids = list(given_by)
+    for start in range(0, len(ids), 5000):
+        for result in _results(connection, c.id.in_(ids[start : start + 5000])):
+            if result.error is None:
+                yield result, given_by[result.id]
 
 
 def every_attempt(connection: sa.Connection, run: str, upto: int) -> Iterator[Result]:

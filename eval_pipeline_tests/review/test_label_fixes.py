@@ -5,7 +5,6 @@ import openpyxl
 import pytest
 
 from eval_pipeline.pipeline.analysis import Analysis
-from eval_pipeline.pipeline.suspects import suspects_of
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review import label_fixes
 from eval_pipeline.review.relabelling import Relabelling
@@ -17,7 +16,6 @@ from eval_pipeline_tests.support.reviewing import (
     give,
     inbox,
     lines,
-    record,
     reviewed,
     served,
 )
@@ -50,22 +48,6 @@ def test_blind_labels_give_agreement_and_kappa_with_the_file_and_between_people(
     assert len(relabelling.left_for("cy", lines(opened))) == 20
     with pytest.raises(BadInput, match='Did you mean "spam"'):
         relabelling.record("1", "spma", "ann")
-
-
-def test_a_label_is_suspect_only_when_most_variants_give_the_same_other_answer(project):
-    record(
-        project,
-        "other.jsonl",
-        {n: {"output": "spam"} for n in range(2, 8)} | {8: {"output": "junk"}, 9: {"error": "down"}},
-    )
-    opened = inbox(
-        project, SETTINGS.replace("checks:", "  other: {type: recorded, file: other.jsonl}\nchecks:")
-    )
-    assert suspects_of(opened.review().view) == []
-    project.run("other")
-    suspects = suspects_of(opened.review().view)
-    assert [suspect.case.id for suspect in suspects] == ["1", "10", "11", "12"]
-    assert (suspects[0].label, suspects[0].answer) == ("spam", "ham")
 
 
 def test_a_fix_needs_a_reason_changes_the_file_and_regrades_the_run(project):

@@ -14,7 +14,6 @@ from eval_pipeline.review.open_suite import Review
 from eval_pipeline.review.pages.evidence import argument_rows
 from eval_pipeline.review.visit import ActionResult, Page, Visit, whole_number
 
-PAGE_SIZE = 50
 GROUP_SIZE = 100
 SKIPS_KEPT = 60
 _TO_DECIDE = ("undecided", "sample")
@@ -29,9 +28,7 @@ def case_link(visit: Visit, index: int, within: Filter | None = None, **query: A
 def list_page(visit: Visit) -> Page:
     review, wanted = visit.review, visit.filter
     rows = browsing.select(review, wanted)
-    pages = max(1, -(-len(rows) // PAGE_SIZE))
-    number = min(max(visit.number("page") or 1, 1), pages)
-    shown = rows[(number - 1) * PAGE_SIZE :][:PAGE_SIZE]
+    shown, number, pages = visit.page_of(rows)
     facts = {
         "wanted": wanted,
         "lists": browsing.LISTS,

@@ -1,9 +1,11 @@
 """Whether the ruler can be trusted: blind relabelling, suspect labels, and the judge's audit."""
 
 from functools import partial
+from typing import Any
 
 from eval_pipeline.pipeline.audit import AuditItem, audit_disagreements, audit_queue, audits, record_audit
 from eval_pipeline.pipeline.deciding import annotate
+from eval_pipeline.pipeline.suspects import Suspect, cases_by_slice, suspect_slices, witnesses
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Step, StepKind
@@ -15,13 +17,12 @@ from eval_pipeline.review.relabelling import Relabelling, label_choices
 from eval_pipeline.review.visit import ActionResult, Page, Visit
 from eval_pipeline.store.annotations import editing
 
-_MOST_SUSPECTS = 100
 _MOST_CHOICES = 200
 
 
 def labels_page(visit: Visit) -> Page:
     opened, active = visit.opened, visit.review.decisions.active
-    suite, (runs, suspects) = opened.suite, label_fixes.suspects_at(opened)
+    suite, suspects = opened.suite, opened.suspects(visit.review.view)
     cases = {case.id: case for case in suite.cases}
     relabellings = [_relabelling(visit, column) for column in suite.label_columns(only_classes=True)]
     left = [relabelling.left_for(visit.author, active) for relabelling in relabellings]
@@ -33,18 +34,32 @@ def labels_page(visit: Visit) -> Page:
         *(case.id for case in marked),
         *(said.case_id for said in fixes),
     }
-    shown = [suspect for suspect in suspects if suspect.case.id not in blind]
     facts = {
         "file": suite.settings.cases.origin,
         "relabellings": [(r, len(n), r.agreements(active)) for r, n in zip(relabellings, left, strict=True)],
-        "witnesses": runs,
-        "suspects": shown[:_MOST_SUSPECTS],
-        "suspected": len(shown),
+        **_suspect_list(visit, [suspect for suspect in suspects if suspect.case.id not in blind]),
         "hidden": len(listed & blind),
         "marked": [case for case in marked if case.id not in blind],
         "fixes": [(said, label_fixes.is_pending(said, cases)) for said in fixes if said.case_id not in blind],
     }
     return Page("labels", facts)
+
+
+def _suspect_list(visit: Visit, suspects: list[Suspect]) -> dict[str, Any]:
+    """Returns one page of the suspects in the chosen slice, and the counts of all slices."""
+    view, chosen = visit.review.view, visit["slice"]
+    slices = cases_by_slice(view) if suspects else {}
+    wanted = [one for one in suspects if not chosen or one.case.id in slices.get(chosen, ())]
+    shown, number, pages = visit.page_of(wanted)
+    return {
+        "witnesses": witnesses(view),
+        "suspects": shown,
+        "suspected": len(suspects),
+        "in_slice": len(wanted),
+        "slices": suspect_slices(suspects, slices),
+        "number": number,
+        "pages": pages,
+    }
 
 
 def relabel_page(visit: Visit) -> Page | str:
