@@ -159,16 +159,19 @@ def metrics(analysis: Analysis) -> Display:
     changes = analysis.view.out_of_date
     notices = {"out of date": changes and out_of_date_line(changes), "warning": analysis.correctness_warning}
     shown: Display = {label: plain(text) for label, text in notices.items() if text}
+    gated = {"pass_rate", *(Gate.parse(text).metric for text in analysis.settings.gates)}
+    # With many classes, a plot for each would bury the rest.
+    first = sorted(analysis.metrics.items(), key=lambda item: (item[0] not in gated, item[0].count(".") > 1))
+    numbers = {name: float(m.value) for name, m in first[:_MOST_PLOTS] if m.value is not None}
+    # A table's values are out of sight until it is scrolled sideways.
+    shown |= {plain(name): value for name, value in numbers.items() if name in gated}
     shown["metrics"] = _table(metrics_table(analysis.metrics, {}))
     if analysis.suite.holdout:
         held = analysis.of_part(CasePart.HOLDOUT).metrics
         shown["holdout metrics"] = _table(metrics_table(held, {}))
         if (rate := held["pass_rate"].value) is not None:
             shown[HOLDOUT_RATE] = float(rate)
-    gated = {Gate.parse(text).metric for text in analysis.settings.gates}
-    # With many classes, a plot for each would bury the rest.
-    first = sorted(analysis.metrics.items(), key=lambda item: (item[0] not in gated, item[0].count(".") > 1))
-    return shown | {plain(name): float(m.value) for name, m in first[:_MOST_PLOTS] if m.value is not None}
+    return shown | {plain(name): value for name, value in numbers.items()}
 
 
 OF_TABLES: dict[str, Callable[[Analysis], Display]] = {

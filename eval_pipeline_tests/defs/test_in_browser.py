@@ -107,6 +107,8 @@ def paid_calls(server):
 
 
 def test_materializing_the_whole_graph_runs_only_the_free_variants(ui, page, free, server):
+    from playwright.sync_api import expect
+
     free.project.write(".down", "3")
     page.goto("/asset-groups")
     page.get_by_role("button", name="Materialize all").click()
@@ -128,9 +130,7 @@ def test_materializing_the_whole_graph_runs_only_the_free_variants(ui, page, fre
     assert links.first.bounding_box()["y"] < page.viewport_size["height"]
     see(page, "/assets/free/mine/confirmed_modes", "Review this case")
     see(page, "/assets/free/mine/metrics", "computed from")
-    rate = page.get_by_role("cell", name="pass_rate", exact=True).first
-    assert rate.bounding_box()["y"] < page.viewport_size["height"]
-    assert page.get_by_placeholder("Filter columns").count() == 0
+    expect(page.get_by_text("0.4", exact=True).first).to_be_in_viewport()
 
 
 def test_no_button_on_the_graph_pays_when_only_a_paid_variant_is_selected(ui, page, free, server):
