@@ -12,10 +12,10 @@ _BASELINE = "baseline.jsonl"
 
 
 def refuse_overwriting(suite: SuiteFile, paths: Sequence[Path]) -> None:
-    """Raises `BadInput` for a folder, a path given twice, and any of the suite's own data."""
-    recorded = [getattr(variant, "file", None) for variant in suite.settings.variants.values()]
-    names = [suite_file.FILE, annotations.FILE, _BASELINE, suite.settings.cases.file, *filter(None, recorded)]
-    own = {(suite.folder / name).resolve() for name in names}
+    """Raises `BadInput` for a folder, a path given twice, and the suite's data, code or prompts."""
+    systems = [path for variant in suite.settings.variants.values() for path in variant.files(suite.folder)]
+    names = [suite_file.FILE, annotations.FILE, _BASELINE, suite.settings.cases.file]
+    own = {path.resolve() for path in (*(suite.folder / name for name in names), *systems)}
     targets = [path.resolve() for path in paths]
     problems = []
     for index, (path, target) in enumerate(zip(paths, targets, strict=True)):

@@ -20,6 +20,7 @@ def test_the_files_are_written_before_the_gate_goes_red(project, tmp_path):
     [
         (["--html", "labels.csv"], "one of the suite's own files"),
         (["--junit", "annotations.jsonl"], "one of the suite's own files"),
+        (["--markdown", "agent.py"], "one of the suite's own files"),
         (["--html", "."], "is a folder"),
         (["--html", "a", "--junit", "a"], "named twice"),
         (["--html", "agent.py/a.html"], "cannot be written"),

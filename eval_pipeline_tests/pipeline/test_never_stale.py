@@ -238,6 +238,8 @@ ASKS_A_SERVICE = {
     "a path like a model's": "import httpx\nhttpx.post(URL + '/generate', json={})",
     "aiohttp": "import aiohttp\nasync def ask():\n    async with aiohttp.ClientSession() as session:\n"
     "        await session.post(URL + '/search', json={})\nasyncio.run(ask())",
+    "a thread": "import httpx, concurrent.futures as futures\n"
+    "futures.ThreadPoolExecutor().submit(httpx.post, URL + '/search', json={}).result()",
     "a socket": "import socket\nsocket.create_connection(('127.0.0.1', int(URL.split(':')[2]))).close()",
     "a program": "import subprocess\nsubprocess.run(['echo', URL])",
 }
