@@ -127,8 +127,8 @@ def _engine(url: str | sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
-        # In WAL mode a commit then survives any kill of the process, without waiting for the disk.
-        connection.execute("PRAGMA synchronous = NORMAL")
+        # Some builds of SQLite default to less in WAL mode, and a power cut would then lose paid answers.
+        connection.execute("PRAGMA synchronous = FULL")
 
     return engine
 

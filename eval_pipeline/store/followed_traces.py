@@ -164,7 +164,7 @@ def open_intake(suite: str) -> Iterator[Intake]:
             raise BadInput(f"{path} has format {found}, from a newer eval-pipeline. Upgrade this one.")
         if found < FORMAT:
             connection.executescript(_SCHEMA)
-        connection.execute("pragma synchronous = normal")
+        connection.execute("pragma synchronous = full")
         yield Intake(connection)
 
 
