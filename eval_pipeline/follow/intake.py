@@ -8,17 +8,18 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from eval_pipeline.follow.regression_cases import OWN_FILE
+from eval_pipeline.importers.feedback import rate
 from eval_pipeline.importers.notes import unread_usage
 from eval_pipeline.importers.reading import assemble, read_source, trace_files
-from eval_pipeline.importers.recording import LoggedTrace, moment, retry_rank
+from eval_pipeline.importers.recording import FLAT, LoggedTrace, moment, retry_rank
 from eval_pipeline.importers.source import Source, Span
-from eval_pipeline.records.values import canonical, digest
+from eval_pipeline.records.values import canonical, digest, unwrapped
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.store import annotations
 from eval_pipeline.store.followed_traces import Intake, Taken, open_intake
 from eval_pipeline.store.storable import storable
 from eval_pipeline.suite.follow import FieldNames, Follow
-from eval_pipeline.suite.suite_file import SuiteFile
+from eval_pipeline.suite.suite_file import FILE, SuiteFile
 from eval_pipeline.tables.json_text import parse_value
 
 ROOT_WAIT_SECONDS = 3600
@@ -34,9 +35,9 @@ def take_in(suite: SuiteFile, seconds: float = float("inf")) -> bool:
     assert follow
     folder = suite.folder / follow.folder
     rules = digest(follow.model_dump(include={"sample", *FieldNames.model_fields}))
-    files = {path.relative_to(folder).as_posix(): path for path in trace_files(folder)}
+    files = {path.relative_to(folder).as_posix(): path for path in trace_files(folder, follow)}
     if folder.resolve() == suite.folder:
-        files = {name: path for name, path in files.items() if name not in (annotations.FILE, OWN_FILE)}
+        files = {name: path for name, path in files.items() if name not in (annotations.FILE, OWN_FILE, FILE)}
     with open_intake(suite.name) as intake:
         stamps = intake.stamps()
         for name in stamps.keys() - files.keys():
@@ -108,10 +109,12 @@ def _sampled(trace_id: str, follow: Follow) -> bool:
 
 def _put(intake: Intake, follow: Follow, recording: LoggedTrace, written: float, whole: bool = False) -> None:
     """`whole` says that the recording holds all that ever came under its id."""
+    recording = rate(recording, follow)
     when = datetime.fromtimestamp(recording.time or written, ZoneInfo(follow.timezone))
     labels = {name: value for name, value in recording.labels.items() if value is not None}
     stated = when.isoformat(timespec="seconds") if recording.time else None
-    cells = {"input": recording.input, "time": stated, "file": recording.file, "metadata": labels}
+    given = unwrapped(recording.input) if recording.format == FLAT else recording.input
+    cells = {"input": given, "time": stated, "file": recording.file, "metadata": labels}
     key = digest(list(recording.key))
     new = Taken(when.date().isoformat(), recording.id, key, _safe(cells), _safe(recording.ending()))
     for old in intake.with_key(key) or intake.with_key(digest(list(recording.former_key))):

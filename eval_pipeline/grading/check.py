@@ -83,6 +83,10 @@ class Check(Settings):
         keys = self.of_result + self.of_case
         return {key: text for key in keys if (text := getattr(self, key)) is not None}
 
+    def restates(self, field: str) -> bool:
+        """Whether a field of the case, with dots between its parts, only repeats this check's verdict."""
+        return False
+
     def known_facts(self, values: dict[str, Any]) -> dict[str, Any]:
         """The facts of a grade that follow from the `of_case` values alone, when there is no answer."""
         return {}

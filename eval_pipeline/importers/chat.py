@@ -5,9 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from eval_pipeline.importers.feedback import is_feedback_name
 from eval_pipeline.importers.langchain import plain_message
 from eval_pipeline.importers.messages import Conversation, is_message
-from eval_pipeline.importers.recording import CHAT, ImportedScore, LoggedTrace, moment, parsed, without
+from eval_pipeline.importers.recording import (
+    CHAT,
+    ImportedScore,
+    LoggedTrace,
+    field_at,
+    moment,
+    parsed,
+    without,
+)
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.importers.tokens import Tokens, api_tokens
 from eval_pipeline.records.problems import suggest
@@ -18,7 +27,7 @@ from eval_pipeline.tables.cells import as_id
 _IDS = ("id", "task_id", "case_id", "trace_id", "conversation_id", "session_id", "thread_id", "run_id")
 _CASE_IDS = ("task_id", "case_id")
 _REPEATS = ("repeat", "trial", "epoch", "attempt")
-_TIMES = ("timestamp", "time", "created_at", "created", "started_at", "start_time")
+TIMES = ("timestamp", "time", "created_at", "created", "started_at", "start_time")
 _SCORES = ("reward", "score")
 _VERDICTS = ("is_correct", "correct", "passed")
 _QUESTIONS = ("question", "query", "problem", "input")
@@ -51,20 +60,22 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
     conversation = Conversation.of([*system, *messages, *_reply(record, response, messages)])
 
     id_field, repeat_field, time_field = (
-        named or _present(record, usual)
-        for named, usual in ((fields.id, _IDS), (fields.repeat, _REPEATS), (fields.time, _TIMES))
+        given or _present(record, usual)
+        for given, usual in ((fields.id, _IDS), (fields.repeat, _REPEATS), (fields.time, TIMES))
     )
     time = moment(_named(record, time_field)) if time_field else None
     if fields.time and time is None:
         raise ValueError(f'"{fields.time}" is not a time. Write it as in 2026-03-01T09:30:00Z.')
-    scored = fields.scores or _score_fields(record)
+    # Feedback stays among the labels, where `feedback.rate` reads it.
+    named = [name for name in fields.scores if not is_feedback_name(name)]
+    scored = named if fields.scores else _score_fields(record)
     scores = [s for name in scored for s in _scores(name, field_at(record, name))]
     model = response.get("model") or request.get("model")
     own, users = _tokens_in(messages, model)
     stated = api_tokens(model, _usage(record) or _usage(response))
     tokens = stated if stated.usage else stated + own
     seconds, error = record.get("seconds"), record.get("error")
-    taken = [where, id_field, repeat_field, *(fields.scores or _SCORES), *_ABOUT_THE_CALL]
+    taken = [where, id_field, repeat_field, *(named if fields.scores else _SCORES), *_ABOUT_THE_CALL]
     opening = next((step.output for step in conversation.said("user")), None)
     question_field = _question_field(record, messages)
     case_field = _case_field(record, fields)
@@ -117,15 +128,6 @@ def messages_remedy(value: Any) -> str:
     """A sentence that names `--messages`, if there is a field that it would accept."""
     found = next(_message_lists(value, _DEEPEST), None) if isinstance(value, dict) else None
     return f"To read its messages, pass --messages {found}." if found else ""
-
-
-def field_at(record: Any, path: str) -> Any:
-    if not isinstance(record, dict):
-        return None
-    if path in record:
-        return record[path]
-    head, _, rest = path.partition(".")
-    return field_at(record.get(head), rest) if rest else None
 
 
 def _named(record: dict[str, Any], path: str) -> Any:

@@ -11,9 +11,8 @@ from eval_pipeline.grading.checks.call_lists import read_expected_calls
 from eval_pipeline.grading.rows import FURTHER_NAMES, RESULT_NAMES
 from eval_pipeline.importers.notes import notes_on
 from eval_pipeline.importers.recording import (
-    CHAT,
-    LANGFUSE,
-    OTLP,
+    FLAT,
+    PRODUCTION,
     UNGRADED,
     ImportedScore,
     LoggedTrace,
@@ -51,8 +50,8 @@ class SuiteDraft:
     notes: list[str] = field(default_factory=list)
 
 
-def draft_suite(recordings: Sequence[LoggedTrace]) -> SuiteDraft:
-    """Raises `BadInput` for recordings that cannot be told apart."""
+def draft_suite(recordings: Sequence[LoggedTrace], marks: Mapping[str, dict[str, Any]]) -> SuiteDraft:
+    """Raises `BadInput` for recordings that cannot be told apart. `marks` is as for `score_checks`."""
     draft = SuiteDraft()
     recordings = distinct(told_apart(recordings), draft.notes)
     ordered = in_order(recordings)
@@ -73,7 +72,7 @@ def draft_suite(recordings: Sequence[LoggedTrace]) -> SuiteDraft:
         )
     draft.must_pass = must_pass(ordered, draft.repeats, draft.notes)
     _add_cases(draft, by_case)
-    draft.checks = score_checks(ordered, draft.notes)
+    draft.checks = score_checks(ordered, draft.notes, marks)
     draft.notes += notes_on(ordered)
     called = {
         case_id: [[step.name for step in r.answer.trace or () if step.kind is StepKind.TOOL] for r in own]
@@ -86,17 +85,21 @@ def draft_suite(recordings: Sequence[LoggedTrace]) -> SuiteDraft:
 
 
 def score_checks(
-    recordings: Sequence[LoggedTrace], notes: list[str], expected: Sequence[str] = ()
+    recordings: Sequence[LoggedTrace], notes: list[str], marks: Mapping[str, dict[str, Any]]
 ) -> dict[str, dict[str, Any]]:
-    """Returns a check for each score. `expected` names scores that no trace need have yet."""
+    """Returns a check for each score. `marks` has further keys, by score, and may name scores that no
+    trace has yet."""
     given: dict[str, list[ImportedScore]] = defaultdict(list)
     for recording in recordings:
         for score in recording.scores:
             given[score.name].append(score)
-    for name in expected:
+    for name, keys in marks.items():
         if not any(found == name or found.startswith(f"{name}.") for found in given):
             given[name] = []
-            notes.append(f"no trace has {name} yet. It is taken to pass at 1; if not, set its threshold.")
+            notes.append(
+                f"no trace has {name} yet."
+                + " It is taken to pass at 1; if not, set its threshold." * ("threshold" not in keys)
+            )
     checks = {}
     for name, check_name in _names(given, "score").items():
         scores = given[name]
@@ -106,11 +109,9 @@ def score_checks(
                 f"{name} holds no number, such as {excerpt(scores[0].value, 30)}, so it is no check."
             )
             continue
-        check: dict[str, Any] = {"type": "recorded_score", "score": name}
-        if any(score.passed is None and score.value != UNGRADED for score in scores) and not numbers <= {
-            0,
-            1,
-        }:
+        check: dict[str, Any] = {"type": "recorded_score", "score": name} | marks.get(name, {})
+        has_no_verdict = any(score.passed is None and score.value != UNGRADED for score in scores)
+        if has_no_verdict and not numbers <= {0, 1} and not check.keys() & {"threshold", "neutral"}:
             low, high = min(numbers), max(numbers)
             check["threshold"] = 0.5 if low >= 0 and high <= 1 else (low + high) / 2
             notes.append(
@@ -118,11 +119,12 @@ def score_checks(
                 f"so passing at {check['threshold']:g} is a guess. Set its threshold in suite.yaml."
             )
         tasks = {r.task for r in recordings if r.has_score(name)}
-        advisory = bool(scores) and all(score.advisory for score in scores)
+        advisory = check.get("advisory") or (bool(scores) and all(score.advisory for score in scores))
         unrated = sum(_may_go_unrated(r, name) and not r.has_score(name) for r in recordings)
         if unrated and scores and not advisory:
+            noun = "row" if recordings[0].format == FLAT else "trace"
             notes.append(
-                f"{name} is absent from {counted(unrated, 'trace')}, which it neither passes nor fails."
+                f"{name} is absent from {counted(unrated, noun)}, which it neither passes nor fails."
             )
         if advisory or unrated or any(recording.task not in tasks for recording in recordings):
             check["optional"] = True
@@ -137,13 +139,16 @@ def score_checks(
 def _may_go_unrated(recording: LoggedTrace, score: str) -> bool:
     """In a log of production most traces are never rated. An evaluation that lacks a score, such as a
     benchmark's reward, has had a fault."""
-    return recording.format in (CHAT, OTLP, LANGFUSE) and score.rpartition(".")[2] != "reward"
+    return recording.format in PRODUCTION and score.rpartition(".")[2] != "reward"
 
 
 def _add_cases(draft: SuiteDraft, by_case: dict[str, list[LoggedTrace]]) -> None:
     # A sample that was never run has neither input nor labels.
     by_case = {case: [r for r in rs if r.input is not None] or rs for case, rs in by_case.items()}
-    scored = list({score.name for recordings in by_case.values() for r in recordings for score in r.scores})
+    every = [score for recordings in by_case.values() for r in recordings for score in r.scores]
+    # A user's feedback, and a score that is only text, stay with the case.
+    kept = {score.name for score in every if score.is_rating or isinstance(score.value, str)}
+    scored = list({score.name for score in every} - kept)
     given_labels = [[without(r.labels, scored) for r in recordings] for recordings in by_case.values()]
     firsts = [recordings[0].input for recordings in by_case.values()]
     spread = all(isinstance(given, dict) for given in firsts) and any(firsts)

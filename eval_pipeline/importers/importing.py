@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.importers.draft import SuiteDraft, draft_suite, score_checks
+from eval_pipeline.importers.feedback import pass_marks, rate, with_found_feedback
+from eval_pipeline.importers.flat import TableOptions
 from eval_pipeline.importers.notes import notes_on
 from eval_pipeline.importers.reading import assemble, read_source, trace_files
-from eval_pipeline.importers.recording import CHAT, TAU2
+from eval_pipeline.importers.recording import CHAT, FLAT, PRODUCTION, TAU2, LoggedTrace, field_at
 from eval_pipeline.importers.source import Source
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.result import StepKind
@@ -26,11 +28,8 @@ from eval_pipeline.suite.suite_file import FILE
 _FILES_TRIED = 20
 
 LABELS = "labels.jsonl"
-_NO_LABEL = {
-    "answered": {"type": "expect", "that": "output is not null and stop = 'done'"},
-    "tools_worked": {"type": "no_tool_errors"},
-    "no_loops": {"type": "no_repeats"},
-}
+_NO_LABEL = {"answered": {"type": "expect", "that": "output is not null and stop = 'done'"}}
+_OF_TOOLS = {"tools_worked": {"type": "no_tool_errors"}, "no_loops": {"type": "no_repeats"}}
 _MODES = """\
 # Why results fail. Until there are modes, failures are ranked by what went wrong.
 # Read some with `eval-pipeline review`, and name the causes there or here.
@@ -55,15 +54,21 @@ class Imported:
     notes: list[str]
 
 
-def import_suite(path: Path, target: Path, fields: FieldNames) -> Imported:
+def import_suite(
+    path: Path,
+    target: Path,
+    fields: FieldNames,
+    pass_at: float | None = None,
+    options: TableOptions | None = None,
+) -> Imported:
     """Imports a file or a folder. Raises `BadInput` with every problem, and then writes nothing."""
     _refuse_taken(target)
     files = (
-        {file.relative_to(path).as_posix(): file for file in trace_files(path)}
+        {file.relative_to(path).as_posix(): file for file in trace_files(path, fields)}
         if path.is_dir()
         else {path.name: path}
     )
-    sources = [read_source(file, name, fields) for name, file in files.items()]
+    sources = [read_source(file, name, fields, options) for name, file in files.items()]
     whole = Source(path.name)
     assemble((span for source in sources for span in source.spans), whole)
     sources.append(whole)
@@ -79,24 +84,22 @@ def import_suite(path: Path, target: Path, fields: FieldNames) -> Imported:
         raise BadInput(
             Problem(f"it holds nothing to import.{why} Name a .json, .jsonl or .eval file.", path.name)
         )
-    if fields.any_named() and not {CHAT, TAU2} & set(formats):
+    takes_flags = {CHAT, TAU2, FLAT} if fields.names_a_layout else {*PRODUCTION, TAU2}
+    if fields != FieldNames() and not takes_flags & set(formats):
         raise BadInput(
             f"{path.name} is read as {formats[0]}, whose fields are known. Leave out the field flags."
         )
-    scored = {score.name for recording in recordings for score in recording.scores}
-    for name in fields.scores:
-        if not any(found == name or found.startswith(f"{name}.") for found in scored):
-            raise BadInput(
-                Problem(f'there is no field "{name}". {suggest(name, recordings[0].labels)}', path.name)
-            )
+    _require_feedback_fields(recordings, fields, path.name)
+    fields = with_found_feedback(recordings, fields, pass_at, notes)
+    recordings = [rate(recording, fields) for recording in recordings]
 
-    draft = draft_suite(recordings)
+    draft = draft_suite(recordings, pass_marks(recordings, fields, pass_at, notes))
     draft.notes[:0] = notes
     tables = {results_file(name): rows for name, rows in draft.results.items()} | {LABELS: draft.cases}
     safe = {name: _lines(map(storable, rows)) for name, rows in tables.items()}
     if any(safe[name].count(MASK) > _lines(rows).count(MASK) for name, rows in tables.items()):
         draft.notes.append(f"replaced what looks like a secret with {MASK}.")
-    _write(target, safe | {FILE: imported_suite(draft, path.name)})
+    _write(target, safe | {FILE: imported_suite(draft, path.name, formats != [FLAT])})
     rows = [row for variant in draft.results.values() for row in variant]
     usage = [usage for row in rows for usage in row.get("usage", ())]
     given = sum(
@@ -116,17 +119,30 @@ def import_suite(path: Path, target: Path, fields: FieldNames) -> Imported:
     )
 
 
-def follow_folder(folder: Path, target: Path, fields: FieldNames) -> list[str]:
+def _require_feedback_fields(recordings: Sequence[LoggedTrace], fields: FieldNames, origin: str) -> None:
+    """Raises `BadInput` for a score or a comment that no record has a field for. An empty one will do."""
+    scored = dict.fromkeys(score.name for recording in recordings for score in recording.scores)
+    known = scored | dict.fromkeys(name for recording in recordings for name in recording.labels)
+    for name in filter(None, [*fields.scores, fields.comment]):
+        is_known = any(found == name or found.startswith(f"{name}.") for found in known)
+        if not is_known and all(field_at(recording.labels, name) is None for recording in recordings):
+            raise BadInput(Problem(f'there is no field "{name}". {suggest(name, known)}', origin))
+
+
+def follow_folder(folder: Path, target: Path, fields: FieldNames, pass_at: float | None = None) -> list[str]:
     """Writes a suite that follows the folder, which may be empty as yet. Returns notes."""
     _refuse_taken(target)
     if not folder.is_dir():
         raise BadInput(f"{folder} is not a folder. --follow needs the folder that traces are written to.")
-    sources = [read_source(file, file.name, fields) for file in trace_files(folder)[-_FILES_TRIED:]]
+    sources = [read_source(file, file.name, fields) for file in trace_files(folder, fields)[-_FILES_TRIED:]]
     traces = Source(folder.name)
     assemble((span for source in sources for span in source.spans), traces)
     recordings = [recording for source in (*sources, traces) for recording in source.recordings]
     notes: list[str] = []
-    checks = score_checks(recordings, notes, fields.scores)
+    fields = next((source.fields for source in sources if source.fields), fields)
+    fields = with_found_feedback(recordings, fields, pass_at, notes)
+    recordings = [rate(recording, fields) for recording in recordings]
+    checks = score_checks(recordings, notes, pass_marks(recordings, fields, pass_at, notes))
     notes += notes_on(recordings) if recordings else ()
     try:
         where = Path(os.path.relpath(folder.resolve(), target.resolve()))
@@ -178,7 +194,7 @@ def results_file(variant: str) -> str:
     return f"results/{variant}.jsonl"
 
 
-def imported_suite(draft: SuiteDraft, origin: str) -> str:
+def imported_suite(draft: SuiteDraft, origin: str, has_tools: bool) -> str:
     variants = [
         f"  {inline(name)}: {inline({'type': 'recorded', 'file': results_file(name)})}"
         for name in draft.results
@@ -200,7 +216,7 @@ def imported_suite(draft: SuiteDraft, origin: str) -> str:
             f"  repeats: {draft.repeats}  # every case has at least this many",
             *[f"  must_pass: {draft.must_pass}  # as the source counts a case"] * bool(draft.must_pass),
             "",
-            *_checks(draft.checks),
+            *_checks(draft.checks, has_tools),
             *_evidence(draft.expected_calls),
             _MODES,
         ]
@@ -220,7 +236,9 @@ def following_suite(follow: Follow, checks: dict[str, dict[str, Any]]) -> str:
             "  # buy: true  # let the sensor pay for judges and triage, up to run.max_cost a day",
             "  # regressions: ../my_suite  # the labelled suite that review adds cases to",
             "",
-            *_checks({name: check | {"optional": True} for name, check in checks.items()}),
+            *_checks(
+                {name: check | {"optional": True} for name, check in checks.items()}, not follow.is_flat
+            ),
             _MODES,
         ]
     )
@@ -238,7 +256,7 @@ def _evidence(expected_calls: str | None) -> list[str]:
     ]
 
 
-def _checks(scores: dict[str, dict[str, Any]]) -> list[str]:
+def _checks(scores: dict[str, dict[str, Any]], has_tools: bool) -> list[str]:
     lines = ["checks:"]
     if scores:
         lines.append("  # The source's own scores. Add `threshold:` to move the pass mark.")
@@ -248,7 +266,6 @@ def _checks(scores: dict[str, dict[str, Any]]) -> list[str]:
     lines.append(
         "  # These need no label." + (" Advisory checks report, but decide no result." if advisory else "")
     )
-    lines += [
-        f"  {name}: {inline(check | advisory)}" for name, check in _NO_LABEL.items() if name not in scores
-    ]
+    checks = _NO_LABEL | _OF_TOOLS if has_tools else _NO_LABEL
+    lines += [f"  {name}: {inline(check | advisory)}" for name, check in checks.items() if name not in scores]
     return [*lines, ""]

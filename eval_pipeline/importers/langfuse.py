@@ -7,7 +7,7 @@ from typing import Any
 from eval_pipeline.importers import span_scores
 from eval_pipeline.importers.chat import is_transcript
 from eval_pipeline.importers.messages import messages_in
-from eval_pipeline.importers.recording import LANGFUSE, moment, parsed
+from eval_pipeline.importers.recording import LANGFUSE, field_at, moment, parsed
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.importers.span_tokens import LANGFUSE_USAGE
 from eval_pipeline.records.values import as_text, excerpt
@@ -145,7 +145,8 @@ def _time(row: dict[str, Any], key: str) -> int:
 
 
 def _recognises(values: list[Any], fields: FieldNames) -> bool:
-    return is_export(values[0]) and not (fields.any_named() and is_transcript(values[0], fields))
+    own_fields = fields.names_a_layout or any(field_at(values[0], name) is not None for name in fields.scores)
+    return is_export(values[0]) and not (own_fields and is_transcript(values[0], fields))
 
 
 def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:

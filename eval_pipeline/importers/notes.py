@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from eval_pipeline.importers.recording import CHAT, OTLP, UNGRADED, LoggedTrace
+from eval_pipeline.importers.recording import CHAT, FLAT, OTLP, UNGRADED, LoggedTrace
 from eval_pipeline.records.values import counted
 
 
@@ -33,6 +33,8 @@ def unread_usage(recordings: Iterable[LoggedTrace]) -> list[str]:
 
 
 def _score_flag(recordings: Sequence[LoggedTrace]) -> str:
+    if any(recording.format == FLAT for recording in recordings):
+        return " If a column holds users' feedback, name it with --score."
     labels = (recording.labels for recording in recordings if recording.format == CHAT)
     if any(isinstance(value, int | float | dict) for fields in labels for value in fields.values()):
         return " If a field holds a score, name it with --score."

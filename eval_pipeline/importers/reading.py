@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from zipfile import is_zipfile
 
-from eval_pipeline.importers import chat, inspect_log, langfuse, otlp, promptfoo, tau2
+from eval_pipeline.importers import chat, flat, inspect_log, langfuse, otlp, promptfoo, tau2
+from eval_pipeline.importers.flat import TableOptions
 from eval_pipeline.importers.inspect_log import read_archive
 from eval_pipeline.importers.recording import (
     MALFORMED,
@@ -23,24 +24,31 @@ from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.documents import json_text, read_text, unfenced
 from eval_pipeline.tables.json_text import parse_value
+from eval_pipeline.tables.objects import objects_table
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
+_OF_LABELS = "For a table of labels, use `init DIR --from FILE`."
+_OF_A_TABLE = f"For a flat log, name its columns with --input, --output and --score. {_OF_LABELS}"
 
 FORMATS = (inspect_log.FORMAT, promptfoo.FORMAT, otlp.FORMAT, tau2.FORMAT, langfuse.FORMAT, chat.FORMAT)
 """The first that recognises a file reads it."""
 _FORMATS = ", ".join(one.name for one in FORMATS)
 
 
-def trace_files(folder: Path) -> list[Path]:
-    """Hidden files and links that lead outside the folder are left out."""
+def trace_files(folder: Path, fields: FieldNames) -> list[Path]:
+    """Hidden files and links that lead outside the folder are left out. Tables count for a flat log."""
+    suffixes = (*_SUFFIXES, *_TABLE_SUFFIXES) if fields.is_flat else _SUFFIXES
     root, found = folder.resolve(), []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, n) for n in names if n.lower().endswith(_SUFFIXES) and not n.startswith(".")]
+        found += [
+            Path(parent, n) for n in names if n.lower().endswith(suffixes) and not n.startswith((".", "~$"))
+        ]
     return sorted(p for p in found if not p.is_symlink() or Path(os.path.realpath(p)).is_relative_to(root))
 
 
-def read_source(path: Path, name: str, fields: FieldNames) -> Source:
+def read_source(path: Path, name: str, fields: FieldNames, options: TableOptions | None = None) -> Source:
     """Never raises for what the file holds. Of JSON Lines, the whole lines are read."""
     source = Source(name)
     with source.reading():
@@ -49,12 +57,37 @@ def read_source(path: Path, name: str, fields: FieldNames) -> Source:
             start = file.read(2)
         if start == b"\x1f\x8b":
             raise ValueError("this file is compressed with gzip. Unpack it first.")
-        if start == b"PK":
+        if fields.is_flat and path.suffix.lower() in (".jsonl", ".ndjson") and not options:
+            if items := [(line or 1, value) for line, value in _items(path, source)]:
+                flat.read_rows(source, objects_table(items, name, flat.expected_columns(fields), []), fields)
+        elif options or fields.is_flat or flat.is_database(path):
+            source.is_half_written = not start
+            flat.read_rows(source, flat.read_log_table(path, name, fields, options or TableOptions()), fields)
+        elif path.suffix.lower() in _TABLE_SUFFIXES:
+            _read_unnamed_table(source, path, fields)
+        elif start == b"PK":
             source.is_half_written = not is_zipfile(path)
-            _read(source, [(None, read_archive(path, name))], fields)
+            _read(source, [(None, read_archive(path, name))], fields, path)
         else:
-            _read(source, _items(path, source), fields)
+            _read(source, _items(path, source), fields, path)
     return source
+
+
+def _read_unnamed_table(source: Source, path: Path, fields: FieldNames, remedy: str = "") -> None:
+    """Reads a table that has feedback as a flat log. Without any, its answers may well be labels."""
+    if not remedy:
+        remedy = _OF_LABELS
+        try:
+            table = flat.read_log_table(path, source.name, fields, TableOptions())
+        except BadInput:
+            if path.suffix.lower() in _TABLE_SUFFIXES:
+                raise
+        else:
+            if fields.scores or flat.looks_like_a_log(table):
+                flat.read_rows(source, table, fields)
+                return
+            remedy = _OF_A_TABLE if table.columns[1:] else _OF_LABELS
+    raise ValueError(f"this is none of the formats that can be imported: {_FORMATS}. {remedy}")
 
 
 def assemble(spans: Iterable[Span], source: Source) -> None:
@@ -84,7 +117,7 @@ def _items(path: Path, source: Source) -> list[NumberedRecord]:
         documents = text.documents(source.name)
     except BadInput as bad:
         lines = _whole_lines(path)
-        remedy = f" `import` reads {_FORMATS}. For a table of labels, use `init DIR --from FILE`."
+        remedy = f" `import` reads {_FORMATS}. {_OF_A_TABLE}"
         foreign = not lines and path.suffix.lower() not in _SUFFIXES
         source.problems += [Problem(f"this is not JSON.{remedy}", source.name)] if foreign else bad.problems
         data = path.read_bytes()
@@ -109,7 +142,7 @@ def _whole_lines(path: Path) -> list[NumberedRecord]:
     return found
 
 
-def _read(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read(source: Source, items: list[NumberedRecord], fields: FieldNames, path: Path) -> None:
     if not (values := [value for _, value in items]):
         return
     if inspect_log.is_index(values[0]) or tau2.is_index(values[0]):
@@ -120,5 +153,4 @@ def _read(source: Source, items: list[NumberedRecord], fields: FieldNames) -> No
     elif fields.messages and isinstance(values[0], dict):
         raise ValueError(f'there is no field "{fields.messages}". {suggest(fields.messages, values[0])}')
     else:
-        remedy = chat.messages_remedy(values[0]) or "For a table of labels, use `init DIR --from FILE`."
-        raise ValueError(f"this is none of the formats that can be imported: {_FORMATS}. {remedy}")
+        _read_unnamed_table(source, path, fields, chat.messages_remedy(values[0]))

@@ -16,7 +16,9 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 """What reading a record of an unexpected shape can raise."""
 
 CHAT, OTLP, TAU2 = "chat transcripts", "OTLP traces", "tau2-bench results"
-LANGFUSE = "Langfuse traces"
+LANGFUSE, FLAT = "Langfuse traces", "a flat log"
+PRODUCTION = (CHAT, OTLP, LANGFUSE, FLAT)
+"""The formats in which users' feedback is read, and most results may have none."""
 
 UNGRADED = "ungraded"
 """The value of a score whose grader gave no verdict."""
@@ -40,15 +42,21 @@ class ImportedScore:
     by: GradedBy = "code"
     advisory: bool = False
     """Whether the score decides no result: another score sums it up, or it may not measure success."""
+    given: Any = field(default=None, compare=False)
+    """The value as the source wrote it."""
+    is_rating: bool = False
+    """Whether it was read as feedback, whose scale is never guessed."""
 
     @classmethod
     def of(cls, name: str, value: Any, reason: str = "", by: GradedBy = "code") -> "ImportedScore":
         """Reads a number, or a verdict such as true, `pass` or Inspect's `C`."""
         text = as_text(value).strip().lower()
         if text in _VERDICTS:
-            return cls(name, _VERDICTS[text], _VERDICTS[text] == 1, reason, by=by)
+            return cls(name, _VERDICTS[text], _VERDICTS[text] == 1, reason, by=by, given=value)
         number = parsed(text)
-        return cls(name, number if isinstance(number, int | float) else value, None, reason, by=by)
+        return cls(
+            name, number if isinstance(number, int | float) else value, None, reason, by=by, given=value
+        )
 
     @classmethod
     def ungraded(cls, name: str, why: str, by: GradedBy = "code") -> "ImportedScore":
@@ -128,6 +136,16 @@ def retry_rank(ending: dict[str, Any], time: float | None) -> tuple[bool, int, i
     ]
     graded = sum(isinstance(score, dict) and score.get("value") != UNGRADED for score in scores)
     return "error" not in ending, int(time or 0), graded
+
+
+def field_at(record: Any, path: str) -> Any:
+    """The value at a path in which a dot leads into an object, or None."""
+    if not isinstance(record, dict):
+        return None
+    if path in record:
+        return record[path]
+    head, _, rest = path.partition(".")
+    return field_at(record.get(head), rest) if rest else None
 
 
 def without(record: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from eval_pipeline.importers.recording import CHAT, LoggedTrace, retry_rank
+from eval_pipeline.importers.recording import CHAT, FLAT, LoggedTrace, retry_rank
 from eval_pipeline.labels.read import natural_order
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import counted, digest
@@ -108,7 +108,7 @@ def _clash(earlier: LoggedTrace, later: LoggedTrace, remedy: str) -> Problem:
 
 def _remedy(recordings: Sequence[LoggedTrace]) -> str:
     """Names a flag only with a field that would do."""
-    if all(recording.format == CHAT for recording in recordings):
+    if all(recording.format in (CHAT, FLAT) for recording in recordings):
         for name in recordings[0].labels:
             values = [(r.id, v) for r in recordings if isinstance(v := r.labels.get(name), str | int | float)]
             if len(set(values)) == len(recordings):

@@ -46,6 +46,8 @@ class Source:
     """Whether its only problem may be that its end is yet to come."""
     is_index: bool = False
     """Whether the file only lists the files beside it."""
+    fields: FieldNames | None = None
+    """The columns of a flat log, with those that were guessed."""
 
     @contextmanager
     def reading(self, line: int | None = None) -> Iterator[None]:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from eval_pipeline.importers.chat import field_at, read_transcript
-from eval_pipeline.importers.recording import TAU2, LoggedTrace
+from eval_pipeline.importers.chat import read_transcript
+from eval_pipeline.importers.recording import TAU2, LoggedTrace, field_at
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.records.result import Stop
 from eval_pipeline.records.values import as_text

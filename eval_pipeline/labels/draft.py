@@ -1,5 +1,6 @@
 """Writes a working suite around a user's labelled file."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from eval_pipeline.labels.draft_checks import DraftChecks, checks_for
 from eval_pipeline.labels.draft_guess import ChooseColumns, Guess, guess_columns, input_flags, listing
 from eval_pipeline.labels.draft_promptfoo import assertion_checks, is_assertion
 from eval_pipeline.labels.draft_text import STARTER, starter_text, suite_text
+from eval_pipeline.labels.log_columns import LogColumns, is_called_right
 from eval_pipeline.labels.survey import survey
 from eval_pipeline.records.files import write_together
 from eval_pipeline.records.problems import BadInput, Problem
@@ -44,11 +46,30 @@ def draft_suite(
         raise BadInput(f"{folder} is a file. Name a folder for the suite.")
     if taken := [name for name in (FILE, STARTER, *copied) if (folder / name).exists()]:
         raise BadInput(f"{folder} already has {' and '.join(taken)}. Name a new folder.")
+    if not label:
+        _refuse_a_log(table, source, folder)
     guess = guess_columns(table, label, inputs, ask)
     checks = _checks(table, guess)
     texts = with_schema(suite_text(file, options, table, guess, checks)) | {STARTER: starter_text(guess)}
     write_together(folder, {**texts, **dict.fromkeys(copied, source)})
     return [*_account(table, options, guess, checks), *_doubts(guess), *checks.notes]
+
+
+def _refuse_a_log(table: Table, source: Path, folder: Path) -> None:
+    """Raises `BadInput` for a file with users' feedback, unless a column is named as the right answers."""
+    log, labels = LogColumns.of(table), filter(is_called_right, table.columns)
+    if not log.feedback or any(row[column] is not None for column in labels for row in table.rows):
+        return
+    message = (
+        f"{listing(log.feedback)} looks like users' feedback, so this is a log, and its answers are your "
+        "system's own, not the right ones."
+    )
+    command = f"eval-pipeline import {shlex.quote(str(source))} {shlex.quote(str(folder))} {log.flags()}"
+    raise BadInput(
+        Problem(message, table.name),
+        f"To rank its failures: {command}",
+        "If a column does hold the right answers, name it with --label.",
+    )
 
 
 def _checks(table: Table, guess: Guess) -> DraftChecks:

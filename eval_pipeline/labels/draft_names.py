@@ -100,6 +100,33 @@ METADATA = NamePattern(
     r"|split|score|confidence|metadata|results?|id|uuid)|column \d+"
 )
 
+_USER = "((end )?user|customer|human) "
+_RATING = "ratings?|stars?|star rating"
+RATING = NamePattern(_RATING)
+FEEDBACK = NamePattern(
+    rf"({_USER})?(explicit )?(feedback|thumbs?( ?up)?( ?down)?|vote|reaction|(is |was )?helpful|(dis)?liked"
+    rf"|csat|satisfaction|{_RATING})( (score|value|type|rating))?|{_USER}score"
+)
+"""A user's verdict on an answer."""
+VALUE = NamePattern(r"value|score|type|quality")
+"""The key that holds the verdict, in an object of feedback."""
+COMPLAINT = NamePattern(
+    r"(?!.*up)(.* )?(thumbs? ?down|downvoted?|disliked?|flagged|reported|complain(t|ed)|escalated|bad|wrong"
+    r"|unhelpful|negative|error|failed|incorrect)( .*)?"
+)
+"""A column in which a yes is a bad sign."""
+COMMENT = NamePattern(
+    rf"({_USER})?((feedback|rating) )?comments?|({_USER})?feedback( (text|reason|notes?|message))?"
+)
+LOGGED_QUESTION = NamePattern(
+    rf"({_USER})?(input|question|query|prompt|message|text|utterance|request)( text)?"
+)
+LOGGED_ANSWER = NamePattern(
+    r"((model|llm|ai|bot|assistant|agent|system|app|generated|final) )?"
+    r"(answer|response|output|reply|completion|prediction)( text)?"
+    r"|(llm|ai|bot|assistant|agent) (message|text)|predicted .*"
+)
+
 
 def input_noun(column: str) -> str | None:
     """`question`, for `Revised Question`."""

@@ -12,7 +12,7 @@ COLUMNS = ["id", "input", "time", "file", "metadata"]
 
 
 class FieldNames(Settings):
-    """The fields of a chat transcript. A dot leads into an object, as in `info.reward`."""
+    """The fields of a transcript or a flat log. A dot leads into an object, as in `info.reward`."""
 
     id: str | None = None
     """The field of a trace's id. By default `id` or a like name, or else a hash."""
@@ -21,12 +21,30 @@ class FieldNames(Settings):
     messages: str | None = None
     """The field of its conversation. By default the one list of messages."""
     scores: list[str] = Field(default_factory=list)
-    """The fields of its scores. Each holds a number or a verdict."""
+    """The fields of its scores. Each holds a number, a verdict or a user's feedback."""
     time: str | None = None
     """The field of its time. By default `timestamp` or a like name."""
+    inputs: list[str] = Field(default_factory=list)
+    """The columns of a flat log that hold what the system was asked."""
+    output: str | None = None
+    """The column of a flat log that holds the system's answer."""
+    comment: str | None = None
+    """The field of the user's own words about the answer."""
+    good: list[str] = Field(default_factory=list)
+    """Values of a score that pass, besides those that are known."""
+    bad: list[str] = Field(default_factory=list)
+    """Values of a score that fail."""
+    unrated: list[str] = Field(default_factory=list)
+    """Values of a score that neither pass nor fail."""
 
-    def any_named(self) -> bool:
-        return any(getattr(self, name) for name in FieldNames.model_fields)
+    @property
+    def is_flat(self) -> bool:
+        return bool(self.inputs or self.output)
+
+    @property
+    def names_a_layout(self) -> bool:
+        """Whether a field is named that only a transcript or a flat log can have."""
+        return bool(self.id or self.repeat or self.messages or self.time or self.comment)
 
 
 class Follow(FieldNames):

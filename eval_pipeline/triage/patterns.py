@@ -68,6 +68,7 @@ def case_fields(
         # A column of file names is an input too, but an expression cannot read those files.
         is_input = column in inputs and all(row.case.inputs[column] == row.case.row[column] for row in rows)
         paths = list(_inside(root, frame.at(root)))
+        paths = [p for p in paths if not any(c.restates(".".join(map(str, p))) for c in checks.values())]
         copies = [] if is_input else [path for path in paths if _is_one_of(frame.at(path), copied)]
         left_out = [path[: max(len(path) - 1, len(root) + 1)] for path in copies]
         yield from (

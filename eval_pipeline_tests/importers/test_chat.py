@@ -104,9 +104,7 @@ def test_an_unreadable_score_or_an_absent_reward_is_ungraded_and_none_is_zero(tm
 
 
 def test_a_scale_gets_a_threshold_that_is_said_to_be_a_guess(tmp_path):
-    project = imported(
-        lines(chat(1, stars=1), chat(2, stars=4), chat(3, stars=5)), tmp_path, scores=["stars"]
-    )
+    project = imported(lines(chat(1, score=1), chat(2, score=4), chat(3, score=5)), tmp_path)
     assert "passing at 3 is a guess" in project.summary.notes[-1]
     assert [f.case_id for f in project.run().failures] == ["1"]
     project.edit("suite.yaml", "threshold: 3.0", "threshold: 5")

@@ -70,13 +70,13 @@ def export(*spans):
     return {"resourceSpans": [{"scopeSpans": [{"spans": list(spans)}]}]}
 
 
-def imported(source, folder, **fields):
+def imported(source, folder, pass_at=None, **fields):
     """The new suite, with what `import` said in `.summary`. `source` is a path, or a file's text."""
     if isinstance(source, str):
         (folder / "log.json").write_text(source, encoding="utf-8")
         source = folder / "log.json"
     project = Project(folder / "imported")
-    project.summary = import_suite(source, project.folder, FieldNames(**fields))
+    project.summary = import_suite(source, project.folder, FieldNames(**fields), pass_at)
     return project
 
 

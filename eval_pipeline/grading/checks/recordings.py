@@ -21,6 +21,10 @@ class RecordedScore(Check):
     """The score's name."""
     threshold: float | None = None
     """By default the tool's own verdict decides, and without one a score must reach 1."""
+    neutral: float | None = None
+    """A score that neither passes nor fails, such as the 0 between -1 and 1."""
+    comment: str | None = None
+    """The column of users' comments. Like the score's own column, it is never shown as where a run fails."""
     optional: bool = False
     """The check does not apply to a result without this score. By default such a result is ungraded."""
     by: GradedBy = "code"
@@ -32,6 +36,10 @@ class RecordedScore(Check):
     @property
     def graded_by(self) -> GradedBy:
         return self.by
+
+    def restates(self, field: str) -> bool:
+        around = self.score.rpartition(".")[0] if self.by == "person" else None
+        return any(f".{name}." in f".{field}." for name in (self.score, self.comment, around) if name)
 
     def grade(self, item: Item) -> Grade:
         events = [s.input for s in item.trace if s.kind is StepKind.EVENT and s.name == SCORE_EVENT]
@@ -46,6 +54,8 @@ class RecordedScore(Check):
             return Grade.ungraded(
                 f"{self.score} is {excerpt(value) or 'empty'}, not a number. {reason}".strip()
             )
+        if value == self.neutral and passed is None:
+            return NOT_APPLICABLE
         if self.threshold is not None or not isinstance(passed, bool):
             return scored(float(value), 1.0 if self.threshold is None else self.threshold, reason)
         if passed:

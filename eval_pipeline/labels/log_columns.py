@@ -1,0 +1,63 @@
+"""Tells a log of a system's answers from a file of right answers, and finds the log's columns."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from eval_pipeline.labels import draft_names as names
+from eval_pipeline.labels.draft_promptfoo import is_assertion
+from eval_pipeline.labels.draft_values import filled
+from eval_pipeline.tables.ratings import is_unrated, rating_key, stars_of, thumb_of
+from eval_pipeline.tables.table import Table
+
+_CELLS_READ = 2000
+
+
+@dataclass(frozen=True)
+class LogColumns:
+    """The columns that may play each part in a log."""
+
+    inputs: list[str]
+    outputs: list[str]
+    feedback: list[str]
+
+    @classmethod
+    def of(cls, table: Table) -> "LogColumns":
+        outputs = [column for column in table.columns if column in names.LOGGED_ANSWER]
+        inputs = [c for c in table.columns if c in names.LOGGED_QUESTION and c not in outputs]
+        feedback = [
+            column
+            for column in table.columns
+            if is_feedback(column, [row[column] for row in table.rows])
+            # Beside a product review, a rating is no verdict on an answer.
+            and (outputs or column not in names.RATING)
+        ]
+        return cls(inputs, outputs, feedback)
+
+    def flags(self) -> str:
+        """The flags of `import`, with COLUMN where no one column fits."""
+        parts = {"input": self.inputs, "output": self.outputs, "score": self.feedback}
+        return " ".join(
+            f"--{flag} {shlex.quote(found[0]) if len(found) == 1 else 'COLUMN'}"
+            for flag, found in parts.items()
+        )
+
+
+def is_called_right(column: str) -> bool:
+    """Whether the column's name says that it holds the right answers, as `expected` and `gold_label` do."""
+    is_named = is_assertion(column) or any(column in kind for kind in names.LABELS[:2])
+    return is_named and column not in names.FEEDBACK
+
+
+def is_feedback(column: str, values: Sequence[Any]) -> bool:
+    """Whether the column is named as feedback and holds no prose, or holds thumbs whatever its name."""
+    cells = filled([value for value in values if value is not None][:_CELLS_READ])
+    keys = {key for key in map(rating_key, cells) if not is_unrated(key)}
+    if column not in names.FEEDBACK:
+        return bool(keys) and all(
+            thumb_of(k) is not None and k.startswith(("thumb", "👍", "👎")) for k in keys
+        )
+    if any(isinstance(cell, dict) or str(cell).startswith("{") for cell in cells):
+        return True
+    return all(len(key.split()) <= 3 or stars_of(key) for key in keys)

@@ -1,0 +1,135 @@
+import json
+import shlex
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
+import pytest
+
+from eval_pipeline.tables.write import table_bytes
+from eval_pipeline_tests.support.logs import COLUMNS, cli, import_log, log_rows, outcomes, refusal, write_csv
+from eval_pipeline_tests.support.traces import lines, rows
+
+ROWS = log_rows("thumbs_up", "thumbs_down", None, comment=[None, "=Wrong; 'fee'", None])
+FLAGS = (*COLUMNS, "--score", "feedback")
+
+
+def database(path, **tables):
+    with closing(sqlite3.connect(path)) as connection:
+        for name, records in tables.items():
+            pd.DataFrame(records).to_sql(name, connection, index=False)
+    return path
+
+
+@pytest.mark.parametrize("flags", [FLAGS, ()])
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl", ".yaml", ".parquet", ".xlsx", ".db"])
+def test_every_format_gives_the_same_suite(tmp_path, suffix, flags):
+    path, frame = tmp_path / f"log{suffix}", pd.DataFrame(ROWS)
+    if suffix == ".db":
+        database(path, answers=ROWS, users=[{"name": "Ana"}])
+    elif suffix == ".xlsx":
+        frame.assign(comment=[None, "Wrong", None]).to_excel(path, index=False)
+    else:
+        path.write_bytes(
+            table_bytes({name: [row[name] for row in ROWS] for name in ROWS[0]}, path, exact=True)
+        )
+    project = import_log(path, *flags)
+    assert outcomes(project) == "+-."
+    [failure] = project.run().failures
+    comment = "Wrong" if suffix == ".xlsx" else "=Wrong; 'fee'"
+    assert (failure.inputs, failure.output) == ({"question": "question 2"}, "answer 2")
+    assert failure.labels == {"id": "2", "feedback": "thumbs_down", "comment": comment}
+    assert failure.reasons == {"feedback": comment}
+
+
+def test_a_database_is_only_read_and_its_names_are_not_sql(tmp_path):
+    odd = 'log"; drop table other; --'
+    path = database(tmp_path / "a b?.db", **{odd: [row | {"vector": b"\xff"} for row in ROWS], "other": ROWS})
+    before = path.read_bytes()
+    assert "Choose one with --table" in refusal(path, *FLAGS)
+    assert 'no table "othr". Did you mean "other"?' in refusal(path, *FLAGS, "--table", "othr")
+    project = import_log(path, *FLAGS, "--table", odd)
+    assert (outcomes(project), path.read_bytes()) == ("+-.", before)
+    assert 'left out the column "vector"' in project.printed
+
+
+def test_a_dot_leads_into_a_cell_of_json(tmp_path):
+    row = {"request": '{"text": "Hi", "lang": "de"}', "response": '{"text": "Bye"}', "meta": '{"vote": -1}'}
+    flags = ["--input", "request.text", "--input", "request.lang", "--output", "response.text"]
+    project = import_log(write_csv(tmp_path / "log.csv", [row]), *flags, "--score", "meta.vote")
+    [failure] = project.run().failures
+    assert (failure.inputs, failure.output) == ({"request.text": "Hi", "request.lang": "de"}, "Bye")
+    assert "Bye" not in json.dumps(rows(project, "labels.jsonl"))
+
+
+def test_rows_that_share_an_id_or_are_equal_are_all_cases(tmp_path):
+    project = import_log(write_csv(tmp_path / "log.csv", [ROWS[1], ROWS[1], ROWS[0] | {"id": 2}]), *FLAGS)
+    assert sorted(outcomes(project)) == ["+", "-", "-"]
+    assert '"id" has repeats or gaps' in project.printed
+
+
+def test_read_options_are_given_with_set(tmp_path):
+    (tmp_path / "log.csv").write_text("Hi,Bye,down\nHo,Yo,up\n", encoding="utf-8")
+    project = import_log(tmp_path / "log.csv", *FLAGS, "--set", "header=question,answer,feedback")
+    assert [failure.output for failure in project.run().failures] == ["Bye"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--input", "qestion", "--output", "answer"], 'line 1: there is no column "qestion". Did you mean'),
+        ([*COLUMNS, "--score", "feedbak"], 'no field "feedbak". Did you mean "feedback"?'),
+        ([*FLAGS, "--comment", "coment"], 'no field "coment"'),
+        (["--input", "answer", "--output", "answer"], "named both by --output and by another flag"),
+        (["--input", "answer"], "name the column of the system's answers with --output"),
+        ([*FLAGS, "--table", "log"], "no SQLite database"),
+        ([*FLAGS, "--good", "x", "--bad", "X"], '"x" is named twice'),
+        ([*COLUMNS, "--score", "comment"], "line 3, comment: cannot tell what is meant"),
+    ],
+)
+def test_a_wrong_flag_is_explained(tmp_path, flags, message):
+    assert message in refusal(write_csv(tmp_path / "log.csv", ROWS), *flags)
+
+
+def test_a_table_without_feedback_is_not_taken_for_a_log(tmp_path):
+    path = write_csv(tmp_path / "labels.csv", [{"question": "Hi", "answer": "Hello"}])
+    assert "For a table of labels, use `init DIR --from FILE`" in refusal(path)
+
+
+def test_a_folder_of_flat_logs_is_followed_and_late_feedback_counts(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    day = log_rows(5, 1, None, column="rating", time=["2026-03-02T10:00:00Z"] * 3, comment=["", "Slow", ""])
+    write_csv(logs / "a.csv", day)
+    project = import_log(logs, *COLUMNS, "--follow")
+    assert project.json("run")["metrics"]["pass_rate"]["n"] == 2
+    (logs / "b.jsonl").write_text(lines(day[2] | {"rating": 2}) + '{"id": 4, "ques', encoding="utf-8")
+    assert project.json("run")["metrics"]["pass_rate"]["n"] == 3
+    assert [(f["inputs"], f["reasons"]["rating"]) for f in project.json("failures")] == [
+        ({"input": "question 2"}, "score 1 is under 4: Slow"),
+        ({"input": "question 3"}, "score 2 is under 4"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "records", [ROWS, log_rows(1, 5, column="stars"), log_rows("👍", "👎", column="how it went")]
+)
+def test_init_refuses_a_log_and_gives_an_import_that_works(tmp_path, records):
+    path, folder = write_csv(tmp_path / "my log.csv", records), tmp_path / "suite"
+    result = cli("init", folder, "--from", path)
+    assert (result.exit_code, folder.exists()) == (2, False)
+    command = result.output.partition("eval-pipeline ")[2].splitlines()[0]
+    assert "Imported a flat log" in cli(*shlex.split(command)).output
+
+
+@pytest.mark.parametrize(
+    ("records", "flags", "label"),
+    [
+        (ROWS, ["--label", "answer"], "answer"),
+        ([row | {"expected": f"right {row['id']}"} for row in ROWS], [], "expected"),
+        ([{"feedback": f"The app crashes on page {n}", "label": "bug"} for n in range(9)], [], "label"),
+        ([{"text": f"Kettle number {n}", "rating": n, "label": "home"} for n in range(9)], [], "label"),
+    ],
+)
+def test_init_takes_right_answers_that_stand_beside_feedback(tmp_path, records, flags, label):
+    result = cli("init", tmp_path / "suite", "--from", write_csv(tmp_path / "l.csv", records), *flags)
+    assert f"label        {label}" in result.output
