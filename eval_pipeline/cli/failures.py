@@ -4,8 +4,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from rich.console import Group
 
-from eval_pipeline.cli.output import console, json_option, print_json, suite_argument, warn_if_out_of_date
+from eval_pipeline.cli.output import (
+    console,
+    json_option,
+    print_json,
+    show,
+    suite_argument,
+    warn_if_out_of_date,
+)
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted, excerpt
@@ -17,13 +25,21 @@ from eval_pipeline.triage.findings import Finding
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE
 
+_PAGE_LINES = 80
+
 
 @click.command()
 @suite_argument
 @click.argument("run", required=False)
 @click.option("--mode", help="Only the failures with this mode or type.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Show the first N. By default a page of them, or all under --json.",
+)
 @json_option
-def command(suite: Path, run: str | None, mode: str | None, as_json: bool) -> None:
+def command(suite: Path, run: str | None, mode: str | None, limit: int | None, as_json: bool) -> None:
     """Show the failures of RUN, each with its input, labels, output, reasons and mode. Nothing is called."""
     analysis = Analysis.of_run(read_suite_file(suite), run)
     pairs = [(f, analysis.finding_of(f)) for f in analysis.failures + analysis.flagged]
@@ -33,45 +49,46 @@ def command(suite: Path, run: str | None, mode: str | None, as_json: bool) -> No
             raise BadInput(f'There is no mode or failure type "{mode}". {suggest(mode, sorted(known))}')
         pairs = [(f, found) for f, found in pairs if mode in (f.type, *found.modes)]
     warn_if_out_of_date(analysis.view.out_of_date)
-    differences = {
-        key: row.differences for key, row in analysis.evidence.by_failure.items() if row.differences
-    }
-
-    def first(failure: Failure) -> dict[str, object] | None:
-        return asdict(differences[failure.key][0]) if failure.key in differences else None
-
     if as_json:
-        traces = analysis.view.traces([failure.result_id for failure, _ in pairs])
-        steps = {result_id: [step.to_json() for step in trace] for result_id, trace in traces.items()}
-        print_json(
-            [
-                {
-                    **asdict(found),
-                    **asdict(f),
-                    "modes": found.modes,
-                    "difference": first(f),
-                    "differences": [asdict(one) for one in differences.get(f.key, ())],
-                    "trace": steps.get(f.result_id),
-                }
-                for f, found in pairs
-            ]
-        )
+        print_json(_as_json(analysis, pairs[:limit]))
         return
-    out = console()
+    out, lines, shown = console(), 0, 0
     out.print(text(f"{counted(len(pairs), 'failure')} in run {analysis.view.run.name}", "bold"))
-    for failure, finding in pairs:
-        repeat = f", repeat {failure.repeat + 1}" if analysis.view.scope.repeats > 1 else ""
-        out.print(heading(f"Case {failure.case_id}{repeat}: {failure.type}"))
-        out.print(
-            table(
-                ["", ""],
-                [
-                    [text(name, "dim"), excerpt(value, 600)]
-                    for name, value in _facts(failure, finding, differences.get(failure.key, []))
-                    if value not in (None, "")
-                ],
-            )
-        )
+    for failure, finding in pairs[:limit]:
+        entry = _entry(analysis, failure, finding)
+        if limit is None:
+            lines += len(out.render_lines(entry))
+            if shown and lines > _PAGE_LINES:
+                break
+        out.print(entry)
+        shown += 1
+    if more := len(pairs) - shown:
+        narrower = "" if mode else ", and --mode picks one mode or type"
+        show(f"\n{more:,} more. --limit {len(pairs)} shows all{narrower}.", "bold")
+
+
+def _as_json(analysis: Analysis, pairs: list[tuple[Failure, Finding]]) -> list[dict[str, object]]:
+    traces = analysis.view.traces([failure.result_id for failure, _ in pairs])
+    steps = {result_id: [step.to_json() for step in trace] for result_id, trace in traces.items()}
+    return [
+        {
+            **asdict(finding),
+            **asdict(failure),
+            "modes": finding.modes,
+            "difference": next(iter(differences), None),
+            "differences": differences,
+            "trace": steps.get(failure.result_id),
+        }
+        for failure, finding in pairs
+        for differences in [[asdict(one) for one in analysis.evidence.differences_of(failure.key)]]
+    ]
+
+
+def _entry(analysis: Analysis, failure: Failure, finding: Finding) -> Group:
+    repeat = f", repeat {failure.repeat + 1}" if analysis.view.scope.repeats > 1 else ""
+    facts = _facts(failure, finding, analysis.evidence.differences_of(failure.key))
+    rows = [[text(name, "dim"), excerpt(value, 600)] for name, value in facts if value not in (None, "")]
+    return Group(heading(f"Case {failure.case_id}{repeat}: {failure.type}"), table(["", ""], rows))
 
 
 def _facts(failure: Failure, finding: Finding, differences: list[Difference]) -> list[tuple[str, object]]:
