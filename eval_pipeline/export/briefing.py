@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
 from pathlib import Path
 
+from eval_pipeline.export.brief_system import system_of
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.grade import Outcome
@@ -15,13 +16,9 @@ from eval_pipeline.records.values import as_text, counted
 from eval_pipeline.report.brief import Brief, BriefCase, BriefFailure
 from eval_pipeline.report.report import RankedResult, ranked_results
 from eval_pipeline.report.report_document import details
-from eval_pipeline.store.replies import load_files, reads_topic
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.triage.headline import out_of_date_line
 from eval_pipeline.triage.ranking import RankedMode
-from eval_pipeline.variants.file_hashes import is_path
-from eval_pipeline.variants.fingerprint import Fingerprint
-from eval_pipeline.variants.system_files import files_read
 
 _MOST_CASES = 5
 _LAST_STEPS = 4
@@ -62,13 +59,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         (p, len({key[0] for key in keys.intersection(evidence.in_pattern(p.name))}))
         for p in evidence.patterns
     ]
-    with view.store.reading() as connection:
-        system = Fingerprint.of_run(connection, view.run)
-        # A file that the system opened for a held-out case may name that case, or hold it.
-        topic = reads_topic(view.run.id, view.run.fingerprint)
-        reads = {} if view.hidden else load_files(connection, view.run.suite, topic)
-    variant, labels = analysis.settings.variants.get(view.run.variant), analysis.suite.label_columns()
-    more = details(evidence)
+    labels, more = analysis.suite.label_columns(), details(evidence)
     return Brief(
         run=view.run,
         folder=str(folder),
@@ -80,6 +71,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
             for name, of in groups
         ],
         patterns=sorted((pair for pair in meeting if 3 * pair[1] >= row.count), key=lambda pair: -pair[1]),
+        reasons=_reasons(own, row.check),
         notes=list(
             {fold(note): (one.failure.case_id, note) for one in own for note in one.finding.notes}.values()
         ),
@@ -89,9 +81,7 @@ def brief_of(analysis: Analysis, mode: str | None, folder: Path) -> Brief:
         ],
         passes=[_case(one, labels) for one in _most_alike(shown, passed)],
         passed=len(passed),
-        settings=system.settings,
-        files=list(dict.fromkeys([*filter(is_path, system.files), *files_read(reads)])),
-        is_recorded=bool(variant and variant.is_recorded),
+        system=system_of(view, chosen, traces),
         holdout=len(analysis.suite.holdout),
         labels_file=analysis.settings.cases.origin,
         warnings=list(_warnings(analysis)),
@@ -120,10 +110,21 @@ def _varied(groups: Sequence[Sequence[RankedResult]], mode: str) -> list[RankedR
     return list(islice(cases.values(), _MOST_CASES))
 
 
+def _reasons(failures: Sequence[RankedResult], only_check: str | None) -> list[tuple[str, int]]:
+    said = dict.fromkeys(
+        (one.failure.case_id, f"{check}: {reason}")
+        for one in failures
+        for check, reason in one.failure.reasons.items()
+        if only_check in (None, check)
+    )
+    return Counter(reason for _, reason in said).most_common()
+
+
 def _case(row: Row, labels: Sequence[str]) -> BriefCase:
     case = row.case
     expected = {name: case.row[name] for name in labels if case.row[name] is not None}
-    return BriefCase(case.id, case.inputs, expected, row.result and row.result.output)
+    output, tools = (row.result.output, row.result.tools) if row.result else (None, None)
+    return BriefCase(case.id, case.inputs, expected, output, tools or [])
 
 
 def _failure(case: BriefCase, ranked: RankedResult, trace: Trace) -> BriefFailure:

@@ -120,7 +120,7 @@ def _put(intake: Intake, follow: Follow, recording: LoggedTrace, written: float,
     for old in intake.with_key(key) or intake.with_key(digest(list(recording.former_key))):
         if whole or recording.one_attempt or _same_trace(old, new):
             newer = _rank(new) >= _rank(old) if recording.one_attempt else _size(new) > _size(old)
-            if new.ending != old.ending and (whole or newer):
+            if _without_definitions(new) != _without_definitions(old) and (whole or newer):
                 intake.put(replace(new, day=old.day, id=old.id))
             return
     number = 1
@@ -135,6 +135,12 @@ def _same_trace(old: Taken, new: Taken) -> bool:
     if before == after:
         return _instant(old) == _instant(new)
     return before[: len(after)] == after[: len(before)]
+
+
+def _without_definitions(taken: Taken) -> dict[str, Any]:
+    """A trace that was taken in without its tool definitions is no other trace for having them now."""
+    trace = [step | {"tool_definitions": None} for step in taken.ending.get("trace", ())]
+    return taken.ending | {"trace": trace}
 
 
 def _rank(taken: Taken) -> tuple[bool, int, int]:

@@ -58,6 +58,7 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
     response = record["response"] if isinstance(record.get("response"), dict) else record
     system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
     conversation = Conversation.of([*system, *messages, *_reply(record, response, messages)])
+    conversation.tools += [request.get("tools"), request.get("functions")]
 
     id_field, repeat_field, time_field = (
         given or _present(record, usual)

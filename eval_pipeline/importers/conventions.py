@@ -116,6 +116,22 @@ def tool_of(span: Span) -> tuple[LoggedCall, LoggedResult]:
     return call, tool_result(call_id, name, output, span.error)
 
 
+def offered_tools(span: Span) -> list[Any]:
+    listed = [
+        entry["tool"].get("json_schema")
+        for entry in _listed(span, "llm.tools")
+        if isinstance(entry.get("tool"), dict)
+    ]
+    given = input_of(span) if role_of(span) is Role.MODEL else None
+    in_request = given.get("tools") if isinstance(given, dict) else None
+    return [
+        attribute(span, "gen_ai.tool.definitions"),
+        listed,
+        _listed(span, "llm.request.functions"),
+        in_request,
+    ]
+
+
 def prompt_of(span: Span) -> list[Message]:
     instructions = parsed(attribute(span, "gen_ai.system_instructions"))
     said = [

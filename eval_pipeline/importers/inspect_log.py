@@ -102,6 +102,10 @@ class Events:
     def asked_a_model(self, scorer: str) -> bool:
         return any(name == scorer for _, name in self._calls)
 
+    def offered_tools(self) -> list[Any]:
+        own = (e for e, scorer in self._calls if not (scorer or _OTHER_ROLES.search(as_text(e.get("role")))))
+        return [event.get("tools") for event in own]
+
     def failed_in_scoring(self) -> bool:
         """Whether the sample's error came after its solver had finished."""
         before = takewhile(lambda event: event.get("event") != "error", self._events)
@@ -189,6 +193,7 @@ class Samples:
     def read(self, sample: dict[str, Any]) -> LoggedTrace:
         attached, about, events = sample.get("attachments") or {}, self._about, Events(sample)
         conversation = Conversation.of(_resolved(sample.get("messages") or [], attached))
+        conversation.tools += _resolved(events.offered_tools(), attached)
         tokens, others = events.tokens()
         answer = conversation.answer(tokens.usage, sample.get("total_time"))
         output = _resolved(sample.get("output") or {}, attached)

@@ -8,6 +8,7 @@ from typing import Any
 from eval_pipeline.importers.langchain import generated_message, plain_message
 from eval_pipeline.importers.recording import parsed
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.tool_definitions import with_tool_definitions
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.runtime import reasoning
 
@@ -113,6 +114,8 @@ class Conversation:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.stop = Stop.DONE
+        self.tools: list[Any] = []
+        """What the log says of the tools that were offered, in any API's shape."""
         self._turn = 0
         self._open: list[tuple[str, int]] = []
 
@@ -170,7 +173,12 @@ class Conversation:
         turns = [replies.get(turn) for turn in range(1, max(replies, default=0) + 1)]
         output = turns[-1] if turns else None
         return Answer(
-            output, self.steps, usage, self.stop, turns=turns if turns[1:] else None, seconds=seconds
+            output,
+            with_tool_definitions(self.steps, self.tools),
+            usage,
+            self.stop,
+            turns=turns if turns[1:] else None,
+            seconds=seconds,
         )
 
 

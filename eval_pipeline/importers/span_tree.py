@@ -130,6 +130,7 @@ class SpanTree:
         for span in self.spans:
             prompt, reply = said[span.id] if span.id in speaking else ([], None)
             _add_new(conversation, prompt, added)
+            conversation.tools += conventions.offered_tools(span)
             if span.id in usage:
                 model = conventions.model_of(span) or span.name
                 conversation.append(Step(StepKind.MODEL, model, error=span.error, usage=usage[span.id]))

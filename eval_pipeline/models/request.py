@@ -123,8 +123,9 @@ class ModelRequest:
         return limit * (replies if isinstance(replies, int) else 1)
 
     @property
-    def offers_tools(self) -> bool:
-        return bool(self.body.get("tools") or self.body.get("functions"))
+    def tools(self) -> Any:
+        """The tools that it offers, as its API spells them, or None."""
+        return self.body.get("tools") or self.body.get("functions") or None
 
     @property
     def advisors(self) -> list[str]:

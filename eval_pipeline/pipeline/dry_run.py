@@ -203,7 +203,11 @@ class _Bounds:
 
 
 def _tokens(value: Any, trace: Trace | None) -> int:
-    text = json.dumps([value, [step.to_json() for step in trace or ()]], ensure_ascii=False, default=str)
+    text = json.dumps(
+        [value, [step.to_json(with_definitions=False) for step in trace or ()]],
+        ensure_ascii=False,
+        default=str,
+    )
     return len(text.encode(errors="replace")) // _BYTES_A_TOKEN + 1
 
 

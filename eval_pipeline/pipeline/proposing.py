@@ -9,6 +9,8 @@ from eval_pipeline.pipeline.memo import Memo
 from eval_pipeline.pipeline.other_runs import decided_elsewhere
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.annotation import OutputKey
+from eval_pipeline.records.tool_definitions import tool_definitions
+from eval_pipeline.records.values import as_text
 from eval_pipeline.running.questions import Ask
 from eval_pipeline.triage import proposals
 from eval_pipeline.triage.coded_modes import CodedModes
@@ -79,10 +81,11 @@ class ModeProposers:
             Transcript(
                 replace(failure, reasons={c: why for c, why in failure.reasons.items() if c not in hidden}),
                 traces.get(failure.result_id),
-                self.evidence.first_difference(failure.key),
+                self.evidence.differences_of(failure.key),
                 [annotation.note or "" for annotation in said.notes],
                 said.step,
                 decided=bool(said.modes or said.label_wrong),
+                tools="\n".join(map(as_text, tool_definitions(traces.get(failure.result_id, [])))),
             )
             for failure in failures
             for said in [self.decisions.on(failure.output_key) or Decision()]

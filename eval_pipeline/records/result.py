@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from eval_pipeline.records.values import amount, as_text, digest
+from eval_pipeline.records.values import Json, amount, as_text, digest
 from eval_pipeline.runtime import reasoning
 
 _TOKENS = (
@@ -94,9 +94,14 @@ class Step:
     """In a conversation, the user turn that it belongs to, from 1."""
     may_have_failed: bool | None = None
     """A tool call that was seen only in model requests, which do not show whether it ended in an error."""
+    tool_definitions: list[Json] | None = field(default=None, compare=False, repr=False)
+    """The tools that the model was offered. One step has them for the whole trace."""
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, with_definitions: bool = True) -> dict[str, Any]:
+        """What is paid for is kept under a hash without the definitions, which older traces lack."""
         data = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        if not with_definitions:
+            data.pop("tool_definitions", None)
         if self.usage:
             data["usage"] = self.usage.to_json()
         return data

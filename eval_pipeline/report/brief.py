@@ -5,6 +5,7 @@ from typing import Any
 
 from eval_pipeline.records.result import Step
 from eval_pipeline.records.run import Run
+from eval_pipeline.records.values import Json
 from eval_pipeline.report.report import RankedResult
 from eval_pipeline.triage.headline import Headline
 from eval_pipeline.triage.modes import Mode
@@ -21,6 +22,8 @@ class BriefCase:
     labels: dict[str, Any]
     """The labels that the checks read."""
     output: Any
+    tools: list[str]
+    """The tools that were called."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,24 @@ class BriefFailure:
     steps: list[tuple[int, Step, str]]
     """The steps that matter, the most telling first: each with its number, and why it is marked, if it is."""
     trace_length: int
+
+
+@dataclass(frozen=True)
+class BriefSystem:
+    """What the system told its model, and what it is made of."""
+
+    prompts: list[str]
+    """The system prompts of one failure."""
+    prompts_case: str | None
+    """That failure's case, if other failures were sent other prompts."""
+    tools: list[Json]
+    """The tool definitions. Those of the tools that went wrong come first."""
+    settings: dict[str, Any]
+    files: list[str]
+    unnamed_files: int
+    """How many more it read, whose names may tell of a held-out case."""
+    is_recorded: bool
+    """The variant gives what was recorded elsewhere."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +66,15 @@ class Brief:
     """What the evidence calls its failures, with the number of cases."""
     patterns: list[tuple[Pattern, int]]
     """Each pattern, with the number of the mode's cases that meet it."""
+    reasons: list[tuple[str, int]]
+    """Why its cases failed, in a check's or a user's words, with the number of cases. The commonest first."""
     notes: list[tuple[str, str]]
     """People's notes, each with its case."""
     failures: list[BriefFailure]
     passes: list[BriefCase]
     """The passed cases that are most like the failures."""
     passed: int
-    settings: dict[str, Any]
-    files: list[str]
-    is_recorded: bool
-    """The variant gives what was recorded elsewhere."""
+    system: BriefSystem
     holdout: int
     labels_file: str
     warnings: list[str]

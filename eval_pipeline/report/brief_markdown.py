@@ -3,17 +3,18 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any
 
 from eval_pipeline.records.values import as_text, counted, excerpt
 from eval_pipeline.report import phrases
 from eval_pipeline.report.brief import MOST_CHARACTERS, Brief, BriefCase, BriefFailure
+from eval_pipeline.report.brief_system_markdown import system_blocks
 from eval_pipeline.report.html_failures import Shortener
 from eval_pipeline.report.markdown import fenced, paragraphs, sentence, text
 from eval_pipeline.runtime.secrets import redact
 
 _LONGEST_ARGUMENT = 300
+_SYSTEMS_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ class _Room:
     lines: int
     """The most lines of one list."""
 
+    @property
+    def passes(self) -> int:
+        return min(self.cases, self.lines // 2)
+
     def cut(self, value: Any, share: float = 1) -> str:
         """Further lines are indented, so that none passes for a field of its own."""
         width = int(self.width * share)
-        return "\n    ".join(Shortener(width, width, 0).text(redact(as_text(value))).splitlines())
+        lines = Shortener(width, width, 0).text(redact(as_text(value))).splitlines()
+        return "\n    ".join(filter(str.strip, lines))
 
 
 _ROOMS = [
@@ -41,6 +47,7 @@ _ROOMS = [
         (350, 3, 5, 8),
         (280, 3, 4, 6),
         (200, 3, 3, 5),
+        (200, 3, 3, 3),
         (160, 2, 3, 4),
         (100, 2, 2, 2),
         (40, 1, 1, 1),
@@ -48,13 +55,16 @@ _ROOMS = [
 ]
 
 
-def brief_markdown(brief: Brief) -> str:
-    written = (paragraphs(_blocks(brief, room)) for room in _ROOMS)
-    fitting = next((one for one in written if len(one) <= MOST_CHARACTERS), None)
-    return fitting or paragraphs([*_opening(brief, _ROOMS[-1]), *_proof(brief, 0)])
+def brief_markdown(brief: Brief, most: int = MOST_CHARACTERS) -> str:
+    """Writes at most `most` characters. The system has a share of them, and any that the cases leave."""
+    spare = most - len(paragraphs(_blocks(brief, _ROOMS[0], [])))
+    system = system_blocks(brief, max(int(most * _SYSTEMS_SHARE), spare))
+    written = (paragraphs(_blocks(brief, room, system)) for room in _ROOMS)
+    fitting = next((one for one in written if len(one) <= most), None)
+    return fitting or paragraphs([*_opening(brief, _ROOMS[-1]), *_proof(brief, 0, 0)])
 
 
-def _blocks(brief: Brief, room: _Room) -> Iterator[str]:
+def _blocks(brief: Brief, room: _Room, system: list[str]) -> Iterator[str]:
     yield from _opening(brief, room)
     yield from _evidence(brief, room)
     if notes := brief.notes[: room.lines]:
@@ -63,12 +73,12 @@ def _blocks(brief: Brief, room: _Room) -> Iterator[str]:
     failures = brief.failures[: room.cases]
     yield f"## Failures{_of(len(failures), brief.row.count)}"
     yield from (_data(_failure(one, brief, room)) for one in failures)
-    if passes := brief.passes[: room.cases]:
+    if passes := brief.passes[: room.passes]:
         yield f"## Passing cases that must not break{_of(len(passes), brief.passed)}"
         yield "These are the most like the failures."
-        yield from (_data(_case(one, room, 0.4)) for one in passes)
-    yield from _system(brief, room)
-    yield from _proof(brief, room.cases)
+        yield from (_data(_pass(one, room)) for one in passes)
+    yield from system
+    yield from _proof(brief, room.cases, room.passes)
 
 
 def _opening(brief: Brief, room: _Room) -> Iterator[str]:
@@ -105,6 +115,7 @@ def _evidence(brief: Brief, room: _Room) -> Iterator[str]:
         f"{phrases.number(p.rate_elsewhere, 'rate')} elsewhere"
         for p, n in brief.patterns[: room.lines // 2]
     ]
+    lines += [f"{counted(n, 'case')} failed {room.cut(why)}" for why, n in brief.reasons[: room.lines]]
     yield "## Evidence"
     yield "What code can tell. It says what went wrong and where, and not why."
     yield _data(lines)
@@ -116,6 +127,12 @@ def _case(case: BriefCase, room: _Room, share: float = 1) -> Iterator[str]:
         for name, value in list(values.items())[: room.lines]:
             yield f"{kind}{f' {excerpt(name, 40)}' * (name != kind)}: {room.cut(value, share)}"
     yield f"output: {room.cut(case.output, share)}"
+
+
+def _pass(case: BriefCase, room: _Room) -> Iterator[str]:
+    yield from _case(case, room, 0.4)
+    if case.tools:
+        yield f"tools called: {room.cut(', '.join(dict.fromkeys(case.tools)), 0.6)}"
 
 
 def _failure(one: BriefFailure, brief: Brief, room: _Room) -> Iterator[str]:
@@ -138,39 +155,19 @@ def _failure(one: BriefFailure, brief: Brief, room: _Room) -> Iterator[str]:
         yield f"step {number} of {one.trace_length}, {name}{f' [{excerpt(why, 80)}]' if why else ''}: {said}"
 
 
-def _system(brief: Brief, room: _Room) -> Iterator[str]:
-    folder, settings = PurePath(brief.folder), list(brief.settings.items())[: 2 * room.lines]
-    files = [] if brief.is_recorded else brief.files[: 2 * room.lines]
-    yield f"## The variant {text(brief.run.variant, 80)}"
-    if brief.is_recorded:
-        yield "Its answers were recorded elsewhere, so the system's code is not in this suite."
-    yield _data(
-        [
-            f"settings, in {excerpt(str(folder / 'suite.yaml'), _LONGEST_ARGUMENT)}:",
-            *(f"  {name}: {room.cut(value)}" for name, value in settings),
-            *(f"file: {excerpt(str(folder / name), _LONGEST_ARGUMENT)}" for name in files),
-            *(
-                [f"and {len(brief.files) - len(files):,} more files"]
-                if 0 < len(files) < len(brief.files)
-                else []
-            ),
-        ]
-    )
-
-
-def _proof(brief: Brief, cases: int) -> Iterator[str]:
+def _proof(brief: Brief, failures: int, passes: int) -> Iterator[str]:
     run, folder = brief.run, brief.folder
     system = [f"--variant={run.variant}", *([f"--model={run.model}"] if run.model else [])]
-    ids = [case.case_id for case in (*(one.case for one in brief.failures[:cases]), *brief.passes[:cases])]
+    ids = [one.case.case_id for one in brief.failures[:failures]] + [c.case_id for c in brief.passes[:passes]]
     few = [f"--case={case_id}" for case_id in ids if len(case_id) <= 80 and case_id.isprintable()]
     named = len(brief.row.mode) <= _LONGEST_ARGUMENT and brief.row.mode.isprintable()
     verify = ["verify", folder, *system, f"--against={run.name}", *[f"--mode={brief.row.mode}"] * named]
     lines = ["# All the cases, against the run of this brief", shlex.join(["eval-pipeline", *verify])]
-    if few and not brief.is_recorded:
+    if few and not brief.system.is_recorded:
         start = shlex.join(["eval-pipeline", "run", folder, *system, *few])
         lines = ["# While you work: only the cases above", start, *lines]
     yield "## Prove the fix"
-    if brief.is_recorded:
+    if brief.system.is_recorded:
         yield "Run the mended system on the same cases, and put its answers where the variant reads them."
     yield fenced("\n".join(lines), "sh")
     yield (

@@ -78,6 +78,16 @@ class HeldOutText:
         lines = [line for line in judge.rubric.split("\n") if not self._is_in(line.removeprefix("- "))]
         return self._without_examples(_with(judge, rubric="\n".join(lines) or judge.rubric))
 
+    def masked(self, value: Any) -> Any:
+        """Returns a text or JSON without the held-out inputs that it quotes whole, as a prompt may."""
+        if isinstance(value, dict):
+            return {key: self.masked(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.masked(item) for item in value]
+        for text in self._whole_inputs if isinstance(value, str) else ():
+            value = value.replace(text, "[a held-out case]")
+        return value
+
     def _mode(self, mode: Mode) -> Mode:
         # A draft quotes the output of a case that has no input, and then nothing tells whose it is.
         of_outputs = not any(case.inputs for case in self._suite.cases)
@@ -120,6 +130,18 @@ class HeldOutText:
     @cached_property
     def _inputs(self) -> list[_Excerpt]:
         return _excerpts((case.id, unwrapped(case.inputs)) for case in self._suite.cases if case.inputs)
+
+    @cached_property
+    def _whole_inputs(self) -> list[str]:
+        """The texts that only held-out cases have as an input, longest first."""
+        held: set[str] = set()
+        shown: set[str] = set()
+        for case in self._suite.cases if self._held else ():
+            texts = (text.strip() for text in case.inputs.values() if isinstance(text, str))
+            (held if case.id in self._held else shown).update(texts)
+        return sorted(
+            (text for text in held - shown if len(text) >= _SHORTEST_QUOTATION), key=len, reverse=True
+        )
 
     @cached_property
     def _annotations(self) -> list[Annotation]:

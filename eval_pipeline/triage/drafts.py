@@ -99,14 +99,16 @@ class DraftQuestion:
         self.shown: list[Noted] = []
         self.shortened = 0
         existing = json.dumps({name: mode.about for name, mode in modes.items()}, ensure_ascii=False)
-        parts, room, policy = [f"Existing modes: {existing}"], _BUDGETS * choice.max_bytes, ""
+        parts, room = [f"Existing modes: {existing}"], _BUDGETS * choice.max_bytes
+        policy = tools = ""
         for transcript in failures:
             above = bool(policy) and transcript.policy == policy
-            text, shortened = transcript.text(choice.max_bytes, above)
+            text, shortened = transcript.text(choice.max_bytes, above, transcript.tools == tools)
             if (room := room - len(text.encode())) < 0:
                 break
             self.shown.append((transcript.failure, ". ".join(transcript.notes)))
-            self.shortened, policy = self.shortened + shortened, transcript.policy
+            self.shortened += shortened
+            policy, tools = transcript.policy, transcript.tools
             parts.append(f"## Case {len(self.shown)}\n{text}")
         text = "\n\n".join(parts)
         self.prompt = fenced("cases", text)

@@ -31,7 +31,11 @@ def format_1_key(
 ) -> str:
     lines = [f"- {name}: {' For example: '.join([m.about, *m.examples])}" for name, m in modes.items()]
     steps = [
-        {key: excerpt(value, 300) for key, value in step.to_json().items() if key != "usage"}
+        {
+            key: excerpt(value, 300)
+            for key, value in step.to_json(with_definitions=False).items()
+            if key != "usage"
+        }
         for step in trace or []
         if step.kind is not StepKind.MODEL
     ]

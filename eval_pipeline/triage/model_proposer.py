@@ -24,7 +24,7 @@ from eval_pipeline.variants.variant import Setting
 PROPOSALS = "proposals"
 _EXAMPLES_A_MODE = 3
 _EXAMPLE_BYTES = 1200
-_FRAMING_BYTES = 400
+_FRAMING_BYTES = 500
 
 _INSTRUCTIONS = f"""\
 You diagnose one failed test case of an LLM application. Find the first step of its trace at which it went \
@@ -53,8 +53,8 @@ class TriageModel(models.ModelChoice):
 class ModelProposer:
     """A reply is kept under the model, the modes, the failure as the model saw it, and the notes on it.
 
-    The examples and the difference are left out of that key, or a decision or a repeat would buy proposals
-    again.
+    The examples, the differences and the tool definitions are left out of that key, or a decision, a repeat
+    or an upgrade would buy proposals again.
     """
 
     choice: TriageModel
@@ -65,8 +65,8 @@ class ModelProposer:
         """`ask` is for those that are worth buying."""
         keys = [self._keys(transcript) for transcript in wanted]
         replies, unasked = self._stored(wanted, keys, ask_stored)
-        policies = Counter(transcript.policy for transcript in unasked.values())
-        answerer = partial(self._open, frozenset(policy for policy, n in policies.items() if n > 1))
+        texts = Counter(text for one in unasked.values() for text in {one.policy, one.tools or one.policy})
+        answerer = partial(self._open, frozenset(text for text, n in texts.items() if n > 1))
         replies |= {
             key: reply.value for key, reply in ask(PROPOSALS, unasked, answerer).items() if not reply.error
         }
@@ -109,7 +109,7 @@ class ModelProposer:
 
     def _keys(self, transcript: Transcript) -> list[str]:
         """The one that it is asked under, then those of replies that stand in until it has been."""
-        choice, bare = self.choice, replace(transcript, difference=None, notes=(), step=None)
+        choice, bare = self.choice, replace(transcript, differences=(), tools="", notes=(), step=None)
         asked = [choice.provider, choice.base_url, choice.model, self._instructions, choice.further_settings]
         seen, notes = digest([asked, bare.text(choice.max_bytes)[0]]), transcript.notes
         with_notes = (digest([seen, notes[:n]]) for n in range(len(notes), 0, -1))
@@ -134,18 +134,22 @@ class ModelProposer:
     async def _open(
         self, shared: frozenset[str], setting: Setting
     ) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
-        """A system prompt that several failures share joins the instructions, and is cached with them."""
+        """A prompt or tools that several failures share join the instructions, and are cached with them."""
         choice = self.choice
         async with models.open_model(choice, setting.budget, setting.prices, setting.concurrency) as model:
 
             async def answer(transcript: Transcript) -> Any:
-                system, policy = self._instructions + self._confirmed, transcript.policy
-                size = len(policy.encode(errors="replace"))
-                if above := policy in shared and 0 < size <= choice.max_bytes // 2:
-                    system += (
-                        f"\n\nThe system prompt of the application under test:\n{fenced('prompt', policy)}"
-                    )
-                text, shortened = transcript.text(choice.max_bytes - size * above, above)
+                system, room, above = self._instructions + self._confirmed, choice.max_bytes, set()
+                for tag, title, part in (
+                    ("prompt", "system prompt", transcript.policy),
+                    ("tools", "tool definitions", transcript.tools),
+                ):
+                    size = len(part.encode(errors="replace"))
+                    if part in shared and 0 < size <= room - choice.max_bytes // 2:
+                        system += f"\n\nThe {title} of the application under test:\n{fenced(tag, part)}"
+                        room -= size
+                        above.add(tag)
+                text, shortened = transcript.text(room, "prompt" in above, "tools" in above)
                 reply = await model.ask(system, fenced("case", text), self._schema, cache=bool(shared))
                 if not (isinstance(reply.value, dict) and "mode" in reply.value):
                     raise CallError(f"the reply was unreadable: {excerpt(reply.text)}")

@@ -26,11 +26,13 @@ class Transcript:
 
     failure: Failure
     trace: Trace | None
-    difference: Difference | None = None
+    differences: Sequence[Difference] = ()
     notes: Sequence[str] = ()
     step: int | None = None
     """The one that a person pointed at."""
     decided: bool = False
+    tools: str = ""
+    """The definitions of the tools that the system offered its model, one a line."""
 
     @property
     def policy(self) -> str:
@@ -39,9 +41,11 @@ class Transcript:
         is_prompt = first and (first.kind, first.name) == (StepKind.MESSAGE, "system")
         return as_text(first.output) if first and is_prompt else ""
 
-    def text(self, most_bytes: int, policy_above: bool = False) -> tuple[str, bool]:
-        """The text, and whether it had to be shortened. `policy_above` leaves the system prompt out."""
-        parts = self._parts(policy_above)
+    def text(
+        self, most_bytes: int, policy_above: bool = False, tools_above: bool = False
+    ) -> tuple[str, bool]:
+        """Returns the text, and whether it had to be shortened. What is given above is left out."""
+        parts = self._parts(policy_above, tools_above)
         if _size(parts) <= most_bytes:
             return _joined(parts), False
         for only_tool_results in (True, False):
@@ -61,13 +65,15 @@ class Transcript:
         outside = (self.failure.output, *self.failure.inputs.values())
         return 0 if words and any(words in _squeezed(as_text(value)) for value in outside) else None
 
-    def _parts(self, policy_above: bool) -> list[_Part]:
-        failure, difference = self.failure, self.difference
+    def _parts(self, policy_above: bool, tools_above: bool) -> list[_Part]:
+        failure = self.failure
         named = [
             *((f"Input {name}", value) for name, value in failure.inputs.items()),
             *((f"Label {name}", value) for name, value in failure.labels.items() if name != "id"),
         ]
         parts = [_part(heading, value) for heading, value in named if value not in (None, "")]
+        if self.tools:
+            parts.append(_part("Tool definitions", "(given above)" if tools_above else self.tools, True))
         for number, step in enumerate(self.trace or (), 1):
             if number == 1 and policy_above:
                 parts.append(_part("[step 1] system", "(the system prompt, given above)"))
@@ -76,7 +82,7 @@ class Transcript:
         named = [
             ("Failure type", failure.type),
             *((f"Failed check {name}", reason) for name, reason in failure.reasons.items()),
-            ("Difference from the right calls", difference and str(difference)),
+            *(("Difference from the right calls", str(one)) for one in self.differences),
             *(("A person's note", note) for note in self.notes),
             ("The step that a person pointed at", self.step),
         ]

@@ -11,6 +11,7 @@ from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.models.responses import Response, ToolCall, text_of
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.tool_definitions import with_tool_definitions
 from eval_pipeline.records.values import Json, as_text, json_in
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.runtime.call_log import plain
@@ -172,9 +173,13 @@ class AgentLoop:
         return plain(response.text if value is None else value)
 
     def _answer(self, stop: Stop) -> Answer:
+        tools = [
+            {"name": tool["name"], "description": tool["doc"], "parameters": tool["schema"]}
+            for tool in self._agent.ask.tools
+        ]
         return Answer(
             output=self._final,
-            trace=self._trace,
+            trace=with_tool_definitions(self._trace, tools),
             usage=self._usage,
             stop=stop,
             fallback=self._fallback,

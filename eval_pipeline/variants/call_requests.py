@@ -175,7 +175,7 @@ class CallRequests:
 
         # An agent may call tools without telling the model of any, as when it parses the reply's text.
         trace = merged_trace(answer.trace or [], self.seen, is_duplicate)
-        has_tools = any(seen.recorded.request.offers_tools for seen in self.seen)
+        has_tools = any(seen.recorded.request.tools for seen in self.seen)
         has_tools |= any(step.kind is StepKind.TOOL for step in trace)
         tools_are_known = has_tools or answer.trace is not None or self._is_metered
         return replace(answer, trace=trace, only_messages=not tools_are_known or None)

@@ -6,6 +6,7 @@ from typing import Any
 
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.result import Answer, Stop, Trace
+from eval_pipeline.records.tool_definitions import with_tool_definitions
 from eval_pipeline.records.values import Json
 
 Dialogue = list[Json]
@@ -62,12 +63,13 @@ async def converse(user: NextMessage, system: AnswerTurn) -> Answer:
 
 def _joined(answers: list[Answer]) -> Answer:
     traced = [answer for answer in answers if answer.trace is not None]
+    steps = [step for answer in traced for step in answer.trace or ()]
     counts = [answer.steps for answer in answers if answer.steps is not None]
     requests = [answer.requests for answer in answers if answer.requests is not None]
     times = [answer.seconds for answer in answers if answer.seconds is not None]
     return replace(
         answers[-1],
-        trace=[step for answer in traced for step in answer.trace or ()] if traced else None,
+        trace=with_tool_definitions(steps) if traced else None,
         only_messages=(bool(traced) and all(answer.only_messages for answer in traced)) or None,
         usage=[usage for answer in answers for usage in answer.usage],
         fallback=any(answer.fallback for answer in answers),

@@ -10,6 +10,7 @@ from eval_pipeline.models.recorder import RecordedRequest
 from eval_pipeline.models.request import EMBEDDINGS, ModelRequest
 from eval_pipeline.models.responses import Response, text_of
 from eval_pipeline.records.result import Step, StepKind, Trace
+from eval_pipeline.records.tool_definitions import with_tool_definitions
 from eval_pipeline.records.values import Json, as_text, json_in
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.runtime.call_log import plain
@@ -45,7 +46,7 @@ def merged_trace(reported: Trace, seen: Sequence[SeenRequest], is_duplicate: Cal
     for _, step in waiting:
         if not is_duplicate(step):
             builder.add_reported(step)
-    return builder.steps
+    return with_tool_definitions(builder.steps, [request.recorded.request.tools for request in seen])
 
 
 class _TraceBuilder:

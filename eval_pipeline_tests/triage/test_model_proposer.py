@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from eval_pipeline.store import schema
@@ -79,11 +81,37 @@ def test_a_note_is_a_new_question_and_until_it_is_asked_the_old_answer_stands(fa
     assert ["it counted the boxes" in request.prompt for request in model_server.requests] == [False, True]
 
 
-def test_a_proposal_in_format_1_is_not_bought_again(failing, model_server):
+REFUND = {"name": "refund", "description": "Pays an order back."}
+WITH_TOOLS = [TRACE[0] | {"tool_definitions": [REFUND]}, *TRACE[1:]]
+
+
+def test_the_model_sees_the_tool_definitions_and_every_difference(failing, model_server):
+    trace = [*WITH_TOOLS, {"kind": "tool", "name": "cancel", "input": {"id": 8}, "output": "done"}]
+    replay(failing, [("a", With(output="b", trace=trace))])
+    failing.run()
+    [request] = model_server.requests
+    assert f"Tool definitions: {json.dumps(REFUND)}" in request.prompt
+    assert (
+        "extra call to refund at step 4" in request.prompt
+        and "extra call to cancel at step 5" in request.prompt
+    )
+
+
+def test_tool_definitions_that_failures_share_are_sent_with_the_instructions(failing, model_server):
+    replay(failing, [("a", With(output="b", trace=WITH_TOOLS))] * 2)
+    failing.run()
+    seen = [("Pays an order" in one.system, "Pays an order" in one.prompt) for one in model_server.requests]
+    assert seen == [(True, False)] * 2
+
+
+@pytest.mark.parametrize("trace", [TRACE, WITH_TOOLS])
+@pytest.mark.parametrize(
+    "key", ["5a2a639fea23d9d5abfb5882", "da3a79b9175ba9970c3f82eb"], ids=["release 1", "release 2"]
+)
+def test_a_proposal_of_an_earlier_release_is_not_bought_again(failing, model_server, key, trace):
+    replay(failing, [("a", With(output="b", trace=trace))])
     stored = {"value": {"reason": "as it was", "mode": "misread"}}
     with open_store().writing("inbox") as connection:
-        connection.execute(
-            schema.replies.insert(), reply_row("inbox", "proposals", "5a2a639fea23d9d5abfb5882", stored, str)
-        )
+        connection.execute(schema.replies.insert(), reply_row("inbox", "proposals", key, stored, str))
     failing.run()
     assert model_server.requests == [] and failing.json("failures")[0]["proposal"]["reason"] == "as it was"

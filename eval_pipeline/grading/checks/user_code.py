@@ -49,7 +49,7 @@ def arguments_for(function: str, item: Item, args: dict[str, Any]) -> dict[str, 
     pinned, result = item.pinned, item.result
     columns = item.case.row | item.case.inputs
     traced = {
-        "trace": [step.to_json() for step in item.trace] if item.has_trace else None,
+        "trace": [step.to_json(with_definitions=False) for step in item.trace] if item.has_trace else None,
         "tools": result.tools,
     }
     offered = {**columns, "case": columns, **traced, "output": item.values["got"], **args}
