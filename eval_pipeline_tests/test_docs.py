@@ -22,6 +22,7 @@ from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.store.database import open_store
+from eval_pipeline_tests.support.logs import read_csv, write_csv
 from eval_pipeline_tests.support.replayed import replay
 
 ROOT = Path(__file__).parents[1]
@@ -183,6 +184,26 @@ def test_the_tutorial_goes_as_it_says(tmp_path, monkeypatch):
             continue
         for shown, output in play(body):
             assert [line for line in shown if line not in output] == [], output
+
+
+@pytest.mark.slow
+def test_the_feedback_page_goes_from_a_log_to_a_verified_fix(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page("docs/feedback.md")
+    filled = re.findall(r"(?m)^\| (\d+) \|.*\|(.*)\|(.*)\|$", text)
+    typed = {
+        case: {"expected": answer.strip(), "output_is_right": right.strip()} for case, answer, right in filled
+    }
+    for lead, language, body in BLOCK.findall(text):
+        if language in ("csv", "python"):
+            Path(re.findall(r"`(.+?)`", lead)[-1]).write_text(body, encoding="utf-8")
+        if "--import" in body:
+            sheet = Path("answers.csv")
+            write_csv(sheet, [row | typed.get(row["case"], {}) for row in read_csv(sheet)])
+        for shown, output in play(body) if language == "console" else ():
+            assert [line for line in shown if line not in output] == [], output
+    assert body.startswith("$ eval-pipeline verify")
+    assert shown[0].startswith("Better")
 
 
 def test_the_files_that_the_architecture_page_names_exist():

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from eval_pipeline.follow.regression_cases import OWN_FILE
+from eval_pipeline.follow.regression_cases import OWN_FILE, OWN_SUITE
 from eval_pipeline.importers.feedback import rate
 from eval_pipeline.importers.notes import unread_usage
 from eval_pipeline.importers.reading import assemble, read_source, trace_files
@@ -37,7 +37,8 @@ def take_in(suite: SuiteFile, seconds: float = float("inf")) -> bool:
     rules = digest(follow.model_dump(include={"sample", *FieldNames.model_fields}))
     files = {path.relative_to(folder).as_posix(): path for path in trace_files(folder, follow)}
     if folder.resolve() == suite.folder:
-        files = {name: path for name, path in files.items() if name not in (annotations.FILE, OWN_FILE, FILE)}
+        own = (annotations.FILE, OWN_FILE, OWN_SUITE, FILE)
+        files = {name: path for name, path in files.items() if name.partition("/")[0] not in own}
     with open_intake(suite.name) as intake:
         stamps = intake.stamps()
         for name in stamps.keys() - files.keys():

@@ -218,6 +218,8 @@ def imported_suite(draft: SuiteDraft, origin: str, has_tools: bool) -> str:
             "",
             *_checks(draft.checks, has_tools),
             *_evidence(draft.expected_calls),
+            "# regressions: ../my_suite  # the labelled suite that right answers are added to",
+            "",
             _MODES,
         ]
     )

@@ -1,16 +1,16 @@
-"""Adds a row to a user's labelled file, in the form in which that file was saved."""
+"""Adds rows to a user's labelled file, in the form in which that file was saved."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from eval_pipeline.records.files import replacing_unless_changed
 from eval_pipeline.records.problems import BadInput, Problem
-from eval_pipeline.records.values import as_text
+from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.tables.documents import TextFile, read_document
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
@@ -20,11 +20,15 @@ _FORMULA = re.compile(r"\s*(=|[+@-]\S*[(|!])")
 _REMEDY = "Add the case by hand, or save the file as JSON Lines."
 
 
-def append_row(
-    path: Path, options: ReadOptions, table: Table, row: dict[str, Any], validate: Callable[[Path], None]
+def append_rows(
+    path: Path,
+    options: ReadOptions,
+    table: Table,
+    rows: Sequence[dict[str, Any]],
+    validate: Callable[[Path, Sequence[int]], None],
 ) -> None:
-    """Replaces the file at one stroke, once a draft has read back as `table` plus `row` and has passed
-    `validate`. Otherwise raises `BadInput`."""
+    """Replaces the file at one stroke, once a draft has read back as `table` plus `rows` and has passed
+    `validate`, which also gets the lines of those rows. Otherwise raises `BadInput`."""
     old = path.read_bytes() if path.exists() else b""
     if old.startswith((b"PK\x03\x04", b"PAR1")):
         raise BadInput(
@@ -34,20 +38,22 @@ def append_row(
     text, codec = document.content.removeprefix("\ufeff"), document.encoding
     mark = document.content.removesuffix(text)
     with replacing_unless_changed(path, old) as draft:
-        for candidate, delimited in _with_row(text, row):
+        for candidate, delimited in _with_rows(text, rows):
             try:
                 draft.write_bytes((mark + candidate).encode(codec))
                 read = read_table(draft, options, expect=table.columns)
             except (UnicodeEncodeError, BadInput):
                 continue
-            if document.content.encode(codec) != old or _cells(read.rows) != _cells([*table.rows, row]):
+            if document.content.encode(codec) != old or _cells(read.rows) != _cells([*table.rows, *rows]):
                 continue
-            if delimited and (formula := next((n for n in row if _FORMULA.match(as_text(row[n]))), None)):
-                message = f"a spreadsheet would run this text as a formula. {_REMEDY}"
-                raise BadInput(Problem(message, table.name, column=formula))
-            validate(draft)
+            formulas = [(n, row[n]) for row in rows for n in row if _FORMULA.match(as_text(row[n]))]
+            if delimited and formulas:
+                column, cell = formulas[0]
+                message = f'a spreadsheet would run this text as a formula: "{excerpt(cell, 40)}". {_REMEDY}'
+                raise BadInput(Problem(message, table.name, column=column))
+            validate(draft, read.lines[-len(rows) :])
             return
-        message = f"the new row would not read back as it is, in this file's layout and {codec}. {_REMEDY}"
+        message = f"a new row would not read back as it is, in this file's layout and {codec}. {_REMEDY}"
         raise BadInput(Problem(message, table.name))
 
 
@@ -55,20 +61,21 @@ def _cells(rows: list[dict[str, Any]]) -> list[dict[str, str]]:
     return [{name: text for name, cell in row.items() if (text := as_text(cell).strip())} for row in rows]
 
 
-def _with_row(text: str, row: dict[str, Any]) -> Iterator[tuple[str, bool]]:
-    """The text with the row added in each layout that it might have, and whether that one is delimited."""
+def _with_rows(text: str, rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, bool]]:
+    """The text with the rows added in each layout that it might have, and whether that one is delimited."""
     end = "\r\n" if "\r\n" in text else "\n"
     ended = text if not text or text.endswith(("\n", "\r")) else text + end
-    line = json.dumps(row, ensure_ascii=False)
+    lines = [json.dumps(row, ensure_ascii=False) for row in rows]
     if text.lstrip()[:1] in ("", "{"):
-        yield ended + line + end, False
+        yield ended + "".join(line + end for line in lines), False
     if text.lstrip()[:1] in ("[", "{") and (close := text.rfind("]")) > 0:
-        yield f"{text[:close].rstrip()},{end}  {line}{end}{text[close:]}", False
+        items = "".join(f",{end}  {line}" for line in lines)
+        yield f"{text[:close].rstrip()}{items}{end}{text[close:]}", False
     if item := re.search(r"^ *- ", text, re.MULTILINE):
-        yield ended + item[0] + line + end, False
-    cells = [as_text(cell) for cell in row.values()]
+        yield ended + "".join(item[0] + line + end for line in lines), False
+    cells = [list(map(as_text, row.values())) for row in rows]
     for delimiter in sorted(",\t;|", key=text[:10_000].count, reverse=True):
         quoted = io.StringIO()
-        csv.writer(quoted, delimiter=delimiter, lineterminator=end).writerow(cells)
+        csv.writer(quoted, delimiter=delimiter, lineterminator=end).writerows(cells)
         yield ended + quoted.getvalue(), True
-        yield ended + delimiter.join(cells) + end, True
+        yield ended + "".join(delimiter.join(row) + end for row in cells), True

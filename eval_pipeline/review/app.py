@@ -14,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 from eval_pipeline.records.problems import BadInput, Fatal
 from eval_pipeline.review.guard import Guard
 from eval_pipeline.review.pages import (
+    answers,
     cases,
     comparison,
     deciding,
@@ -46,6 +47,8 @@ PAGES: dict[str, Show] = {
     "/cases": cases.list_page,
     "/group": cases.group_page,
     "/regression": cases.regression_page,
+    "/answers": answers.answers_page,
+    "/answers.csv": answers.download,
     "/modes": modes.modes_page,
     "/drafts": modes.drafts_page,
     "/split": modes.split_page,
@@ -73,6 +76,7 @@ ACTIONS: dict[str, Callable[[Visit], ActionResult]] = {
     "accept": deciding.accept_group,
     "undo": deciding.undo,
     "regression": cases.add_regression,
+    "answers": answers.save,
     "draft": modes.draft,
     "propose": modes.propose,
     "add-modes": modes.add,

@@ -24,6 +24,7 @@ LISTS = {
     "clashing": "People disagree",
     "sample": "Random passed cases",
     "passed": "Passed",
+    "unrated": "Unrated: no check applies",
     "ungraded": "Ungraded",
     "errored": "Errored or missing",
     "noted": "With a note",
@@ -189,8 +190,8 @@ def _listed(review: Review, show: str) -> Sequence[int]:
             return review.clashing
         case "sample":
             return review.row_index.passed_sample
-        case "passed" | "ungraded" | "errored":
-            kinds = {show, {"passed": "n/a", "errored": "missing"}.get(show)}
+        case "passed" | "unrated" | "ungraded" | "errored":
+            kinds = {show, {"unrated": "n/a", "errored": "missing"}.get(show)}
             return [index for index, outcome in enumerate(outcomes) if outcome in kinds]
         case "noted":
             return _noted(review)

@@ -160,6 +160,8 @@ class SuiteSettings(Settings):
     schedule: Schedule | None = None
     follow: Follow | None = None
     """A folder of traces, in place of `cases` and `variants`."""
+    regressions: str | None = None
+    """For an imported log, the folder of the labelled suite that right answers are added to."""
     prices: dict[str, Price] = Field(default_factory=dict)
     """Prices by model, in place of the built-in prices."""
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from eval_pipeline.follow.regression_cases import Added, FormField, add_regression, regression_form
+from eval_pipeline.follow.regression_cases import Added, FormField, NewCase, add_regressions, regression_form
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
@@ -15,6 +15,11 @@ TEXT = 'Win a "café"; now,\nreally'
 
 def failure(case_id="t1", text=TEXT):
     return Case(case_id, {"input": text}, {"input": text}, "hash")
+
+
+def add_regression(suite, case, values, **about):
+    [added] = add_regressions(suite, [NewCase(case, values, **about)])
+    return added
 
 
 @pytest.fixture
@@ -92,7 +97,7 @@ def test_without_a_target_cases_go_to_the_suites_own_file(project):
     first, _ = (project.folder / "regressions.jsonl").read_text(encoding="utf-8").splitlines()
     assert json.loads(first) == {
         "id": "t1",
-        "input": "Hi 1",
+        "text": "Hi 1",
         "expected": "Hello",
         "source": "inbox 2026-03-02 t1",
         "mode": "rude",

@@ -9,6 +9,7 @@ from eval_pipeline.pipeline.deciding import Seen
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review import browsing, deciding
+from eval_pipeline.review.answering import new_case, save_answers
 from eval_pipeline.review.browsing import Filter, ReviewedResult, place_of, reviewed_at
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.review.pages.evidence import argument_rows
@@ -39,6 +40,7 @@ def list_page(visit: Visit) -> Page:
             (reviewed_at(review, index), case_link(visit, index, wanted)) for index in shown
         ],
         "acceptable": len(browsing.acceptable(review, rows)),
+        "offers_regression": regression_cases.offers_regression(visit.opened.file),
         "sample": browsing.sample_progress(review) if wanted.show == "sample" else None,
     }
     return Page("cases", facts)
@@ -154,19 +156,12 @@ def regression_page(visit: Visit) -> Page:
 
 
 def add_regression(visit: Visit) -> ActionResult:
-    reviewed = reviewed_at(visit.review, _place(visit))
-    file, case = visit.opened.file, reviewed.row.case
-    with visit.opened.undoer.recording(regression_cases.regression_file(file, case)) as undo:
-        added = regression_cases.add_regression(
-            file,
-            case,
-            visit.prefixed("cell."),
-            run=visit.review.view.run.name,
-            modes=reviewed.finding.confirmed if reviewed.finding else (),
-            note="\n".join(said.note or "" for said in reviewed.decision.notes),
-        )
+    case, file = new_case(visit.review, _place(visit), visit.prefixed("cell.")), visit.opened.file
+    with visit.opened.undoer.recording(regression_cases.regression_file(file)) as undo:
+        saved = save_answers(file, [case])
+    [added] = saved.added
     where = f"{'Added to' if added.new else 'It was already in'} {added.file}"
-    return ActionResult(f"{where}, as case {added.case_id}.", undo=undo)
+    return ActionResult(" ".join([f"{where}, as case {added.case_id}.", *saved.notes]), undo=undo)
 
 
 def _place(visit: Visit) -> int:
