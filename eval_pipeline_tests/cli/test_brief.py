@@ -25,13 +25,13 @@ def test_a_brief_has_the_mode_its_failures_the_likest_passes_and_commands_that_r
         (3, "Prize", "spam"),
         (4, "parcel fee", "spam"),
     ]
-    project.labels([*rows, (5, "lunch", "ham")])
+    project.labels([*rows, (5, "lunch", "ham"), *((n, f"PARCEL {n}", "spam") for n in range(6, 16))])
     project.agent('return "spam" if "parcel" in text else "ham"')
     project.configure(modes={"it's capitals": {"harm": 2, "about": "Capitals hide a word."}, "other": {}})
     project.run()
     project.cli("annotate", "1", "2", "--mode", "it's capitals", "--note", "P is not p")
 
-    prose, fences = blocks(project.cli("brief").stdout)
+    prose, fences = blocks(project.cli("brief", "--mode", "it's capitals").stdout)
     data = [text for language, text in fences if language == "text"]
     assert "Fix: it's capitals" in prose and "it has 2 cases, at harm 2: 2 confirmed" in prose
     assert data[0] == "what it looks like: Capitals hide a word.\n" and "P is not p" in data[2]
@@ -41,7 +41,7 @@ def test_a_brief_has_the_mode_its_failures_the_likest_passes_and_commands_that_r
     project.agent('return "spam" if "parcel" in text.lower() else "ham"')
     commands = [shlex.split(line) for line in fences[-1][1].splitlines() if not line.startswith("#")]
     done = [project.cli(command[1], *command[3:]) for command in commands]
-    assert [one.exit_code for one in done] == [0, 0, 0] and "Gone from 1, 2" in done[-1].stdout
+    assert [one.exit_code for one in done] == [0, 0] and "2 to 0" in done[-1].stdout
 
 
 def test_a_failure_is_cut_to_the_steps_that_matter(project):
