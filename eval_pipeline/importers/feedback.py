@@ -230,7 +230,7 @@ def _pass_mark(
         raise refusal(
             f"it holds {held}, on a scale that is not known. Give the lowest that passes with --pass-at, or "
             "name each value with --good, --bad or --unrated.",
-            first,
+            next(recording for recording, score in rated if score.value == high),
         )
     if len(numbered) < len(rated):
         raise refusal("it holds both numbers and words. Name each number with --good or --bad.", first)

@@ -1,5 +1,6 @@
 """A flat log: a table with a row for each answer that the system gave."""
 
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from eval_pipeline.importers.chat import TIMES
 from eval_pipeline.importers.recording import FLAT, LoggedTrace, field_at, moment, parsed, without
 from eval_pipeline.importers.source import Source
+from eval_pipeline.labels.draft_guess import input_flags
 from eval_pipeline.labels.log_columns import LogColumns
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.result import Answer, Step, StepKind
@@ -106,7 +108,7 @@ def _with_guesses(table: Table, fields: FieldNames, notes: list[str]) -> FieldNa
         if not given and len(columns) != 1:
             among = excerpt(", ".join(columns or table.columns), 300)
             raise BadInput(Problem(f"name the column of {what} with {flag}, from: {among}.", table.name))
-    notes.append(f"read as with {' '.join(f'--input {name}' for name in inputs)} --output {outputs[0]}.")
+    notes.append(f"read as with {input_flags(inputs)} --output {shlex.quote(outputs[0])}.")
     return fields.model_copy(update={"inputs": inputs, "output": outputs[0]})
 
 

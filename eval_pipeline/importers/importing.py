@@ -16,6 +16,7 @@ from eval_pipeline.importers.notes import notes_on
 from eval_pipeline.importers.reading import assemble, read_source, trace_files
 from eval_pipeline.importers.recording import CHAT, FLAT, PRODUCTION, TAU2, LoggedTrace, field_at
 from eval_pipeline.importers.source import Source
+from eval_pipeline.labels.draft_names import RATING
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.result import StepKind
 from eval_pipeline.records.values import counted
@@ -142,6 +143,11 @@ def follow_folder(folder: Path, target: Path, fields: FieldNames, pass_at: float
     fields = next((source.fields for source in sources if source.fields), fields)
     fields = with_found_feedback(recordings, fields, pass_at, notes)
     recordings = [rate(recording, fields) for recording in recordings]
+    for name in fields.scores if pass_at is None and not fields.good else ():
+        if name.rpartition(".")[2] in RATING and not any(r.has_score(name) for r in recordings):
+            raise BadInput(
+                f"No trace has {name} yet to show its scale. Give the lowest that passes with --pass-at."
+            )
     checks = score_checks(recordings, notes, pass_marks(recordings, fields, pass_at, notes))
     notes += notes_on(recordings) if recordings else ()
     try:

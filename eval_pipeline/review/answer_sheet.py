@@ -26,7 +26,7 @@ from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table
 from eval_pipeline.tables.write import table_bytes
 
-_SHOWN = ("case", "logged_input", "logged_output", "failed_because")
+_SHOWN = ("case", "logged_input", "logged_output", "logged_verdict")
 _IS_RIGHT, _KEY = "output_is_right", "key"
 _CELL_CHARACTERS = 30_000
 """A little less than Excel can hold."""
@@ -96,10 +96,16 @@ def import_answers(opened: OpenSuite, table: Table) -> SavedAnswers:
 def _shown(review: Review, index: int) -> dict[str, str]:
     row, grades = review.view.rows[index], review.grades[index].grades.values()
     reasons = "; ".join(grade.reason for grade in grades if grade.outcome is Outcome.FAILED)
+    outcome = review.row_index.outcomes[index].replace(Outcome.NOT_APPLICABLE, "unrated")
     output = as_text(row.result and row.result.output)
     if (replies := replies_in(row)) > 1:
         output = f"[The last of {replies} replies] {output}"
-    cells = (row.case.id, unwrapped(row.case.inputs), output, reasons)
+    cells = (
+        row.case.id,
+        unwrapped(row.case.inputs),
+        output,
+        f"failed: {reasons}" if reasons and outcome == "failed" else outcome,
+    )
     shown = {name: as_text(cell)[:_CELL_CHARACTERS] for name, cell in zip(_SHOWN, cells, strict=True)}
     return shown | {_KEY: f"{result_mark(row)}/{review.view.run.name}"}
 

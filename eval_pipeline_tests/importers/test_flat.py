@@ -110,6 +110,16 @@ def test_a_folder_of_flat_logs_is_followed_and_late_feedback_counts(tmp_path):
     ]
 
 
+def test_following_asks_for_the_pass_mark_of_a_rating_that_no_trace_has_yet(tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    flags = (*COLUMNS, "--score", "rating", "--follow")
+    assert "--pass-at" in refusal(logs, *flags)
+    project = import_log(logs, *flags, "--pass-at", "4")
+    write_csv(logs / "a.csv", log_rows(3, 4, column="rating"))
+    project.cli("run")
+    assert [failure["case_id"] for failure in project.json("failures")] == ["1"]
+
+
 @pytest.mark.parametrize(
     "records", [ROWS, log_rows(1, 5, column="stars"), log_rows("👍", "👎", column="how it went")]
 )

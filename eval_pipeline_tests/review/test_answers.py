@@ -70,7 +70,7 @@ def test_the_answers_make_a_suite_that_a_live_variant_runs_on_and_that_grows(log
 def test_users_text_is_inert_in_the_sheet_and_exact_in_the_case(log):
     pick(log, "failures")
     first, second, _ = read_csv(log.sheet)
-    assert (first["failed_because"], second["logged_input"]) == ("'@rude", f"'{FORMULA}")
+    assert (first["logged_verdict"], second["logged_input"]) == ("failed: @rude", f"'{FORMULA}")
     fill(log, _2={"expected": "+1 555 0100", "logged_input": "mangled", "case": "2E0"})
     pick(log, "all")
     assert read_csv(log.sheet)[1]["expected"] == "'+1 555 0100"
