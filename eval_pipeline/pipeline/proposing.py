@@ -94,7 +94,7 @@ class ModeProposers:
     def _propose(self, failures: Sequence[Failure], by_model: Proposer) -> list[Proposal]:
         modes = self.run.suite.settings.modes
         if not modes:
-            return proposals.by_type(failures, self.evidence.symptoms)
+            return proposals.by_type(failures, self.evidence.leads_or_symptoms)
         by_judge = proposals.by_accepted_judge(modes, self._judged_modes, self.coded)
         proposers = [
             proposals.by_code(modes, self.coded),

@@ -11,6 +11,7 @@ from eval_pipeline.grading.checks.judge import Audited
 from eval_pipeline.grading.engine import GradingContext, grade_rows
 from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.pipeline.other_runs import earlier_passes
+from eval_pipeline.pipeline.suspects import suspects_of
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.triage.coded_modes import CodedModes
@@ -19,6 +20,7 @@ from eval_pipeline.triage.evidence import Evidence, gather_evidence
 from eval_pipeline.triage.failures import Failure, find_failures
 from eval_pipeline.triage.findings import Finding, confirm, judge_records
 from eval_pipeline.triage.judged_counts import judged_counts
+from eval_pipeline.triage.leads.finding import LeadSearch
 from eval_pipeline.triage.patterns import find_patterns
 from eval_pipeline.triage.proposals import Proposal
 from eval_pipeline.triage.ranking import Ranking, rank
@@ -55,7 +57,19 @@ def evidence(run: RunView, card: Scorecard, failures: Sequence[Failure], context
         run.rows, card.graded, settings.evidence, settings.checks, columns, run.traces, earlier
     )
     patterns = find_patterns(run.rows, card.graded, settings.checks, columns, run.traces)
-    return gather_evidence(failures, card, run.suite.classes, differences, patterns)
+    search = LeadSearch(
+        rows=run.rows,
+        card=card,
+        failures=failures,
+        classes=run.suite.classes,
+        slices=settings.cases.slices,
+        columns=columns,
+        traces=run.traces,
+        differences=differences,
+        patterns=patterns,
+        suspects=lambda: {suspect.case.id for suspect in suspects_of(run)},
+    )
+    return search.with_leads(gather_evidence(failures, card, run.suite.classes, differences, patterns))
 
 
 def confirmed_modes(

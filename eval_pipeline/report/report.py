@@ -257,6 +257,7 @@ class Report:
             "failure_types": self.failure_types,
             "headline": {"mode": self.headline.mode, "text": self.headline.text},
             "unexplained": ranking.unexplained,
+            "leads": [asdict(lead) for lead in self.evidence.leads],
             "differences": [asdict(group) for group in self.evidence.differences],
             "patterns": [asdict(pattern) for pattern in self.evidence.patterns],
             "confused_classes": [asdict(group) for group in self.evidence.confusions],

@@ -42,6 +42,15 @@ def excess_across(hits: Ints, having: Ints, failed: Ints, cases: Ints) -> float:
     return _log_tail(binom.logpmf(np.arange(total, trials + 1), trials, share))
 
 
+def excess_of_share(hits: int, trials: int, share: float) -> float:
+    """The binomial test: `hits` of the `trials` went a way that has this chance."""
+    if hits - trials * share <= _FEWEST_DEVIATIONS * (trials * share * (1 - share)) ** 0.5:
+        return 0.0
+    from scipy.stats import binom
+
+    return _log_tail(binom.logpmf(np.arange(hits, trials + 1), trials, share))
+
+
 def discovery_threshold(log_ps: Sequence[float], rate: float = 0.05) -> float:
     """The logarithm of the p-value up to which tests count as discoveries (Benjamini and Hochberg 1995)."""
     limits = np.log(rate * np.arange(1, len(log_ps) + 1) / max(len(log_ps), 1))

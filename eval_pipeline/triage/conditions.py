@@ -105,6 +105,17 @@ def equal_to(wanted: str | int | float | bool) -> Condition:
     return Condition(("", f" is {shown}"), ("", f" = {written}"), lambda value: value == wanted)
 
 
+def one_of(wanted: Sequence[str | int | float | bool]) -> Condition:
+    if len(wanted) == 1:
+        return equal_to(wanted[0])
+    each = [equal_to(value) for value in wanted]
+    *others, last = (one.says[1].removeprefix(" is ") for one in each)
+    written = ", ".join(one.expression[1].removeprefix(" = ") for one in each)
+    return Condition(
+        ("", f" is {', '.join(others)} or {last}"), ("", f" in ({written})"), wanted.__contains__
+    )
+
+
 def _has_word(word: str) -> Condition:
     return Condition(
         ("", f" has the word '{word}'"),

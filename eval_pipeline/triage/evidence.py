@@ -16,8 +16,9 @@ from eval_pipeline.records.grade import Grade
 from eval_pipeline.triage.confusions import FEW_CLASSES, ConfusionGroup, Confusions, find_confusions
 from eval_pipeline.triage.differences import Difference
 from eval_pipeline.triage.failures import Failure, Key
+from eval_pipeline.triage.leads.lead import Lead
 from eval_pipeline.triage.modes import UNCLASSIFIED
-from eval_pipeline.triage.patterns import Pattern
+from eval_pipeline.triage.patterns import FoundPattern, Pattern
 from eval_pipeline.triage.references import DifferenceGroup, Differences
 from eval_pipeline.triage.retrieval_split import RetrievalSplit, split_by_retrieval
 
@@ -70,18 +71,19 @@ class FailureEvidence:
     group: str
     """The one name that it shares with the failures that look like it."""
     symptom: str
-    """The failure's row in the ranking of a suite that has no modes."""
+    """What went wrong, in words that are the same in every run."""
     patterns: list[str]
     """The names of the patterns that it meets."""
     differences: list[Difference]
     """How its tool calls differ from the right ones, in order."""
     retrieval: str | None
     """The name of its `RetrievalGroup`."""
+    lead: str | None = None
 
     @property
     def group_names(self) -> list[str]:
         """The names of all the groups in which it is listed, the narrowest first."""
-        return [name for name in (self.group, self.retrieval, self.symptom) if name]
+        return [name for name in (self.lead, self.group, self.retrieval, self.symptom) if name]
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Evidence:
     """The evidence on each failure, and the groups that the failures form."""
 
     rows: list[FailureEvidence] = field(default_factory=list)
+    leads: list[Lead] = field(default_factory=list)
+    """The one that could win most is first."""
     differences: list[DifferenceGroup] = field(default_factory=list)
     patterns: list[Pattern] = field(default_factory=list)
     confusions: list[ConfusionGroup] = field(default_factory=list)
@@ -112,6 +116,18 @@ class Evidence:
     def symptoms(self) -> dict[Key, str]:
         return {key: row.symptom for key, row in self.by_failure.items()}
 
+    @cached_property
+    def leads_or_symptoms(self) -> dict[Key, str]:
+        """Each failure's row in the ranking of a suite that has no modes.
+
+        Failures in no lead go by their symptom, under another name if a lead has that one.
+        """
+        taken = {lead.name for lead in self.leads}
+        return {
+            key: row.lead or (f"{row.symptom}, elsewhere" if row.symptom in taken else row.symptom)
+            for key, row in self.by_failure.items()
+        }
+
     def in_pattern(self, name: str) -> list[Key]:
         """Returns the failures that meet the pattern."""
         return [key for key, row in self.by_failure.items() if name in row.patterns]
@@ -128,7 +144,7 @@ def gather_evidence(
     card: Scorecard,
     classes: Mapping[str, Sequence[str]],
     differences: Differences,
-    patterns: Sequence[tuple[Pattern, Sequence[Key]]],
+    patterns: Sequence[FoundPattern],
 ) -> Evidence:
     grades = {(g.case_id, g.repeat): g.grades for g in card.graded}
     deciding = {f.key: grades[f.key][f.check] for f in failures if f.check}
@@ -143,9 +159,9 @@ def gather_evidence(
     one_type = len({failure.type for failure in failures}) == 1
 
     met: dict[Key, list[str]] = {failure.key: [] for failure in failures}
-    for pattern, keys in patterns:
-        for key in met.keys() & keys:
-            met[key].append(pattern.name)
+    for found in patterns:
+        for key in met.keys() & found.failures:
+            met[key].append(found.pattern.name)
     first_pattern = {key: next(iter(names), None) for key, names in met.items()}
     # A pattern names a group only where it parts the failures of one type.
     parted = Counter(kind for kind, _ in {(f.type, first_pattern[f.key]) for f in failures})
@@ -167,7 +183,7 @@ def gather_evidence(
     return Evidence(
         rows=list(map(row, failures)),
         differences=differences.groups,
-        patterns=[pattern for pattern, _ in patterns],
+        patterns=[found.pattern for found in patterns],
         confusions=confusions.groups,
         notes=differences.notes + differences.setting_notes + confusions.notes,
         setting_notes=differences.setting_notes,

@@ -9,7 +9,7 @@ from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.ranking import RankedMode, Ranking
 
 _MOST_CHANGES = 5
-_THIN_SHARE = 0.1
+_THIN_SHARE, _THIN_LEAD = 0.1, 0.04
 _CLOSE = 0.4
 """The runner-up is close when its chance of being first is at least this share of the leader's."""
 
@@ -49,7 +49,7 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
             None, f"{title}, against {failing}", f"{so_far}Mend what the warnings name, and run again."
         )
     read = "Next, read some with `eval-pipeline review`, and name their causes."
-    if evidence.only_scores and ranking.by_type:
+    if evidence.only_scores and ranking.by_type and not evidence.leads:
         title = f"No cause is known yet: a low score is all that is said of {failing}"
         return Headline(None, title, _pattern(evidence) + read)
     if (
@@ -66,13 +66,13 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
         )
     if top is None or _is_thin(top, named, ranking):
         largest = f"The largest group is {_sized(top, ranking)}. " if top else ""
-        return Headline(
-            None, f"Nothing stands out: the {failing} are spread thin", largest + _pattern(evidence) + read
-        )
+        how = "as chance would spread them" if ranking.by_type and not evidence.leads else "thin"
+        return Headline(None, f"Nothing stands out: the {failing} are spread {how}", largest + read)
     if (
         ranking.by_type
         and 2 * (last := ranking.rows[-1]).count > ranking.failing
         and last.mode == UNCLASSIFIED
+        and not evidence.leads
     ):
         return Headline(None, f"Most failures are unexplained: {last.count:,} of {failing}", so_far + read)
 
@@ -103,8 +103,9 @@ def out_of_date_line(changes: Sequence[str]) -> str:
 
 
 def _is_thin(top: RankedMode, named: list[RankedMode], ranking: Ranking) -> bool:
-    whole = ranking.failing if ranking.by_type else sum(row.priority for row in named)
-    return top.priority < _THIN_SHARE * whole or (ranking.by_type and top.count == 1 and len(named) > 2)
+    if not ranking.by_type:
+        return top.priority < _THIN_SHARE * sum(row.priority for row in named)
+    return (top.could_win or 0) < _THIN_LEAD * ranking.failing or (top.count == 1 and len(named) > 2)
 
 
 def _sized(row: RankedMode, ranking: Ranking) -> str:

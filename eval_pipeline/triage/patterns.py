@@ -110,6 +110,20 @@ class Pattern:
 
 
 @dataclass(frozen=True)
+class FoundPattern:
+    """A pattern, and where it is among the run's passed and failed results."""
+
+    pattern: Pattern
+    failures: list[Key]
+    members: Ints
+    among: Flags
+    """The results that it was compared with."""
+    of_result: bool
+    column: str | None
+    """The column, as an expression, if the pattern is that it has one value."""
+
+
+@dataclass(frozen=True)
 class _Candidate:
     path: FieldPath
     condition: Condition
@@ -126,8 +140,8 @@ def find_patterns(
     checks: Mapping[str, Check],
     columns: Sequence[str],
     traces: Traces,
-) -> list[tuple[Pattern, list[Key]]]:
-    """The clearest first, each with its failures. Each holds without the cases of those before it."""
+) -> list[FoundPattern]:
+    """The clearest first. Each holds without the cases of those before it."""
     decided = (Outcome.PASSED, Outcome.FAILED)
     pairs = [(row, g) for row, g in zip(rows, graded, strict=True) if g.outcome in decided]
     failed = np.array([g.outcome is Outcome.FAILED for _, g in pairs], bool)
@@ -138,12 +152,12 @@ def find_patterns(
     threshold = discovery_threshold([log_p for log_p, _ in tested])
     tested.sort(key=lambda pair: round(pair[0], 6))
     left = [candidate for log_p, candidate in tested[:_MOST_RETESTED] if log_p <= threshold]
-    found: list[tuple[Pattern, list[Key]]] = []
+    found: list[FoundPattern] = []
     while left and len(found) < MOST_SHOWN:
         best = min(left, key=lambda candidate: round(search.log_p(candidate), 6))
-        pattern, failures = search.described(best)
-        if pattern.rate > pattern.rate_elsewhere:
-            found.append((pattern, failures))
+        described = search.described(best)
+        if described.pattern.rate > described.pattern.rate_elsewhere:
+            found.append(described)
             search.set_aside(best)
         left = [one for one in left if one is not best and search.log_p(one) <= threshold]
     return found
@@ -213,7 +227,7 @@ class _Search:
         self._open[members[self._within(candidate)[self._tested[members]]]] = False
         self._totals.cache_clear()
 
-    def described(self, candidate: _Candidate) -> tuple[Pattern, list[Key]]:
+    def described(self, candidate: _Candidate) -> FoundPattern:
         """Counted over all the graded results."""
         path, condition, within = candidate.path, candidate.condition, self._within(candidate)
         inside = np.zeros(len(self._rows), bool)
@@ -235,7 +249,9 @@ class _Search:
         failures = inside & self._failed
         failed, cases = (len(np.unique(self._case[rows])) for rows in (failures, inside))
         pattern = Pattern(name, when, failed, cases, rate(inside), rate(within & ~inside))
-        return pattern, [self._rows[index].key for index in np.flatnonzero(failures).tolist()]
+        keys = [self._rows[index].key for index in np.flatnonzero(failures).tolist()]
+        splits = path_expression(path) if condition.expression[1].startswith(" = ") else None
+        return FoundPattern(pattern, keys, np.flatnonzero(inside), within, candidate.of_result, splits)
 
     def _table(self, members: Ints, of_result: bool) -> Ints:
         """Counts, for each label, how many of these cases passed and how many failed."""

@@ -9,6 +9,7 @@ from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson
 from eval_pipeline.triage.decisions import Decisions
 from eval_pipeline.triage.evidence import Evidence
+from eval_pipeline.triage.failures import FLAGGED
 from eval_pipeline.triage.findings import Finding
 from eval_pipeline.triage.judged_counts import CORRECTED, JudgedCount
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode, harm_of
@@ -45,6 +46,8 @@ class RankedMode:
     cases."""
     when: str | None = None
     chance_first: float | None = None
+    could_win: float | None = None
+    """The cases that mending this lead could win. None for a mode, and for a row that is no lead."""
 
     def __post_init__(self) -> None:
         # So that 3.0 reads as 3, also after it has been through a column of floats.
@@ -134,6 +137,8 @@ def rank(
     rows = {
         name: _row(name, members, modes, name in coded, answered, waiting) for name, members in having.items()
     }
+    if not modes:
+        rows = {name: _as_lead(row, evidence) for name, row in rows.items()}
     rows |= {
         name: _estimated(rows[name], corrected[name], answered, answered) for name in rows.keys() & corrected
     }
@@ -145,10 +150,17 @@ def rank(
     agreed, disagreed = sum(shown), len(shown) - sum(shown)
 
     names = [row.mode for row in _ordered(rows) if row.mode != UNCLASSIFIED]
-    names = list(dict.fromkeys([*names, *modes])) if modes else names[:_MOST_SIMULATED]
+    names = (
+        list(dict.fromkeys([*names, *modes]))
+        if modes
+        else [n for n in names if rows[n].could_win][:_MOST_SIMULATED]
+    )
     sure_first = None
     if names and rows:
-        chances = _simulate_order(cases, sample, names, modes, coded, corrected, agreed, disagreed)
+        harms = [harm_of(n, modes)[0] if modes else (rows[n].could_win or 0) / rows[n].count for n in names]
+        chances = _simulate_order(
+            cases, sample, dict(zip(names, harms, strict=True)), modes, coded, corrected, agreed, disagreed
+        )
         sure_first = names[chances.first.index(max(chances.first))] if chances.settled else None
         for index, name in (pair for pair in enumerate(names) if pair[1] in rows):
             rows[name] = replace(rows[name], chance_first=chances.first[index])
@@ -165,7 +177,8 @@ def rank(
 
     groups: dict[str, dict[str, None]] = defaultdict(dict)
     for finding in (finding for finding in findings if finding.modes == [UNCLASSIFIED]):
-        groups[evidence.groups.get(finding.key, finding.type or "")][finding.case_id] = None
+        known = evidence.by_failure.get(finding.key)
+        groups[(known.lead or known.group) if known else finding.type or ""][finding.case_id] = None
     failing = {f.case_id for f in findings if f.type is not None and not f.label_wrong}
     unclassified = rows[UNCLASSIFIED].count if UNCLASSIFIED in rows else 0
     proposers = {finding.proposer for finding in findings}
@@ -197,16 +210,30 @@ def rank(
     )
 
 
+def _as_lead(row: RankedMode, evidence: Evidence) -> RankedMode:
+    """Cases whose labels a person found wrong have left the row, and win nothing."""
+    if lead := next((lead for lead in evidence.leads if lead.name == row.mode), None):
+        return replace(row, could_win=round(lead.could_win * row.count / len(lead.cases), 1), when=lead.when)
+    return replace(row, could_win=row.count) if row.mode == FLAGGED else row
+
+
 def _ordered(rows: Mapping[str, RankedMode]) -> list[RankedMode]:
     return sorted(
-        rows.values(), key=lambda row: (row.mode == UNCLASSIFIED, -row.priority, -row.count, row.mode)
+        rows.values(),
+        key=lambda row: (
+            row.mode == UNCLASSIFIED,
+            -(row.could_win or 0),
+            -row.priority,
+            -row.count,
+            row.mode,
+        ),
     )
 
 
 def _simulate_order(
     cases: Sequence[CaseFindings],
     sample: Collection[str],
-    names: Sequence[str],
+    harms: Mapping[str, float],
     modes: Mapping[str, Mode],
     coded: Collection[str],
     corrected: Mapping[str, Estimate],
@@ -214,7 +241,7 @@ def _simulate_order(
     disagreed: int,
 ) -> ranks.RankChances:
     """Undecided cases are grouped by their proposals, and without any by their evidence."""
-    index = {name: position for position, name in enumerate(names)}
+    index = {name: position for position, name in enumerate(harms)}
 
     def numbered(given: Sequence[str]) -> ranks.Modes:
         return tuple(sorted({index[mode] for mode in given if mode in index}))
@@ -242,9 +269,14 @@ def _simulate_order(
         by_hand = [given for key, own in picked.items() if key[0] == proposed for given in own]
         groups.append(ranks.Group(undecided, (), proposed, by_hand))
     by_code, estimated = [index[name] for name in coded], {index[n]: count for n, count in corrected.items()}
-    harms = [harm_of(name, modes)[0] for name in names]
     return ranks.rank_chances(
-        harms, [given for given in known if given], groups, agreed, disagreed, by_code, estimated
+        list(harms.values()),
+        [given for given in known if given],
+        groups,
+        agreed,
+        disagreed,
+        by_code,
+        estimated,
     )
 
 

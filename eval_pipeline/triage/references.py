@@ -48,6 +48,8 @@ class Differences:
     notes: list[str] = field(default_factory=list)
     setting_notes: list[str] = field(default_factory=list)
     """Further notes, which a setting under `evidence` in suite.yaml would settle."""
+    tools: list[str] = field(default_factory=list)
+    """The run's tools whose calls are compared."""
 
     def first(self, key: Key) -> Difference | None:
         return self.by_failure[key][0] if key in self.by_failure else None
@@ -109,7 +111,9 @@ def find_differences(
             f"By their names, these tools were taken to change nothing: {listed}. "
             "If that is wrong, set `evidence.read_only`."
         )
-    return Differences(found, _groups(found, in_passes), notes, setting_notes)
+    return Differences(
+        found, _groups(found, in_passes), notes, setting_notes, list(filter(calls.count, tools))
+    )
 
 
 @dataclass(frozen=True)

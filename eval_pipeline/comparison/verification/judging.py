@@ -30,7 +30,7 @@ from eval_pipeline.triage.modes import harm_of
 _FIRST_LOOKS = (40, 80, 120, 200)
 _CLEARLY = math.log(100)
 # A gain may be shown by pass_rate or by the mode in hand. Together they err in under 2.5% of trials.
-_GAIN_BY_CHANCE, _MODE_GAIN_BY_CHANCE = 0.02, 0.008
+_GAIN_BY_CHANCE, _MODE_GAIN_BY_CHANCE = 0.016, 0.005
 _FALL_BY_CHANCE = 0.035
 
 

@@ -1,0 +1,41 @@
+"""Chooses the leads among the groups that were tried, so that none restates another."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from eval_pipeline.triage.failures import Key
+from eval_pipeline.triage.leads.lead import Candidate, Excess, Lead, Results
+
+_MOST_LEADS = 12
+_BY_CHANCE = math.log(0.02)
+"""For each family of groups, the chance that one stands out although it is like the others."""
+_CAUTION = 2
+"""A wide group gains cases by luck, so each is judged by its excess less this many standard deviations."""
+
+
+def choose_leads(candidates: Iterable[Candidate], results: Results) -> list[tuple[Lead, list[Key]]]:
+    """Returns each lead with its failures, the one that could win most first.
+
+    The surest large group is taken first, and the others are then measured without its results. Of two equals
+    it takes the earlier.
+    """
+    left, found = np.ones(len(results.rows), bool), dict[str, tuple[Lead, list[Key]]]()
+    waiting = [candidate for candidate in candidates if len(candidate.members)]
+    while len(found) < _MOST_LEADS:
+        measured = ((one, one.excess(results, left)) for one in waiting if one.name not in found)
+        if not (standing := {one: excess for one, excess in measured if _stands_out(one, excess)}):
+            break
+        best = max(standing, key=lambda one: round(standing[one].cases - _CAUTION * standing[one].spread, 6))
+        failures = best.members[(left & results.failed)[best.members]]
+        keys = [results.rows[index].key for index in np.sort(failures).tolist()]
+        cases, excess = list(dict.fromkeys(case for case, _ in keys)), standing[best]
+        detail = "; ".join(filter(None, [best.detail, excess.detail]))
+        found[best.name] = Lead(best.name, best.kind, best.when, cases, round(excess.cases, 1), detail), keys
+        left[best.members] = False
+    return sorted(found.values(), key=lambda pair: (-pair[0].could_win, -len(pair[0].cases), pair[0].name))
+
+
+def _stands_out(candidate: Candidate, excess: Excess) -> bool:
+    return excess.cases > 0 and excess.log_p + math.log(candidate.tried) <= _BY_CHANCE

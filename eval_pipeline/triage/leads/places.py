@@ -1,0 +1,96 @@
+"""Where a run may fail: the values of its slices and columns, and its patterns."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
+from eval_pipeline.stats.association import excess_within
+from eval_pipeline.stats.resampling import Ints
+from eval_pipeline.triage.conditions import FEWEST_CASES, one_of
+from eval_pipeline.triage.leads.lead import LeadKind, Place, Results
+from eval_pipeline.triage.patterns import FoundPattern
+
+_MOST_JOINED = 5
+_WEAK = math.log(0.05)
+_DOUBTED_SHARE, _DOUBTED_BY_CHANCE = 0.6, math.log(0.01)
+
+
+def of_patterns(patterns: Sequence[FoundPattern], results: Results) -> Iterator[Place]:
+    """The search has already allowed for all the conditions that it tried."""
+    for found in patterns:
+        name, when = found.pattern.name, found.pattern.when
+        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, tried=10)
+
+
+def of_slices(
+    slices: Mapping[str, Sequence[Any]], results: Results, suspects: Callable[[], Collection[str]]
+) -> Iterator[Place]:
+    """Yields each slice's weak values, alone and joined with those that are about as weak.
+
+    `slices` has each result's value, by the slice's expression. `suspects` gives the cases whose labels other
+    systems contradict.
+    """
+    groups = {expression: _by_value(values) for expression, values in slices.items()}
+    tried, everything = sum(map(len, groups.values())), np.ones(len(results.rows), bool)
+    for expression, by_value in groups.items():
+        excess = {
+            value: Place("", LeadKind.SLICE, members).excess(results, everything)
+            for value, members in by_value.items()
+        }
+        weak = [value for value in by_value if excess[value].log_p + math.log(len(by_value)) <= _WEAK]
+        weak.sort(key=lambda value: excess[value].log_p)
+        doubted = [value for value in weak if _is_doubted(by_value[value], results, suspects())]
+        subject = expression if expression.isidentifier() else f"({expression})"
+        for kind, values in (
+            (LeadKind.SUSPECT_LABELS, doubted),
+            (LeadKind.SLICE, [value for value in weak if value not in doubted]),
+        ):
+            for joined in [*([value] for value in values), _alike(values, by_value, results)]:
+                if not joined:
+                    continue
+                members, condition = np.concatenate([by_value[value] for value in joined]), one_of(joined)
+                name, when = expression.join(condition.says), subject.join(condition.expression)
+                if kind is LeadKind.SLICE:
+                    yield Place(name, kind, members, when, tried=tried)
+                else:
+                    detail = "most systems agree against these labels, so check them first"
+                    yield Place(
+                        f"labels look wrong where {name}", kind, members, when, tried=tried, detail=detail
+                    )
+
+
+def _by_value(values: Sequence[Any]) -> dict[Any, Ints]:
+    having = defaultdict(list)
+    for index, value in enumerate(values):
+        if isinstance(value, str | int | float):
+            having[value].append(index)
+    if not 1 < len(having) <= MOST_SLICE_VALUES:
+        return {}
+    return {value: np.array(found) for value, found in having.items() if len(found) >= FEWEST_CASES}
+
+
+def _alike(values: Sequence[Any], by_value: Mapping[Any, Ints], results: Results) -> list[Any]:
+    """Returns the weakest value, and those that fail no less often than it but for chance."""
+
+    def counts(value: Any) -> tuple[int, int]:
+        weight = results.weight[by_value[value]]
+        return round(weight @ results.failed[by_value[value]]), round(weight.sum())
+
+    if not values:
+        return []
+    failed, size = counts(values[0])
+    others = ((value, *counts(value)) for value in values)
+    alike = [value for value, f, n in others if excess_within(failed, size, failed + f, size + n) > _WEAK]
+    return alike[:_MOST_JOINED]
+
+
+def _is_doubted(members: Ints, results: Results, suspects: Collection[str]) -> bool:
+    """Whether most of these failures have a suspect label, and more of them than of the others."""
+    failing = {results.rows[index].case.id for index in np.flatnonzero(results.failed).tolist()}
+    own = failing.intersection(results.rows[index].case.id for index in members.tolist())
+    counts = len(own.intersection(suspects)), len(own), len(failing.intersection(suspects)), len(failing)
+    return counts[0] >= _DOUBTED_SHARE * len(own) and excess_within(*counts) <= _DOUBTED_BY_CHANCE
