@@ -1,5 +1,6 @@
 """Gathers each run's numbers, as its report shows them, and what changed from one run to the next."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -109,6 +110,15 @@ def newest_first(suite: SuiteFile, runs: Sequence[Run]) -> list[Run]:
     )
 
 
+def _counts(analysis: Analysis) -> dict[str, ModeCount]:
+    """Without modes it counts symptoms, since each run has leads of its own."""
+    if not analysis.ranking.by_type:
+        return {row.mode: ModeCount(row.count, row.confirmed) for row in analysis.ranking.rows}
+    symptoms, findings = analysis.evidence.symptoms, analysis.confirmed_modes
+    pairs = dict.fromkeys((symptoms.get(f.key) or f.modes[0], f.case_id) for f in findings if f.modes)
+    return {name: ModeCount(count, 0) for name, count in Counter(name for name, _ in pairs).most_common()}
+
+
 def _summary(
     store: Store, listed: ListedRuns, run: Run, today: _Today, known: Analysis | None, with_modes: bool
 ) -> RunSummary:
@@ -127,7 +137,7 @@ def _summary(
         # A verdict or a proposal that this run lacks may yet be bought for another.
         waits = any(metric.ungraded for metric in summary.metrics.values())
         if with_modes:
-            modes = {row.mode: ModeCount(row.count, row.confirmed) for row in analysis.ranking.rows}
+            modes = _counts(analysis)
             summary, waits = replace(summary, modes=modes), waits or analysis.lacks_model_proposals
             said = today.notes if counts(BY_SIMILARITY, analysis.track_records) else today.decisions
         body = _adapter().dump_python(summary, warnings=False)

@@ -164,15 +164,15 @@ def cases_of(row: RankedMode) -> str:
     return f"about {round(estimate.value or 0):,} ({estimate.low:,} to {estimate.high:,})"
 
 
+def could_win(cases: float | None) -> str:
+    return "–" if cases is None else f"{max(1, round(cases)):,}"
+
+
 def ranking_notes(ranking: Ranking, headline: Headline) -> list[str]:
     """How far to trust the ranking, and what would improve it."""
     notes = []
     if ranking.by_type and ranking.rows:
-        notes.append(
-            "The suite has no modes yet, so this ranks what went wrong. To rank causes, read the failures "
-            "with `eval-pipeline review`, or add to suite.yaml:  "
-            "modes: {a cause: {harm: 3, about: what it looks like}}"
-        )
+        notes.append("This ranks what went wrong. To rank why, name the causes with `eval-pipeline review`.")
     elif ranking.undecided:
         proposed = f", with modes proposed by {' and '.join(ranking.proposers)}" if ranking.proposers else ""
         notes.append(

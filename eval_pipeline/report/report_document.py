@@ -18,6 +18,7 @@ from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.triage.confusions import ConfusionGroup
 from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.headline import Headline
+from eval_pipeline.triage.leads.lead import LeadKind
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.ranking import RankedMode, Ranking
 from eval_pipeline.triage.references import DifferenceGroup
@@ -37,6 +38,7 @@ _RANKING_COLUMNS = {
     "Priority": lambda row: f"{row.priority:,g}",
 }
 """The numbers that are shown of each mode, by their header."""
+_LEAD_COLUMNS = {"Cases": phrases.cases_of, "Could win": lambda row: phrases.could_win(row.could_win)}
 
 
 def report_document(report: Report, with_failures: bool = False) -> Document:
@@ -193,7 +195,7 @@ def _headline(report: Report) -> Section:
 
 def _example(report: Report, top: RankedMode) -> str | None:
     cases = set(top.cases[:50])
-    row_of = report.evidence.symptoms if report.ranking.by_type else {}
+    row_of = report.evidence.leads_or_symptoms if report.ranking.by_type else {}
     for failure in report.failures:
         if failure.case_id in cases and failure.reasons and row_of.get(failure.key, top.mode) == top.mode:
             reason = failure.reasons.get(top.check or "") or report.evidence.first_difference(failure.key)
@@ -213,7 +215,9 @@ def _ranking(report: Report) -> Section:
 def _ranking_table(ranking: Ranking, evidence: Evidence, most: int, detailed: bool) -> TextTable:
     """`unclassified` is always shown. Without modes there is no harm, so only the cases are counted."""
     longest, detail = max(row.priority for row in ranking.rows), details(evidence)
-    numbers = {"Cases": phrases.cases_of} if ranking.by_type else _RANKING_COLUMNS
+    numbers = _RANKING_COLUMNS
+    if ranking.by_type:
+        numbers = _LEAD_COLUMNS if ranking.tells_wins else {"Cases": phrases.cases_of}
     shown: list[TextRow] = []
     rest: list[TextRow] = []
     for place, row in enumerate(ranking.rows):
@@ -242,6 +246,12 @@ def _evidence_tables(ranking: Ranking | None, evidence: Evidence) -> list[TextTa
 
     by_group = ranking.unexplained_groups if ranking and not ranking.by_type else {}
     unexplained = [TextRow([name, f"{len(ids):,}", ", ".join(ids[:3])]) for name, ids in by_group.items()]
+    leads = [
+        TextRow([lead.name, f"{len(lead.cases):,}", phrases.could_win(lead.could_win), lead.detail])
+        for lead in evidence.leads
+        if lead.name not in ranked and lead.kind is not LeadKind.TYPE
+    ]
+    ranked |= {row.cells[0] for row in leads[:_MOST_GROUPS]}
     patterns = []
     for p in evidence.patterns:
         rates = number(p.rate, "rate"), number(p.rate_elsewhere, "rate")
@@ -250,6 +260,7 @@ def _evidence_tables(ranking: Ranking | None, evidence: Evidence) -> list[TextTa
         TextTable(
             "The unexplained failures", ["Group of evidence", "Cases", "Such as"], unexplained, [1]
         ).first(_MOST_GROUPS),
+        TextTable("Leads", ["Lead", "Cases", "Could win", "In detail"], leads, [1, 2]).first(_MOST_GROUPS),
         groups("Wrong answers, by retrieval", "Group", evidence.retrieval.groups),
         fields_table(evidence),
         groups("How the failures' calls differ", "First difference", evidence.differences),
@@ -268,7 +279,7 @@ def _short_evidence(report: Report) -> list[Block]:
     if report.headline.mode is None:
         first = _evidence_tables(report.ranking, evidence)[:1]
         blocks += [replace(table, rows=table.rows[:_MOST_SHORT_ROWS], rest=[]) for table in first]
-    elif evidence.patterns:
+    elif evidence.patterns and not (by_type and report.ranking.tells_wins):
         clearest = evidence.patterns[0]
         blocks += notes(
             [f"Clearest pattern: {clearest.name} ({clearest.failed:,} of {clearest.cases:,} fail)."]

@@ -226,7 +226,7 @@ def _tests(review: Review, wanted: Filter) -> Iterator[Callable[[int], object]]:
         named = {
             key
             for key, one in review.evidence.by_failure.items()
-            if wanted.group in (one.group, one.retrieval)
+            if wanted.group in (one.lead, one.group, one.retrieval)
         }
         yield lambda i: i in findings and findings[i].key in named
     if wanted.pattern:

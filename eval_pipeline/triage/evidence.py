@@ -22,6 +22,8 @@ from eval_pipeline.triage.patterns import FoundPattern, Pattern
 from eval_pipeline.triage.references import DifferenceGroup, Differences
 from eval_pipeline.triage.retrieval_split import RetrievalSplit, split_by_retrieval
 
+ELSEWHERE = ", elsewhere"
+
 
 @dataclass(frozen=True)
 class FaultyField:
@@ -124,7 +126,7 @@ class Evidence:
         """
         taken = {lead.name for lead in self.leads}
         return {
-            key: row.lead or (f"{row.symptom}, elsewhere" if row.symptom in taken else row.symptom)
+            key: row.lead or (row.symptom + ELSEWHERE if row.symptom in taken else row.symptom)
             for key, row in self.by_failure.items()
         }
 

@@ -51,7 +51,7 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
     read = "Next, read some with `eval-pipeline review`, and name their causes."
     if evidence.only_scores and ranking.by_type and not evidence.leads:
         title = f"No cause is known yet: a low score is all that is said of {failing}"
-        return Headline(None, title, _pattern(evidence) + read)
+        return Headline(None, title, "No condition on the cases or their tools explains them. " + read)
     if (
         not ranking.by_type
         and not ranking.estimated
@@ -113,10 +113,3 @@ def _sized(row: RankedMode, ranking: Ranking) -> str:
     if row.estimated:
         cases = f"about {counted(round(estimate.value or 0), 'case')}, {estimate.low:,} to {estimate.high:,},"
     return f"{row.mode} ({cases}{'' if ranking.by_type else f' × harm {row.harm:g}'})"
-
-
-def _pattern(evidence: Evidence) -> str:
-    if not evidence.patterns:
-        return "No condition on the cases or their tools explains them. "
-    first = evidence.patterns[0]
-    return f"The clearest pattern is that {first.name} ({first.failed:,} of {first.cases:,} fail). "

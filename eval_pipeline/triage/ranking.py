@@ -106,6 +106,12 @@ class Ranking:
         return any(row.estimate.method == FROM_SAMPLE for row in self.rows)
 
     @property
+    def tells_wins(self) -> bool:
+        """Whether what the rows could win says more than their counts do."""
+        leads = any(row.could_win for row in self.rows)
+        return leads and any(row.could_win != row.count for row in self.rows if row.mode != UNCLASSIFIED)
+
+    @property
     def new_mode_rate(self) -> Estimate:
         """`new_mode`, with an interval."""
         return wilson(round((self.new_mode or 0) * self.decided), self.decided)
@@ -213,7 +219,8 @@ def rank(
 def _as_lead(row: RankedMode, evidence: Evidence) -> RankedMode:
     """Cases whose labels a person found wrong have left the row, and win nothing."""
     if lead := next((lead for lead in evidence.leads if lead.name == row.mode), None):
-        return replace(row, could_win=round(lead.could_win * row.count / len(lead.cases), 1), when=lead.when)
+        could_win = round(lead.could_win * row.count / len(lead.cases), 1)
+        return replace(row, could_win=could_win, when=lead.when, about=lead.detail)
     return replace(row, could_win=row.count) if row.mode == FLAGGED else row
 
 

@@ -9,6 +9,7 @@ from eval_pipeline.review.naming import add_modes
 from eval_pipeline.review.visit import ActionResult, Visit, edits_suite_file
 from eval_pipeline.suite.mode_edits import editing_modes
 from eval_pipeline.triage.differences import Difference
+from eval_pipeline.triage.evidence import ELSEWHERE
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.patterns import Pattern
 
@@ -56,6 +57,9 @@ def add_mode(visit: Visit) -> ActionResult:
 @edits_suite_file
 def add_group_mode(visit: Visit) -> ActionResult:
     group = visit["group"]
+    if lead := next((one for one in visit.review.evidence.leads if one.name == group and one.when), None):
+        return _added(visit, group, Mode(when=lead.when))
+    group = group.removesuffix(ELSEWHERE)
     if not any(group in one.group_names for one in visit.review.evidence.rows):
         raise BadInput("The run no longer shows that group. Reload the page.")
     return _added(visit, group, Mode(groups=[group]))

@@ -31,7 +31,7 @@ def choose_leads(candidates: Iterable[Candidate], results: Results) -> list[tupl
         failures = best.members[(left & results.failed)[best.members]]
         keys = [results.rows[index].key for index in np.sort(failures).tolist()]
         cases, excess = list(dict.fromkeys(case for case, _ in keys)), standing[best]
-        detail = "; ".join(filter(None, [best.detail, excess.detail]))
+        detail = " ".join(filter(None, [best.detail, excess.detail]))
         found[best.name] = Lead(best.name, best.kind, best.when, cases, round(excess.cases, 1), detail), keys
         left[best.members] = False
     return sorted(found.values(), key=lambda pair: (-pair[0].could_win, -len(pair[0].cases), pair[0].name))

@@ -85,11 +85,11 @@ class ClassLeads:
                 words[answer], for_label[label] = label, for_label[label] + times
         if 2 * for_label.total() > len(members):
             name, kind = "the labels and the answers use different words", LeadKind.VOCABULARY
-            detail = _listed([f"{answer} for {label}" for answer, label in words.items()])
+            detail = f"It answers {_listed([f'{answer} for {label}' for answer, label in words.items()])}."
         else:
             name, kind = "the answer is no class at all", LeadKind.NO_CLASS
             commonest = sorted({answer for _, answer in pairs}, key=lambda one: (-self._given[one], one))
-            detail = f"such as {_listed(commonest)}"
+            detail = f"Such as: {_listed(commonest)}."
         yield Way(f"{self._name}: {name}", kind, members, family=self._family, share=share, detail=detail)
 
     def _wrapped(self, pairs: Sequence[tuple[str, str]]) -> Iterator[Candidate]:
@@ -98,7 +98,7 @@ class ClassLeads:
                 "the label is in the answer, among other words",
                 next(p for p in pairs if _holds_label(*p)),
             )
-            detail = f"such as {excerpt(example[1], 60)}"
+            detail = f"Such as: {_short(example[1])}"
             yield Way(f"{self._name}: {name}", LeadKind.NO_CLASS, self._failures(pairs), detail=detail)
 
     def _never_given(self) -> Iterator[Candidate]:
@@ -111,17 +111,19 @@ class ClassLeads:
         ]
         if not rare:
             return
-        rare.sort(key=lambda label: (-self._size[label], label))
-        how = "hardly ever" if any(self._given[label] for label in rare) else "never"
-        what = f"{excerpt(rare[0], 60)} is" if len(rare) == 1 else f"{len(rare):,} classes are"
+        rare.sort(key=lambda label: (self._given[label], -self._size[label], label))
+        never = [label for label in rare if not self._given[label]]
+        first = never or rare
+        what = f"{_short(first[0])} is" if len(first) == 1 else f"{len(first):,} classes are"
+        more = f", and {len(rare) - len(first):,} more hardly ever" if len(first) < len(rare) else ""
         members = np.concatenate([self._labelled[label] for label in rare])
         yield Place(
-            f"{self._name}: {what} {how} given",
+            f"{self._name}: {what} {'never' if never else 'hardly ever'} given{more}",
             LeadKind.NEVER_GIVEN,
             members,
             self._when(members, self._check.expected),
             tried=math.comb(len(self._labelled), min(len(rare), _MOST_WRITTEN)),
-            detail=_listed(rare, 8) if rare[1:] else "",
+            detail=f"They are {_listed(rare, 10)}." if rare[1:] else "",
         )
 
     def _confusions(self, confused: Sequence[ConfusionGroup]) -> Iterator[Candidate]:
@@ -194,7 +196,7 @@ class ClassLeads:
                 self._when(np.flatnonzero(wrong), self._check.expected, *[self._check.got] * one),
                 among=among,
                 tried=len(self._labelled),
-                detail="" if self._given[label] else f"{_short(label)} is never given",
+                detail="" if self._given[label] else f"It never answers {_short(label)}.",
             )
 
     def _chance(self, label: str, answer: str) -> float:

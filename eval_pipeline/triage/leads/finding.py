@@ -77,7 +77,8 @@ class LeadSearch:
                 )
         columns = [*self.slices, *(found.column for found in self.patterns if found.column)]
         yield from of_slices({column: evaluate(column) for column in columns}, results, cache(self.suspects))
-        yield from of_patterns([found for found in self.patterns if not self._restates_calls(found)], results)
+        patterns = [found for found in self.patterns if not self._restates_calls(found)]
+        yield from of_patterns(patterns, map(evaluate, self.slices), results)
 
     def _restates_calls(self, found: FoundPattern) -> bool:
         """That a call which changes something was made, or failed, is said better by how the calls differ."""

@@ -113,6 +113,8 @@ class Place(Candidate):
 
     among: Flags | None = field(default=None, kw_only=True)
     """The results that they are compared with. By default all."""
+    strata: Ints | None = field(default=None, kw_only=True)
+    """Each result's part of the run. With it, a result is compared only with those of its own part."""
 
     def excess(self, results: Results, left: Flags) -> Excess:
         inside, weight = self.members[left[self.members]], results.weight
@@ -121,15 +123,36 @@ class Place(Candidate):
         others, failed_too = weight @ whole - size, weight @ (whole & results.failed) - failed
         if not failed:
             return Excess(0, 0, 0)
-        detail = f"{failed / size:.0%} of these fail"
-        detail += f", against {abs(failed_too) / others:.0%} elsewhere" if others > 0.5 else ""
+        detail = f"{failed / size:.0%} of such cases fail"
+        detail += f", against {abs(failed_too) / others:.0%} of the rest." if others > 0.5 else "."
         # Where hardly any case is elsewhere, cases that fail half the time stand in.
         lacking = max(0, _FEWEST_ELSEWHERE - others)
         others, failed_too = others + lacking, failed_too + lacking / 2
         rate = max(0.0, failed_too / others)
+        if self.strata is not None:
+            rate = max(rate, _rate_in_parts(self.strata, inside, whole, results))
+            failed_too = rate * others
         log_p = excess_within(*(round(n) for n in (failed, size, failed + failed_too, size + others)))
         variance = size * rate * max(0.0, 1 - rate) * (1 + size / others)
         return Excess(float(failed - size * rate), math.sqrt(variance), log_p, detail)
+
+
+def _rate_in_parts(strata: Ints, inside: Ints, whole: Flags, results: Results) -> float:
+    """Returns how often these results would fail if each did as the others of its part.
+
+    Where a part has few others, its own rate stands in, so what the parts can explain is theirs.
+    """
+
+    def counts(chosen: Flags) -> Floats:
+        return np.bincount(strata, results.weight * chosen).astype(float)
+
+    own = results.flags(inside)
+    others = whole & ~own
+    overall = counts(whole & results.failed) / counts(whole).clip(1e-9)
+    rates = (counts(others & results.failed) + _FEWEST_ELSEWHERE * overall) / (
+        counts(others) + _FEWEST_ELSEWHERE
+    )
+    return float(np.average(rates, weights=counts(own)))
 
 
 @dataclass(frozen=True, eq=False)

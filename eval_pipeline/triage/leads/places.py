@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
 from eval_pipeline.stats.association import excess_within
 from eval_pipeline.stats.resampling import Ints
 from eval_pipeline.triage.conditions import FEWEST_CASES, one_of
-from eval_pipeline.triage.leads.lead import LeadKind, Place, Results
+from eval_pipeline.triage.leads.lead import Excess, LeadKind, Place, Results
 from eval_pipeline.triage.patterns import FoundPattern
 
 _MOST_JOINED = 5
@@ -19,11 +19,38 @@ _WEAK = math.log(0.05)
 _DOUBTED_SHARE, _DOUBTED_BY_CHANCE = 0.6, math.log(0.01)
 
 
-def of_patterns(patterns: Sequence[FoundPattern], results: Results) -> Iterator[Place]:
-    """The search has already allowed for all the conditions that it tried."""
+def of_patterns(
+    patterns: Sequence[FoundPattern], slices: Iterable[Sequence[Any]], results: Results
+) -> Iterator[Place]:
+    """A pattern counts only for what the user's own slices do not explain.
+
+    The search has already allowed for all the conditions that it tried.
+    """
+    strata = _most_telling(slices, results) if patterns else None
     for found in patterns:
         name, when = found.pattern.name, found.pattern.when
-        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, tried=10)
+        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, strata=strata, tried=10)
+
+
+def _most_telling(slices: Iterable[Sequence[Any]], results: Results) -> Ints | None:
+    """Returns each result's part, by the slice whose weak values hold the most failures beyond chance."""
+    best, most = None, 0.0
+    for by_value in map(_by_value, slices):
+        if (excess := sum(one.cases for one in _weak(by_value, results).values())) > most:
+            best, most = np.zeros(len(results.rows), np.int64), excess
+            for number, members in enumerate(by_value.values(), 1):
+                best[members] = number
+    return best
+
+
+def _weak(by_value: Mapping[Any, Ints], results: Results) -> dict[Any, Excess]:
+    """Returns the values that fail more often than chance allows, the clearest first."""
+    everything = np.ones(len(results.rows), bool)
+    found = {
+        value: Place("", LeadKind.SLICE, own).excess(results, everything) for value, own in by_value.items()
+    }
+    weak = (pair for pair in found.items() if pair[1].log_p + math.log(len(found)) <= _WEAK)
+    return dict(sorted(weak, key=lambda pair: pair[1].log_p))
 
 
 def of_slices(
@@ -35,14 +62,9 @@ def of_slices(
     systems contradict.
     """
     groups = {expression: _by_value(values) for expression, values in slices.items()}
-    tried, everything = sum(map(len, groups.values())), np.ones(len(results.rows), bool)
+    tried = sum(map(len, groups.values()))
     for expression, by_value in groups.items():
-        excess = {
-            value: Place("", LeadKind.SLICE, members).excess(results, everything)
-            for value, members in by_value.items()
-        }
-        weak = [value for value in by_value if excess[value].log_p + math.log(len(by_value)) <= _WEAK]
-        weak.sort(key=lambda value: excess[value].log_p)
+        weak = _weak(by_value, results)
         doubted = [value for value in weak if _is_doubted(by_value[value], results, suspects())]
         subject = expression if expression.isidentifier() else f"({expression})"
         for kind, values in (
@@ -57,7 +79,7 @@ def of_slices(
                 if kind is LeadKind.SLICE:
                     yield Place(name, kind, members, when, tried=tried)
                 else:
-                    detail = "most systems agree against these labels, so check them first"
+                    detail = "Most of the systems agree against these labels, so check the labels first."
                     yield Place(
                         f"labels look wrong where {name}", kind, members, when, tried=tried, detail=detail
                     )
