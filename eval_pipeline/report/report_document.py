@@ -1,6 +1,7 @@
 """Chooses what a report says: what to fix first, then the gates, then the metrics."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from eval_pipeline.grading.checks.field_values import Fault
@@ -20,6 +21,7 @@ from eval_pipeline.triage.evidence import Evidence
 from eval_pipeline.triage.headline import Headline
 from eval_pipeline.triage.leads.lead import LeadKind
 from eval_pipeline.triage.modes import UNCLASSIFIED
+from eval_pipeline.triage.patterns import Pattern
 from eval_pipeline.triage.ranking import RankedMode, Ranking
 from eval_pipeline.triage.references import DifferenceGroup
 from eval_pipeline.triage.retrieval_split import RetrievalGroup
@@ -31,14 +33,19 @@ _MOST_FAILURES = 20
 _MOST_SHORT_MODES = 4
 _MOST_SHORT_ROWS = 3
 
-_RANKING_COLUMNS = {
+_Columns = dict[str, Callable[[RankedMode], str]]
+
+_RANKING_COLUMNS: _Columns = {
     "Cases": phrases.cases_of,
     "Confirmed": lambda row: f"{row.confirmed:,}",
     "Harm": lambda row: f"{row.harm:g}",
     "Priority": lambda row: f"{row.priority:,g}",
 }
 """The numbers that are shown of each mode, by their header."""
-_LEAD_COLUMNS = {"Cases": phrases.cases_of, "Could win": lambda row: phrases.could_win(row.could_win)}
+_LEAD_COLUMNS: _Columns = {
+    "Cases": phrases.cases_of,
+    "Could win": lambda row: phrases.could_win(row.could_win),
+}
 
 
 def report_document(report: Report, with_failures: bool = False) -> Document:
@@ -279,7 +286,7 @@ def _short_evidence(report: Report) -> list[Block]:
     if report.headline.mode is None:
         first = _evidence_tables(report.ranking, evidence)[:1]
         blocks += [replace(table, rows=table.rows[:_MOST_SHORT_ROWS], rest=[]) for table in first]
-    elif evidence.patterns and not (by_type and report.ranking.tells_wins):
+    elif evidence.patterns and not (by_type and _is_a_lead(evidence.patterns[0], evidence)):
         clearest = evidence.patterns[0]
         blocks += notes(
             [f"Clearest pattern: {clearest.name} ({clearest.failed:,} of {clearest.cases:,} fail)."]
@@ -292,6 +299,12 @@ def _short_evidence(report: Report) -> list[Block]:
             [f"Of the wrong answers, {'; '.join(f'in {len(g.cases):,} {g.name}' for g in groups)}."]
         )
     return blocks
+
+
+def _is_a_lead(pattern: Pattern, evidence: Evidence) -> bool:
+    """Whether one lead has most of the pattern's failures, so that it would say nothing new."""
+    leads = Counter(evidence.by_failure[key].lead for key in evidence.in_pattern(pattern.name))
+    return any(lead and 2 * failures > leads.total() for lead, failures in leads.items())
 
 
 def _errors(report: Report) -> tuple[Section | None, Section]:

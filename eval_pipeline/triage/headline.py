@@ -64,17 +64,18 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
             f"The largest group of them is {group} ({len(cases):,}). Next, decide some in the queue of "
             "`eval-pipeline review`: it draws at random, so a sample is enough.",
         )
+    last = ranking.rows[-1]
+    if (
+        ranking.by_type
+        and not evidence.leads
+        and last.mode == UNCLASSIFIED
+        and 2 * last.count > ranking.failing
+    ):
+        return Headline(None, f"Most failures are unexplained: {last.count:,} of {failing}", so_far + read)
     if top is None or _is_thin(top, named, ranking):
         largest = f"The largest group is {_sized(top, ranking)}. " if top else ""
         how = "as chance would spread them" if ranking.by_type and not evidence.leads else "thin"
         return Headline(None, f"Nothing stands out: the {failing} are spread {how}", largest + read)
-    if (
-        ranking.by_type
-        and 2 * (last := ranking.rows[-1]).count > ranking.failing
-        and last.mode == UNCLASSIFIED
-        and not evidence.leads
-    ):
-        return Headline(None, f"Most failures are unexplained: {last.count:,} of {failing}", so_far + read)
 
     advice, can_decide = "", ranking.undecided and not ranking.by_type
     step = "decide more with `eval-pipeline review`" if can_decide else "add cases"

@@ -79,9 +79,9 @@ def test_a_comparison_says_when_a_variant_has_changed_since_its_run(kernel):
 def test_the_page_has_every_public_name_parameter_and_column(suite):
     for name in eval_pipeline.__all__:
         value = getattr(eval_pipeline, name)
-        methods = vars(value).items() if name in ("Suite", "Report", "Comparison") else ()
+        methods = vars(value).items() if name in ("Suite", "Report", "Comparison", "Verification") else ()
         called = {f"{name}.{key}": method for key, method in methods if key[0] != "_" and callable(method)}
-        if name not in ("BadInput", "Report", "Comparison", "trace"):
+        if name not in ("BadInput", "Report", "Comparison", "Verification", "trace"):
             called[name] = value
         assert f"`{name}" in PAGE
         for title, function in called.items():

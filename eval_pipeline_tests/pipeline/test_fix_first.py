@@ -70,7 +70,7 @@ def test_with_no_modes_types_are_ranked_and_the_report_says_how_to_add_some(proj
         "verdict: a taken for b",
         "verdict: b taken for a",
     ]
-    assert "add to suite.yaml:  modes:" in project.cli("report").stdout
+    assert "name the causes with `eval-pipeline review`" in project.cli("report").stdout
 
 
 def test_a_word_match_is_only_a_suggestion(project):

@@ -115,9 +115,7 @@ def test_a_keyword_rules_own_words_come_out_of_the_sms_collection(project, share
     assert [(p["failed"], p["cases"]) for p in patterns[:2]] == [(223, 223), (59, 59)]
 
 
-def test_a_banking77_classifier_is_told_that_nothing_stands_out_and_which_classes_go_together(
-    project, shared_data
-):
+def test_a_banking77_classifier_is_told_which_classes_go_together(project, shared_data):
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
@@ -130,7 +128,7 @@ def test_a_banking77_classifier_is_told_that_nothing_stands_out_and_which_classe
     model = make_pipeline(TfidfVectorizer(stop_words="english"), LinearSVC(random_state=0))
     model.fit([row["text"] for row in train], [row["label"] for row in train])
     report = recorded(project, test, model.predict([row["text"] for row in test]).tolist())
-    assert report["headline"]["mode"] is None and report["headline"]["text"].startswith("Nothing stands out")
+    assert report["headline"]["mode"] in [group["name"] for group in report["confused_classes"][:3]]
     identity = {"verify_my_identity", "why_verify_identity"}
     assert any(identity <= set(group["classes"]) for group in report["confused_classes"][:3])
     assert len(report["ranking"]) < 25 < len(report["failure_types"])

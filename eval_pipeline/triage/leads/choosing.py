@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from eval_pipeline.triage.failures import Key
-from eval_pipeline.triage.leads.lead import Candidate, Excess, Lead, Results
+from eval_pipeline.triage.leads.lead import Candidate, Excess, Lead, LeadKind, Results
 
 _MOST_LEADS = 12
 _BY_CHANCE = math.log(0.02)
@@ -27,7 +27,11 @@ def choose_leads(candidates: Iterable[Candidate], results: Results) -> list[tupl
         measured = ((one, one.excess(results, left)) for one in waiting if one.name not in found)
         if not (standing := {one: excess for one, excess in measured if _stands_out(one, excess)}):
             break
-        best = max(standing, key=lambda one: round(standing[one].cases - _CAUTION * standing[one].spread, 6))
+        order = sorted(
+            standing, key=lambda one: -round(standing[one].cases - _CAUTION * standing[one].spread, 6)
+        )
+        best = next((one for one in order if _sharpens(one, order[0], results)), order[0])
+        waiting.remove(order[0])
         failures = best.members[(left & results.failed)[best.members]]
         keys = [results.rows[index].key for index in np.sort(failures).tolist()]
         cases, excess = list(dict.fromkeys(case for case, _ in keys)), standing[best]
@@ -39,3 +43,13 @@ def choose_leads(candidates: Iterable[Candidate], results: Results) -> list[tupl
 
 def _stands_out(candidate: Candidate, excess: Excess) -> bool:
     return excess.cases > 0 and excess.log_p + math.log(candidate.tried) <= _BY_CHANCE
+
+
+def _sharpens(part: Candidate, wide: Candidate, results: Results) -> bool:
+    """Whether a slice is the sharper form of a pattern: its failures mostly meet it, and it fails more."""
+    if wide.kind is not LeadKind.PATTERN or part.kind not in (LeadKind.SLICE, LeadKind.SUSPECT_LABELS):
+        return False
+    shared, rest = np.intersect1d(part.members, wide.members), np.setdiff1d(wide.members, part.members)
+    return 2 * results.counts(shared)[0] > results.counts(part.members)[0] and results.fail_more(
+        part.members, rest
+    )

@@ -86,6 +86,9 @@ class ClassLeads:
         if 2 * for_label.total() > len(members):
             name, kind = "the labels and the answers use different words", LeadKind.VOCABULARY
             detail = f"It answers {_listed([f'{answer} for {label}' for answer, label in words.items()])}."
+        elif len({answer for _, answer in pairs}) == 1 < len(pairs):
+            name, kind = f"many classes taken for {_short(pairs[0][1])}", LeadKind.NO_CLASS
+            detail = "That answer is no class at all."
         else:
             name, kind = "the answer is no class at all", LeadKind.NO_CLASS
             commonest = sorted({answer for _, answer in pairs}, key=lambda one: (-self._given[one], one))
@@ -123,7 +126,7 @@ class ClassLeads:
             members,
             self._when(members, self._check.expected),
             tried=math.comb(len(self._labelled), min(len(rare), _MOST_WRITTEN)),
-            detail=f"They are {_listed(rare, 10)}." if rare[1:] else "",
+            detail=f"They are {_listed(rare, max(5, min(len(never), 10)))}." if rare[1:] else "",
         )
 
     def _confusions(self, confused: Sequence[ConfusionGroup]) -> Iterator[Candidate]:

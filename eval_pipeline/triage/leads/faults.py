@@ -8,6 +8,7 @@ import numpy as np
 
 from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.checks.retrieval import Retrieval
+from eval_pipeline.grading.checks.scores import is_only_a_score
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.result import Stop
 from eval_pipeline.triage.correctness import tests_correctness
@@ -93,10 +94,14 @@ def of_types(
         kind = LeadKind.CUT_OFF if own[0].stop == Stop.TRUNCATED else LeadKind.TYPE
         yield Way(name, kind, results.of(failure.key for failure in own))
 
-    wrong = _grouped((f.type, f.key) for f in failures if f.check in general and f.key not in explained)
-    family, count = results.of(key for keys in wrong.values() for key in keys), len(wrong)
-    for name, keys in wrong.items():
-        yield Way(name, LeadKind.TYPE, results.of(keys), family=family, share=1 / count, tried=count)
+    wrong = [failure for failure in failures if failure.check in general]
+    for name, own in _grouped((f.type, f) for f in wrong if f.key not in explained).items():
+        grade = results.graded[results.place[own[0].key]].grades[own[0].check or ""]
+        says_how = bool(grade.kind) and not is_only_a_score(grade)
+        family = wrong if says_how else [failure for failure in wrong if failure.key not in explained]
+        count = max(len({failure.type for failure in family}), 1 + says_how)
+        members, others = (results.of(failure.key for failure in some) for some in (own, family))
+        yield Way(name, LeadKind.TYPE, members, family=others, share=1 / count, tried=count)
 
 
 def _grouped(pairs: Iterable[tuple[_Name, _Item]]) -> dict[_Name, list[_Item]]:

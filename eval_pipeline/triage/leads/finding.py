@@ -61,13 +61,15 @@ class LeadSearch:
             return slice_values(expression, results.rows, self.columns, self.traces)
 
         retrieved = {key: row.retrieval for key, row in evidence.by_failure.items() if row.retrieval}
-        by_kind = {name for name, check in checks.items() if isinstance(check, Label | Fields)}
         explained: set[Key] = {*self.differences.by_failure, *retrieved}
-        explained |= {failure.key for failure in self.failures if failure.check in by_kind}
+        for failure in (f for f in self.failures if isinstance(checks.get(f.check or ""), Label | Fields)):
+            facts = results.graded[results.place[failure.key]].grades[failure.check or ""].facts or {}
+            if facts.get("got") or facts.get("causes"):
+                explained.add(failure.key)
         yield from faults.of_types(self.failures, checks, explained, results)
+        yield from of_answers(results, explained)
         yield from faults.of_differences(self.differences, results)
         yield from faults.of_retrieval(retrieved, checks, results)
-        yield from of_answers(results, explained)
         for name, check in checks.items():
             if isinstance(check, Fields) and not check.advisory:
                 yield from faults.of_fields(name, len(self.card.classes.get(name, ())), results)
@@ -78,7 +80,7 @@ class LeadSearch:
         columns = [*self.slices, *(found.column for found in self.patterns if found.column)]
         yield from of_slices({column: evaluate(column) for column in columns}, results, cache(self.suspects))
         patterns = [found for found in self.patterns if not self._restates_calls(found)]
-        yield from of_patterns(patterns, map(evaluate, self.slices), results)
+        yield from of_patterns(patterns)
 
     def _restates_calls(self, found: FoundPattern) -> bool:
         """That a call which changes something was made, or failed, is said better by how the calls differ."""

@@ -69,6 +69,17 @@ class Results:
     def of(self, keys: Iterable[Key]) -> Ints:
         return np.array([self.place[key] for key in keys], np.int64)
 
+    def counts(self, members: Ints) -> tuple[int, int]:
+        """Returns how many cases these results fail, and how many they are."""
+        return round(self.weight[members] @ self.failed[members]), round(self.weight[members].sum())
+
+    def fail_more(self, these: Ints, those: Ints) -> bool:
+        """Whether the first results fail more often than the second, beyond chance."""
+        (failed, size), (failed_too, others) = self.counts(these), self.counts(those)
+        return bool(size and others) and excess_within(
+            failed, size, failed + failed_too, size + others
+        ) <= math.log(0.05)
+
     def flags(self, members: Ints) -> Flags:
         inside = np.zeros(len(self.rows), bool)
         inside[members] = True
@@ -113,8 +124,6 @@ class Place(Candidate):
 
     among: Flags | None = field(default=None, kw_only=True)
     """The results that they are compared with. By default all."""
-    strata: Ints | None = field(default=None, kw_only=True)
-    """Each result's part of the run. With it, a result is compared only with those of its own part."""
 
     def excess(self, results: Results, left: Flags) -> Excess:
         inside, weight = self.members[left[self.members]], results.weight
@@ -129,30 +138,9 @@ class Place(Candidate):
         lacking = max(0, _FEWEST_ELSEWHERE - others)
         others, failed_too = others + lacking, failed_too + lacking / 2
         rate = max(0.0, failed_too / others)
-        if self.strata is not None:
-            rate = max(rate, _rate_in_parts(self.strata, inside, whole, results))
-            failed_too = rate * others
         log_p = excess_within(*(round(n) for n in (failed, size, failed + failed_too, size + others)))
         variance = size * rate * max(0.0, 1 - rate) * (1 + size / others)
         return Excess(float(failed - size * rate), math.sqrt(variance), log_p, detail)
-
-
-def _rate_in_parts(strata: Ints, inside: Ints, whole: Flags, results: Results) -> float:
-    """Returns how often these results would fail if each did as the others of its part.
-
-    Where a part has few others, its own rate stands in, so what the parts can explain is theirs.
-    """
-
-    def counts(chosen: Flags) -> Floats:
-        return np.bincount(strata, results.weight * chosen).astype(float)
-
-    own = results.flags(inside)
-    others = whole & ~own
-    overall = counts(whole & results.failed) / counts(whole).clip(1e-9)
-    rates = (counts(others & results.failed) + _FEWEST_ELSEWHERE * overall) / (
-        counts(others) + _FEWEST_ELSEWHERE
-    )
-    return float(np.average(rates, weights=counts(own)))
 
 
 @dataclass(frozen=True, eq=False)

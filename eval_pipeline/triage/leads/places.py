@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,28 +19,11 @@ _WEAK = math.log(0.05)
 _DOUBTED_SHARE, _DOUBTED_BY_CHANCE = 0.6, math.log(0.01)
 
 
-def of_patterns(
-    patterns: Sequence[FoundPattern], slices: Iterable[Sequence[Any]], results: Results
-) -> Iterator[Place]:
-    """A pattern counts only for what the user's own slices do not explain.
-
-    The search has already allowed for all the conditions that it tried.
-    """
-    strata = _most_telling(slices, results) if patterns else None
+def of_patterns(patterns: Sequence[FoundPattern]) -> Iterator[Place]:
+    """The search has already allowed for all the conditions that it tried."""
     for found in patterns:
         name, when = found.pattern.name, found.pattern.when
-        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, strata=strata, tried=10)
-
-
-def _most_telling(slices: Iterable[Sequence[Any]], results: Results) -> Ints | None:
-    """Returns each result's part, by the slice whose weak values hold the most failures beyond chance."""
-    best, most = None, 0.0
-    for by_value in map(_by_value, slices):
-        if (excess := sum(one.cases for one in _weak(by_value, results).values())) > most:
-            best, most = np.zeros(len(results.rows), np.int64), excess
-            for number, members in enumerate(by_value.values(), 1):
-                best[members] = number
-    return best
+        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, tried=10)
 
 
 def _weak(by_value: Mapping[Any, Ints], results: Results) -> dict[Any, Excess]:
@@ -97,17 +80,9 @@ def _by_value(values: Sequence[Any]) -> dict[Any, Ints]:
 
 def _alike(values: Sequence[Any], by_value: Mapping[Any, Ints], results: Results) -> list[Any]:
     """Returns the weakest value, and those that fail no less often than it but for chance."""
-
-    def counts(value: Any) -> tuple[int, int]:
-        weight = results.weight[by_value[value]]
-        return round(weight @ results.failed[by_value[value]]), round(weight.sum())
-
-    if not values:
-        return []
-    failed, size = counts(values[0])
-    others = ((value, *counts(value)) for value in values)
-    alike = [value for value, f, n in others if excess_within(failed, size, failed + f, size + n) > _WEAK]
-    return alike[:_MOST_JOINED]
+    return [value for value in values if not results.fail_more(by_value[values[0]], by_value[value])][
+        :_MOST_JOINED
+    ]
 
 
 def _is_doubted(members: Ints, results: Results, suspects: Collection[str]) -> bool:
