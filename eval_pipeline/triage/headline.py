@@ -67,6 +67,7 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
     last = ranking.rows[-1]
     if (
         ranking.by_type
+        and evidence.differences
         and not evidence.leads
         and last.mode == UNCLASSIFIED
         and 2 * last.count > ranking.failing

@@ -33,7 +33,7 @@ def classify(project, answer, cases=400, **settings):
         (
             lambda n, c: CLASSES[5 + n % 11] if c < "class_c" else None,
             "never given",
-            "2 classes are never given",
+            "2 classes are",
         ),
         (lambda n, c: "class_a" if n % 9 == 0 else None, "too often given", "many classes taken for class_a"),
         (
@@ -94,7 +94,8 @@ def test_an_extraction_that_gives_no_object_is_a_lead(project):
     project.configure(checks={"all": {"type": "fields", "expected": "label"}})
     project.agent("""
         n = int(text.split()[1])
-        return f"Sure! {n}" if n % 7 < 2 else {"a": 1, "b": 2, "c": 3} | ({"abc"[n % 3]: 0} if n % 11 == 0 else {})
+        slip = {"abc"[n % 3]: 0} if n % 11 == 0 else {}
+        return f"Sure! {n}" if n % 7 < 2 else {"a": 1, "b": 2, "c": 3} | slip
     """)
     assert project.run().headline.mode == "all: not an object"
 

@@ -1,13 +1,13 @@
 """How the answers of a `label` check may go wrong: by class, by pair of classes, or outside the classes."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from eval_pipeline.expressions.words import has_word
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.values import excerpt
@@ -134,7 +134,7 @@ class ClassLeads:
         common = [p for p, own in self._wrong.items() if len(own) >= FEWEST_CASES - 1 and p[1] in known]
         groups = {f"{self._name}: {_short(a)} taken for {_short(b)}": [(a, b)] for a, b in common}
         for a, b in common:
-            if (b, a) in self._wrong:
+            if (b, a) in common:
                 first, second = map(_short, sorted((a, b)))
                 groups[f"{self._name}: {first} and {second} confused"] = [(a, b), (b, a)]
         for group in confused:
@@ -228,8 +228,9 @@ class ClassLeads:
 
 
 def _holds_label(label: str, answer: str) -> bool:
-    # A letter that names a choice is a word only in its own case: "a" is none.
-    return has_word(answer, label) and (len(label) > 1 or label in answer)
+    # A letter that names a choice counts only in its own case, since "a" is a word.
+    case = re.IGNORECASE if len(label) > 1 else re.NOFLAG
+    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", answer, case))
 
 
 def _short(label: str) -> str:

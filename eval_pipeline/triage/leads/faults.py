@@ -8,7 +8,6 @@ import numpy as np
 
 from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.checks.retrieval import Retrieval
-from eval_pipeline.grading.checks.scores import is_only_a_score
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.result import Stop
 from eval_pipeline.triage.correctness import tests_correctness
@@ -20,6 +19,18 @@ _Name = TypeVar("_Name", bound=Hashable)
 _Item = TypeVar("_Item")
 
 _KINDS_OF_DIFFERENCE = _KINDS_OF_RETRIEVAL = 3
+_FAULTS = {
+    "no answer",
+    "no number",
+    "not an object",
+    "does not fit the schema",
+    "tools out of order",
+    "failed when run",
+    "ran out of time",
+    "no citation",
+    "invented citation",
+}
+"""The kinds of failed grade that say more than that the answer is wrong."""
 
 
 def of_differences(differences: Differences, results: Results) -> Iterator[Way]:
@@ -89,19 +100,21 @@ def of_types(
     general = {
         n for n in deciding if tests_correctness(checks[n]) and (checks[n].of_case or not deciding[1:])
     }
-    named = _grouped((f.type, f) for f in failures if f.check not in general)
-    for name, own in named.items():
+    named, wrong = [], []
+    for failure in failures:
+        grade = results.graded[results.place[failure.key]].grades.get(failure.check or "")
+        if failure.check not in general or (grade and grade.kind in _FAULTS):
+            named.append((failure.type, failure))
+        elif failure.key not in explained:
+            wrong.append((failure.type, failure.key))
+    for name, own in _grouped(named).items():
         kind = LeadKind.CUT_OFF if own[0].stop == Stop.TRUNCATED else LeadKind.TYPE
         yield Way(name, kind, results.of(failure.key for failure in own))
-
-    wrong = [failure for failure in failures if failure.check in general]
-    for name, own in _grouped((f.type, f) for f in wrong if f.key not in explained).items():
-        grade = results.graded[results.place[own[0].key]].grades[own[0].check or ""]
-        says_how = bool(grade.kind) and not is_only_a_score(grade)
-        family = wrong if says_how else [failure for failure in wrong if failure.key not in explained]
-        count = max(len({failure.type for failure in family}), 1 + says_how)
-        members, others = (results.of(failure.key for failure in some) for some in (own, family))
-        yield Way(name, LeadKind.TYPE, members, family=others, share=1 / count, tried=count)
+    family, types = results.of(key for _, key in wrong), _grouped(wrong)
+    for name, keys in types.items():
+        yield Way(
+            name, LeadKind.TYPE, results.of(keys), family=family, share=1 / len(types), tried=len(types)
+        )
 
 
 def _grouped(pairs: Iterable[tuple[_Name, _Item]]) -> dict[_Name, list[_Item]]:

@@ -61,11 +61,9 @@ class LeadSearch:
             return slice_values(expression, results.rows, self.columns, self.traces)
 
         retrieved = {key: row.retrieval for key, row in evidence.by_failure.items() if row.retrieval}
+        by_kind = {name for name, check in checks.items() if isinstance(check, Label | Fields)}
         explained: set[Key] = {*self.differences.by_failure, *retrieved}
-        for failure in (f for f in self.failures if isinstance(checks.get(f.check or ""), Label | Fields)):
-            facts = results.graded[results.place[failure.key]].grades[failure.check or ""].facts or {}
-            if facts.get("got") or facts.get("causes"):
-                explained.add(failure.key)
+        explained |= {failure.key for failure in self.failures if failure.check in by_kind}
         yield from faults.of_types(self.failures, checks, explained, results)
         yield from of_answers(results, explained)
         yield from faults.of_differences(self.differences, results)
