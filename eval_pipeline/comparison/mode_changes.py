@@ -15,6 +15,8 @@ from eval_pipeline.grading.metrics.pairing import Pairing, shares
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.report.comparison import ModeChange
 from eval_pipeline.stats.critical import corrected_level
+from eval_pipeline.triage.coded_modes import find_coded_modes
+from eval_pipeline.triage.evidence import ELSEWHERE
 from eval_pipeline.triage.failures import FLAGGED, Key
 from eval_pipeline.triage.findings import Finding, decision_on
 from eval_pipeline.triage.modes import UNCLASSIFIED, Mode, harm_of
@@ -131,8 +133,13 @@ def row_change(a: Analysis, b: Analysis, cases: CaseShares, name: str, level: fl
     gain. Neither does it matter that b's evidence may group the failures otherwise.
     """
     paired, ids = cases.paired, np.array(b.scorecard.case_ids, object)
-    own, named = ([f.key for f in side.confirmed_modes if name in f.modes] for side in (a, b))
+    own = [finding.key for finding in a.confirmed_modes if name in finding.modes]
     had = {case_id for case_id, _ in own}
+    failed = {finding.case_id for finding in a.confirmed_modes}
+    when = next((row.when for row in a.ranking.rows if row.mode == name), None)
+    named = [
+        key for key in _in_row(b, name.removesuffix(ELSEWHERE), when) if key[0] in had or key[0] not in failed
+    ]
     lasting = [failure.key for failure in b.failures if failure.case_id in had]
     was, now = (
         _Tally(side, ((name, *key) for key in keys), paired).every(name)
@@ -143,6 +150,18 @@ def row_change(a: Analysis, b: Analysis, cases: CaseShares, name: str, level: fl
     return ModeChange(
         replace(change, only_a=_lost(a, paired), only_b=_lost(b, paired)), "check", gone, new, []
     )
+
+
+def _in_row(side: Analysis, name: str, when: str | None) -> list[Key]:
+    """Returns the failures that fit a row of another run's ranking, whatever this run's own leads are."""
+    if when is not None:
+        view, mode = side.view, {name: Mode(when=when)}
+        found = find_coded_modes(
+            view.rows, side.grades, mode, side.settings.checks, side.suite.columns, view.traces
+        )
+        return list(found.counted)
+    grouped = (key for key, row in side.evidence.by_failure.items() if name in row.group_names)
+    return [*grouped, *(failure.key for failure in side.flagged if name == FLAGGED)]
 
 
 class _Tally:

@@ -33,16 +33,16 @@ _MOST_FAILURES = 20
 _MOST_SHORT_MODES = 4
 _MOST_SHORT_ROWS = 3
 
-_Columns = dict[str, Callable[[RankedMode], str]]
+_Numbers = dict[str, Callable[[RankedMode], str]]
 
-_RANKING_COLUMNS: _Columns = {
+_RANKING_COLUMNS: _Numbers = {
     "Cases": phrases.cases_of,
     "Confirmed": lambda row: f"{row.confirmed:,}",
     "Harm": lambda row: f"{row.harm:g}",
     "Priority": lambda row: f"{row.priority:,g}",
 }
 """The numbers that are shown of each mode, by their header."""
-_LEAD_COLUMNS: _Columns = {
+_LEAD_COLUMNS: _Numbers = {
     "Cases": phrases.cases_of,
     "Could win": lambda row: phrases.could_win(row.could_win),
 }

@@ -53,7 +53,11 @@ def _changes(v: Verification) -> Iterator[str]:
     if c.target is not None:
         yield comparison_phrases.headline(c)
     yield comparison_phrases.sentence("pass_rate", c.metrics["pass_rate"])
-    others = (name for name, change in comparison_phrases.all_changes(c) if change.is_worse)
+    others = (
+        name
+        for name, change in comparison_phrases.all_changes(c)
+        if change.is_worse and not name.endswith(".failed")
+    )
     if worse := [name for name in dict.fromkeys(others) if name not in ("pass_rate", c.target)]:
         yield f"Also worse: {some(worse, 5)}."
 
@@ -108,7 +112,7 @@ def _without_baseline(v: Verification) -> str:
     if not graded:
         return ""
     today = f"{len(failed):,} fail today: {some(failed, _MOST_CASES)}" if failed else "all pass today"
-    return f"Not judged, as {v.comparison.a.name} errored on them or lacks them, {len(graded):,}; {today}"
+    return f"{v.comparison.a.name} has no grade for {counted(len(graded), 'case')}, of which {today}"
 
 
 def _next_step(v: Verification) -> str:

@@ -81,11 +81,13 @@ class FailureEvidence:
     retrieval: str | None
     """The name of its `RetrievalGroup`."""
     lead: str | None = None
+    ways: list[str] = field(default_factory=list)
+    """Its groups that no expression describes, whether or not they are leads in this run."""
 
     @property
     def group_names(self) -> list[str]:
         """The names of all the groups in which it is listed, the narrowest first."""
-        return [name for name in (self.lead, self.group, self.retrieval, self.symptom) if name]
+        return [name for name in (self.lead, self.group, self.retrieval, self.symptom, *self.ways) if name]
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
         )
     read = "Next, read some with `eval-pipeline review`, and name their causes."
     if evidence.only_scores and ranking.by_type and not evidence.leads:
-        title = f"No cause is known yet: a low score is all that is said of {failing}"
+        title = f"No cause is known yet for {failing}"
         return Headline(None, title, "No condition on the cases or their tools explains them. " + read)
     if (
         not ranking.by_type

@@ -34,7 +34,7 @@ def patterns_of(cases, failed):
     rows = [Row(c, n, Result(0, c.id, "", n, "", 0)) for c in cases for n in range(failed.shape[1])]
     outcomes = [Outcome.FAILED if one else Outcome.PASSED for one in failed.ravel()]
     graded = [Graded(*row.key, outcome, {}) for row, outcome in zip(rows, outcomes, strict=True)]
-    return [pattern for pattern, _ in find_patterns(rows, graded, {}, list(cases[0].row), lambda _: {})]
+    return [found.pattern for found in find_patterns(rows, graded, {}, list(cases[0].row), lambda _: {})]
 
 
 def planted_first(n, trials):

@@ -293,7 +293,9 @@ def test_a_failure_that_only_changes_its_name_is_no_gain(project, answer, verdic
 def test_it_tells_of_the_cases_that_the_baseline_lacks(project):
     changed(project, "False", "n > 23")
     project.cases(25)
-    assert "lacks them, 5; 2 fail today: 24, 25" in " ".join(project.cli("verify", *NO_WORSE).stdout.split())
+    assert "no grade for 5 cases, of which 2 fail today: 24, 25" in " ".join(
+        project.cli("verify", *NO_WORSE).stdout.split()
+    )
 
 
 def test_a_new_model_is_judged_against_the_variants_own(project, model_server):

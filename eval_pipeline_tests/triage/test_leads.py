@@ -145,3 +145,23 @@ def test_the_planted_cause_is_the_headline_and_no_cause_gets_none(shared_data, t
         [one.is_right for one in scores if bool(one.system.fault) is side] for side in (True, False)
     )
     assert sum(planted) >= 0.85 * len(planted) and sum(plain) >= 0.9 * len(plain), scoring.totals(scores)
+
+
+@pytest.mark.parametrize("fault", ["slice", "no class"])
+def test_a_lead_whose_failures_only_move_to_other_cases_is_no_better(project, fault):
+    def wrong(numbers):
+        def answer(n, label):
+            if n in numbers:
+                return CLASSES[(n + 1 + n % 13) % 16] if fault == "slice" else f"guess {n}"
+
+        return answer
+
+    step = 7 if fault == "slice" else 9
+    before = classify(project, wrong(range(0, 200, step)))
+    assert before["leads"][0]["kind"] == fault
+    # Too few fail now for the group to be a lead of this run.
+    after = classify(project, wrong(range(step * 30, step * 33, step)))
+    change = project.json("compare", before.run.name, after.run.name, "--target", before.headline.mode)[
+        "modes"
+    ]
+    assert len(change[before.headline.mode]["new"]) >= 2

@@ -275,6 +275,8 @@ def _verdict(
     if options.expect is Expectation.NO_WORSE:
         if len(rechecks.broken) > (limit or 0):
             return FixVerdict.NO_WORSE, f"with a system that varies this much, {broken} may break by chance"
+        if c.a.id == c.b.id:
+            return FixVerdict.NO_WORSE, f"no change is seen since {c.a.name}"
         tolerated_line = f"{broken} broke, and {limit:,} may"
         return FixVerdict.NO_WORSE, tolerated_line if rechecks.broken else "nothing broke"
     if shown:

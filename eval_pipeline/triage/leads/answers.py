@@ -9,14 +9,14 @@ from eval_pipeline.expressions.syntax import literal
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.triage.conditions import FEWEST_CASES
 from eval_pipeline.triage.failures import Key
-from eval_pipeline.triage.leads.lead import LeadKind, Place, Results
+from eval_pipeline.triage.leads.lead import LeadKind, Outcomes, Place
 
 _SHORTEST_LIMIT = 20
 _NEARLY_ALWAYS = 0.9
 _LONGEST_WRITTEN = 300
 
 
-def of_answers(results: Results, explained: Collection[Key]) -> Iterator[Place]:
+def of_answers(results: Outcomes, explained: Collection[Key]) -> Iterator[Place]:
     """A stock answer is no lead for the `explained` failures, of which something finer is known."""
     by_text, empty = defaultdict(list), []
     for index, row in enumerate(results.rows):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from eval_pipeline.triage.failures import Key
-from eval_pipeline.triage.leads.lead import Candidate, Excess, Lead, LeadKind, Results
+from eval_pipeline.triage.leads.lead import Candidate, Excess, Lead, LeadKind, Outcomes
 
 _MOST_LEADS = 12
 _BY_CHANCE = math.log(0.02)
@@ -15,14 +15,14 @@ _CAUTION = 2
 """A wide group gains cases by luck, so each is judged by its excess less this many standard deviations."""
 
 
-def choose_leads(candidates: Iterable[Candidate], results: Results) -> list[tuple[Lead, list[Key]]]:
+def choose_leads(candidates: Iterable[Candidate], results: Outcomes) -> list[tuple[Lead, list[Key]]]:
     """Returns each lead with its failures, the one that could win most first.
 
     The surest large group is taken first, and the others are then measured without its results. Of two equals
     it takes the earlier.
     """
     left, found = np.ones(len(results.rows), bool), dict[str, tuple[Lead, list[Key]]]()
-    waiting = [candidate for candidate in candidates if len(candidate.members)]
+    waiting = [candidate for candidate in candidates if len(candidate.members) and not candidate.only_a_name]
     while len(found) < _MOST_LEADS:
         measured = ((one, one.excess(results, left)) for one in waiting if one.name not in found)
         if not (standing := {one: excess for one, excess in measured if _stands_out(one, excess)}):
@@ -45,7 +45,7 @@ def _stands_out(candidate: Candidate, excess: Excess) -> bool:
     return excess.cases > 0 and excess.log_p + math.log(candidate.tried) <= _BY_CHANCE
 
 
-def _sharpens(part: Candidate, wide: Candidate, results: Results) -> bool:
+def _sharpens(part: Candidate, wide: Candidate, results: Outcomes) -> bool:
     """Whether a slice is the sharper form of a pattern: its failures mostly meet it, and it fails more."""
     if wide.kind is not LeadKind.PATTERN or part.kind not in (LeadKind.SLICE, LeadKind.SUSPECT_LABELS):
         return False

@@ -14,12 +14,15 @@ from eval_pipeline.records.values import excerpt
 from eval_pipeline.stats.resampling import Ints
 from eval_pipeline.triage.conditions import FEWEST_CASES, one_of
 from eval_pipeline.triage.confusions import FEW_CLASSES, ConfusionGroup
-from eval_pipeline.triage.leads.lead import Candidate, LeadKind, Place, Results, Way
+from eval_pipeline.triage.leads.lead import Candidate, LeadKind, Outcomes, Place, Way
 
 _HARDLY = 0.2
 _ALL_FAIL_BY_CHANCE = 0.05
 _MOST_NAMED = 3
 _MOST_WRITTEN = 50
+_WRAPPED = "the label is in the answer, among other words"
+_OTHER_WORDS = "the labels and the answers use different words"
+_NO_CLASS = "the answer is no class at all"
 
 
 class ClassLeads:
@@ -30,7 +33,7 @@ class ClassLeads:
         name: str,
         check: Label,
         classes: Sequence[str],
-        results: Results,
+        results: Outcomes,
         evaluate: Callable[[str], Sequence[Any]],
     ) -> None:
         self._name, self._check, self._results, self._evaluate = name, check, results, evaluate
@@ -71,34 +74,38 @@ class ClassLeads:
         if not pairs or len(known) < 2:
             return
         members = self._failures(pairs)
+        for name in (_WRAPPED, _OTHER_WORDS, _NO_CLASS):
+            yield Way(f"{self._name}: {name}", LeadKind.NO_CLASS, members, only_a_name=True)
         if 2 * len(self._failures(pair for pair in pairs if _holds_label(*pair))) > len(members):
             yield from self._wrapped(pairs)
             return
         # The cases may lack a class that the system rightly knows. Classes seen once tell how likely that is.
         share = 2 * sum(size < 1.5 for size in self._size.values()) / self._total
         for_label: Counter[str] = Counter()
-        words = {}
+        words, when = {}, None
         for label, answer in sorted(pairs, key=lambda pair: -len(self._wrong[pair])):
             # Another word for a class is given for that class alone, and its own name hardly ever.
             times = len(self._wrong[label, answer])
             if times >= 0.6 * self._given[answer] and times >= max(2, 0.3 * len(self._labelled[label])):
                 words[answer], for_label[label] = label, for_label[label] + times
         if 2 * for_label.total() > len(members):
-            name, kind = "the labels and the answers use different words", LeadKind.VOCABULARY
+            name, kind = _OTHER_WORDS, LeadKind.VOCABULARY
             detail = f"It answers {_listed([f'{answer} for {label}' for answer, label in words.items()])}."
         elif len({answer for _, answer in pairs}) == 1 < len(pairs):
             name, kind = f"many classes taken for {_short(pairs[0][1])}", LeadKind.NO_CLASS
-            detail = "That answer is no class at all."
+            detail, when = "That answer is no class at all.", self._when(members, self._check.got)
         else:
-            name, kind = "the answer is no class at all", LeadKind.NO_CLASS
+            name, kind = _NO_CLASS, LeadKind.NO_CLASS
             commonest = sorted({answer for _, answer in pairs}, key=lambda one: (-self._given[one], one))
             detail = f"Such as: {_listed(commonest)}."
-        yield Way(f"{self._name}: {name}", kind, members, family=self._family, share=share, detail=detail)
+        yield Way(
+            f"{self._name}: {name}", kind, members, when, family=self._family, share=share, detail=detail
+        )
 
     def _wrapped(self, pairs: Sequence[tuple[str, str]]) -> Iterator[Candidate]:
         if pairs:
             name, example = (
-                "the label is in the answer, among other words",
+                _WRAPPED,
                 next(p for p in pairs if _holds_label(*p)),
             )
             detail = f"Such as: {_short(example[1])}"

@@ -12,7 +12,7 @@ from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.result import Stop
 from eval_pipeline.triage.correctness import tests_correctness
 from eval_pipeline.triage.failures import Failure, Key
-from eval_pipeline.triage.leads.lead import LeadKind, Results, Way
+from eval_pipeline.triage.leads.lead import LeadKind, Outcomes, Way
 from eval_pipeline.triage.references import Differences
 
 _Name = TypeVar("_Name", bound=Hashable)
@@ -33,7 +33,7 @@ _FAULTS = {
 """The kinds of failed grade that say more than that the answer is wrong."""
 
 
-def of_differences(differences: Differences, results: Results) -> Iterator[Way]:
+def of_differences(differences: Differences, results: Outcomes) -> Iterator[Way]:
     """By chance a tool would go wrong as often as it is used, and in each of the three ways alike."""
     firsts = {key: own[0] for key, own in differences.by_failure.items()}
     family, kinds = results.of(firsts), Counter(one.kind for one in firsts.values())
@@ -51,7 +51,7 @@ def of_differences(differences: Differences, results: Results) -> Iterator[Way]:
         yield Way(name, LeadKind.DIFFERENCE, results.of(keys), family=family, share=share, tried=tried)
 
 
-def of_fields(check: str, fields: int, results: Results) -> Iterator[Way]:
+def of_fields(check: str, fields: int, results: Outcomes) -> Iterator[Way]:
     """By chance, each of an extraction's fields would go wrong as often as the others."""
     causes = [
         (cause, index)
@@ -66,15 +66,21 @@ def of_fields(check: str, fields: int, results: Results) -> Iterator[Way]:
         share = max(1 / max(2, fields), elsewhere / max(1, fields - 1) / len(family))
         # A field is named by its fault, unless a second fault is common in it too.
         faults = {cause: found for cause, found in by_cause.items() if cause.partition(" ")[2] == field}
-        cause = max(faults, key=lambda cause: len(faults[cause]))
-        if 4 * len(faults[cause]) >= 3 * len(own):
-            name, own = cause, faults[cause]
-        else:
-            name = f"{' or '.join(sorted(one.partition(' ')[0] for one in faults))} {field}"
-        yield Way(f"{check}: {name}", LeadKind.FIELD, np.array(own), family=family, share=share, tried=fields)
+        whole = f"{field} goes wrong"
+        name = next((cause for cause, found in faults.items() if 4 * len(found) >= 3 * len(own)), whole)
+        for one, found in {whole: own, **faults}.items():
+            yield Way(
+                f"{check}: {one}",
+                LeadKind.FIELD,
+                np.array(found),
+                family=family,
+                share=share,
+                tried=fields,
+                only_a_name=one != name,
+            )
 
 
-def of_retrieval(groups: Mapping[Key, str], checks: Mapping[str, Check], results: Results) -> Iterator[Way]:
+def of_retrieval(groups: Mapping[Key, str], checks: Mapping[str, Check], results: Outcomes) -> Iterator[Way]:
     family, share = results.of(groups), 1 / _KINDS_OF_RETRIEVAL
     for check in (name for name, kind in checks.items() if isinstance(kind, Retrieval)):
         facts = ((index, results.graded[index].grades[check].facts or {}) for index in family.tolist())
@@ -85,7 +91,7 @@ def of_retrieval(groups: Mapping[Key, str], checks: Mapping[str, Check], results
 
 
 def of_types(
-    failures: Sequence[Failure], checks: Mapping[str, Check], explained: Collection[Key], results: Results
+    failures: Sequence[Failure], checks: Mapping[str, Check], explained: Collection[Key], results: Outcomes
 ) -> Iterator[Way]:
     """A type that names a fault is a lead as it is. One that only says "wrong" must outdo the other such.
 

@@ -1,5 +1,6 @@
 """Finds a run's leads: tries every kind of group, and keeps those that stand out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +17,7 @@ from eval_pipeline.triage.leads import faults
 from eval_pipeline.triage.leads.answers import of_answers
 from eval_pipeline.triage.leads.choosing import choose_leads
 from eval_pipeline.triage.leads.classes import ClassLeads
-from eval_pipeline.triage.leads.lead import Candidate, LeadKind, Results, Way
+from eval_pipeline.triage.leads.lead import Candidate, LeadKind, Outcomes, Way
 from eval_pipeline.triage.leads.places import of_patterns, of_slices
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.patterns import FoundPattern
@@ -45,14 +46,22 @@ class LeadSearch:
     def with_leads(self, evidence: Evidence) -> Evidence:
         if not self.failures:
             return evidence
-        results = Results(self.rows, self.card.graded)
+        results = Outcomes(self.rows, self.card.graded)
         few = len({failure.case_id for failure in self.failures}) < FEW_FAILING
-        found = choose_leads(_symptoms(evidence, results) if few else self._tried(evidence, results), results)
+        tried = list(self._tried(evidence, results))
+        found = choose_leads(_symptoms(evidence, results) if few else tried, results)
         names = {key: lead.name for lead, keys in found for key in keys}
-        rows = [replace(row, lead=names.get((row.case_id, row.repeat))) for row in evidence.rows]
+        ways: dict[Key, dict[str, None]] = defaultdict(dict)
+        for candidate in (candidate for candidate in tried if candidate.when is None):
+            for index in candidate.members.tolist():
+                ways[results.rows[index].key][candidate.name] = None
+        rows = [
+            replace(row, lead=names.get(key), ways=list(ways[key]))
+            for key, row in evidence.by_failure.items()
+        ]
         return replace(evidence, rows=rows, leads=[lead for lead, _ in found])
 
-    def _tried(self, evidence: Evidence, results: Results) -> Iterator[Candidate]:
+    def _tried(self, evidence: Evidence, results: Outcomes) -> Iterator[Candidate]:
         """Those that say most come first, since the first of two equals is taken."""
         checks = self.card.checks
 
@@ -88,7 +97,7 @@ class LeadSearch:
         return "'" not in when or any(literal(tool) in when for tool in self.differences.tools)
 
 
-def _symptoms(evidence: Evidence, results: Results) -> Iterator[Candidate]:
+def _symptoms(evidence: Evidence, results: Outcomes) -> Iterator[Candidate]:
     for name in dict.fromkeys(row.symptom for row in evidence.rows if not evidence.only_scores):
         if name != UNCLASSIFIED:
             keys = [key for key, symptom in evidence.symptoms.items() if symptom == name]

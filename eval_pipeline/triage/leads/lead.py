@@ -50,7 +50,7 @@ class Lead:
     detail: str = ""
 
 
-class Results:
+class Outcomes:
     """A run's passed and failed results. A group is an array of indexes into them."""
 
     def __init__(self, rows: Sequence[Row], graded: Sequence[Graded]) -> None:
@@ -112,8 +112,10 @@ class Candidate:
     tried: float = field(default=1, kw_only=True)
     """How many groups like it might have stood out instead."""
     detail: str = field(default="", kw_only=True)
+    only_a_name: bool = field(default=False, kw_only=True)
+    """It is no lead in this run, but may be in another, whose mode or comparison then looks for it here."""
 
-    def excess(self, results: Results, left: Flags) -> Excess:
+    def excess(self, results: Outcomes, left: Flags) -> Excess:
         """`left` has the results that no lead has taken yet."""
         raise NotImplementedError
 
@@ -125,7 +127,7 @@ class Place(Candidate):
     among: Flags | None = field(default=None, kw_only=True)
     """The results that they are compared with. By default all."""
 
-    def excess(self, results: Results, left: Flags) -> Excess:
+    def excess(self, results: Outcomes, left: Flags) -> Excess:
         inside, weight = self.members[left[self.members]], results.weight
         whole = left if self.among is None else left & self.among
         size, failed = weight[inside].sum(), weight[inside] @ results.failed[inside]
@@ -152,7 +154,7 @@ class Way(Candidate):
     share: float = field(default=0, kw_only=True)
     """The share of the family that would go this way by chance."""
 
-    def excess(self, results: Results, left: Flags) -> Excess:
+    def excess(self, results: Outcomes, left: Flags) -> Excess:
         inside, weight = self.members[left[self.members]], results.weight
         failed = float(weight[inside].sum())
         if self.family is None or self.share <= 0:

@@ -11,7 +11,7 @@ from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
 from eval_pipeline.stats.association import excess_within
 from eval_pipeline.stats.resampling import Ints
 from eval_pipeline.triage.conditions import FEWEST_CASES, one_of
-from eval_pipeline.triage.leads.lead import Excess, LeadKind, Place, Results
+from eval_pipeline.triage.leads.lead import Excess, LeadKind, Outcomes, Place
 from eval_pipeline.triage.patterns import FoundPattern
 
 _MOST_JOINED = 5
@@ -26,7 +26,7 @@ def of_patterns(patterns: Sequence[FoundPattern]) -> Iterator[Place]:
         yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, tried=10)
 
 
-def _weak(by_value: Mapping[Any, Ints], results: Results) -> dict[Any, Excess]:
+def _weak(by_value: Mapping[Any, Ints], results: Outcomes) -> dict[Any, Excess]:
     """Returns the values that fail more often than chance allows, the clearest first."""
     everything = np.ones(len(results.rows), bool)
     found = {
@@ -37,7 +37,7 @@ def _weak(by_value: Mapping[Any, Ints], results: Results) -> dict[Any, Excess]:
 
 
 def of_slices(
-    slices: Mapping[str, Sequence[Any]], results: Results, suspects: Callable[[], Collection[str]]
+    slices: Mapping[str, Sequence[Any]], results: Outcomes, suspects: Callable[[], Collection[str]]
 ) -> Iterator[Place]:
     """Yields each slice's weak values, alone and joined with those that are about as weak.
 
@@ -78,14 +78,14 @@ def _by_value(values: Sequence[Any]) -> dict[Any, Ints]:
     return {value: np.array(found) for value, found in having.items() if len(found) >= FEWEST_CASES}
 
 
-def _alike(values: Sequence[Any], by_value: Mapping[Any, Ints], results: Results) -> list[Any]:
+def _alike(values: Sequence[Any], by_value: Mapping[Any, Ints], results: Outcomes) -> list[Any]:
     """Returns the weakest value, and those that fail no less often than it but for chance."""
     return [value for value in values if not results.fail_more(by_value[values[0]], by_value[value])][
         :_MOST_JOINED
     ]
 
 
-def _is_doubted(members: Ints, results: Results, suspects: Collection[str]) -> bool:
+def _is_doubted(members: Ints, results: Outcomes, suspects: Collection[str]) -> bool:
     """Whether most of these failures have a suspect label, and more of them than of the others."""
     failing = {results.rows[index].case.id for index in np.flatnonzero(results.failed).tolist()}
     own = failing.intersection(results.rows[index].case.id for index in members.tolist())
