@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from eval_pipeline.grading.checks.matching import parsed
 from eval_pipeline.labels.draft_guess import guess_columns
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.tables.cells import fold
@@ -136,7 +137,9 @@ def test_a_suite_is_drafted_beside_its_file_and_overwrites_nothing(draft):
 ODD = (
     st.text(st.sampled_from("a1 #:'\"\\{}[],*&-\né😀\x85"), min_size=1, max_size=6)
     .map(str.strip)
-    .filter(bool)
+    .filter(
+        lambda word: word and not isinstance(parsed(word), dict | list)
+    )  # JSON is an answer, and no class.
 )
 
 
