@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
+from eval_pipeline.pipeline.agent_proposals import propose, uncounted
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.deciding import annotate, overruled
 from eval_pipeline.report.phrases import some
@@ -22,7 +23,13 @@ from eval_pipeline.suite.suite_file import read_suite_file
 @click.option("--note", help="What you saw.")
 @click.option("--step", type=click.IntRange(min=1), help="The first step of the trace that went wrong.")
 @click.option("--label-wrong", is_flag=True, help="The label is at fault, so the case leaves the ranking.")
-@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@click.option(
+    "--propose",
+    "as_proposal",
+    is_flag=True,
+    help="The choice is a model's or a coding agent's. It counts as proposed until a person decides.",
+)
+@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name. Or the agent's name.")
 @json_option
 def command(
     suite: Path,
@@ -32,16 +39,19 @@ def command(
     note: str | None,
     step: int | None,
     label_wrong: bool,
+    as_proposal: bool,
     author: str | None,
     as_json: bool,
 ) -> None:
     """Record your decision about each CASE in the suite's annotations.jsonl."""
     analysis = Analysis.of_run(read_suite_file(suite), run)
-    saved = annotate(analysis, case, modes, note, label_wrong=label_wrong, step=step, author=author)
-    for sentence in overruled(analysis, saved):
+    record, remarks = (propose, uncounted) if as_proposal else (annotate, overruled)
+    saved = record(analysis, case, modes, note, label_wrong=label_wrong, step=step, author=author)
+    for sentence in remarks(analysis, saved):
         say(sentence)
     if as_json:
         print_json([asdict(annotation) for annotation in saved])
     else:
         ids = list(dict.fromkeys(said.case_id or "" for said in saved))
-        show(f"Saved for case{'s' * (len(ids) > 1)} {some(ids)} of run {saved[0].run}, in annotations.jsonl.")
+        cases = f"case{'s' * (len(ids) > 1)} {some(ids)} of run {saved[0].run}"
+        show(f"Saved{' as a proposal' * as_proposal} for {cases}, in annotations.jsonl.")

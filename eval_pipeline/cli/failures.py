@@ -19,11 +19,11 @@ from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report.terminal import heading, table, text
 from eval_pipeline.suite.suite_file import read_suite_file
-from eval_pipeline.triage.differences import Difference
+from eval_pipeline.triage.decisions import in_words
 from eval_pipeline.triage.failures import Failure
 from eval_pipeline.triage.findings import Finding
 from eval_pipeline.triage.modes import UNCLASSIFIED
-from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE
+from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE, agent_name
 
 _PAGE_LINES = 80
 
@@ -86,16 +86,19 @@ def _as_json(analysis: Analysis, pairs: list[tuple[Failure, Finding]]) -> list[d
 
 def _entry(analysis: Analysis, failure: Failure, finding: Finding) -> Group:
     repeat = f", repeat {failure.repeat + 1}" if analysis.view.scope.repeats > 1 else ""
-    facts = _facts(failure, finding, analysis.evidence.differences_of(failure.key))
+    facts = _facts(analysis, failure, finding)
     rows = [[text(name, "dim"), excerpt(value, 600)] for name, value in facts if value not in (None, "")]
     return Group(heading(f"Case {failure.case_id}{repeat}: {failure.type}"), table(["", ""], rows))
 
 
-def _facts(failure: Failure, finding: Finding, differences: list[Difference]) -> list[tuple[str, object]]:
+def _facts(analysis: Analysis, failure: Failure, finding: Finding) -> list[tuple[str, object]]:
     proposal = finding.proposal if finding.undecided else None
     if proposal and proposal.mode == UNCLASSIFIED and proposal.proposer in (BY_SIMILARITY, BY_TYPE):
         proposal = None
     counts = proposal and proposal.mode in finding.proposed
+    step, quotation = (proposal.step, proposal.quotation) if proposal else (None, None)
+    remarks = (said for said in analysis.decisions.proposals.get(failure.output_key, ()) if not said.modes)
+    differences = analysis.evidence.differences_of(failure.key)
     return [
         *failure.inputs.items(),
         *((name, value) for name, value in failure.labels.items() if name != "id"),
@@ -106,8 +109,12 @@ def _facts(failure: Failure, finding: Finding, differences: list[Difference]) ->
         ("mode", "the label is wrong" if finding.label_wrong else ", ".join(finding.confirmed)),
         (
             "proposed" if counts else "suggested",
-            proposal and f"{proposal.mode} (by {proposal.proposer}: {proposal.reason})",
+            proposal and f"{', '.join(proposal.modes)} (by {proposal.proposer}: {proposal.reason})",
         ),
-        ("first wrong step", proposal and proposal.step and f"{proposal.step}: {proposal.quotation}"),
+        ("first wrong step", f"{step}: {quotation}" if step and quotation else step),
         *(("note", note) for note in finding.notes),
+        *(
+            (f"from {agent_name(said.author)}", ": ".join(filter(None, [in_words(said), said.note])))
+            for said in remarks
+        ),
     ]

@@ -148,7 +148,7 @@ class SqlTables:
 
     def _annotation_rows(self) -> Iterator[dict[str, Any]]:
         annotations, _ = read_annotations(self._suite.folder)
-        active = {said.id for said in Decisions(annotations).active}
+        standing = {said.id for said in Decisions(annotations).standing}
         for said in (said for said in annotations if said.case_id not in self._hidden):
             try:
                 time = _time(datetime.fromisoformat(said.time).timestamp())
@@ -157,7 +157,7 @@ class SqlTables:
             mode = next(iter(said.modes or ()), None)
             # An accepted judge's details list the cases that it was measured on.
             said = replace(said, details=None) if self._hidden and said.act is Act.JUDGE else said
-            yield asdict(said) | {"time": time, "mode": mode, "standing": said.id in active}
+            yield asdict(said) | {"time": time, "mode": mode, "standing": said.id in standing}
 
 
 def _table(types: dict[str, Any], rows: Iterable[dict[str, Any]]) -> pa.Table:

@@ -65,7 +65,7 @@ def prune(
             reasons[run.id] += ["in progress"] * _in_progress(connection, run)
             reasons[run.id] += ["in progress: a batch is not collected yet"] * (run.id in waiting)
             reasons[run.id] += ["of another variant"] * (variant not in (None, run.variant))
-        _keep_annotated(connection, runs, Decisions(annotations).active, reasons)
+        _keep_annotated(connection, runs, Decisions(annotations).standing, reasons)
         fates = [Fate(run, count_results(connection, run.id), reasons[run.id]) for run in runs]
         doomed = [] if dry_run else [run for run in runs if not reasons[run.id]]
         remove_runs(connection, doomed, [run for run in runs if reasons[run.id]])

@@ -56,8 +56,8 @@ class _Today:
         decided = [pair for pair in bare.items() if pair[1] != Decision()]
         return cls(
             digest([version("eval-pipeline"), FORMAT, settings, labels]),
-            digest(repr([decided, said.audited])),
-            digest(repr(said.by_output)),
+            digest(repr([decided, said.audited, said.proposals])),
+            digest(repr([said.by_output, said.proposals])),
         )
 
 

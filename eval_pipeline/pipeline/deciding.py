@@ -92,6 +92,19 @@ def outputs_of(analysis: Analysis, case_id: str) -> list[Seen]:
     return list(dict.fromkeys(Seen.of(analysis, index) for index in rows))
 
 
+def outputs_of_all(analysis: Analysis, case_ids: Sequence[str]) -> list[Seen]:
+    """Returns `outputs_of` each case. Raises `BadInput` with the problems of all of them."""
+    outputs, problems = [], []
+    for case_id in dict.fromkeys(case_ids):
+        try:
+            outputs += outputs_of(analysis, case_id)
+        except BadInput as bad:
+            problems += bad.problems
+    if problems:
+        raise BadInput(*problems, *(["Nothing was saved."] if outputs else []))
+    return outputs
+
+
 def row_of(analysis: Analysis, seen: Seen) -> int | None:
     """The first row with that output and trace, if the run has one."""
     rows = analysis.view.rows
@@ -127,14 +140,8 @@ def annotate(
     author: str | None = None,
 ) -> list[Annotation]:
     """Saves one decision on each case, or on none. A note is saved even when the decision is refused."""
-    by, folder, outputs, problems = author or default_author(), analysis.suite.folder, [], []
-    for case_id in dict.fromkeys([case_ids] if isinstance(case_ids, str) else case_ids):
-        try:
-            outputs += outputs_of(analysis, case_id)
-        except BadInput as bad:
-            problems += bad.problems
-    if problems:
-        raise BadInput(*problems, *(["Nothing was saved."] if outputs else []))
+    by, folder = author or default_author(), analysis.suite.folder
+    outputs = outputs_of_all(analysis, [case_ids] if isinstance(case_ids, str) else case_ids)
     notes = [seen.annotation(by, note=note) for seen in outputs if note]
     if not (modes or label_wrong or step):
         if not notes:

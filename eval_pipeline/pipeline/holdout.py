@@ -8,6 +8,7 @@ from dataclasses import replace
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.view import CasePart, RunView
+from eval_pipeline.records.annotation import Act
 from eval_pipeline.records.result import Result
 from eval_pipeline.records.run import Stopped
 from eval_pipeline.records.values import counted
@@ -70,8 +71,10 @@ def holdout_warnings(analysis: Analysis) -> Iterator[str]:
             f"{counted(len(errors), 'case')} of the holdout errored, with {kinds}. "
             "`run` tries them again. `export --with-holdout` gives the messages."
         )
-    if read := held.intersection(said.case_id for said in analysis.annotations[0]):
+    annotated = [said for said in analysis.annotations[0] if said.case_id in held]
+    if read := {said.case_id for said in annotated}:
+        who = "An agent" if all(said.act is Act.PROPOSE for said in annotated) else "People"
         yield (
-            f"People annotated {counted(len(read), 'case')} of the holdout before it was held out, so a "
+            f"{who} annotated {counted(len(read), 'case')} of the holdout before it was held out, so a "
             "fix may have been fitted to them."
         )

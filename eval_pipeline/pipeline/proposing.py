@@ -28,7 +28,7 @@ from eval_pipeline.triage.transcripts import Transcript, step_text
 
 @dataclass(frozen=True, eq=False)
 class ModeProposers:
-    """Code, earlier decisions, the triage model and shared words, which are asked in that order."""
+    """Code, earlier decisions, agents, the triage model and shared words, which are asked in that order."""
 
     run: RunView
     failures: list[Failure]
@@ -99,6 +99,7 @@ class ModeProposers:
         proposers = [
             proposals.by_code(modes, self.coded),
             proposals.by_earlier_decision(self._open_modes, self.decisions),
+            proposals.by_agent(self._open_modes, self.decisions),
             lambda rest: (by_model if self.triage_model else by_judge)(rest),
             lambda rest: self._similarity(rest),
         ]

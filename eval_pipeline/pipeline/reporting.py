@@ -9,6 +9,7 @@ from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.grading.metrics.metric import Metric
 from eval_pipeline.grading.rows import Status, slice_values
 from eval_pipeline.grading.scorecard import MOST_SLICE_VALUES
+from eval_pipeline.pipeline.agent_proposals import doubted_labels
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audits, judges_of
 from eval_pipeline.pipeline.audited_metrics import judge_gates
@@ -230,6 +231,11 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
         yield (
             f"People disagree on {counted(len(clashing), 'case')} ({some(clashing)}). The earlier decision "
             "counts until somebody settles it, in the review app or with `annotate`."
+        )
+    if doubted := doubted_labels(analysis):
+        yield (
+            f"An agent proposes that the label is wrong in {counted(len(doubted), 'case')} "
+            f"({some(doubted)}). Such a case counts as failed until a person agrees, in the review app."
         )
     yield from analysis.coded_modes.problems
     if triage := settings.triage:

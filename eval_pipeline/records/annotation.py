@@ -1,4 +1,4 @@
-"""One line of annotations.jsonl: something that a person said."""
+"""One line of annotations.jsonl: something that a person said, or that an agent proposed."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ class Act(StrEnum):
 
     `details["shown"]` has the proposal that was on the screen, and whether the case was drawn at random.
     `details["failed_on"]` is a hash of the labels on which the result had failed."""
+    PROPOSE = "propose"
+    """A model's or a coding agent's choice for one output, in a decision's fields. It decides nothing."""
     UNDO = "undo"
     """Takes back the annotation named by `replaces`."""
     RENAME = "rename"

@@ -22,6 +22,7 @@ from eval_pipeline.review.visit import Page, Visit
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.suite.addresses import asset_link
 from eval_pipeline.triage.decisions import in_words
+from eval_pipeline.triage.proposals import agent_name
 
 _FOLD_CHARACTERS, _FOLD_LINES = 700, 10
 _OF_NO_RUN = ("problem", "front", "progress")
@@ -105,6 +106,7 @@ def _environment() -> Environment:
         estimate=_estimate,
         harm=harm_text,
         in_words=in_words,
+        agent_name=agent_name,
         opposing=lambda clash, decision: decision.opposing(clash),
         chance=phrases.chance,
         number=phrases.number,

@@ -89,7 +89,7 @@ class _SheetReader:
         self.edits: set[str] = set()
         """A hash of each row's edited cells, which its annotation keeps so that it is saved only once."""
         self.corrected: list[str] = []
-        everything = read_annotations(review.suite.folder)[0]
+        everything = [one for one in read_annotations(review.suite.folder)[0] if one.act is not Act.PROPOSE]
         self._decisions = Decisions(everything, review.settings.modes)
         # An import that was undone may be made again. What was undone in the app stays undone.
         undone = {said.replaces for said in everything if said.act is Act.UNDO}

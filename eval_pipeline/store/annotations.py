@@ -10,11 +10,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from dataclasses import asdict
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from eval_pipeline.records.annotation import Annotation
+from eval_pipeline.records.annotation import Act, Annotation
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.store.home import home
 
@@ -22,6 +23,7 @@ FILE = "annotations.jsonl"
 FORMAT = 1
 _MERGE_RULE = f"{FILE} merge=union"
 _CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_CHOICE = ("modes", "note", "step", "label_wrong")
 
 
 def read_annotations(folder: Path) -> tuple[list[Annotation], list[Problem]]:
@@ -62,11 +64,8 @@ def appending(folder: Path) -> Iterator[Callable[..., None]]:
     path, saved = folder / FILE, list[Annotation]()
 
     def append(*annotations: Annotation) -> None:
-        records = (
-            {"format": FORMAT} | {k: v for k, v in asdict(a).items() if v is not None} for a in annotations
-        )
         try:
-            if lines := "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records):
+            if lines := "".join(json.dumps(_record(a), ensure_ascii=False) + "\n" for a in annotations):
                 stack.enter_context(_cutting_back(path))
                 _append(path, lines)
         except OSError as error:
@@ -107,12 +106,28 @@ class _NewerFormat(Exception):
     pass
 
 
+def _record(annotation: Annotation) -> dict[str, Any]:
+    """Returns an annotation as its line holds it.
+
+    A proposal is written as a decision that says nothing, with the choice in `details`. Release 2 reads the
+    same file, and would take a choice in the usual fields for a person's, and a new act for a broken line.
+    """
+    record = {"format": FORMAT} | {k: v for k, v in asdict(annotation).items() if v is not None}
+    if annotation.act is Act.PROPOSE:
+        choice = {name: record.pop(name) for name in _CHOICE if name in record}
+        record |= {"act": Act.DECISION, "details": {"proposal": choice}}
+    return record
+
+
 # The review app reads the file again after every decision.
 @lru_cache(maxsize=1 << 16)
 def _parse(line: bytes) -> Annotation:
     data = json.loads(line)
     if data["format"] > FORMAT:
         raise _NewerFormat(data["format"])
+    match data:
+        case {"act": Act.DECISION, "details": {"proposal": dict(choice)}}:
+            data |= {"act": Act.PROPOSE, "details": None} | {name: choice.get(name) for name in _CHOICE}
     return _adapter().validate_python({**data, "id": data["id"], "time": data["time"]})
 
 

@@ -166,8 +166,12 @@ def _saw(said: Annotation, earlier: list[Annotation]) -> bool:
 class Decisions:
     def __init__(self, annotations: Sequence[Annotation], modes: Collection[str] = ()) -> None:
         """`modes` is today's vocabulary."""
-        self.active = _active(annotations)
+        self.standing = _standing(annotations)
         """The annotations that were neither undone nor replaced, oldest first."""
+        self.active = [said for said in self.standing if said.act is not Act.PROPOSE]
+        """The standing annotations that people made."""
+        self.proposals: dict[OutputKey, list[Annotation]] = {}
+        """What agents proposed for each output, oldest first. No decision takes any of it in."""
         self.audited: dict[tuple[str | None, ...], bool] = {}
         """Whether a person passed what a judge read, by the judge's name, the case, its input and output."""
         self._traces: dict[OutputKey, dict[OutputKey, Decision]] = {}
@@ -188,7 +192,7 @@ class Decisions:
             self.by_case.setdefault(key[0], []).append(decision)
         # Only its author rewords a note.
         reworded = {((said.details or {}).get("rewords"), said.author) for said in self.active}
-        for said in _with_todays_names(self.active, modes):
+        for said in _with_todays_names(self.standing, modes):
             self._add(replace(said, note=None) if (said.id, said.author) in reworded else said)
 
     def on(self, key: OutputKey) -> Decision | None:
@@ -199,6 +203,11 @@ class Decisions:
     def key_of(self, key: OutputKey) -> OutputKey:
         """The key under which `by_output` has the decision on that result, if it has it."""
         return key if key in self.by_output else _any_trace(key)
+
+    def proposed_for(self, key: OutputKey) -> Annotation | None:
+        """Returns an agent's latest choice of modes for this output, or its latest doubt of the label."""
+        chosen = (said for said in reversed(self.proposals.get(key, ())) if said.modes or said.label_wrong)
+        return next(chosen, None)
 
     def noted(self, failure: Failure) -> str:
         """All the notes on the failure, as one text."""
@@ -228,6 +237,8 @@ class Decisions:
             for key, decision in self._traces[_any_trace(said.output_key)].items():
                 if said.trace_hash in (None, key[3]):
                     decision.add(said)
+        elif said.act is Act.PROPOSE:
+            self.proposals.setdefault(said.output_key, []).append(said)
         elif said.act is Act.AUDIT and details:
             self.audited[str(details.get("check")), *said.output_key[:3]] = bool(details.get("passed"))
         elif said.act is Act.LABEL_FIX and not details.get("pending"):
@@ -244,7 +255,7 @@ def _any_trace(key: OutputKey) -> OutputKey:
     return *key[:3], None
 
 
-def _active(annotations: Iterable[Annotation]) -> list[Annotation]:
+def _standing(annotations: Iterable[Annotation]) -> list[Annotation]:
     said = list(annotations)
     undone = {annotation.replaces for annotation in said if annotation.act is Act.UNDO}
     said = [

@@ -146,7 +146,7 @@ def confirm(
                 *key, mode, said.shown.proposer, "it was proposed at the time of the decision"
             )
         backed = proposal and proposal.proposer != BY_CHECK and counts(proposal.proposer, records)
-        proposed = [proposal.mode] if proposal and backed and proposal.mode != UNCLASSIFIED else grouped
+        proposed = proposal.modes if proposal and backed and proposal.mode != UNCLASSIFIED else grouped
         findings.append(
             Finding(
                 *key,

@@ -13,6 +13,8 @@ BY_CHECK = "a check"
 BY_EARLIER_DECISION = "an earlier decision"
 BY_SIMILARITY = "text similarity"
 BY_GROUP = "the evidence"
+BY_AGENT = "an agent"
+"""The author of an `annotate --propose` that names none. Git's user name would be a person's."""
 WITHOUT_MODEL = (BY_SIMILARITY, BY_GROUP)
 """The proposers that stand in where the triage model has not answered."""
 
@@ -25,7 +27,7 @@ class Proposal:
     proposer: str
     reason: str
     step: int | None = None
-    """The first step of the trace that went wrong, from 1, if the quotation bears it out."""
+    """The first step of the trace that went wrong, from 1. A model's counts if its quotation bears it out."""
     quotation: str | None = None
     """Words that a model quoted and that the failure does hold."""
     misquoted: bool = False
@@ -34,10 +36,16 @@ class Proposal:
     """The model did not see all of the failure."""
     group_mode: str | None = None
     """The mode that has the failure's group of evidence. It counts where `mode` does not."""
+    more_modes: tuple[str, ...] = ()
+    """The further modes of an agent that chose several."""
 
     @property
     def key(self) -> Key:
         return self.case_id, self.repeat
+
+    @property
+    def modes(self) -> list[str]:
+        return [self.mode, *self.more_modes]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +65,11 @@ Proposer = Callable[[Sequence[Failure]], Sequence[Proposal | None]]
 
 def by_judge(check: str) -> str:
     return f"the judge {check}"
+
+
+def agent_name(author: str) -> str:
+    """Returns the proposer's name for an agent, which no person or other proposer can be taken for."""
+    return author if author == BY_AGENT else f"the agent {author}"
 
 
 def open_modes(modes: Mapping[str, Mode], judged: Collection[str] = ()) -> dict[str, Mode]:
@@ -125,5 +138,21 @@ def by_earlier_decision(modes: Mapping[str, Mode], decisions: Decisions) -> Prop
             return None
         reason = "a person chose this for another output of the case"
         return Proposal(*failure.key, earlier[0], BY_EARLIER_DECISION, reason)
+
+    return lambda failures: [one(failure) for failure in failures]
+
+
+def by_agent(modes: Mapping[str, Mode], decisions: Decisions) -> Proposer:
+    """Proposes what an agent chose with `annotate --propose`."""
+
+    def one(failure: Failure) -> Proposal | None:
+        said, decided = decisions.proposed_for(failure.output_key), decisions.on(failure.output_key)
+        # An agent that repeats a decision which it has seen must gain no track record by that.
+        if said is None or (said.saw and decided and decided.modes):
+            return None
+        if not (chosen := [mode for mode in said.modes or () if mode in modes]):
+            return None
+        by, reason = agent_name(said.author), said.note or "it gave no reason"
+        return Proposal(*failure.key, chosen[0], by, reason, said.step, more_modes=tuple(chosen[1:]))
 
     return lambda failures: [one(failure) for failure in failures]

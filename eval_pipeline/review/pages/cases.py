@@ -101,6 +101,7 @@ def case_page(visit: Visit) -> Page:
         "then": in_queue or following,
         "mine": mine,
         "notes": [(note, note in here) for note in notes if note != mine],
+        "agent_proposals": review.decisions.proposals.get(reviewed.row.output_key, []),
         "reworded": {said.id: said for said in review.decisions.active if said.case_id == case_id},
         "offers_regression": regression_cases.offers_regression(visit.opened.file),
     }
