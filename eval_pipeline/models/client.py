@@ -75,7 +75,7 @@ def request_bound(
     """The most that a request can cost, if it grows by no more than `more_input` tokens."""
     caching = may_write_cache(PROVIDERS[endpoint.provider].API, body)
     size = input_bound(body) + more_input
-    return endpoint.prices(prices).worst_case(endpoint.model, size, max_tokens, caching=caching)
+    return endpoint.prices(prices, body).worst_case(endpoint.model, size, max_tokens, caching=caching)
 
 
 class ModelClient:
@@ -96,8 +96,8 @@ class ModelClient:
         """Returns the request as it would be read if the user's code had sent it."""
         endpoint, url = self.endpoint, str(self.sdk_client.base_url).rstrip("/") + self.provider.PATH
         query = urlencode(self.sdk_client.default_query)
-        seller = endpoint.platform or endpoint.url
-        return ModelRequest(self.provider.API, f"{url}?{query}".rstrip("?"), body, endpoint.model, {}, seller)
+        url, terms = f"{url}?{query}".rstrip("?"), endpoint.terms(body)
+        return ModelRequest(self.provider.API, url, body, endpoint.model, {}, endpoint.seller, terms)
 
     async def send(
         self, body: Json, recordings: Recordings, is_usable: Callable[[Response], bool] = lambda _: True

@@ -25,6 +25,20 @@ def reply_limit(model: str, params: Json, max_tokens: int, is_given: bool) -> in
     return max_tokens + (budget if isinstance(budget, int) else THINKING_TOKENS)
 
 
+def claude_version(model: str) -> tuple[int, ...]:
+    """Returns (4, 5) for any platform's name of Claude Haiku 4.5, and () if the name gives no version."""
+    return _version(re.search(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?", model))
+
+
+def gpt_version(model: str) -> tuple[int, ...]:
+    """Returns (5, 4) for `gpt-5.4-mini`, and () for a name that is not OpenAI's own for a GPT model."""
+    return _version(re.match(r"gpt-(\d)(?:\.(\d+))?", model))
+
+
+def _version(found: re.Match[str] | None) -> tuple[int, ...]:
+    return tuple(map(int, found.groups("0"))) if found else ()
+
+
 def names_open_weights(model: str) -> bool:
     """Such as `deepseek-r1:8b` or `Qwen/Qwen3-32B`. Anyone may serve these, at any price."""
     return bool(_DOWNLOADED.search(model)) and not model.startswith(("ft:", "arn:", "gemini"))

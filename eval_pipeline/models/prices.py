@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from eval_pipeline.models.model_names import names_open_weights
+from eval_pipeline.models.price_terms import REGIONAL_PREMIUM, Terms
 from eval_pipeline.records.result import Usage
 from eval_pipeline.records.settings import Settings
 
@@ -20,6 +21,9 @@ _CLOUDS = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
 _CLOSED_MAKERS = ("anthropic/", "openai/", "google/gemini", "x-ai/")
 _OLLAMA = ":11434"
 _EMBEDS = re.compile(r"embed|voyage")
+_RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+# OpenAI's responses say "priority" for both.
+_OTHER_NAME = {("service_tier", "priority"): "fast", ("service_tier", "fast"): "priority"}
 
 
 class Price(Settings):
@@ -58,16 +62,21 @@ class _Listing:
 class Prices:
     """The suite's own prices, then the list that ships with genai-prices. It needs no network."""
 
-    def __init__(self, overrides: Mapping[str, Price] | None = None, server: str | None = None) -> None:
-        self._overrides, self._server = dict(overrides or {}), server
+    def __init__(
+        self,
+        overrides: Mapping[str, Price] | None = None,
+        server: str | None = None,
+        terms: Terms | None = None,
+    ) -> None:
+        self._overrides, self._server, self._terms = dict(overrides or {}), server, terms or Terms()
         self._listings: dict[str, _Listing | None] = {}
-        self._elsewhere: dict[str, Prices] = {}
+        self._elsewhere: dict[tuple[str, Terms | None], Prices] = {}
 
-    def at(self, server: str) -> "Prices":
-        """The prices at a server, given by its URL or as a cloud's name."""
-        if server not in self._elsewhere:
-            self._elsewhere[server] = Prices(self._overrides, server)
-        return self._elsewhere[server]
+    def at(self, server: str, terms: Terms | None = None) -> "Prices":
+        """The prices at a server, given by its URL or as a cloud's name. The suite's hold on any terms."""
+        if (server, terms) not in self._elsewhere:
+            self._elsewhere[server, terms] = Prices(self._overrides, server, terms)
+        return self._elsewhere[server, terms]
 
     def knows(self, model: str | None) -> bool:
         return self._listing(model) is not None
@@ -122,8 +131,8 @@ class Prices:
         if not model:
             return None
         if model not in self._listings:
-            price = self._overrides.get(model)
-            self._listings[model] = _published(model, self._server) if price is None else _overridden(price)
+            own = self._overrides.get(model)
+            self._listings[model] = _overridden(own) if own else _published(model, self._server, self._terms)
         return self._listings[model]
 
 
@@ -158,18 +167,42 @@ def _sellers(model: str, server: str | None) -> list[str | None]:
     return [cloud, "litellm", "openrouter"] if model.startswith(_CLOSED_MAKERS) else [cloud, "openai"]
 
 
-def _published(model: str, server: str | None) -> _Listing | None:
+def _list_price(model: str, server: str | None, context: dict[str, str]) -> Any:
+    """Returns genai-prices' entry from the first seller that lists the model, or None."""
     import genai_prices
 
-    model = model.removeprefix("models/")
     for seller in _sellers(model, server):
         with suppress(LookupError):
-            found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model, provider_id=seller)
-            break
-    else:
+            usage = genai_prices.Usage(input_tokens=1)
+            return genai_prices.calc_price(usage, model, provider_id=seller, price_context=context)
+    return None
+
+
+def _listed_options(model: str, server: str | None, terms: Terms) -> dict[str, str] | None:
+    """Returns the options as the list spells them, or None if it has no price for one of them.
+
+    For an option that it does not know, genai-prices gives the standard price.
+    """
+
+    def rates(context: dict[str, str]) -> list[Any]:
+        found = _list_price(model, server, context)
+        return [found and getattr(found.model_price, f"{key}_mtok") for key in _RATES]
+
+    listed = {}
+    for name, value in terms.options:
+        spellings = (value, _OTHER_NAME.get((name, value), value))
+        if not (known := [one for one in spellings if rates({name: one}) != rates({})]):
+            return None
+        listed[name] = known[0]
+    return listed
+
+
+def _published(model: str, server: str | None, terms: Terms) -> _Listing | None:
+    model = model.removeprefix("models/")
+    options = _listed_options(model, server, terms)
+    if options is None or (found := _list_price(model, server, options)) is None:
         return None
-    keys = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
-    listed = [getattr(found.model_price, f"{key}_mtok") for key in keys]
+    listed = [getattr(found.model_price, f"{key}_mtok") for key in _RATES]
     if listed[0] is None or (listed[1] is None and not _EMBEDS.search(model)):
         return None
     listed[1] = listed[1] or 0
@@ -177,7 +210,8 @@ def _published(model: str, server: str | None) -> _Listing | None:
         listed[4] = 2 * listed[0]
     listed = [listed[0] if rate is None else rate for rate in listed]
     starts = sorted({-1} | {tier.start for rate in listed for tier in getattr(rate, "tiers", ())})
-    tiers = [_Tier(start, *(_rate_above(rate, start) for rate in listed)) for start in starts]
+    premium = REGIONAL_PREMIUM if terms.is_regional else 1
+    tiers = [_Tier(start, *(premium * _rate_above(rate, start) for rate in listed)) for start in starts]
     # Other providers' windows are often out of date, and a tier at the window shows that it can be widened.
     window = found.model.context_window if found.provider.id in ("anthropic", "openai") else None
     return _Listing(tiers, window if window and window > starts[-1] else None)

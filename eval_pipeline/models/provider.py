@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import AfterValidator
 
+from eval_pipeline.models.price_terms import Terms
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.request import Api
 from eval_pipeline.models.responses import ToolCall
@@ -98,8 +99,19 @@ class Endpoint:
         named, usual = self.base_url, os.environ.get(self.address_variable, "")
         return named.partition("?")[0].rstrip("/") != usual.partition("?")[0].rstrip("/")
 
-    def prices(self, prices: Prices) -> Prices:
-        return prices.at(self.platform or self.url)
+    @property
+    def seller(self) -> str:
+        """Whose prices apply: a URL, or a cloud's name."""
+        return self.platform or self.url
+
+    def terms(self, params: Json) -> Terms:
+        """Returns the terms that a request with these fields asks for."""
+        region = f"/locations/{os.environ.get('CLOUD_ML_REGION', 'global')}"
+        return Terms.asked(params, self.model, region if self.platform == "vertex" else self.seller)
+
+    def prices(self, prices: Prices, params: Json) -> Prices:
+        """Returns the prices of a request with these fields."""
+        return prices.at(self.seller, self.terms(params))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Recorder:
         if request.api is None or request.model is None:
             return self.ceiling
         prices, sent, generated = (
-            self.prices.at(request.seller),
+            self.prices.at(request.seller, request.terms),
             input_bound(request.body),
             request.most_output,
         )
@@ -85,7 +85,9 @@ class Recorder:
         )
         usd += sum(prices.at_most(advisor, sent + generated, generated) for advisor in request.advisors)
         # A system that is said to be free is not believed about a model that has a price.
-        if self.ceiling is None or (self.ceiling == 0 and prices.knows(request.model)):
+        if self.ceiling is None or (
+            self.ceiling == 0 and self.prices.at(request.seller).knows(request.model)
+        ):
             return usd
         return min(usd, self.ceiling)
 
@@ -93,7 +95,7 @@ class Recorder:
         """Prices a response by the model that was asked for, or failing that by the one that answered."""
         if response is None or response.tokens is None:
             return self._free_if_said(Usage())
-        prices = self.prices.at(request.seller)
+        prices = self.prices.at(request.seller, request.terms.served(response.terms))
         model = (
             response.model
             if not prices.knows(request.model) and prices.knows(response.model)
@@ -101,7 +103,9 @@ class Recorder:
         )
         billed = [(model or response.model, response.tokens), *response.advice]
         parts = [prices.priced(Usage(name or model, batch=batch, **counts)) for name, counts in billed]  # type: ignore[arg-type]
-        return self._free_if_said(Usage.together(parts))
+        usage = Usage.together(parts)
+        # A model that has a price on other terms is not free, whatever is said of the system.
+        return usage if self.prices.at(request.seller).knows(model) else self._free_if_said(usage)
 
     def _free_if_said(self, usage: Usage) -> Usage:
         """What has no price costs nothing, if the system is said to be free."""
@@ -200,7 +204,7 @@ class RecordedRequest:
 
     def _why_so_dear(self) -> str:
         request = self.request
-        if request.model and not self._recorder.prices.at(request.seller).knows(request.model):
+        if request.model and not self._recorder.prices.at(request.seller, request.terms).knows(request.model):
             return how_to_price(request.model)
         if request.api and request.output_limit is None:
             return f"The request sets no limit on its reply, so it reserves {request.most_output:,} tokens."

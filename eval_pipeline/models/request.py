@@ -5,12 +5,13 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from eval_pipeline.models import responses, streams
+from eval_pipeline.models.price_terms import Terms, stated_terms
 from eval_pipeline.models.responses import Response
 from eval_pipeline.records.values import Json, parse_json
 from eval_pipeline.runtime.secret_values import is_secret_name
@@ -21,8 +22,12 @@ from eval_pipeline.runtime.transfer import PROVIDERS_SDK
 class Api:
     path: str
     """Matches the end of its URLs' paths. The group `model` is there if the body does not name the model."""
-    read: Callable[[Json], Response]
+    reader: Callable[[Json], Response]
     join: streams.Join = lambda events: None
+
+    def read(self, data: Json) -> Response:
+        """Reads a whole response. Raises an error of lookup or of type if it is in another format."""
+        return replace(self.reader(data), terms=stated_terms(data))
 
 
 MESSAGES = Api(
@@ -67,6 +72,7 @@ class ModelRequest:
     """The headers that bear on the reply."""
     seller: str
     """Whose prices apply: a URL, or a cloud's name."""
+    terms: Terms
 
     @classmethod
     def parse(cls, url: str, content: bytes, headers: Mapping[str, str], agent: str = "") -> Self | None:
@@ -90,7 +96,8 @@ class ModelRequest:
             f"{name}={value}" for name, value in parse_qsl(parts.query) if not is_secret_name(name)
         )
         address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
-        return cls(api if body else None, f"{address}?{query}".rstrip("?"), body, model, headers, address)
+        url, terms = f"{address}?{query}".rstrip("?"), Terms.asked(body, model, address)
+        return cls(api if body else None, url, body, model, headers, address, terms)
 
     @cached_property
     def identity(self) -> str | None:

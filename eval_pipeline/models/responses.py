@@ -67,6 +67,8 @@ class Response:
     advice: list[tuple[str | None, dict[str, int]]] = field(default_factory=list)
     """Each further model that it consulted, with its tokens, which are not among `tokens`."""
     providers_calls: list[ProvidersToolCall] = field(default_factory=list)
+    terms: dict[str, str] = field(default_factory=dict)
+    """What it says of the terms on which it was served, such as the speed."""
 
     @property
     def has_fees(self) -> bool:

@@ -78,7 +78,8 @@ def join_completion(events: list[Json]) -> Json | None:
     message["tool_calls"] = list(calls.values())
     error = next((event["error"] for event in events if event.get("error")), None)
     whole = {"choices": [{**ending, "message": message}], "usage": usage, "error": error}
-    return whole | {"model": events[-1].get("model")} if ending else None
+    about = {key: event[key] for event in events for key in ("model", "service_tier") if event.get(key)}
+    return whole | about if ending else None
 
 
 def join_response(events: list[Json]) -> Json | None:

@@ -26,7 +26,7 @@ def unpriced_models(suite: Suite, variants: Iterable[Variant]) -> list[str]:
     found = []
     for user in users:
         prices = (
-            user.endpoint.prices(suite.prices)
+            user.endpoint.prices(suite.prices, user.params)
             if isinstance(user, PromptedVariant | ModelChoice)
             else suite.prices
         )

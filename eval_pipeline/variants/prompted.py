@@ -144,7 +144,7 @@ class PromptedVariant(TurnTakingVariant):
 
     def worst_case(self, call: Call, folder: Path, prices: Prices) -> float | None:
         """Every reply and tool result at its limit, and one tool call a request up to `max_steps`."""
-        if not self.endpoint.prices(prices).knows(self.model):
+        if not self.endpoint.prices(prices, self.params).knows(self.model):
             return None
         provider = PROVIDERS[self.type]
         try:

@@ -108,7 +108,7 @@ class SimulatedUser(ask.ModelChoice):
         self, call: Call, prices: Prices, opening: list[Any], longest_reply: int | None
     ) -> float | None:
         """The most that it can cost in one conversation, or None. `longest_reply` is in tokens."""
-        if self.function or not self.endpoint.prices(prices).knows(self.model):
+        if self.function or not self.endpoint.prices(prices, self.params).knows(self.model):
             return 0.0 if self.free else None
         try:
             system = _INSTRUCTIONS.format(prompt=self._prompt(call))

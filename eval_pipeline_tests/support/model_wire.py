@@ -174,6 +174,7 @@ def _completion(request):
         "id": f"chatcmpl-{request.number}",
         "object": "chat.completion",
         "created": 0,
+        "service_tier": usage.get("service_tier"),
         "model": request.body["model"],
         "choices": [
             {"index": 0, "message": message, "finish_reason": FINISH_REASONS.get(_stop(said), "stop")}
