@@ -4,16 +4,16 @@ import copy
 from types import ModuleType
 from typing import Any
 
-from eval_pipeline.models.provider import NO_KEY, Attachment, Endpoint, RequestSettings, ToolResult
+from eval_pipeline.models.model_names import claude_version
+from eval_pipeline.models.provider import NO_KEY, Attachment, Endpoint, RequestSettings, Route, ToolResult
 from eval_pipeline.models.request import MESSAGES
 from eval_pipeline.models.schemas import parts_of
 from eval_pipeline.records.problems import Fatal
 from eval_pipeline.records.values import Json
 
-API = MESSAGES
-PATH = "/v1/messages"
 KEY_VARIABLE = "ANTHROPIC_API_KEY"
-STREAMED: Json = {"stream": True}
+OLD_BEDROCK_VERSION = "bedrock-2023-05-31"
+_FAST_MODE = "fast-mode-2026-02-01"
 
 
 def sdk() -> ModuleType:
@@ -38,6 +38,20 @@ def connect(endpoint: Endpoint, key: str | None, options: dict[str, Any]) -> Any
     raise Fatal(f"No API key for {endpoint.model}. Set {KEY_VARIABLE}, then run again.")
 
 
+def routes(endpoint: Endpoint, body: Json) -> list[Route]:
+    headers = {"anthropic-beta": _FAST_MODE} if body.get("speed") == "fast" else {}
+    return [Route(MESSAGES, "/v1/messages", {"stream": True}, headers)]
+
+
+def api_version(endpoint: Endpoint, params: Json) -> Any:
+    """Returns the version that the body must name, or None for the SDK's own.
+
+    Bedrock has the SDK's only for Claude 4.7 and later, and the ARN of a profile does not show its model.
+    """
+    is_old = endpoint.platform == "bedrock" and claude_version(endpoint.model) < (4, 7)
+    return params.get("anthropic_version", OLD_BEDROCK_VERSION if is_old else None)
+
+
 def fit_schema(schema: Json) -> Json:
     import anthropic
 
@@ -55,6 +69,8 @@ def fit_schema(schema: Json) -> Json:
 
 def body(endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json:
     request = {**ask.params, "model": endpoint.model, "max_tokens": ask.max_tokens, "messages": messages}
+    if version := api_version(endpoint, ask.params):
+        request["anthropic_version"] = version
     if ask.system:
         request["system"] = ask.system
     if ask.tools:
@@ -73,8 +89,18 @@ def body(endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json
         elif ask.tools:
             request["tools"][-1]["cache_control"] = mark
         if ask.continues or not ask.system:
-            request["cache_control"] = mark
+            # Not every cloud takes the mark that finds the last block by itself.
+            request |= {"messages": _marked(messages, mark)} if endpoint.platform else {"cache_control": mark}
     return request
+
+
+def _marked(messages: list[Json], mark: Json) -> list[Json]:
+    """Returns a copy of the messages with a cache mark on their last block."""
+    *earlier, last = messages
+    if not (content := last["content"]):
+        return messages
+    *blocks, final = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return [*earlier, {**last, "content": [*blocks, {**final, "cache_control": mark}]}]
 
 
 def user(text: str, attachments: list[Attachment]) -> Json:

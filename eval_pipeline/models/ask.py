@@ -12,7 +12,14 @@ from eval_pipeline.models.client import PROVIDERS, ModelClient, open_client, req
 from eval_pipeline.models.model_names import reply_limit
 from eval_pipeline.models.platforms import platform_problem
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.models.provider import BaseUrl, Endpoint, Platform, RequestSettings, VariableName
+from eval_pipeline.models.provider import (
+    BaseUrl,
+    Endpoint,
+    OpenAIApi,
+    Platform,
+    RequestSettings,
+    VariableName,
+)
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.models.rejections import own_params_problems, rejections
 from eval_pipeline.models.responses import Response
@@ -38,6 +45,8 @@ class ModelChoice(Settings):
     """The longest reply, with its thinking. Left out, a model that thinks gets 8,000 more."""
     platform: Platform | None = None
     """The cloud that serves it: `bedrock` or `vertex` for Claude, `azure` for OpenAI's models."""
+    api: OpenAIApi | None = None
+    """Which of OpenAI's APIs to use. The default is `chat`, and `responses` where a model needs it."""
     params: Annotated[dict[str, Any], MAY_HOLD_SECRETS] = Field(default_factory=dict)
     """Further fields of the request, sent as they are, such as `thinking` or `reasoning_effort`."""
     timeout: float = Field(default=300, gt=0)
@@ -47,6 +56,8 @@ class ModelChoice(Settings):
     def _can_be_sent(self) -> Self:
         ask = RequestSettings(self.reply_limit, params=self.params)
         problems = [platform_problem(self.endpoint), *own_params_problems(self.params)]
+        if self.api and self.provider != "openai":
+            problems.append("`api` goes with openai. Add `provider: openai`, or remove it.")
         problems += [message for _, message in rejections(self.endpoint, ask)]
         if problem := next(filter(None, problems), None):
             raise ValueError(problem.rstrip("."))
@@ -55,7 +66,7 @@ class ModelChoice(Settings):
     @property
     def endpoint(self) -> Endpoint:
         return Endpoint(
-            self.provider, self.model, self.base_url, self.api_key_env, self.timeout, self.platform
+            self.provider, self.model, self.base_url, self.api_key_env, self.timeout, self.platform, self.api
         )
 
     @property
@@ -68,7 +79,7 @@ class ModelChoice(Settings):
 
         Empty by default, so old keys hold.
         """
-        return self.model_dump(mode="json", include={"platform", "params"}, exclude_defaults=True)
+        return self.model_dump(mode="json", include={"platform", "params", "api"}, exclude_defaults=True)
 
     def models(self) -> list[str]:
         return [self.model]

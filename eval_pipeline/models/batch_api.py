@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from eval_pipeline.models.client import ModelClient
+from eval_pipeline.models.request import MESSAGES
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.values import Json, parse_json
@@ -89,7 +90,7 @@ class BatchApi:
     def _outcome(self, result: Json) -> BatchOutcome:
         if result["type"] == "succeeded":
             # A response that cannot be read fails the download, which is then tried again.
-            self._client.provider.API.read(result["message"])
+            MESSAGES.read(result["message"])
             return dict(result["message"])
         if result["type"] == "expired":
             return Transient("the batch expired before this request's turn")

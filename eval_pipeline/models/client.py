@@ -6,19 +6,19 @@ import os
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, TypeVar
 from urllib.parse import urlencode
 
 from eval_pipeline.models import anthropic_api, openai_api, platforms
 from eval_pipeline.models.budget import RunBudget
-from eval_pipeline.models.http_faults import Server, connection_fault, host_of
+from eval_pipeline.models.http_faults import Server, connection_fault, error_text, host_of
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.models.provider import NO_KEY, Endpoint, Provider
+from eval_pipeline.models.provider import NO_KEY, Endpoint, Provider, Route
 from eval_pipeline.models.recorder import RecordedRequest, Recorder, Recordings
-from eval_pipeline.models.request import ModelRequest, may_write_cache
+from eval_pipeline.models.request import Api, ModelRequest, may_write_cache
 from eval_pipeline.models.responses import Response
 from eval_pipeline.models.retries import Retrier, Transient
 from eval_pipeline.models.streams import whole_response
@@ -38,6 +38,10 @@ _ATTEMPTS_TO_FINISH = 3
 _PROTOCOL_HEADER = re.compile(
     r"host|connection|user-agent|accept(-encoding)?|content-(type|length)|anthropic-version|x-stainless-.*"
 )
+
+
+class WrongApi(Fatal):
+    """The server does not serve the request through the API that it was sent to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +77,7 @@ def request_bound(
     endpoint: Endpoint, body: Json, max_tokens: int, prices: Prices, more_input: int = 0
 ) -> float | None:
     """The most that a request can cost, if it grows by no more than `more_input` tokens."""
-    caching = may_write_cache(PROVIDERS[endpoint.provider].API, body)
+    caching = may_write_cache(PROVIDERS[endpoint.provider].routes(endpoint, body)[0].api, body)
     size = input_bound(body) + more_input
     return endpoint.prices(prices, body).worst_case(endpoint.model, size, max_tokens, caching=caching)
 
@@ -91,34 +95,45 @@ class ModelClient:
         self.recorder = Recorder(prices, budget)
         self.server = Server(host_of(str(sdk_client.base_url)), _key_remedy(endpoint), endpoint.model)
         self.retrier = Retrier(self.server.name, concurrency, budget.stopped)
+        self._served_api: Api | None = None
+        """The API through which the server has answered."""
 
-    def request(self, body: Json) -> ModelRequest:
+    def request(self, body: Json, route: Route | None = None) -> ModelRequest:
         """Returns the request as it would be read if the user's code had sent it."""
-        endpoint, url = self.endpoint, str(self.sdk_client.base_url).rstrip("/") + self.provider.PATH
-        query = urlencode(self.sdk_client.default_query)
-        url, terms = f"{url}?{query}".rstrip("?"), endpoint.terms(body)
-        return ModelRequest(self.provider.API, url, body, endpoint.model, {}, endpoint.seller, terms)
+        endpoint, route = self.endpoint, route or self.provider.routes(self.endpoint, body)[0]
+        url = str(self.sdk_client.base_url).rstrip("/") + route.path
+        url = f"{url}?{urlencode(self.sdk_client.default_query)}".rstrip("?")
+        sent, terms = route.translate(body), endpoint.terms(body)
+        return ModelRequest(route.api, url, sent, endpoint.model, {}, endpoint.seller, terms)
 
     async def send(
         self, body: Json, recordings: Recordings, is_usable: Callable[[Response], bool] = lambda _: True
     ) -> Exchange:
         """Raises `CallError`, `Fatal` or `CapReached`. A reply is replayed only if it `is_usable`."""
-        request, seconds = self.request(body), self.endpoint.timeout
-        if (longest := request.output_limit or 0) > _LONGEST_UNSTREAMED:
-            # The SDK's own time-out then limits the silence between two parts.
-            request = replace(request, body=body | self.provider.STREAMED)
-            seconds += longest / _SLOWEST_TOKENS_A_SECOND
-        return await self.retrier.run(lambda: self._attempt(request, recordings, seconds, is_usable))
 
-    async def guarded(self, request: Awaitable[T], seconds: float | None = None) -> T:
+        async def attempt() -> Exchange:
+            routes = self.provider.routes(self.endpoint, body)
+            *others, last = (route for route in routes if self._served_api in (None, route.api))
+            for route in others:
+                with suppress(WrongApi):
+                    return await self._attempt(route, body, recordings, is_usable)
+            return await self._attempt(last, body, recordings, is_usable)
+
+        return await self.retrier.run(attempt)
+
+    async def guarded(
+        self, request: Awaitable[T], seconds: float | None = None, route: Route | None = None
+    ) -> T:
         """Awaits a request of the SDK, whose errors become `Transient`, `CallError` or `Fatal`."""
         try:
             async with asyncio.timeout(seconds or self.endpoint.timeout):
                 return await request
         except self._sdk.APIStatusError as error:
-            raise self.server.status_fault(
-                error.status_code, error.response.headers, error.response.text
-            ) from None
+            status, said = error.status_code, error.response.text
+            if route and (remedy := route.refusal(status, said)):
+                refused = f"{self.server.name} refused {route.path} for {self.endpoint.model}"
+                raise WrongApi(f"{refused} (HTTP {status}: {error_text(said)}). {remedy}") from None
+            raise self.server.status_fault(status, error.response.headers, said) from None
         except (self._sdk.APIConnectionError, TimeoutError) as error:
             raise connection_fault(error) from None
         except getattr(self._sdk, "CredentialsError", ()) as error:
@@ -129,14 +144,16 @@ class ModelClient:
             raise
 
     async def _attempt(
-        self,
-        request: ModelRequest,
-        recordings: Recordings,
-        limit: float,
-        is_usable: Callable[[Response], bool],
+        self, route: Route, body: Json, recordings: Recordings, is_usable: Callable[[Response], bool]
     ) -> Exchange:
+        request, limit = self.request(body, route), self.endpoint.timeout
+        if (longest := request.output_limit or 0) > _LONGEST_UNSTREAMED:
+            # The SDK's own time-out then limits the silence between two parts.
+            request = self.request(body | route.streamed, route)
+            limit += longest / _SLOWEST_TOKENS_A_SECOND
         recorded = await self.recorder.start(request, recordings)
         if replayed := Exchange.replayed(recorded):
+            self._served_api = route.api
             return replayed
         # Bytes spare the SDK's walk of the request, but a cloud's client must move the model into the path.
         sent = (
@@ -146,25 +163,28 @@ class ModelClient:
         )
         started = time.perf_counter()
         try:
-            raw = await self.guarded(self.sdk_client.post(self.provider.PATH, cast_to=bytes, **sent), limit)
-            seconds, response = time.perf_counter() - started, self._response(raw)
+            post = self.sdk_client.post(route.path, cast_to=bytes, options={"headers": route.headers}, **sent)
+            raw = await self.guarded(post, limit, route)
+            seconds, response = time.perf_counter() - started, self._response(raw, route.api)
         except BaseException as fault:
             is_known = isinstance(fault, CallError | Fatal | Transient)
             recorded.failed(may_be_billed=not is_known or getattr(fault, "maybe_billed", False))
             raise
+        self._served_api = route.api
         fault_found = Exchange(response, [], seconds).fault
         recorded.answered(raw, seconds, lambda response: not fault_found and is_usable(response))
         if fault_found and response.fault:
             raise Transient(fault_found, attempts=_ATTEMPTS_TO_FINISH)
         return Exchange(response, recorded.usage, seconds)
 
-    def _response(self, raw: bytes) -> Response:
+    def _response(self, raw: bytes, api: Api) -> Response:
         try:
-            if (data := whole_response(raw, self.provider.API.join)) is None:
+            if (data := whole_response(raw, api.join)) is None:
                 raise Transient("the stream ended early", maybe_billed=True, attempts=_ATTEMPTS_TO_FINISH)
-            if data.get("error") and not data.get("choices"):
+            # A failure that comes with its usage is read, so that it is counted.
+            if data.get("error") and not (data.get("choices") or ("output" in data and data.get("usage"))):
                 raise self.server.reported_fault(data["error"])
-            return self.provider.API.read(data)
+            return api.read(data)
         except (ValueError, LookupError, TypeError, AttributeError):
             said = excerpt(redact(raw.decode(errors="replace")), 500)
             cause = f"the response is not in the {self.endpoint.provider} format; check the base URL"

@@ -30,6 +30,8 @@ _STATUSES = {
     "rate_limit_error": 429,
     "overloaded_error": 529,
 }
+# The codes of a response that has failed in OpenAI's Responses API.
+_WRONG_REQUEST = re.compile(r"invalid_(prompt|.*image)|.*image_|.*_policy|context_length_exceeded")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Server:
     """None for a service that is no model API, where a 403 or a 404 may be about one case only."""
 
     def status_fault(self, status: int, headers: Mapping[str, str], body: str) -> Exception:
-        said = excerpt(redact(_message(body)), _LONGEST_MESSAGE if json_in(body) else 300)
+        said = error_text(body)
         phrase = "Overloaded" if status == 529 else responses.get(status, "")
         cause = f"HTTP {status} {phrase}".strip()
         quoted = f"({cause}: {said})" if said else f"({cause})"
@@ -72,9 +74,13 @@ class Server:
         """Returns the exception for an error that came with status 200, or in a batch."""
         about = error if isinstance(error, dict) else {}
         code = as_text(about.get("code") or about.get("status"))
-        status = (
-            int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUSES.get(as_text(about.get("type")), 502)
-        )
+        status = _STATUSES.get(as_text(about.get("type")), 502)
+        if re.fullmatch(r"[45]\d\d", code):
+            status = int(code)
+        elif code == "rate_limit_exceeded":
+            status = 429
+        elif _WRONG_REQUEST.match(code):
+            status = 400
         return self.status_fault(status, {}, json.dumps({"error": error}))
 
 
@@ -99,6 +105,11 @@ def host_of(url: str) -> str:
     """The URL without its credentials, path and query."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def error_text(body: str) -> str:
+    """Returns the message in an error's body, fit to be shown and stored."""
+    return excerpt(redact(_message(body)), _LONGEST_MESSAGE if json_in(body) else 300)
 
 
 def _message(body: str) -> str:

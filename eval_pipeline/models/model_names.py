@@ -10,7 +10,7 @@ THINKING_TOKENS = 8000
 _THINKS = re.compile(
     r"claude-[a-z]+-[5-9]|claude-mythos|(^|/)o\d\b|gpt-([5-9]|oss)|gemini-(2\.5|[3-9]|.*latest)|grok-(3-mini|[4-9])"
     r"|deepseek-(r1|v[4-9])|qwq|qwen-?[3-9]|glm-(4\.[5-9]|[5-9])|kimi-k(2\.[5-9]|[3-9])|minimax-m|magistral"
-    r"|think|reason",
+    r"|think|reason|codex-mini|gpt-(daybreak|rosalind)",
     re.IGNORECASE,
 )
 _THINKING_PARAMS = {"thinking", "reasoning", "reasoning_effort"}
@@ -33,6 +33,11 @@ def claude_version(model: str) -> tuple[int, ...]:
 def gpt_version(model: str) -> tuple[int, ...]:
     """Returns (5, 4) for `gpt-5.4-mini`, and () for a name that is not OpenAI's own for a GPT model."""
     return _version(re.match(r"gpt-(\d)(?:\.(\d+))?", model))
+
+
+def is_openais_reasoner(model: str) -> bool:
+    """Whether it is OpenAI's own name for one of its reasoning models."""
+    return bool(re.match(r"o\d\b|gpt-([5-9]|daybreak|rosalind)|codex-", model))
 
 
 def _version(found: re.Match[str] | None) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, which vLLM, Ollama and llama.cpp serve too, as a `Provider`."""
+"""OpenAI's models, and servers such as vLLM, Ollama and llama.cpp, as a `Provider`."""
 
 import copy
 import os
@@ -7,19 +7,19 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl
 
-from eval_pipeline.models.provider import NO_KEY, Attachment, Endpoint, RequestSettings, ToolResult
+from eval_pipeline.models import responses_api
+from eval_pipeline.models.model_names import is_openais_reasoner
+from eval_pipeline.models.provider import NO_KEY, Attachment, Endpoint, RequestSettings, Route, ToolResult
 from eval_pipeline.models.request import COMPLETIONS
 from eval_pipeline.models.schemas import is_object, parts_of, takes_anything
 from eval_pipeline.records.problems import Fatal
 from eval_pipeline.records.values import Json
 
-API = COMPLETIONS
-PATH = "/chat/completions"
 KEY_VARIABLE = "OPENAI_API_KEY"
-STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
 
 _OWN_HOSTS = re.compile(r"https://[^/]*\b(openai\.com|azure\.com)(/|$)")
-_REASONING_MODELS = re.compile(r"o\d\b|gpt-[5-9]")
+# OpenAI's words, and Azure's.
+_NEEDS_RESPONSES = re.compile(r"v1/responses|chatCompletion operation does not work")
 _NOT_IN_STRICT_MODE = {
     "oneOf",
     "allOf",
@@ -60,6 +60,36 @@ def connect(endpoint: Endpoint, key: str | None, options: dict[str, Any]) -> Any
     )
 
 
+def is_at_openai(endpoint: Endpoint) -> bool:
+    """Whether requests go straight to OpenAI or Azure, with no gateway that could mend them."""
+    return bool(endpoint.platform or _OWN_HOSTS.match(endpoint.url))
+
+
+def uses_responses(endpoint: Endpoint, params: Json, has_tools: bool) -> bool:
+    """Whether a request goes to the Responses API first."""
+    if endpoint.api:
+        return endpoint.api == "responses"
+    # A gateway may make a chat completion of it, and drop the params that have no place there.
+    may_be_chat = not is_at_openai(endpoint) and responses_api.UNSENDABLE_PARAMS & set(params)
+    is_needed = responses_api.is_needed(endpoint.model, params, has_tools)
+    return endpoint.is_providers_own and is_needed and not may_be_chat
+
+
+def routes(endpoint: Endpoint, body: Json) -> list[Route]:
+    """Without `api`, the other one is there for a server that refuses the first, which costs nothing."""
+    streamed = {"stream": True, "stream_options": {"include_usage": True}}
+    both = [Route(COMPLETIONS, "/chat/completions", streamed, refusal=_refusal), responses_api.ROUTE]
+    if uses_responses(endpoint, body, "tools" in body):
+        both.reverse()
+    return both[:1] if endpoint.api else both
+
+
+def _refusal(status: int, said: str) -> str | None:
+    if status in (400, 404) and _NEEDS_RESPONSES.search(said):
+        return "This needs the Responses API. Set `api: responses`, with a server that has it."
+    return None
+
+
 def fit_schema(schema: Json) -> Json:
     """Closes each object that lists its properties, as strict mode demands."""
     fitted = copy.deepcopy(schema)
@@ -71,7 +101,7 @@ def fit_schema(schema: Json) -> Json:
 
 def body(endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json:
     # OpenAI's reasoning models refuse the old name; some other servers ignore the new one.
-    is_new = endpoint.platform or _OWN_HOSTS.match(endpoint.url) or _REASONING_MODELS.match(endpoint.model)
+    is_new = is_at_openai(endpoint) or is_openais_reasoner(endpoint.model)
     system = [{"role": "system", "content": ask.system}] if ask.system else []
     request = {
         **ask.params,

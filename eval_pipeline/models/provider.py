@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Annotated, Any, Literal, Protocol
@@ -52,6 +53,7 @@ def _checked_variable(name: str) -> str:
 
 
 Platform = Literal["bedrock", "vertex", "azure"]
+OpenAIApi = Literal["chat", "responses"]
 BaseUrl = Annotated[str, AfterValidator(_checked_url)]
 VariableName = Annotated[str, AfterValidator(_checked_variable)]
 
@@ -66,6 +68,7 @@ class Endpoint:
     api_key_env: str | None = None
     timeout: float = 300
     platform: Platform | None = None
+    api: OpenAIApi | None = None
 
     @property
     def url(self) -> str:
@@ -91,13 +94,20 @@ class Endpoint:
     @property
     def is_third_party(self) -> bool:
         """Whether only the suite names this server, so that the environment's credentials are not for it."""
-        if not self.base_url:
-            return False
-        hosts = _PROVIDERS_HOSTS.get(self.platform or self.provider)
-        if hosts and re.match(rf"https://{hosts}(:443)?(/|$)", self.base_url, re.ASCII):
+        if not self.base_url or self._is_providers_host:
             return False
         named, usual = self.base_url, os.environ.get(self.address_variable, "")
         return named.partition("?")[0].rstrip("/") != usual.partition("?")[0].rstrip("/")
+
+    @property
+    def is_providers_own(self) -> bool:
+        """Whether the provider's rules hold. Another server that `base_url` names may take more, or less."""
+        return not self.base_url or self.platform is not None or self._is_providers_host
+
+    @property
+    def _is_providers_host(self) -> bool:
+        hosts = _PROVIDERS_HOSTS.get(self.platform or self.provider)
+        return bool(hosts and re.match(rf"https://{hosts}(:443)?(/|$)", self.base_url or "", re.ASCII))
 
     @property
     def seller(self) -> str:
@@ -144,14 +154,28 @@ class ToolResult:
     is_error: bool = False
 
 
-class Provider(Protocol):
-    """One API's formats. Each provider is a module with these names."""
+@dataclass(frozen=True)
+class Route:
+    """One of a provider's APIs, and how a request is sent through it."""
 
-    API: Api
-    PATH: str
-    KEY_VARIABLE: str
-    STREAMED: Json
+    api: Api
+    path: str
+    streamed: Json
     """What a request's body gains to be streamed."""
+    headers: dict[str, str] = field(default_factory=dict)
+    translate: Callable[[Json], Json] = lambda body: body
+    """Rewrites what `Provider.body` gives for this API."""
+    refusal: Callable[[int, str], str | None] = lambda status, said: None
+    """Given an error's status and body, returns the remedy if the request needs another API."""
+
+
+class Provider(Protocol):
+    """One provider's formats. Each provider is a module with these names."""
+
+    KEY_VARIABLE: str
+
+    def routes(self, endpoint: Endpoint, body: Json) -> list[Route]:
+        """The APIs that may serve a request, the likeliest first."""
 
     def sdk(self) -> ModuleType:
         """Imports the SDK, or raises `Fatal`."""

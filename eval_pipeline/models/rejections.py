@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from eval_pipeline.models import anthropic_api, openai_api, responses_api
+from eval_pipeline.models.model_names import gpt_version
 from eval_pipeline.models.provider import Endpoint, RequestSettings
 from eval_pipeline.models.schemas import (
     COMBINATIONS,
@@ -27,6 +29,7 @@ _REFUSED_THINKING = {
 _NO_EFFORT = re.compile(r"claude-(haiku|sonnet)-4-5")
 _OPENAIS_OWN = re.compile(r"gpt-(?!oss)|o\d\b")
 _FIXED_SAMPLING = re.compile(r"o\d\b|gpt-5(-mini|-nano)?(-20|$)")
+_ALWAYS_REASONS = re.compile(r"gpt-[\d.]+-astra")
 
 
 def own_params_problems(params: Json) -> list[str]:
@@ -36,11 +39,8 @@ def own_params_problems(params: Json) -> list[str]:
 
 
 def rejections(endpoint: Endpoint, ask: RequestSettings) -> Iterator[tuple[str, str]]:
-    """Yields each setting that the provider would reject, by its key.
-
-    A server that `base_url` names may take more than its provider's own.
-    """
-    is_own = endpoint.base_url is None or endpoint.platform is not None
+    """Yields each setting that the provider would reject, by its key."""
+    is_own = endpoint.is_providers_own
     is_openais = endpoint.provider == "openai" and is_own and _OPENAIS_OWN.match(endpoint.model)
     if ask.schema is not None:
         yield from (("output_schema", message) for message in dangling_references(ask.schema))
@@ -59,10 +59,25 @@ def rejections(endpoint: Endpoint, ask: RequestSettings) -> Iterator[tuple[str, 
         elif is_openais and ask.schema.get("type") != "object":
             yield "output_schema", "OpenAI takes only an object at the top. Make this one of its properties."
     if endpoint.provider == "anthropic" and is_own and "claude" in endpoint.model:
-        yield from (("params", message) for message in _of_claude(endpoint.model, ask))
-    if is_openais and _FIXED_SAMPLING.match(endpoint.model):
+        yield from (("params", message) for message in _of_claude(endpoint, ask))
+    if is_openais:
+        yield from _of_openai(endpoint, ask)
+
+
+def _of_openai(endpoint: Endpoint, ask: RequestSettings) -> Iterator[tuple[str, str]]:
+    model, effort = endpoint.model, responses_api.effort(ask.params)
+    reasons = gpt_version(model) >= (5, 6) and effort != "none"
+    if _FIXED_SAMPLING.match(model) or (reasons and openai_api.is_at_openai(endpoint)):
         for name in sorted(name for name in _SAMPLING if ask.params.get(name, 1) != 1):
-            yield "params", f"{endpoint.model} takes no {name}. Remove it."
+            yield "params", f"{model} takes no {name} while it reasons. Remove it."
+    if _ALWAYS_REASONS.match(model) and effort in ("none", "minimal"):
+        yield "params", f'{model} has no reasoning effort "{effort}". Its least is "low".'
+    if openai_api.uses_responses(endpoint, ask.params, bool(ask.tools)):
+        through = f"{model} is asked through the Responses API"
+        for name in sorted(responses_api.UNSENDABLE_PARAMS & set(ask.params)):
+            yield "params", f'{through}, where "{name}" cannot be set. Remove it.'
+        if ask.max_tokens < responses_api.LEAST_TOKENS:
+            yield "max_tokens", f"{through}, which takes no max_tokens under {responses_api.LEAST_TOKENS}."
 
 
 def _emptied(schema: Json) -> Iterator[str]:
@@ -89,11 +104,15 @@ def _has_free_keys(part: Json) -> bool:
     return not listed or bool(part.get("patternProperties")) or (isinstance(further, dict) and bool(further))
 
 
-def _of_claude(model: str, ask: RequestSettings) -> Iterator[str]:
-    for name in sorted(_SAMPLING & set(ask.params)):
-        yield f"Anthropic's API no longer takes {name}, whatever its value. Remove it."
+def _of_claude(endpoint: Endpoint, ask: RequestSettings) -> Iterator[str]:
+    model = endpoint.model
+    if anthropic_api.api_version(endpoint, ask.params) != anthropic_api.OLD_BEDROCK_VERSION:
+        for name in sorted(_SAMPLING & set(ask.params)):
+            yield f"Anthropic's API no longer takes {name}, whatever its value. Remove it."
+    usual = {"thinking", "output_config", "speed", "anthropic_beta"}
+    usual |= {"anthropic_version"} if endpoint.platform else set()
     # Importing the SDK takes seconds, so the usual parameters do without.
-    if others := set(ask.params) - _SAMPLING - _OWN_PARAMS - {"thinking", "output_config", "anthropic_beta"}:
+    if others := set(ask.params) - _SAMPLING - _OWN_PARAMS - usual:
         from anthropic.types.message_create_params import MessageCreateParamsBase
 
         known = set(MessageCreateParamsBase.__annotations__) - _OWN_PARAMS

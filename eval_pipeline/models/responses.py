@@ -7,12 +7,14 @@ from eval_pipeline.models.token_counts import advice_tokens, anthropic_tokens, g
 from eval_pipeline.records.values import Json, json_in
 from eval_pipeline.runtime import reasoning
 
+OUTPUT_ITEMS = "output_items"
+"""The key under which an assistant's message has the items of the Responses API that it stands for."""
+
 _STOPS = {
     "refusal": "refusal",
     "content_filter": "refusal",
     "max_tokens": "truncated",
     "length": "truncated",
-    "max_output_tokens": "truncated",
     "model_context_window_exceeded": "truncated",
     "pause_turn": "truncated",
     "MAX_TOKENS": "truncated",
@@ -142,9 +144,6 @@ def read_completion(data: dict[str, Any]) -> Response:
 def read_response(data: dict[str, Any]) -> Response:
     """OpenAI's Responses API."""
     items = data["output"]
-    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-    said = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-    thought, text = _split(said, *filter(reasoning.is_block, items))
     calls, served = [], []
     for item in (item for item in items if item["type"].endswith("_call")):
         name = item.get("name") or item["type"].removesuffix("_call")
@@ -157,13 +156,26 @@ def read_response(data: dict[str, Any]) -> Response:
             served.append(
                 ProvidersToolCall(name, arguments, item.get("output") or item.get("results"), error)
             )
-    stop = _STOPS.get((data.get("incomplete_details") or {}).get("reason") or "", "done")
+    messages = [item for item in items if item["type"] == "message"]
+    # Commentary is what the model says on its way, and so no part of an answer.
+    asides = [item for item in messages if item.get("phase") == "commentary" and not calls]
+    parts = [part for item in messages if item not in asides for part in item["content"]]
+    said = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+    thought, text = _split(said, *filter(reasoning.is_block, items), *asides)
+    cut_by = (data.get("incomplete_details") or {}).get("reason")
+    stop = _STOPS.get(cut_by or "", "truncated") if cut_by or data.get("status") == "incomplete" else "done"
     stop = "refusal" if any(part.get("refusal") for part in parts) else stop
     fault = None
     if data.get("status") in ("failed", "cancelled"):
         fault = (data.get("error") or {}).get("message") or data["status"]
     tokens = openai_tokens(data.get("usage"), "input_tokens", "output_tokens")
-    return Response(text, calls, stop, tokens, {}, fault, thought, data.get("model"), [], served)
+    asked = [
+        {"id": item["call_id"], "function": {"name": item["name"], "arguments": item.get("arguments")}}
+        for item in items
+        if item["type"] == "function_call"
+    ]
+    message = {"role": "assistant", "content": text, "tool_calls": asked, OUTPUT_ITEMS: items}
+    return Response(text, calls, stop, tokens, message, fault, thought, data.get("model"), [], served)
 
 
 def read_embeddings(data: dict[str, Any]) -> Response:

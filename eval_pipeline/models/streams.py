@@ -85,7 +85,12 @@ def join_completion(events: list[Json]) -> Json | None:
 def join_response(events: list[Json]) -> Json | None:
     wholes = (event.get("response") or {} for event in reversed(events))
     ended = ("completed", "incomplete", "failed")
-    return next((whole for whole in wholes if whole.get("usage") or whole.get("status") in ended), None)
+    if not (whole := next((one for one in wholes if one.get("usage") or one.get("status") in ended), None)):
+        errors = (event.get("error") or event for event in events if event.get("type") == "error")
+        return next(({"error": error} for error in errors), None)
+    # Some servers leave out of the last event what they have sent already.
+    items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]
+    return whole | {"output": whole.get("output") or items}
 
 
 def join_gemini(events: list[Json]) -> Json | None:

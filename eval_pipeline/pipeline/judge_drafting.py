@@ -216,8 +216,9 @@ def model_settings(base: ModelChoice | None, model: str | None, provider: str | 
     if provider and provider != asked.get("provider", "anthropic"):
         asked = {"provider": provider}
     if model and model != asked.get("model"):
-        # These two were chosen for another model.
-        asked = {k: v for k, v in asked.items() if k not in ("params", "max_tokens")} | {"model": model}
+        # These were chosen for another model.
+        asked = {k: v for k, v in asked.items() if k not in ("params", "max_tokens", "api")}
+        asked["model"] = model
     if "model" not in asked:
         raise NoJudgeModel(
             "Name the judge's model with --model, or add to suite.yaml:  triage: {model: claude-haiku-4-5}"

@@ -16,6 +16,7 @@ from eval_pipeline.models.batch_api import BatchApi, BatchOutcome
 from eval_pipeline.models.client import Exchange
 from eval_pipeline.models.prices import BATCH_SHARE
 from eval_pipeline.models.recorder import RecordedRequest, Recordings, is_replayable
+from eval_pipeline.models.request import MESSAGES
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import CallError, CapReached, Fatal, NoAnswer, RunStopped
@@ -88,7 +89,7 @@ class Orders:
     def answered(self, slot: Slot, data: Json, sent: float) -> Exchange:
         """Prices a batch's response, and records it."""
         client, body = self.agent.client, json.dumps(data).encode()
-        response = client.provider.API.read(data)
+        response = MESSAGES.read(data)
         exchange = Exchange(response, [client.recorder.usage(client.request({}), response, batch=True)], None)
         with suppress(CallError):
             identity = client.request(self._body(slot)).identity

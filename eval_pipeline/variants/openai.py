@@ -7,16 +7,22 @@ from typing import Literal
 
 from pydantic import Field
 
-from eval_pipeline.models.provider import RequestSettings
+from eval_pipeline.models.provider import Endpoint, OpenAIApi, RequestSettings
 from eval_pipeline.variants.prompted import PromptedVariant
 
 
 class OpenAIVariant(PromptedVariant):
-    """Asks a model behind OpenAI's chat completions API, as served by OpenAI, vLLM, Ollama or llama.cpp."""
+    """Asks a model of OpenAI's, or of a compatible server such as vLLM, Ollama or llama.cpp."""
 
     type: Literal["openai"]
     temperature: float | None = Field(default=None, ge=0)
     """The sampling temperature. By default the server's own."""
+    api: OpenAIApi | None = None
+    """Which of OpenAI's APIs to use. The default is `chat`, and `responses` where a model needs it."""
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return replace(super().endpoint, api=self.api)
 
     def problems(self, folder: Path, inputs: list[str]) -> list[tuple[str, str]]:
         found = super().problems(folder, inputs)

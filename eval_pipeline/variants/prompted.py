@@ -154,8 +154,7 @@ class PromptedVariant(TurnTakingVariant):
             script = self.prompts(folder).script(call.inputs, provider, said)
         except CallError:
             return 0.0
-        unread = [{"name": tool_name(reference), "doc": "", "schema": {}} for reference in self.tools]
-        ask = replace(self._ask(folder), system=script.system, tools=unread)
+        ask = replace(self._ask(folder), system=script.system)
         grown = sum(description_bound(folder, reference) for reference in self.tools)
         total, messages = 0.0, []
         for added in script.turns:
@@ -193,7 +192,9 @@ class PromptedVariant(TurnTakingVariant):
     def _ask(self, folder: Path) -> RequestSettings:
         limit, continues = self.longest_reply, not self.is_single_request
         schema = read_schema(folder, self.output_schema)
-        return RequestSettings(limit, schema=schema, continues=continues, params=self.params)
+        # A tool's description is known only once its code has been loaded.
+        tools = [{"name": tool_name(reference), "doc": "", "schema": {}} for reference in self.tools]
+        return RequestSettings(limit, schema=schema, tools=tools, continues=continues, params=self.params)
 
 
 def read_schema(folder: Path, given: Json | str | None) -> Any:

@@ -6,8 +6,11 @@ from eval_pipeline.models import anthropic_api, openai_api
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import Endpoint, RequestSettings
 from eval_pipeline.records.result import Usage
+from eval_pipeline.variants.anthropic import AnthropicVariant
+from eval_pipeline.variants.openai import OpenAIVariant
 from eval_pipeline_tests.support.model_server import KEY, Say
 from eval_pipeline_tests.support.paid_projects import VERDICT, use_claude
+from eval_pipeline_tests.support.variant_calls import answer
 
 CLOUDS = {
     "bedrock": ("anthropic", "us.anthropic.claude-haiku-4-5-20251001-v1:0", "/model/us.anthropic", 6.6),
@@ -84,6 +87,51 @@ def test_a_cloud_that_is_not_set_up_stops_the_run_with_the_remedy(
     report = project.run()
     assert (report.cases.missing, report.cost.total.unconfirmed_usd, clouds.requests) == (3, 0, [])
     assert f"on {platform} (" in report.stopped["variant"].message
+
+
+@pytest.mark.parametrize(
+    ("model", "params", "version"),
+    [
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", {"temperature": 0}, "bedrock-2023-05-31"),
+        ("us.anthropic.claude-opus-4-6-v1", {}, "bedrock-2023-05-31"),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", {}, "bedrock-2023-05-31"),
+        ("arn:aws:bedrock:us-east-1:1:application-inference-profile/a1", {}, "bedrock-2023-05-31"),
+        ("global.anthropic.claude-opus-4-7", {}, "2026-10-21"),
+        ("global.anthropic.claude-opus-5", {}, "2026-10-21"),
+        ("global.anthropic.claude-opus-5", {"anthropic_version": "bedrock-2023-05-31"}, "bedrock-2023-05-31"),
+    ],
+)
+def test_bedrock_gets_a_version_that_it_has_for_the_model(clouds, tmp_path, model, params, version):
+    variant = AnthropicVariant(type="anthropic", model=model, platform="bedrock", params=params)
+    assert variant.rejections(tmp_path) == []
+    answer(variant, tmp_path)
+    assert clouds.requests[0].body["anthropic_version"] == version
+
+
+@pytest.mark.parametrize("platform", ["bedrock", "vertex"])
+def test_on_a_cloud_the_cache_mark_is_on_the_last_block_alone(clouds, tmp_path, platform):
+    keys = {"model": CLOUDS[platform][1], "platform": platform, "api_key_env": "CLOUD_KEY"}
+    variant = AnthropicVariant(type="anthropic", turns="said", cache="1h", **keys)
+    answer(variant, tmp_path, {"said": ["one", "two"]})
+    body, mark = clouds.requests[1].body, {"type": "ephemeral", "ttl": "1h"}
+    assert body["messages"][-1]["content"] == [{"type": "text", "text": "two", "cache_control": mark}]
+    assert str(body).count("cache_control") == 1
+
+
+def test_azure_serves_the_responses_api(clouds, tmp_path):
+    assert (
+        answer(OpenAIVariant(type="openai", model="gpt-5.5-pro", platform="azure"), tmp_path).output == "spam"
+    )
+    [request] = clouds.requests
+    assert (request.path, request.body["model"]) == (
+        "/openai/responses?api-version=2024-10-21",
+        "gpt-5.5-pro",
+    )
+
+
+def test_fast_mode_is_asked_for_with_its_beta(model_server, tmp_path):
+    answer(AnthropicVariant(type="anthropic", model="claude-opus-5", params={"speed": "fast"}), tmp_path)
+    assert model_server.requests[0].headers["anthropic-beta"] == "fast-mode-2026-02-01"
 
 
 def test_a_base_url_keeps_its_api_version(project, model_server):

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from eval_pipeline_tests.support import other_apis
 from eval_pipeline_tests.support.model_server import Say
 
 pytestmark = pytest.mark.slow
@@ -51,8 +50,6 @@ def shop_model(request):
     sent = str(request.body.get("input") or request.body["messages"])
     order, has_looked = re.search(r"A\d+", sent)[0], "call_id" in sent
     text, tools = (f"Reply {request.number}.", []) if has_looked else ("", [("look_up", {"order": order})])
-    if request.path.endswith("/responses"):
-        return Say(body=other_apis.response(text, tools, tokens=(20_000, 1000), number=request.number))
     return Say(text, tools=tools, usage={"input_tokens": 20_000, "output_tokens": 1000})
 
 

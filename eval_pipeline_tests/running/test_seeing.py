@@ -13,6 +13,7 @@ from eval_pipeline.records.run import Halt, Purpose
 from eval_pipeline.variants.gateway import Gateway, Sender
 from eval_pipeline_tests.support import other_apis
 from eval_pipeline_tests.support.model_server import Say
+from eval_pipeline_tests.support.model_wire import response_body, response_events
 from eval_pipeline_tests.support.notebooks import run, suite_of
 from eval_pipeline_tests.support.variant_calls import in_turn
 
@@ -256,13 +257,13 @@ def test_a_streamed_response_s_ending_and_the_provider_s_own_tools_are_read(agen
         {"type": "custom_tool_call", "id": "c", "call_id": "c", "name": "run_sql", "input": "select 1"},
     ]
     replies = {
-        "1": other_apis.response(
-            "sp", status="incomplete", incomplete_details={"reason": "max_output_tokens"}
-        ),
-        "2": other_apis.response(status="failed", error={"message": "It broke."}),
-        "3": other_apis.response("spam", items=items),
+        "1": response_body("sp", status="incomplete", incomplete_details={"reason": "max_output_tokens"}),
+        "2": response_body(status="failed", error={"message": "It broke."}),
+        "3": response_body("spam", items=items),
     }
-    model_server.script = lambda request: other_apis.streamed_response(replies[request.body["input"][-1]])
+    model_server.script = lambda request: other_apis.stream(
+        response_events(replies[request.body["input"][-1]])
+    )
     (project := agent(RESPONSES)).cases(3)
     cut, broken, searched = (row.result for row in project.analyse().view.rows)
     assert (cut.stop, cut.cost, broken.error) == (
@@ -282,7 +283,7 @@ def test_a_stored_prompt_is_priced_by_the_model_that_answered_and_refused_under_
     project = agent(
         "def answer(text): return post('/v1/responses', {'prompt': {'id': 'p'}, 'input': text})['id']"
     )
-    model_server.script = lambda request: Say(body=other_apis.response("spam"))
+    model_server.script = lambda request: Say(body=response_body("spam"))
     assert "names no model" in project.run(max_cost=1).stopped[Purpose.VARIANT].message
     assert model_server.requests == []
     assert project.run().cost.usd == MINI_USD
@@ -297,8 +298,8 @@ def answer(text):
         pass
     return got["output"][0]["content"][0]["text"]
 """)
-    queued = Say(body=other_apis.response(status="queued", usage=None))
-    model_server.script = in_turn(queued, queued, Say(body=other_apis.response("spam")))
+    queued = Say(body=response_body(status="queued", usage=None))
+    model_server.script = in_turn(queued, queued, Say(body=response_body("spam")))
     first, again = project.run(), project.run(name="again")
     assert (first.cost.usd, first.cost.total.unconfirmed_usd) == (MINI_USD, 0)
     assert (again.metrics["pass_rate"].value, again.cost.paid_usd, len(model_server.requests)) == (1, 0, 3)

@@ -1,4 +1,4 @@
-"""A loopback server that speaks Anthropic's Messages and Message Batches, and OpenAI's chat completions.
+"""A loopback server for Anthropic's Messages and Batches, and OpenAI's chat completions and Responses.
 
     with ModelServer(lambda request: Say(value={"verdict": "scam"})) as server:
         monkeypatch.setenv(...)  # for each of server.env
@@ -59,7 +59,7 @@ class Say:
 @dataclass
 class Request:
     api: str
-    """`anthropic`, `openai`, `batch` (one item of a batch) or `http`."""
+    """`anthropic`, `openai`, `responses`, `batch` (one item of a batch) or `http`."""
     path: str
     headers: dict[str, str]
     body: Any
@@ -73,7 +73,8 @@ class Request:
 
     @property
     def system(self) -> str:
-        return model_wire.text_of(self.body.get("system")) or "".join(self._texts("system"))
+        given = self.body.get("system") or self.body.get("instructions")
+        return model_wire.text_of(given) or "".join(self._texts("system"))
 
     @property
     def prompt(self) -> str:
@@ -82,17 +83,23 @@ class Request:
 
     @property
     def schema(self) -> dict | None:
-        holder = self.body.get("output_config", {}).get("format")
+        holder = self.body.get("output_config", {}).get("format") or self.body.get("text", {}).get("format")
         return (holder or self.body.get("response_format", {}).get("json_schema", {})).get("schema")
 
     @property
     def tool_results(self) -> list[str]:
-        lists = [m["content"] for m in self.body["messages"] if isinstance(m.get("content"), list)]
+        lists = [m["content"] for m in self._messages if isinstance(m.get("content"), list)]
         results = [block for blocks in lists for block in blocks if block["type"] == "tool_result"]
-        return [model_wire.text_of(block["content"]) for block in results] + self._texts("tool")
+        outputs = [m["output"] for m in self._messages if m.get("type") == "function_call_output"]
+        return [model_wire.text_of(block["content"]) for block in results] + self._texts("tool") + outputs
+
+    @property
+    def _messages(self):
+        given = self.body.get("input") or self.body["messages"]
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
     def _texts(self, role):
-        return [model_wire.text_of(m["content"]) for m in self.body["messages"] if m["role"] == role]
+        return [model_wire.text_of(m["content"]) for m in self._messages if m.get("role") == role]
 
 
 class ModelServer:
@@ -160,7 +167,7 @@ class ModelServer:
             said = Say(**{**vars(said), "text": json.dumps(said.value)})
         request.said = said
         if said.status == 200 and said.code is None:
-            request.usage = {} if api == "http" else model_wire.usage_of(request)
+            request.usage = {} if api == "http" or body is None else model_wire.usage_of(request)
         return request
 
     async def _serve(self, http):

@@ -29,9 +29,9 @@ def api_of(path):
     """The API that a path belongs to, and the fields of the request that a cloud has put in it."""
     if cloud := re.search(r"/model/(.+)/invoke|/anthropic/models/(.+):", path):
         return "anthropic", {"model": cloud[1] or cloud[2], "stream": "stream" in path.lower()}
-    return "anthropic" if path == "/v1/messages" else "openai" if path.endswith(
-        "/chat/completions"
-    ) else "http", {}
+    if path.endswith(("/chat/completions", "/responses")):
+        return "openai" if path.endswith("/completions") else "responses", {}
+    return "anthropic" if path == "/v1/messages" else "http", {}
 
 
 def aws_frame(event):
@@ -50,7 +50,10 @@ def aws_frame(event):
 def usage_of(request):
     body, said = request.body, request.said
     sent = json.dumps([body.get(key) for key in ("system", "messages", "tools")], ensure_ascii=False)
-    limit = body.get("max_tokens") or body.get("max_completion_tokens") or 4096
+    sent += json.dumps(body["input"]) if "input" in body else ""
+    limit = (
+        body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens") or 4096
+    )
     output = min(limit, 1 + (len(said.text) + len(json.dumps(said.tools))) // 4)
     return {"input_tokens": len(sent.encode()) // 4, "output_tokens": output, **(said.usage or {})}
 
@@ -58,7 +61,7 @@ def usage_of(request):
 def response(request):
     if request.said.status != 200:
         return error(request.api, request.said)
-    return _completion(request) if request.api == "openai" else _message(request)
+    return {"openai": _completion, "responses": _response}.get(request.api, _message)(request)
 
 
 def error(api, said):
@@ -66,7 +69,7 @@ def error(api, said):
         "type": ERROR_TYPES.get(said.status, "api_error"),
         "message": said.text or "Refused by the script.",
     }
-    if api == "openai":
+    if api in ("openai", "responses"):
         return {"error": {**body, "code": said.code, "param": None}}
     return {"type": "error", "error": {**body, "details": {"error_code": said.code}} if said.code else body}
 
@@ -74,7 +77,8 @@ def error(api, said):
 def events(request):
     if request.api == "openai":
         return [*(f"data: {json.dumps(chunk)}\n\n" for chunk in _chunks(request)), "data: [DONE]\n\n"]
-    return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _message_events(request)]
+    typed = response_events(_response(request)) if request.api == "responses" else _message_events(request)
+    return [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in typed]
 
 
 def batch_result(request):
@@ -186,6 +190,68 @@ def _completion(request):
             "prompt_tokens_details": {"cached_tokens": cached},
         },
     }
+
+
+def _response(request):
+    said, usage = request.said, request.usage
+    thought = {
+        "type": "reasoning",
+        "id": f"rs_{request.number}",
+        "encrypted_content": f"sealed {request.number}",
+    }
+    thought["summary"] = [{"type": "summary_text", "text": said.thinking}]
+    reason = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}.get(said.stop)
+    return response_body(
+        said.text,
+        said.tools,
+        model=request.body.get("model", "gpt-4o-mini"),
+        tokens=(usage["input_tokens"], usage["output_tokens"]),
+        items=[] if said.thinking is None else [thought],
+        number=request.number,
+        service_tier=usage.get("service_tier"),
+        **({"status": "incomplete", "incomplete_details": {"reason": reason}} if reason else {}),
+    )
+
+
+def response_body(text="", tools=(), *, model="gpt-4o-mini", tokens=(1000, 100), items=(), number=1, **more):
+    """A body of the Responses API. `tools` are (name, arguments)."""
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    said = {
+        "type": "message",
+        "id": f"msg_{number}",
+        "role": "assistant",
+        "status": "completed",
+        "content": content,
+    }
+    calls = [
+        {"type": "function_call", "id": f"fc_{number}_{n}", "call_id": f"call_{number}_{n}", "name": name}
+        | {"arguments": json.dumps(arguments), "status": "completed"}
+        for n, (name, arguments) in enumerate(tools)
+    ]
+    usage = {"input_tokens": tokens[0], "output_tokens": tokens[1], "total_tokens": sum(tokens)}
+    usage["input_tokens_details"] = {"cached_tokens": 0, "cache_write_tokens": 0}
+    usage["output_tokens_details"] = {"reasoning_tokens": 0}
+    whole = {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1,
+        "model": model,
+        "status": "completed",
+    }
+    whole |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "usage": usage}
+    return whole | {"output": [*items, *([said] if text else []), *calls]} | more
+
+
+def response_events(body):
+    yield {
+        "type": "response.created",
+        "response": body | {"status": "in_progress", "output": [], "usage": None},
+    }
+    for index, item in enumerate(body["output"]):
+        for part in item["content"] if item["type"] == "message" else ():
+            yield {"type": "response.output_text.delta", "output_index": index, "delta": part["text"]}
+        yield {"type": "response.output_item.done", "output_index": index, "item": item}
+    yield {"type": f"response.{body['status']}", "response": body}
 
 
 def _chunks(request):

@@ -56,8 +56,8 @@ class PreferenceJudge(ask.ModelChoice):
         base = next((one for one in known if one and one.model == model), settings.triage)
         asked = model_settings(base, model, provider)
         if base_url and base_url != asked.get("base_url"):
-            # That key and that cloud were meant for another server.
-            asked = {k: v for k, v in asked.items() if k not in ("api_key_env", "platform")}
+            # That key, cloud and API were meant for another server.
+            asked = {k: v for k, v in asked.items() if k not in ("api_key_env", "platform", "api")}
             asked["base_url"] = base_url
         try:
             return cls.model_validate(asked | {"rubric": rubric.strip()})
