@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
+from eval_pipeline.cli.output import first_lines, json_option, print_json, say, show, suite_argument
 from eval_pipeline.pipeline.agent_proposals import propose, uncounted
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.deciding import annotate, overruled
+from eval_pipeline.records.values import excerpt
 from eval_pipeline.report.phrases import some
 from eval_pipeline.suite.suite_file import read_suite_file
 
@@ -47,11 +48,11 @@ def command(
     analysis = Analysis.of_run(read_suite_file(suite), run)
     record, remarks = (propose, uncounted) if as_proposal else (annotate, overruled)
     saved = record(analysis, case, modes, note, label_wrong=label_wrong, step=step, author=author)
-    for sentence in remarks(analysis, saved):
+    for sentence in first_lines(remarks(analysis, saved), 9_000, "like these"):
         say(sentence)
     if as_json:
         print_json([asdict(annotation) for annotation in saved])
     else:
         ids = list(dict.fromkeys(said.case_id or "" for said in saved))
-        cases = f"case{'s' * (len(ids) > 1)} {some(ids)} of run {saved[0].run}"
+        cases = f"case{'s' * (len(ids) > 1)} {some(list(map(excerpt, ids)))} of run {saved[0].run}"
         show(f"Saved{' as a proposal' * as_proposal} for {cases}, in annotations.jsonl.")

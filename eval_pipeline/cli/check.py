@@ -4,15 +4,21 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, say, show, suite_argument
+from eval_pipeline.cli.output import (
+    first_lines,
+    json_option,
+    print_json,
+    say,
+    say_notes,
+    show,
+    suite_argument,
+)
 from eval_pipeline.labels.hygiene import doubts
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.model_notes import model_warnings, rejected_settings
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.store.annotations import read_annotations
-
-_MOST_CLASSES = 200
 
 
 @click.command()
@@ -34,14 +40,16 @@ def command(suite: Path, as_json: bool) -> None:
             {**summary, "notes": loaded.notes + of_models, "warnings": [vars(doubt) for doubt in doubtful]}
         )
         return
-    for note in loaded.notes:
-        say(note)
-    for warning in of_models:
-        say(f"Warning: {warning}", "yellow")
-    for doubt in doubtful:
-        say(f"Warning: {loaded.settings.cases.origin}: {doubt.message}", "yellow")
+    say_notes(loaded.notes)
+    warnings = [f"{loaded.settings.cases.origin}: {doubt.message}" for doubt in doubtful] + of_models
+    for line in first_lines([f"Warning: {one}" for one in warnings], 4_000, "warnings, which --json lists"):
+        say(line, "yellow")
     show(f"{loaded.name} is valid: {counted(len(loaded.cases), 'case')}", "bold")
-    for column, classes in counts.items():
-        listed = [f"{excerpt(name, 60)} {n}" for name, n in list(classes.items())[:_MOST_CLASSES]]
-        more = f", and {len(classes) - len(listed):,} more" if len(classes) > len(listed) else ""
-        show(f"{column}: {', '.join(listed)}{more}")
+    columns = [f"{excerpt(column)}: {_listed(classes)}" for column, classes in counts.items()]
+    for line in first_lines(columns, 6_000, "columns, which --json lists"):
+        show(line)
+
+
+def _listed(classes: dict[str, int]) -> str:
+    counts = [f"{excerpt(name, 60)} {n}" for name, n in classes.items()]
+    return ", ".join(first_lines(counts, 2_800, "classes"))

@@ -17,7 +17,7 @@ from eval_pipeline.cli.output import (
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted, excerpt
-from eval_pipeline.report.terminal import heading, table, text
+from eval_pipeline.report.terminal import heading, printed_length, table, text
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.triage.decisions import in_words
 from eval_pipeline.triage.failures import Failure
@@ -25,7 +25,8 @@ from eval_pipeline.triage.findings import Finding
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.proposals import BY_SIMILARITY, BY_TYPE, agent_name
 
-_PAGE_LINES = 80
+_PAGE_LINES, _PAGE_CHARACTERS = 80, 10_000
+_MOST_ABRIDGED_FACTS = 8
 
 
 @click.command()
@@ -52,13 +53,16 @@ def command(suite: Path, run: str | None, mode: str | None, limit: int | None, a
     if as_json:
         print_json(_as_json(analysis, pairs[:limit]))
         return
-    out, lines, shown = console(), 0, 0
+    out, lines, characters, shown = console(), 0, 0, 0
     out.print(text(f"{counted(len(pairs), 'failure')} in run {analysis.view.run.name}", "bold"))
     for failure, finding in pairs[:limit]:
         entry = _entry(analysis, failure, finding)
         if limit is None:
+            if printed_length(entry, out) > _PAGE_CHARACTERS:
+                entry = _entry(analysis, failure, finding, is_abridged=True)
             lines += len(out.render_lines(entry))
-            if shown and lines > _PAGE_LINES:
+            characters += printed_length(entry, out)
+            if shown and (lines > _PAGE_LINES or characters > _PAGE_CHARACTERS):
                 break
         out.print(entry)
         shown += 1
@@ -84,37 +88,47 @@ def _as_json(analysis: Analysis, pairs: list[tuple[Failure, Finding]]) -> list[d
     ]
 
 
-def _entry(analysis: Analysis, failure: Failure, finding: Finding) -> Group:
+def _entry(analysis: Analysis, failure: Failure, finding: Finding, is_abridged: bool = False) -> Group:
     repeat = f", repeat {failure.repeat + 1}" if analysis.view.scope.repeats > 1 else ""
-    facts = _facts(analysis, failure, finding)
-    rows = [[text(name, "dim"), excerpt(value, 600)] for name, value in facts if value not in (None, "")]
-    return Group(heading(f"Case {failure.case_id}{repeat}: {failure.type}"), table(["", ""], rows))
+    rows: list[list[object]] = []
+    for group in _facts(analysis, failure, finding):
+        facts = [(name, value) for name, value in group if value not in (None, "")]
+        kept, width = (facts[:_MOST_ABRIDGED_FACTS], 90) if is_abridged else (facts, 600)
+        rows += [[text(excerpt(name, 45), "dim"), excerpt(value, width)] for name, value in kept]
+        if more := len(facts) - len(kept):
+            rows.append(["", text(f"and {more:,} more, which --limit shows", "dim")])
+    title = f"Case {excerpt(failure.case_id, 200)}{repeat}: {excerpt(failure.type, 200)}"
+    return Group(heading(title), table(["", ""], rows))
 
 
-def _facts(analysis: Analysis, failure: Failure, finding: Finding) -> list[tuple[str, object]]:
-    proposal = finding.proposal if finding.undecided else None
-    if proposal and proposal.mode == UNCLASSIFIED and proposal.proposer in (BY_SIMILARITY, BY_TYPE):
-        proposal = None
-    counts = proposal and proposal.mode in finding.proposed
-    step, quotation = (proposal.step, proposal.quotation) if proposal else (None, None)
+def _facts(analysis: Analysis, failure: Failure, finding: Finding) -> list[list[tuple[str, object]]]:
+    """Returns what is shown of a failure, as names and values, in groups of one kind."""
     remarks = (said for said in analysis.decisions.proposals.get(failure.output_key, ()) if not said.modes)
     differences = analysis.evidence.differences_of(failure.key)
     return [
-        *failure.inputs.items(),
-        *((name, value) for name, value in failure.labels.items() if name != "id"),
-        ("output", failure.output),
-        ("tools", ", ".join(failure.tools or ())),
-        *((f"failed {check}", reason) for check, reason in failure.reasons.items()),
-        *(("difference", f"{one} (from {one.reference})") for one in differences),
-        ("mode", "the label is wrong" if finding.label_wrong else ", ".join(finding.confirmed)),
-        (
-            "proposed" if counts else "suggested",
-            proposal and f"{', '.join(proposal.modes)} (by {proposal.proposer}: {proposal.reason})",
-        ),
-        ("first wrong step", f"{step}: {quotation}" if step and quotation else step),
-        *(("note", note) for note in finding.notes),
-        *(
+        list(failure.inputs.items()),
+        [(name, value) for name, value in failure.labels.items() if name != "id"],
+        [("output", failure.output), ("tools", ", ".join(failure.tools or ()))],
+        [(f"failed {check}", reason) for check, reason in failure.reasons.items()],
+        [("difference", f"{one} (from {one.reference})") for one in differences],
+        [("mode", "the label is wrong" if finding.label_wrong else ", ".join(finding.confirmed))],
+        _proposal_facts(finding),
+        [("note", note) for note in finding.notes],
+        [
             (f"from {agent_name(said.author)}", ": ".join(filter(None, [in_words(said), said.note])))
             for said in remarks
-        ),
+        ],
+    ]
+
+
+def _proposal_facts(finding: Finding) -> list[tuple[str, object]]:
+    if not (finding.undecided and (proposal := finding.proposal)):
+        return []
+    if proposal.mode == UNCLASSIFIED and proposal.proposer in (BY_SIMILARITY, BY_TYPE):
+        return []
+    kind = "proposed" if proposal.mode in finding.proposed else "suggested"
+    step = f"{proposal.step}: {proposal.quotation}" if proposal.step and proposal.quotation else proposal.step
+    return [
+        (kind, f"{', '.join(proposal.modes)} (by {proposal.proposer}: {proposal.reason})"),
+        ("first wrong step", step),
     ]

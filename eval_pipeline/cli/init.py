@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import say, show
+from eval_pipeline.cli.output import first_lines, say, show
 from eval_pipeline.cli.read_options import advising_set, set_option
 from eval_pipeline.labels.draft import draft_suite
 from eval_pipeline.labels.draft_text import STARTER
@@ -51,7 +51,7 @@ def command(
         return
     with advising_set():
         account = draft_suite(source, folder, options, label, inputs, _ask if _has_terminal() else None)
-    for line in account:
+    for line in first_lines(account, 9_000, "remarks"):
         show(line)
     show(f"Wrote {folder / 'suite.yaml'}: mend any wrong guess there.")
     show(f"{folder / STARTER} gives one answer to every case until you make it call your app.")

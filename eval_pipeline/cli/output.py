@@ -3,12 +3,14 @@
 import json
 import sys
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
 
+from eval_pipeline.records.values import abridged
 from eval_pipeline.report.terminal import text
 from eval_pipeline.triage.headline import out_of_date_line
 
@@ -51,6 +53,22 @@ def say(line: str, style: str = "") -> None:
 
 def show(line: str, style: str = "") -> None:
     console().print(text(line, style), soft_wrap=True)
+
+
+def first_lines(lines: Sequence[str], most: int, rest: str) -> list[str]:
+    """Returns the lines that fit in about `most` characters, and a count of the others.
+
+    `rest` says what those are, as in "and 3 more warnings".
+    """
+    kept = [abridged(line, most // 2) for line in lines]
+    fitting = sum(total <= most for total in accumulate(len(line) + 1 for line in kept))
+    return kept if fitting == len(kept) else [*kept[:fitting], f"and {len(kept) - fitting:,} more {rest}."]
+
+
+def say_notes(notes: Sequence[str]) -> None:
+    """Says what was assumed or skipped in reading a suite."""
+    for line in first_lines(notes, 1_500, "notes, all of which `check --json` lists"):
+        say(line)
 
 
 def print_json(value: Any) -> None:

@@ -7,7 +7,7 @@ from rich import progress as bars
 from eval_pipeline.cli.output import console, say
 from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.records.run import Halt, Purpose
-from eval_pipeline.records.values import counted
+from eval_pipeline.records.values import abridged, counted
 from eval_pipeline.report.phrases import dollars
 from eval_pipeline.running.runner import Progress
 
@@ -15,7 +15,7 @@ _SECONDS_A_LINE = 10
 
 
 class TerminalListener(Listener):
-    """A bar on a terminal, and now and then a line in a log."""
+    """A bar on a terminal, and a line in a log ever more seldom, so that a day's run prints about 40."""
 
     def __init__(self) -> None:
         self._bar = bars.Progress(
@@ -31,12 +31,12 @@ class TerminalListener(Listener):
             redirect_stderr=False,
         )
         self._shown: tuple[Progress, bars.TaskID] | None = None
-        self._last_line = time.monotonic()
+        self._started = self._last_line = time.monotonic()
         self._told_of_interrupt = False
 
     def say(self, line: str) -> None:
         self.close()
-        say(line)
+        say(abridged(line, 1_000))
 
     def watch(self, purpose: Purpose, progress: Progress) -> None:
         if progress.stopping and progress.stopping.why is Halt.INTERRUPTED and not self._told_of_interrupt:
@@ -53,7 +53,7 @@ class TerminalListener(Listener):
                 self._bar.start()
                 self._shown = progress, self._bar.add_task(purpose, total=progress.total, notes=notes)
             self._bar.update(self._shown[1], completed=progress.done, notes=notes, refresh=True)
-        elif time.monotonic() - self._last_line > _SECONDS_A_LINE:
+        elif time.monotonic() - self._last_line > max(_SECONDS_A_LINE, (self._last_line - self._started) / 4):
             self._last_line = time.monotonic()
             say(f"{purpose}: {progress.done}/{progress.total}{notes}")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, say, show
+from eval_pipeline.cli.output import console, first_lines, json_option, print_json, say, say_notes, show
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.follow.following import suites_to_grade
 from eval_pipeline.labels.load import load_suites
@@ -24,7 +24,7 @@ from eval_pipeline.report.report import FORMAT, Report, worst_exit_code
 from eval_pipeline.report.report_document import report_document, short_report_document
 from eval_pipeline.report.sweep import NotRun, SweepReport, SweptRun, cap_sentence
 from eval_pipeline.report.sweep_terminal import print_sweep, print_sweep_forecast
-from eval_pipeline.report.terminal import print_document
+from eval_pipeline.report.terminal import print_document, print_short_document
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.suite.suite import Suite
 
@@ -120,8 +120,7 @@ def command(
         reports.append(report)
         _say_notes(one.suite, everything)
         if not as_json:
-            print_document((report_document if everything else short_report_document)(report), console())
-            show("")
+            _print_report(report, everything)
     _conclude(reports, not_run, options.max_cost, as_json)
     codes = [report.exit_code(gate) for report in reports]
     raise SystemExit(worst_exit_code([*codes, 3 if not_run else 0]))
@@ -154,8 +153,17 @@ def _start(suite: Suite, variant: str | None, options: RunOptions, workers: int 
 def _say_notes(suite: Suite, everything: bool) -> None:
     from eval_pipeline.defs.launch import bucket_notice
 
-    for note in filter(None, [bucket_notice(suite) if everything else None, *suite.notes]):
-        say(note)
+    if everything and (notice := bucket_notice(suite)):
+        say(notice)
+    say_notes(suite.notes)
+
+
+def _print_report(report: Report, everything: bool) -> None:
+    if everything:
+        print_document(report_document(report), console())
+    else:
+        print_short_document(short_report_document(report), console())
+    show("")
 
 
 def _show_forecasts(forecasts: list[Forecast], as_json: bool) -> None:
@@ -168,7 +176,8 @@ def _show_forecasts(forecasts: list[Forecast], as_json: bool) -> None:
             {"format": FORMAT, "dry_run": True, **together, "suites": [f.to_json() for f in forecasts]}
         )
     else:
-        show("\n\n".join("\n".join(one.lines()) for one in forecasts))
+        lines = (first_lines(one.lines(), 9_000, "lines, which --json has") for one in forecasts)
+        show("\n\n".join(map("\n".join, lines)))
         if len(forecasts) > 1:
             show(f"\nAll {len(forecasts)} suites: {at_most(total)}", "bold")
 
@@ -212,8 +221,7 @@ def run_sweep(sweep: Sweep, start: StartRun) -> SweepReport:
 def show_sweep(outcome: SweepReport, folders: dict[str, Path], everything: bool) -> None:
     """`folders` has each suite's folder as the user gave it, by the suite's name."""
     for one in outcome.runs if everything else ():
-        print_document(report_document(one.report), console())
-        show("")
+        _print_report(one.report, everything)
     print_sweep(outcome, console())
     show("")
     for suite, folder in folders.items():

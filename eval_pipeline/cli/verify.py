@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, say, suite_argument
+from eval_pipeline.cli.output import console, json_option, print_json, say_notes, suite_argument
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.comparison.verification.judging import VerifyOptions
 from eval_pipeline.comparison.verification.verifying import verify_fix
@@ -15,7 +15,7 @@ from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.records.files import write_files
 from eval_pipeline.report.markdown import document_markdown
-from eval_pipeline.report.terminal import print_document
+from eval_pipeline.report.terminal import print_short_document
 from eval_pipeline.report.verification import Expectation
 from eval_pipeline.report.verification_document import verification_document
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
@@ -78,15 +78,14 @@ def command(
     )
     loaded = load_suite(suite)
     refuse_overwriting(loaded, [markdown] if markdown else [])
-    for note in loaded.notes:
-        say(note)
+    say_notes(loaded.notes)
     with closing(TerminalListener()) as listener, stopping_at_a_full_disk():
         verification = verify_fix(loaded, variant, against, options, run_options, listener)
     document = verification_document(verification)
     if as_json:
         print_json(verification.to_json())
     else:
-        print_document(document, console())
+        print_short_document(document, console())
     if markdown:
         write_files({markdown: document_markdown(document)})
     raise SystemExit(verification.exit_code())

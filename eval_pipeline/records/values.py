@@ -72,6 +72,12 @@ def excerpt(value: Any, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def abridged(text: str, width: int) -> str:
+    """Returns the text within `width` characters. Its middle goes, since a message ends on its remedy."""
+    end = width // 3
+    return text if len(text) <= width else f"{text[: width - end - 1]}…{text[len(text) - end :]}"
+
+
 def from_difference(text: str, others: Iterable[str], width: int) -> str:
     """Drops as much of the text's start as it takes to show, within `width` characters, where the text
     first differs from the most alike of the `others`."""

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
 
+from eval_pipeline.records.values import abridged
+
 COMMAND = re.compile(r"`(eval-pipeline [\w -]+)`")
 """A command of ours. Any other backtick may be a user's, and stays text."""
 
@@ -135,6 +137,30 @@ class Document:
     def of(cls, title: str, subtitle: str, *sections: Section | None) -> Self:
         """Leaves out each section that is None, or has neither a title nor a block."""
         return cls(title, subtitle, [one for one in sections if one and (one.title or one.blocks)])
+
+    def abridged(self, width: int, most: int) -> "Document":
+        """Returns it with lines of at most `width` characters, and at most `most` rows in a table.
+
+        A section keeps twice as many blocks, and its last, which may say what to do next.
+        """
+        sections = []
+        for section in self.sections:
+            blocks = [_abridged(block, width, most) for block in section.blocks]
+            if (more := len(blocks) - 2 * most - 1) > 1:
+                blocks[2 * most : -1] = [Note(f"and {more:,} more", Tone.QUIET)]
+            sections.append(replace(section, title=abridged(section.title, width), blocks=blocks))
+        return Document(abridged(self.title, width), self.subtitle, sections)
+
+
+def _abridged(block: Block, width: int, most: int) -> Block:
+    match block:
+        case Note():
+            return replace(block, text=abridged(block.text, width))
+        case Diff():
+            return replace(block, lines=[abridged(line, width) for line in block.lines[:most]])
+        case TextTable():
+            rows = [replace(row, cells=[abridged(c, width // 4) for c in row.cells]) for row in block.rows]
+            return replace(block, rows=rows).first(most)
 
 
 def notes(lines: Sequence[str | None], tone: Tone = Tone.PLAIN) -> list[Note]:

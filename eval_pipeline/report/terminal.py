@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -21,9 +21,34 @@ _STYLES = {
 }
 _CONTINUING = ("ranking", "more")
 """The sections that follow the one before them with no empty line."""
+_MOST_OF_A_SHORT_DOCUMENT = 7_000
+"""In characters. With a command's notes and progress, that stays under 12,000."""
+_ABRIDGEMENTS = ((600, 10), (400, 5), (240, 3), (120, 2))
+"""The width of a line and the rows of a table, as they are tried in turn."""
 
 
 def print_document(document: Document, console: Console) -> None:
+    for part in _parts(document):
+        console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def print_short_document(document: Document, console: Console) -> None:
+    """Prints a document, which is abridged if it would be too long for a coding agent to read whole."""
+    shown = document
+    for width, most in _ABRIDGEMENTS:
+        if printed_length(Group(*_parts(shown)), console) <= _MOST_OF_A_SHORT_DOCUMENT:
+            break
+        shown = document.abridged(width, most)
+    print_document(shown, console)
+    if shown is not document:
+        console.print(text("This is abridged. --json has all of it.", "dim"))
+
+
+def printed_length(printed: RenderableType, console: Console) -> int:
+    return sum(len(segment.text) for segment in console.render(printed))
+
+
+def _parts(document: Document) -> list[Text | Table]:
     parts: list[Text | Table] = [text(document.title, "bold")]
     if document.subtitle:
         parts.append(text(document.subtitle))
@@ -33,8 +58,7 @@ def print_document(document: Document, console: Console) -> None:
         elif section.name not in _CONTINUING and not getattr(section.blocks[0], "title", ""):
             parts.append(text(""))
         parts += [part for block in section.blocks for part in _formatted(block)]
-    for part in parts:
-        console.print(part, soft_wrap=isinstance(part, Text))
+    return parts
 
 
 def _formatted(block: Block) -> Iterator[Text | Table]:
