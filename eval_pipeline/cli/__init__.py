@@ -39,10 +39,10 @@ VERBS = {
     "sql": "Query cases, runs, results, grades, failures and annotations.",
     "export": "Write a run's results to a file.",
     "scrub": "Copy the labels without personal data and secrets.",
+    "skill": "Write the skill that teaches a coding agent to use all this.",
     "schema": "Print the JSON Schema of suite.yaml.",
     "ui": "Serve a folder of suites: a front page, the review app and Dagster.",
 }
-_MOST_PROBLEMS = 200
 
 
 class Verbs(click.Group):
@@ -74,6 +74,7 @@ class Verbs(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         from eval_pipeline.records.problems import Fatal
+        from eval_pipeline.records.values import abridged
 
         try:
             return super().invoke(ctx)
@@ -81,7 +82,7 @@ class Verbs(click.Group):
             _refuse(bad, as_json=ctx.meta.get("json", False))
             ctx.exit(2)
         except Fatal as fault:
-            click.echo(fault, err=True)
+            click.echo(abridged(str(fault), 3_000), err=True)
             ctx.exit(3)
         except KeyboardInterrupt as interrupt:
             click.echo(f"\n{interrupt}" if interrupt.args else "\nInterrupted.", err=True)
@@ -122,12 +123,10 @@ def collect_garbage_seldom() -> None:
 
 
 def _refuse(bad: BadInput, as_json: bool) -> None:
-    from eval_pipeline.cli.output import print_json, say
+    from eval_pipeline.cli.output import first_lines, print_json, say
 
-    for problem in bad.problems[:_MOST_PROBLEMS]:
-        say(str(problem))
-    if len(bad.problems) > _MOST_PROBLEMS:
-        say(f"and {len(bad.problems) - _MOST_PROBLEMS:,} more problems, all of which --json lists.")
+    for line in first_lines(list(map(str, bad.problems)), 9_000, "problems, all of which --json lists"):
+        say(line)
     if as_json:
         print_json({"ok": False, "problems": [vars(problem) for problem in bad.problems]})
 

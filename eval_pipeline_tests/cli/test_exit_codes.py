@@ -123,6 +123,7 @@ BAD_INPUT = {
     "sql": ["nowhere", "select 1"],
     "scrub": ["nowhere", "--out", "clean.csv"],
     "schema": ["one too many"],
+    "skill": ["one", "too many"],
 }
 
 
