@@ -14,7 +14,7 @@ from eval_pipeline.records.values import as_text, counted, digest
 from eval_pipeline.review.open_suite import Review
 from eval_pipeline.review.sheet_export import COLUMNS, DECIDED, RowKey, case_mark, cells_of, mark, modes_cell
 from eval_pipeline.store.annotations import append_annotations, editing, read_annotations
-from eval_pipeline.tables.cells import as_bool, as_id, as_int, fold
+from eval_pipeline.tables.cells import as_bool, as_ids, as_int, fold
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.write import inert
 from eval_pipeline.triage.decisions import Decision, Decisions, Shown, in_words
@@ -198,7 +198,7 @@ class _SheetReader:
         if not (text := as_text(row.get("key")).strip()):
             try:
                 return outputs_of(
-                    review, named if named in review.places or not named else as_id(named)
+                    review, named if named in review.places or not named else as_ids([named])[0][0]
                 ), None
             except BadInput as bad:
                 raise BadInput(replace(bad.problems[0], column="case")) from None

@@ -1,6 +1,7 @@
 """JSON and YAML values as a table: finding the rows, and giving each the same columns."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,12 @@ from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.headers import count_expected, respell
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.table import Table
+from eval_pipeline.tables.yaml_text import KeyPath
 
 NumberedValue = tuple[int, Any]
 """A value, and its line."""
-LinesUnder = Callable[[str | None], list[int]]
-"""The lines of a document's own items, or of the items under one of its keys."""
+LinesUnder = Callable[[KeyPath], list[int]]
+"""The lines of the items of the list or object at a path in a document."""
 
 _ROW_SHAPE = 'Give each row its column names, as in {"text": "…", "label": "…"}.'
 
@@ -25,29 +27,73 @@ def document_rows(
 ) -> tuple[list[NumberedValue], list[str]]:
     """The rows in a file's only document, and a note of where they were found."""
     line, value = document
+    if options.rows_key is not None and (rows_found := rows_under(value, options.rows_key, lines_under)):
+        return rows_found, []
     if isinstance(value, list):
-        return list(zip(lines_under(None), value, strict=True)), []
+        return list(zip(lines_under(()), value, strict=True)), []
     if not isinstance(value, dict) or not value:
         raise BadInput(Problem(f'"{excerpt(value, 40)}" is not a list of rows. {_ROW_SHAPE}', name, line))
     key = options.rows_key
     if key is not None and not isinstance(value.get(key), list):
-        lists = [key for key in value if isinstance(value[key], list)]
+        lists = dict.fromkeys([*(key for key in value if isinstance(value[key], list)), *row_lists(value)])
         raise BadInput(Problem(f'there is no list under "{key}". {suggest(key, lists)}', name, line))
     if key is None and _is_split(value):
         rows = [dict(zip(map(as_text, value["columns"]), row, strict=True)) for row in value["data"]]
-        return list(zip(lines_under("data"), rows, strict=True)), []
+        return list(zip(lines_under(("data",)), rows, strict=True)), []
     if key is None and (by_column := _by_column(value, expect)) is not None:
-        lines = lines_under(next(iter(value)))
+        lines = lines_under((next(iter(value)),))
         return list(zip(lines, by_column, strict=True)), ["read each top-level key as a column."]
     key = key if key is not None else _rows_key(value, name, line, expect)
     if key is not None:
         notes = [f'read the rows under "{key}".'] if options.rows_key is None and len(value) > 1 else []
-        return list(zip(lines_under(key), value[key], strict=True)), notes
+        return list(zip(lines_under((key,)), value[key], strict=True)), notes
     if all(isinstance(row, dict) for row in value.values()) and not count_expected(value, expect):
         column = "key" if any("id" in map(fold, row) for row in value.values()) else "id"
         rows = [{column: key} | row for key, row in value.items()]
-        return list(zip(lines_under(None), rows, strict=True)), [f'read each top-level key as "{column}".']
+        return list(zip(lines_under(()), rows, strict=True)), [f'read each top-level key as "{column}".']
     return [document], []
+
+
+def rows_under(value: Any, rows_key: str, lines_under: LinesUnder) -> list[NumberedValue]:
+    """The items of every list at a dotted path, which passes through the lists on its way.
+
+    A row also gets the texts and numbers of each list item that holds it, such as a conversation's id.
+    """
+    found: list[NumberedValue] = []
+    for path, rows, outer in _lists(value):
+        if _dotted(path) == rows_key:
+            joined = (outer | row if isinstance(row, dict) else row for row in rows)
+            found += zip(lines_under(path), joined, strict=True)
+    return found
+
+
+def row_lists(value: Any) -> Counter[str]:
+    """Each `rows_key` that leads to objects, and how many rows it gives."""
+    counts = Counter[str]()
+    for path, rows, _ in _lists(value):
+        if _dotted(path) and rows and all(isinstance(row, dict) for row in rows):
+            counts[_dotted(path)] += len(rows)
+    return counts
+
+
+def _lists(
+    value: Any, path: KeyPath = (), outer: dict[str, Any] | None = None
+) -> Iterator[tuple[KeyPath, list[Any], dict[str, Any]]]:
+    """Yields each list with its path, and the plain fields of the list items around it."""
+    if isinstance(value, list):
+        yield path, value, outer or {}
+        for at, item in enumerate(value):
+            if isinstance(item, dict):
+                plain = {key: cell for key, cell in item.items() if not isinstance(cell, dict | list)}
+                yield from _lists(item, (*path, at), (outer or {}) | plain)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if isinstance(inner, dict | list):
+                yield from _lists(inner, (*path, key), outer)
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(part for part in path if isinstance(part, str))
 
 
 def _is_split(value: dict[str, Any]) -> bool:

@@ -27,7 +27,7 @@ class ReadOptions(Settings):
     sheet: str | None = None
     """The sheet of a workbook, by name or by number from 1."""
     rows_key: str | None = None
-    """The key that holds the rows, in a JSON or YAML file with several lists."""
+    """The key that holds the rows, in a JSON or YAML file. A dot leads inwards, as in `run.cases`."""
     unnamed: Literal["keep", "join"] = "keep"
     """Cells right of the last named column: `keep` them as columns, or `join` them back onto that column."""
     decimal_comma: bool | None = None

@@ -1,9 +1,11 @@
 """Parquet files, as JSON values."""
 
+import glob
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -28,15 +30,21 @@ def read_parquet(path: Path, name: str, expect: Sequence[str]) -> Table:
             file = pq.ParquetFile(source)
             names = _checked_names(file, name)
             _check_repeated_values(source, file, name)
-            unpacked = 0
+            unpacked, decoded = 0, _decoded_columns(path, file)
             for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
                 if (unpacked := unpacked + batch.nbytes) > limits.UNPACKED_BYTES:
                     raise limits.too_large("the file unpacks to over", unpacked, limits.UNPACKED_BYTES, name)
                 first = len(rows) + 1
-                columns = [_column(batch, at, name, first, notes) for at in range(len(names))]
+                columns = []
+                for column in names:
+                    if column in decoded:
+                        cells = decoded[column][len(rows) : len(rows) + len(batch)]
+                    else:
+                        cells = _cells(batch[column])
+                    columns.append(_json_cells(cells, name, first, column, notes))
                 rows += [dict(zip(names, values, strict=True)) for values in zip(*columns, strict=True)]
             rows = _with_range_index(rows, file.schema_arrow.pandas_metadata or {})
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, duckdb.Error, OSError, ValueError, OverflowError) as error:
         message = f"this Parquet file cannot be read ({excerpt(str(error))}). Write or copy it again."
         raise BadInput(Problem(message, name)) from None
     return objects_table(list(enumerate(rows, 1)), name, expect, notes)
@@ -95,16 +103,59 @@ def _repeated_bytes(array: Any) -> int:
     return _repeated_bytes(array.values) if pa.types.is_nested(array.type) else 0
 
 
-def _column(batch: Any, at: int, name: str, first: int, notes: list[str]) -> list[Any]:
-    array, column = batch.column(at), batch.schema.names[at]
-    if pa.types.is_timestamp(array.type):
-        # Nanoseconds would come back as pandas objects.
-        array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
-    elif pa.types.is_float32(array.type):
-        # Widened directly, 0.1 would become 0.10000000149.
-        array = array.cast(pa.string()).cast(pa.float64())
+def _decoded_columns(path: Path, file: Any) -> dict[str, list[Any]]:
+    """The cells of the columns that hold a VARIANT or an INTERVAL, which Arrow leaves as bytes."""
+    intervals = [f"{leaf.path}." for leaf in file.schema if leaf.converted_type == "INTERVAL"]
+    places = {
+        field.name: place
+        for place, field in enumerate(file.schema_arrow, 1)
+        if _has_variant(field.type) or any(leaf.startswith(f"{field.name}.") for leaf in intervals)
+    }
+    if not places:
+        return {}
+    selected = ", ".join(f"#{place}" for place in places.values())
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        query = f"SELECT {selected} FROM read_parquet(?, hive_partitioning = false)"
+        rows = database.execute(query, [glob.escape(str(path.resolve()))]).fetchall()
+    return {column: [row[at] for row in rows] for at, column in enumerate(places)}
+
+
+def _has_variant(kind: Any) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    fields = {kind.field(at).name: kind.field(at).type for at in range(kind.num_fields)}
+    is_variant = fields.get("metadata") == pa.binary() and fields.keys() <= {
+        "metadata",
+        "value",
+        "typed_value",
+    }
+    return is_variant or any(map(_has_variant, fields.values()))
+
+
+def _cells(array: Any) -> list[Any]:
+    # Widened directly, a float32 0.1 would become 0.10000000149, so it goes by way of text.
+    by_text, widened = (_readable(array.type, kind) for kind in (pa.string(), pa.float64()))
+    array = array.cast(by_text, safe=False).cast(widened)
+    return list(array.to_pylist(maps_as_pydicts="strict"))
+
+
+def _readable(kind: Any, for_float32: Any) -> Any:
+    """The type with another in place of each float32, and no nanoseconds, which would need pandas."""
+    if pa.types.is_float32(kind):
+        return for_float32
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_readable(field.type, for_float32)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _readable(kind.item_type, for_float32))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(_readable(kind.value_type, for_float32))
+    return kind
+
+
+def _json_cells(cells: list[Any], name: str, first: int, column: str, notes: list[str]) -> list[Any]:
     values = []
-    for line, value in enumerate(array.to_pylist(maps_as_pydicts="strict"), first):
+    for line, value in enumerate(cells, first):
         try:
             values.append(json_cell(value, column, notes))
         except ValueError as error:

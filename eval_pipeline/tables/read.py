@@ -1,9 +1,12 @@
 """Any labelled or recorded file, as a table."""
 
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, reduce
 from itertools import islice
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +15,19 @@ from eval_pipeline.records.values import as_text
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.delimited import read_delimited
 from eval_pipeline.tables.documents import json_text, read_document, unfenced
-from eval_pipeline.tables.objects import NumberedValue, document_rows, name_items, objects_table
+from eval_pipeline.tables.objects import (
+    NumberedValue,
+    document_rows,
+    name_items,
+    objects_table,
+    row_lists,
+    rows_under,
+)
 from eval_pipeline.tables.options import Format, ReadOptions
 from eval_pipeline.tables.parquet import read_parquet
 from eval_pipeline.tables.sheets import read_workbook
 from eval_pipeline.tables.table import Table
-from eval_pipeline.tables.yaml_text import parse_yaml
+from eval_pipeline.tables.yaml_text import KeyPath, parse_yaml
 
 _EXTENSIONS: dict[str, Format] = {
     ".csv": "csv",
@@ -43,6 +53,7 @@ _NOT_TABLES = {
     b"<!DOCTYPE html": "this is a web page, not the data. Download the raw file.",
     b"| ": "this is a Markdown table. Paste it into a spreadsheet, and save that as CSV.",
 }
+_LISTS_SHOWN = 4
 _LOOKS_LIKE_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{"])')
 _LOST_ZERO = re.compile(r"\w: +([1-9][0-9]*\.[0-9]+0) *\r?$", re.MULTILINE)
 _CUT_AT_HASH = re.compile(r"""^[ -]*\w[\w ]*: +[^\s"'#][^#\n]* (#\w+)""", re.MULTILINE)
@@ -82,6 +93,26 @@ def read_table(
     return replace(table, decimal_comma=decimal_comma, notes=document.notes + table.notes)
 
 
+def inner_rows_advice(path: Path, options: ReadOptions, rows_read: int) -> str:
+    """A sentence that names the lists of a JSON or YAML file that may be its rows, if it has any."""
+    kind = _format(path, path.name, options)
+    if options.rows_key is not None or kind not in ("json", "jsonl", "yaml"):
+        return ""
+    text = unfenced(read_document(path, path.name, options.encoding).text)
+    if kind == "yaml":
+        documents = [value for value, _ in parse_yaml(text, path.name)]
+    else:
+        documents = [value for _, value in json_text(text).documents(path.name)]
+    counts = row_lists(documents[0] if len(documents) == 1 else documents)
+    lists = [f"{key} ({n:,})" for key, n in counts.items() if n > rows_read][:_LISTS_SHOWN]
+    if not lists:
+        return ""
+    first = shlex.quote(f"rows_key={lists[0].rpartition(' ')[0]}")
+    return (
+        f"The rows may be further in, under {' or '.join(lists)}. If so, pass the key, as in --set {first}."
+    )
+
+
 def _format(path: Path, name: str, options: ReadOptions) -> Format | None:
     """Returns the file's format, or None if only the file's text can tell."""
     with path.open("rb") as file:
@@ -107,12 +138,30 @@ def _read_json(
     if len(documents) == 1 and not (one_per_line and isinstance(items[0][1], dict)):
         start, document = documents[0]
 
-        def lines_under(key: str | None) -> list[int]:
-            at = start if key is None else list(source.children(start))[list(document).index(key)]
-            return [source.line(offset) for offset in source.children(at)]
+        @cache
+        def offsets_under(path: KeyPath) -> list[int]:
+            if not path:
+                return list(source.children(start))
+            holder = reduce(getitem, path[:-1], document)
+            place = list(holder).index(path[-1]) if isinstance(holder, dict) else int(path[-1])
+            return list(source.children(offsets_under(path[:-1])[place]))
+
+        def lines_under(path: KeyPath) -> list[int]:
+            return list(map(source.line, offsets_under(path)))
 
         items, notes = document_rows(items[0], lines_under, name, options, expect)
+    elif options.rows_key is not None:
+        items = _rows_of_each(items, options.rows_key) or items
     return objects_table(name_items(items, options.header), name, expect, source.notes + notes)
+
+
+def _rows_of_each(documents: list[NumberedValue], rows_key: str) -> list[NumberedValue]:
+    values: Any = [value for _, value in documents]
+
+    def lines_under(path: KeyPath) -> list[int]:
+        return [documents[int(path[0])][0]] * len(reduce(getitem, path, values))
+
+    return rows_under(values, rows_key, lines_under)
 
 
 def _read_yaml(text: str, name: str, options: ReadOptions, expect: Sequence[str]) -> Table:
@@ -122,9 +171,8 @@ def _read_yaml(text: str, name: str, options: ReadOptions, expect: Sequence[str]
     if len(documents) == 1:
         document, lines = documents[0]
 
-        def lines_under(key: str | None) -> list[int]:
-            path: Any = () if key is None else (key,)
-            holder = document if key is None else document[key]
+        def lines_under(path: KeyPath) -> list[int]:
+            holder = reduce(getitem, path, document)
             return [lines[(*path, at)] for at in (holder if isinstance(holder, dict) else range(len(holder)))]
 
         items, notes = document_rows(items[0], lines_under, name, options, expect)

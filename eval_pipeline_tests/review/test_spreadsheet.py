@@ -290,3 +290,9 @@ def test_the_export_shows_both_sides_of_a_disagreement_and_a_changed_cell_settle
     edit(sheet, "6", modes=PARCEL)
     project.cli("annotations", "--import", sheet)
     assert (reviewed(opened, 6).decision.modes, reviewed(opened, 6).decision.clashes) == ([PARCEL], [])
+
+
+def test_a_case_that_a_spreadsheet_wrote_as_a_decimal_is_that_case(opened, project, tmp_path):
+    (tmp_path / "own.csv").write_text("case,notes\n2.0,too curt\n", encoding="utf-8")
+    assert project.cli("annotations", "--import", tmp_path / "own.csv").exit_code == 0
+    assert len(notes(opened, 2)) == 1
