@@ -9,14 +9,18 @@ from eval_pipeline.labels.draft_checks import DraftChecks, checks_for
 from eval_pipeline.labels.draft_guess import ChooseColumns, Guess, guess_columns, input_flags, listing
 from eval_pipeline.labels.draft_promptfoo import assertion_checks, is_assertion
 from eval_pipeline.labels.draft_text import STARTER, starter_text, suite_text
+from eval_pipeline.labels.draft_values import filled
 from eval_pipeline.labels.log_columns import LogColumns, is_called_right
+from eval_pipeline.labels.spelling import lookalike_notes
 from eval_pipeline.labels.survey import survey
 from eval_pipeline.records.files import write_together
 from eval_pipeline.records.problems import BadInput, Problem
-from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.records.values import as_text, counted, excerpt
 from eval_pipeline.suite.json_schema import with_schema
 from eval_pipeline.suite.suite_file import FILE
 from eval_pipeline.tables.cells import fold
+from eval_pipeline.tables.options import ReadOptions
+from eval_pipeline.tables.read import inner_rows_advice
 from eval_pipeline.tables.table import Table
 
 _CLASSES_SHOWN = 6
@@ -48,7 +52,13 @@ def draft_suite(
         raise BadInput(f"{folder} already has {' and '.join(taken)}. Name a new folder.")
     if not label:
         _refuse_a_log(table, source, folder)
-    guess = guess_columns(table, label, inputs, ask)
+    try:
+        guess = guess_columns(table, label, inputs, ask)
+        if not label:
+            _require_variety(table, guess)
+    except BadInput as bad:
+        advice = inner_rows_advice(source, ReadOptions(**options), len(table.rows))
+        raise BadInput(*bad.problems, *[advice] * bool(advice)) from None
     checks = _checks(table, guess)
     texts = with_schema(suite_text(file, options, table, guess, checks)) | {STARTER: starter_text(guess)}
     write_together(folder, {**texts, **dict.fromkeys(copied, source)})
@@ -70,6 +80,19 @@ def _refuse_a_log(table: Table, source: Path, folder: Path) -> None:
         f"To rank its failures: {command}",
         "If a column does hold the right answers, name it with --label.",
     )
+
+
+def _require_variety(table: Table, guess: Guess) -> None:
+    """Raises `BadInput` for one case or one class, which is how a misread file often looks."""
+    labels = {fold(as_text(value)) for value in filled([row[guess.label] for row in table.rows])}
+    if len(table.rows) == 1:
+        doubt = f"the file reads as one case, with the label {guess.label}"
+    elif len(labels) == 1 and not is_assertion(guess.label):
+        doubt = f'every {guess.label} is "{excerpt(labels.pop(), 40)}", so it may not be the label'
+    else:
+        return
+    remedy = f"If that is right, pass --label {shlex.quote(guess.label)}. If not, name another column."
+    raise BadInput(Problem(f"{doubt}. {remedy}", table.name))
 
 
 def _checks(table: Table, guess: Guess) -> DraftChecks:
@@ -104,7 +127,7 @@ def _account(table: Table, options: dict[str, Any], guess: Guess, checks: DraftC
 
 
 def _doubts(guess: Guess) -> list[str]:
-    lines = []
+    lines = [f"Warning: {note}" for note in lookalike_notes(guess.label, guess.classes)]
     if guess.other_labels:
         lines.append(
             f"The label could also be {listing(guess.other_labels)}. If so, draft anew with --label."

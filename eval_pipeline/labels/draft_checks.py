@@ -1,13 +1,14 @@
 """The checks that fit a column of right answers."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from eval_pipeline.expressions.syntax import literal, path_expression
+from eval_pipeline.grading.checks.call_lists import read_expected_calls
 from eval_pipeline.grading.checks.matching import listed, parsed
 from eval_pipeline.grading.rows import RESULT_NAMES
-from eval_pipeline.labels.draft_names import SEVERAL_LABELS
+from eval_pipeline.labels.draft_names import CALLS, LABELS, PASSAGE_IDS, SEVERAL_LABELS
 from eval_pipeline.labels.draft_values import NUMERAL, are_numbers, filled, is_sentence
 from eval_pipeline.records.values import as_text
 
@@ -34,6 +35,13 @@ class DraftChecks:
 def checks_for(label: str, values: list[Any], has_classes: bool) -> DraftChecks:
     labels = [parsed(value) for value in filled(values)]
     texts = [as_text(value) for value in labels]
+    if label in PASSAGE_IDS:
+        how = "the answer must list passages' ids, with these among them"
+        return _one("retrieval", how, expected=reference(label), got="output")
+    if label in CALLS and label in LABELS[1] and _are_calls(labels):
+        note = "The check reads the trace, so have your system record its tool calls."
+        calls = _one("expected_calls", "the system must call these tools", "calls", expected=reference(label))
+        return replace(calls, notes=[note])
     if has_classes:
         return _one("label", "the answer must be that class", name="label", expected=reference(label))
     if are_numbers(labels):
@@ -44,7 +52,11 @@ def checks_for(label: str, values: list[Any], has_classes: bool) -> DraftChecks:
         )
     if _most_match(_BOXED, texts):
         return _final_answer(_extracted(in_sql(label), _BOXED), _BOXED, texts, "what is in \\boxed{}")
-    if any(as_text(value).startswith("{'") for value in values):
+    is_message = all(
+        isinstance(value, dict) and ("parts" in value or {"role", "content"} <= value.keys())
+        for value in labels
+    )
+    if is_message or any(as_text(value).startswith("{'") for value in values):
         return _ungraded(label)
     if label in SEVERAL_LABELS and all(isinstance(value, list) for value in labels):
         return _one("overlap", "the answer must list the same items", expected=reference(label))
@@ -73,6 +85,11 @@ def reference(column: str) -> str:
 def in_sql(column: str, *fields: str) -> str:
     """The column, as part of an expression."""
     return path_expression(("cases", column, *fields) if column in RESULT_NAMES else (column, *fields))
+
+
+def _are_calls(labels: list[Any]) -> bool:
+    lists = [read_expected_calls(label) for label in labels]
+    return all(calls is not None and not any(" " in call.name for call in calls) for calls in lists)
 
 
 def _one(kind: str, how: str, name: str = "answer", **keys: Any) -> DraftChecks:

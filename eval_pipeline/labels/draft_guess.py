@@ -9,6 +9,8 @@ from eval_pipeline.labels import draft_names as names
 from eval_pipeline.labels.draft_promptfoo import is_assertion, is_reserved, is_slice, variables_in
 from eval_pipeline.labels.draft_values import (
     are_numbers,
+    are_structures,
+    are_tool_definitions,
     classes_of,
     filled,
     holds_the_answer,
@@ -43,8 +45,11 @@ class InputColumns:
 def sort_inputs(columns: Sequence[str], label: str, values: Values) -> InputColumns:
     columns = [column for column in columns if not is_reserved(column)]
     judged = _choices(columns, label, values) or _graded_response(columns, label, values)
-    withheld = {}
+    tools = [column for column in columns if are_tool_definitions(values[column])]
+    judged, withheld = judged + tools, {}
     for column in columns:
+        if column in tools:
+            continue
         if reason := shows_the_label(column, label, values):
             withheld[column] = reason
         elif column not in judged and _named_like_an_answer(column):
@@ -189,12 +194,17 @@ def guess_columns(
         )
         raise BadInput(Problem(message, table.name))
     identifier = _find_id(free, values) if len(free) > (not label) + (not given) else None
-    free = [column for column in free if column != identifier]
+    # Beside a question, a passage's id may name the case or be its right answer.
+    may_answer = (
+        identifier and identifier in names.PASSAGE_IDS and any(c in names.TASK for c in table.columns)
+    )
+    free = [column for column in free if column != identifier or (may_answer and not label)]
     labels = [label] if label else _find_labels(free, values)
     if not labels or (ask and len(labels) > 1):
         labels = _ask_for_label(table, free, given, values, ask)
     label, *other_labels = labels
-    free = [column for column in free if column != label]
+    identifier = None if identifier == label else identifier
+    free = [column for column in free if column not in (label, identifier)]
     classes = {} if is_assertion(label) else classes_of(values[label])
     yes_no = bool(classes) and is_yes_no(values[label])
     predictions = [c for c in free if _predicts(c, label, values, classes, yes_no)]
@@ -263,24 +273,58 @@ def _find_labels(columns: list[str], values: Values) -> list[str]:
     """The column that is named as the label, or else all that may be it, the likeliest first."""
     if assertions := list(filter(is_assertion, columns)):
         return assertions[:1]
-    columns = [c for c in columns if c not in names.EXPENSE and not is_reserved(c)]
+    columns = _possible_labels(columns, values)
     unpredicted = [c for c in columns if c not in names.PREDICTION or names.words(c) == "actual"]
     for kind in names.LABELS:
         for column in columns if kind is names.CALLED_RIGHT else unpredicted:
             if column in kind:
                 return [column]
-    other_kinds = (names.INPUT, names.METADATA, names.SCORE, names.GROUPING, names.ONE_CHOICE, names.WRONG)
+    if any(c in names.PASSAGE_IDS for c in columns) and any(c in names.TASK for c in columns):
+        return []
+    other_kinds = (
+        names.INPUT,
+        names.METADATA,
+        names.SCORE,
+        names.GROUPING,
+        names.ONE_CHOICE,
+        names.WRONG,
+        names.TAGS,
+    )
     unnamed = [c for c in reversed(unpredicted) if not any(c in kind for kind in other_kinds)]
     counts = {c: len(classes_of(values[c])) for c in unnamed if mostly_filled(values[c])}
     classed = sorted((c for c in counts if counts[c] > 1), key=counts.__getitem__)
+    choices = [column for column in columns if column in names.ONE_CHOICE]
+    if len(choices) > 2 or any(column in names.CHOICES for column in columns):
+        return [c for c in counts if _picks_a_choice(c, columns, values)]
     grouping = [column for column in columns if column in names.GROUPING]
     outputs = [column for column in columns if column in names.OUTPUT]
     if grouping and outputs and not classes_of(values[outputs[0]]):
         return outputs + grouping + classed
     # Among several, a column of amounts is as likely to be a measurement as an answer.
     rest = [c for c in unnamed if len(columns) <= 2 or not are_numbers(values[c])]
-    has_named_input = any(column in names.INPUT for column in columns)
-    return grouping + classed or outputs or (rest if has_named_input else rest[:1])
+    if not any(column in names.INPUT for column in columns):
+        rest = rest[:1]
+    # Nothing but its being left over speaks for such a column, and a list may as well be a setting.
+    is_plain = len(rest) == 1 and not are_structures(values[rest[0]])
+    return grouping + classed or outputs or (rest if is_plain else [])
+
+
+def _possible_labels(columns: list[str], values: Values) -> list[str]:
+    return [
+        c for c in columns if not (c in names.EXPENSE or is_reserved(c) or are_tool_definitions(values[c]))
+    ]
+
+
+def _picks_a_choice(column: str, columns: list[str], values: Values) -> bool:
+    """Whether the column holds a choice's letter or number, or its text."""
+    classes = classes_of(values[column])
+    if len(classes) > 1 and names_a_choice(classes):
+        return True
+    offered = [values[c] for c in columns if c in names.ONE_CHOICE or c in names.CHOICES]
+    rows = zip(values[column][:50], *offered, strict=False)
+    return len(set(map(as_text, values[column]))) > 1 and all(
+        as_text(own) in as_text(others) for own, *others in rows
+    )
 
 
 def _ask_for_label(
@@ -289,7 +333,7 @@ def _ask_for_label(
     def leaves_an_input(label: str) -> bool:
         return bool(given or sort_inputs([c for c in free if c != label], label, values).inputs)
 
-    possible = [c for c in free if c not in names.EXPENSE and not is_reserved(c)]
+    possible = _possible_labels(free, values)
     named = [c for c in possible if c in names.INPUT]
     likely = [c for c in possible if c not in named] + (named if given or len(named) > 1 else [])
     if len(possible) < 1 + (not given):

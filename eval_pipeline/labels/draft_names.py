@@ -44,7 +44,7 @@ CALLED_RIGHT = NamePattern(
     rf"({_RIGHT}|right) (answers?|outputs?|labels?|responses?|solution|class|result)"
     r"|expected|gold|golden|ideal|references?|ground ?truths?|truth"
 )
-CALLED_LABEL = NamePattern(r"labels?|target|y|class")
+CALLED_LABEL = NamePattern(r"labels?|targets?|y|class")
 CALLED_ANSWER = NamePattern(r"(final )?answers?|answer (key|idx|index)")
 LABELS = [
     CALLED_RIGHT,
@@ -58,11 +58,16 @@ LABELS = [
 ]
 """The likeliest first."""
 SEVERAL_LABELS = NamePattern(r"(.* )?(labels|tags|categories|topics|intents)")
+TAGS = NamePattern(r"(.* )?(tags?|keywords?)")
+"""What files a case. It is the label only if the user says so."""
+PASSAGE_IDS = NamePattern(r"(.* )?(doc|document|passage|chunk|context)s? ids?")
+CALLS = NamePattern(r"(.* )?(tools?|functions?|trajectory|actions)( (calls?|names?|uses?|used|called))?")
 GROUPING = NamePattern(r"category|topic")
 OUTPUT = NamePattern(r"output|response|completion")
 PREDICTION = NamePattern(
     r"(.* )?(pred|preds|predicted|predictions?|generated|guess|yhat)( .*)?"
-    r"|(.* )?(output|response|completion)|(model|llm|ai|bot|gpt\S*|claude) (answer|label|verdict)|actual"
+    r"|(.* )?(output|response|completion)|((model|llm|actual) )?(outputs|responses|completions|generations)"
+    r"|(model|llm|ai|bot|gpt\S*|claude) (answer|label|verdict)|actual"
 )
 REPLY = NamePattern(
     r"(.* )?(response|output|reply|completion|assistant|agent|model|llm|ai|bot)"
@@ -122,7 +127,7 @@ LOGGED_QUESTION = NamePattern(
     rf"({_USER})?(input|question|query|prompt|message|text|utterance|request)( text)?"
 )
 LOGGED_ANSWER = NamePattern(
-    r"((model|llm|ai|bot|assistant|agent|system|app|generated|final) )?"
+    r"((model|llm|ai|bot|assistant|agent|system|app|generated|final|actual) )?"
     r"(answer|response|output|reply|completion|prediction)( text)?"
     r"|(llm|ai|bot|assistant|agent) (message|text)|predicted .*"
 )

@@ -68,6 +68,27 @@ def is_long_text(values: list[Any]) -> bool:
     return mostly_filled(values) and not classes_of(values) and lengths >= 15 * len(values)
 
 
+def are_structures(values: list[Any]) -> bool:
+    """Whether most cells hold a list or an object."""
+    cells = filled(values)[:_ROWS_COMPARED]
+    return 2 * sum(isinstance(parsed(cell), dict | list) for cell in cells) > len(cells)
+
+
+def are_tool_definitions(values: list[Any]) -> bool:
+    """Whether the cells describe tools that are offered, and not calls of them."""
+
+    def is_definition(tool: Any) -> bool:
+        tool = tool.get("function", tool) if isinstance(tool, dict) else None
+        schemas = (
+            map(tool.get, ("parameters", "input_schema", "inputSchema")) if isinstance(tool, dict) else ()
+        )
+        return any(isinstance(s, dict) and ("properties" in s or "description" in tool) for s in schemas)
+
+    cells = map(parsed, filled(values)[:_ROWS_COMPARED])
+    tools = [tool for cell in cells for tool in (cell if isinstance(cell, list) else [cell])]
+    return 2 * sum(map(is_definition, tools)) > len(tools)
+
+
 def is_sentence(text: str) -> bool:
     """Whether it is long enough that a right answer may word it otherwise."""
     count = len(_UNSPACED_SCRIPT.sub(" word ", text).split())

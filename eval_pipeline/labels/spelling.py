@@ -1,7 +1,7 @@
 """The columns and labels that a suite's expressions name, and a file's other spellings of them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from eval_pipeline.expressions.syntax import FieldPath, parse
@@ -13,6 +13,8 @@ from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.headers import name_key
 from eval_pipeline.tables.table import Table
 
+_STRAY = " .,;:!?'\"“”‘’`。"
+_GAP = re.compile(r"(?<=[^\W_])[ _-]+(?=[^\W_])")
 _LITERAL = re.compile(r"'((?:[^']|'')*)'")
 _COMPARISON = re.compile(
     r"""(?<![\w.])(\w+)\s*(?:=|<>|!=|\s(?:not\s+)?in\s*\()\s*((?:'(?:[^']|'')*'[\s,]*)+)""", re.IGNORECASE
@@ -51,7 +53,25 @@ def unify_spellings(table: Table, settings: SuiteSettings) -> list[str]:
             lists = [texts for column_name, texts in compared if name_key(column_name) == name_key(name)]
             literals = [text.replace("''", "'") for texts in lists for text in _LITERAL.findall(texts)]
             notes += _unify(table, name, literals)
+        if name_key(name) in keys and name not in settings.cases.input and not column.file:
+            notes += lookalike_notes(name, (row[name] for row in table.rows if isinstance(row[name], str)))
     return notes
+
+
+def lookalike_notes(column: str, classes: Iterable[str]) -> list[str]:
+    """Returns a note on classes that differ only in punctuation, as `billing` and `billing.` do."""
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
+    for text in dict.fromkeys(classes):
+        if key := _GAP.sub(" ", fold(text).strip(_STRAY)):
+            alike[key].setdefault(fold(text), text)
+    pairs = [
+        " and ".join(f'"{excerpt(t, 40)}"' for t in texts.values())
+        for texts in alike.values()
+        if len(texts) > 1
+    ]
+    if not pairs:
+        return []
+    return [f"in {column}, {'; '.join(pairs[:3])} are separate classes. If they are one, spell them alike."]
 
 
 def _unify(table: Table, name: str, literals: list[str]) -> list[str]:

@@ -136,8 +136,16 @@ def test_init_refuses_a_log_and_gives_an_import_that_works(tmp_path, records):
     [
         (ROWS, ["--label", "answer"], "answer"),
         ([row | {"expected": f"right {row['id']}"} for row in ROWS], [], "expected"),
-        ([{"feedback": f"The app crashes on page {n}", "label": "bug"} for n in range(9)], [], "label"),
-        ([{"text": f"Kettle number {n}", "rating": n, "label": "home"} for n in range(9)], [], "label"),
+        (
+            [{"feedback": f"The app crashes on page {n}", "label": ["bug", "idea"][n % 2]} for n in range(9)],
+            [],
+            "label",
+        ),
+        (
+            [{"text": f"Kettle number {n}", "rating": n, "label": ["home", "work"][n % 2]} for n in range(9)],
+            [],
+            "label",
+        ),
     ],
 )
 def test_init_takes_right_answers_that_stand_beside_feedback(tmp_path, records, flags, label):

@@ -126,7 +126,7 @@ def test_a_refusal_writes_nothing(draft, tmp_path, text, name, message):
 
 
 def test_a_suite_is_drafted_beside_its_file_and_overwrites_nothing(draft):
-    source = draft.write("data/mine.csv", "text,label\na,x\n")
+    source = draft.write("data/mine.csv", "text,label\na,x\nb,y\n")
     assert draft.cli("init", "--from", source).exit_code == 0
     assert load_suite(draft.folder).settings.cases.file == "data/mine.csv"
     draft.write("agent.py", "mine")

@@ -50,7 +50,7 @@ def test_the_final_answer_is_graded(draft, cases):
 
 
 def test_a_list_of_labels_needs_them_all(draft):
-    init(draft, [{"labels": ["a", "b"], "output": output} for output in (["b", "a"], "a")])
+    init(draft, [{"labels": ["a", "b"], "output": ["b", "a"]}, {"labels": ["a", "c"], "output": "a"}])
     assert outcomes(draft) == ["passed", "failed"]
 
 
