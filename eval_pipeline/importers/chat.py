@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from eval_pipeline.importers.directions import directed
 from eval_pipeline.importers.feedback import is_feedback_name
-from eval_pipeline.importers.langchain import plain_message
+from eval_pipeline.importers.message_shapes import ROLES, generated_message, plain_message
 from eval_pipeline.importers.messages import Conversation, is_message
 from eval_pipeline.importers.recording import (
     CHAT,
@@ -20,6 +21,7 @@ from eval_pipeline.importers.recording import (
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.importers.tokens import Tokens, api_tokens
 from eval_pipeline.records.problems import suggest
+from eval_pipeline.records.result import Answer
 from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables.cells import as_id
@@ -32,6 +34,7 @@ _SCORES = ("reward", "score")
 _VERDICTS = ("is_correct", "correct", "passed")
 _QUESTIONS = ("question", "query", "problem", "input")
 _USAGES = ("usage", "usage_metadata", "usageMetadata")
+_SETUP = ("variant", "model", "prompt_version", "temperature")
 _DEEPEST = 6
 _ABOUT_THE_CALL = ("usage", "response", "choices", "system", "error", "seconds")
 
@@ -53,6 +56,7 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
         raise ValueError(
             f'"{where}" holds {excerpt(messages, 40)}, not a list of messages. Name another field.'
         )
+    messages = [m for m in map(plain_message, messages) if not field_at(m, "is_demo")]
     request = field_at(record, where.rpartition(".")[0]) if "." in where else None
     request = request if isinstance(request, dict) else record
     response = record["response"] if isinstance(record.get("response"), dict) else record
@@ -79,6 +83,7 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
     taken = [where, id_field, repeat_field, *(named if fields.scores else _SCORES), *_ABOUT_THE_CALL]
     opening = next((step.output for step in conversation.said("user")), None)
     question_field = _question_field(record, messages)
+    _require_roles(messages, opening is not None or bool(question_field), conversation)
     case_field = _case_field(record, fields)
     return LoggedTrace(
         as_id(_named(record, id_field)) if id_field else digest(opening if fields.repeat else record)[:12],
@@ -89,12 +94,24 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
         labels=without(record, [name for name in taken if name]),
         repeat=as_id(_named(record, repeat_field)) if repeat_field else "",
         case_id=as_id(record[case_field]) if case_field and case_field != id_field else "",
+        setup=stated_setup(record | {"model": model}, fields),
         others_usage=[] if stated.usage else users.usage,
         unread=tokens.unread,
         notes=[f'took the input from "{question_field}", since no user opens the chat.']
         * bool(question_field),
         time=time,
     )
+
+
+def stated_setup(record: dict[str, Any], fields: FieldNames) -> tuple[str, ...]:
+    """The fields of a transcript or a row that say how the system was set up."""
+    stated = (name for name in _SETUP if name != fields.repeat and _present(record, [name]))
+    return tuple(f"{name}={as_text(record[name]).strip()}" for name in stated)
+
+
+def unnamed_key(record: dict[str, Any]) -> tuple[str, ...]:
+    """The `key` that a transcript with no id has."""
+    return LoggedTrace(digest(record)[:12], None, Answer(None)).key
 
 
 class Transcripts:
@@ -131,6 +148,18 @@ def messages_remedy(value: Any) -> str:
     return f"To read its messages, pass --messages {found}." if found else ""
 
 
+def _require_roles(messages: list[Any], has_input: bool, conversation: Conversation) -> None:
+    """Raises ValueError if a role that is not known may stand for the absent user or assistant."""
+    roles = [as_text(message.get("role")) for message in messages]
+    unknown = [role for role in roles if role and role.partition(" ")[0] not in ROLES]
+    if unknown and not (has_input and ("assistant" in roles or conversation.said("assistant"))):
+        wanted = "assistant" if has_input else "user"
+        raise ValueError(
+            f'no message has the role {wanted}, and "{excerpt(unknown[0], 40)}" is not a known role. '
+            "Rename the roles to user and assistant."
+        )
+
+
 def _named(record: dict[str, Any], path: str) -> Any:
     if (value := field_at(record, path)) is None:
         others = [name for name in record if name != path]
@@ -158,7 +187,7 @@ def _question_field(record: dict[str, Any], messages: list[Any]) -> str | None:
 
     In a chat between agents, a `user` is only another agent, and the question is stated beside it.
     """
-    spoken = (m for m in map(plain_message, messages) if m.get("role") not in ("system", "developer"))
+    spoken = (m for m in messages if m.get("role") != "system")
     if _is_user(next(spoken, {})):
         return None
     return next(
@@ -172,7 +201,7 @@ def _question_field(record: dict[str, Any], messages: list[Any]) -> str | None:
 
 
 def _is_user(message: dict[str, Any]) -> bool:
-    return as_text(message.get("role")).lower() in ("user", "human") and not message.get("name")
+    return message.get("role") == "user" and not message.get("name")
 
 
 def _are_messages(value: Any) -> bool:
@@ -190,7 +219,8 @@ def _message_lists(record: dict[str, Any], depth: int = 2) -> Iterator[str]:
 def _messages_field(record: dict[str, Any]) -> str:
     found = ["messages"] if isinstance(record.get("messages"), list) else list(_message_lists(record))
     if not found:
-        raise ValueError(f"no list of messages was found. {messages_remedy(record) or 'Delete this record.'}")
+        remedy = messages_remedy(record) or "Give it one, as the file's other records have."
+        raise ValueError(f"no list of messages was found. {remedy}")
     if found[1:]:
         raise ValueError(f"several fields hold messages: {', '.join(found)}. Choose one with --messages.")
     return found[0]
@@ -204,6 +234,8 @@ def _reply(record: dict[str, Any], response: dict[str, Any], messages: list[Any]
         return [choices[0]["message"] | {"finish_reason": choices[0].get("finish_reason")}]
     if isinstance(text := record.get("response"), str):
         return [{"role": "assistant", "content": text}]
+    if generated := generated_message(response):
+        return [generated]
     if response is record:
         return []
     return [response] if is_message(response) else list(response.get("output") or ())
@@ -212,7 +244,7 @@ def _reply(record: dict[str, Any], response: dict[str, Any], messages: list[Any]
 def _scores(name: str, value: Any) -> list[ImportedScore]:
     if isinstance(value, dict):
         return [score for key, inner in value.items() for score in _scores(f"{name}.{key}", inner)]
-    return [] if value is None else [ImportedScore.of(name, value)]
+    return [] if value is None else [directed(ImportedScore.of(name, value))]
 
 
 def _usage(holder: dict[str, Any]) -> Any:
@@ -222,7 +254,7 @@ def _usage(holder: dict[str, Any]) -> Any:
 def _tokens_in(messages: list[Any], model: Any) -> tuple[Tokens, Tokens]:
     """The agent's, and a simulated user's."""
     # A response that was logged block by block has its usage on each.
-    once = {as_text(m.get("id")) or n: m for n, m in enumerate(map(plain_message, messages)) if _usage(m)}
+    once = {as_text(m.get("id")) or n: m for n, m in enumerate(messages) if _usage(m)}
     own, users = Tokens(), Tokens()
     for message in once.values():
         tokens = api_tokens(message.get("model") or model, _usage(message), message.get("cost"))
@@ -231,12 +263,10 @@ def _tokens_in(messages: list[Any], model: Any) -> tuple[Tokens, Tokens]:
 
 
 def _transcripts(items: list[NumberedRecord], fields: FieldNames) -> list[NumberedRecord]:
-    """Returns the file's records; or its messages as one transcript; or the one list of transcripts in it."""
+    """Returns the file's records, or the one list of transcripts in it."""
     values = [value for _, value in items]
     if any(is_transcript(value, fields) for value in values):
         return items
-    if all(map(is_message, values)):
-        return [(items[0][0], values)]
     if len(values) == 1 and isinstance(values[0], dict):
         lists = [v for v in values[0].values() if isinstance(v, list) and v and is_transcript(v[0], fields)]
         if len(lists) == 1:

@@ -35,6 +35,8 @@ _ROLES = {
     **dict.fromkeys(("chain", "agent", "invoke_agent", "workflow", "invoke_workflow", "task"), Role.CHAIN),
 }
 _KINDS = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
+_OTHER_KINDS = ("langfuse.observation.type", "mlflow.spanType")
+_GRADER_KINDS = {"evaluator", "evaluation", "evaluate"}
 _MODELS = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "embedding.model_name")
 
 
@@ -44,9 +46,17 @@ def attribute(span: Span, *keys: str) -> Any:
 
 def role_of(span: Span) -> Role:
     for key in _KINDS:
-        if role := _ROLES.get(as_text(span.attributes.get(key)).lower()):
+        if role := _ROLES.get(as_text(span.attributes.get(key)).strip().lower()):
             return role
     return Role.MODEL if attribute(span, *_MODELS) and not attribute(span, *_KINDS) else Role.OTHER
+
+
+def is_grader(span: Span) -> bool:
+    """Whether the span grades the system. A guardrail is part of the system, and is no grader."""
+    kinds = {as_text(span.attributes.get(key)).strip(' "').lower() for key in (*_KINDS, *_OTHER_KINDS)}
+    environment = attribute(span, "langfuse.environment")
+    is_pydantic_evals = span.library == "pydantic-evals" and span.name.startswith("evaluator: ")
+    return bool(kinds & _GRADER_KINDS) or environment == "langfuse-llm-as-a-judge" or is_pydantic_evals
 
 
 def model_of(span: Span) -> str:
@@ -83,7 +93,7 @@ def _structured(given: Any) -> Any:
 
 
 def documents_of(span: Span) -> Any:
-    listed = _listed(span, "retrieval.documents") or _listed(span, "reranker.output_documents")
+    listed = numbered(span, "retrieval.documents") or numbered(span, "reranker.output_documents")
     found = [_document(entry.get("document", entry)) for entry in listed]
     return found or parsed(attribute(span, "gen_ai.retrieval.documents")) or output_of(span)
 
@@ -119,7 +129,7 @@ def tool_of(span: Span) -> tuple[LoggedCall, LoggedResult]:
 def offered_tools(span: Span) -> list[Any]:
     listed = [
         entry["tool"].get("json_schema")
-        for entry in _listed(span, "llm.tools")
+        for entry in numbered(span, "llm.tools")
         if isinstance(entry.get("tool"), dict)
     ]
     given = input_of(span) if role_of(span) is Role.MODEL else None
@@ -127,7 +137,7 @@ def offered_tools(span: Span) -> list[Any]:
     return [
         attribute(span, "gen_ai.tool.definitions"),
         listed,
-        _listed(span, "llm.request.functions"),
+        numbered(span, "llm.request.functions"),
         in_request,
     ]
 
@@ -185,7 +195,7 @@ def _messages(span: Span, role: str, *keys: str) -> list[Any]:
             return structured
         if whole:
             return [{"role": role, "content": whole}]
-        if entries := _listed(span, key):
+        if entries := numbered(span, key):
             return [{"role": role} | _unwrapped(entry.get("message", entry)) for entry in entries]
     return []
 
@@ -201,7 +211,7 @@ def _unwrapped(message: dict[str, Any]) -> dict[str, Any]:
     return message | {"tool_calls": calls, "content": content or blocks}
 
 
-def _listed(span: Span, prefix: str) -> list[dict[str, Any]]:
+def numbered(span: Span, prefix: str) -> list[dict[str, Any]]:
     """Attributes such as `prefix.0.message.role`, as a list of objects."""
     tree: dict[str, Any] = {}
     for key, value in span.attributes.items():
@@ -216,8 +226,8 @@ def _listed(span: Span, prefix: str) -> list[dict[str, Any]]:
     return _in_order(tree)
 
 
-def _in_order(numbered: Any) -> list[dict[str, Any]]:
-    if not isinstance(numbered, dict):
-        return listed if isinstance(listed := parsed(numbered), list) else []
-    keys = sorted((key for key in numbered if key.isdecimal() and isinstance(numbered[key], dict)), key=int)
-    return [numbered[key] for key in keys]
+def _in_order(tree: Any) -> list[dict[str, Any]]:
+    if not isinstance(tree, dict):
+        return listed if isinstance(listed := parsed(tree), list) else []
+    keys = sorted((key for key in tree if key.isdecimal() and isinstance(tree[key], dict)), key=int)
+    return [tree[key] for key in keys]

@@ -16,6 +16,7 @@ from eval_pipeline.importers.recording import (
     UNGRADED,
     ImportedScore,
     LoggedTrace,
+    deciding_scores,
     without,
 )
 from eval_pipeline.importers.repeats import distinct, in_order, must_pass, told_apart
@@ -119,7 +120,7 @@ def score_checks(
                 f"so passing at {check['threshold']:g} is a guess. Set its threshold in suite.yaml."
             )
         tasks = {r.task for r in recordings if r.has_score(name)}
-        advisory = check.get("advisory") or (bool(scores) and all(score.advisory for score in scores))
+        advisory = check.get("advisory") or (bool(scores) and not deciding_scores(scores))
         unrated = sum(_may_go_unrated(r, name) and not r.has_score(name) for r in recordings)
         if unrated and scores and not advisory:
             noun = "row" if recordings[0].format == FLAT else "trace"

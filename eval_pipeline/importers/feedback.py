@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from eval_pipeline.importers.directions import directed, sounds_bad
 from eval_pipeline.importers.recording import (
     CHAT,
     FLAT,
@@ -71,7 +72,7 @@ def rate(recording: LoggedTrace, fields: FieldNames) -> LoggedTrace:
     What says that nobody rated it gives no score. A value that means nothing known stays text.
     """
     if recording.format not in PRODUCTION:
-        return recording
+        return replace(recording, scores=[_of_an_evaluation(score, fields) for score in recording.scores])
     labels, scores = dict(recording.labels), []
     comment = as_text(field_at(labels, fields.comment)).strip() if fields.comment else ""
     in_labels = [score for name in fields.scores for score in _scores_at(name, field_at(labels, name))]
@@ -118,6 +119,15 @@ def pass_marks(
     }
 
 
+def _of_an_evaluation(score: ImportedScore, fields: FieldNames) -> ImportedScore:
+    """An evaluation has no feedback, but the user may name a score to say which way it goes."""
+    if score.value == UNGRADED or not _is_named(score.name, fields):
+        return score
+    if fields.good or fields.bad or (sounds_bad(score.name) and not score.has_direction):
+        return _rated(score, fields) or score
+    return replace(score, has_direction=True)
+
+
 def _object(value: Any) -> dict[str, Any]:
     value = parsed(value) if isinstance(value, str) and value.startswith("{") else value
     return value if isinstance(value, dict) else {}
@@ -158,7 +168,7 @@ def _rated(score: ImportedScore, fields: FieldNames) -> ImportedScore | None:
         return None
     thumb, stars = thumb_of(key), stars_of(key)
     by = "person" if score.by != "model" and (by_user or stars or thumb is not None) else score.by
-    score = replace(score, by=by, advisory=False, is_rating=True)
+    score = replace(score, by=by, has_direction=True, is_rating=True)
     passed = next((side for side in (told.get(key), thumb, yes_or_no(key)) if side is not None), None)
     if passed is not None:
         reason = score.reason or ("" if passed else f"{score.name} is {excerpt(score.given, 40)}")
@@ -192,11 +202,13 @@ def _pass_mark(
     is_two_way = all(
         score.value in (0, 1) and thumb_of(rating_key(score.given)) is None for _, score in rated
     )
-    if name.rpartition(".")[2] in names.COMPLAINT and is_two_way and not (fields.good or fields.bad):
-        message = (
-            "true or 1 may mean a bad answer here. Say what each value means, as in --bad true --good false."
-        )
-        raise refusal(message, first)
+    may_be_fault = name.rpartition(".")[2] in names.COMPLAINT or (
+        sounds_bad(name) and not all(directed(score).has_direction for _, score in rated) and pass_at is None
+    )
+    if may_be_fault and is_two_way and not (fields.good or fields.bad):
+        yes, no = ("true", "false") if rated[0][1].passed is not None else ("1", "0")
+        advice = f"Say what each value means, as in --bad {yes} --good {no}."
+        raise refusal(f"true or 1 may mean a bad answer here. {advice}", first)
     numbered = [score for _, score in rated if score.passed is None]
     if not numbered:
         return {}
@@ -211,6 +223,12 @@ def _pass_mark(
         keys = {"threshold": pass_at}
     elif fields.good or fields.bad:
         keys = None
+    elif sounds_bad(name):
+        notes.append(
+            f"a high {name} may be a bad sign, so it decides nothing. Take `advisory` off its check, and set "
+            "`at_most` if a low score is good, or `threshold` if a high one is."
+        )
+        return {"advisory": True}
     elif (
         1 <= low <= high <= 5 and stated <= {5, None} and (said_stars or (high == 5 and _rates_quality(name)))
     ):

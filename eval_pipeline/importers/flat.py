@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from eval_pipeline.importers.chat import TIMES
+from eval_pipeline.importers.chat import TIMES, stated_setup
 from eval_pipeline.importers.recording import FLAT, LoggedTrace, field_at, moment, parsed, without
 from eval_pipeline.importers.source import Source
 from eval_pipeline.labels.draft_guess import input_flags
@@ -83,8 +83,9 @@ def read_rows(source: Source, table: Table, fields: FieldNames) -> None:
         said = {"user": unwrapped(inputs), "assistant": output}
         trace = [Step(StepKind.MESSAGE, role, output=as_text(v)) for role, v in said.items() if v is not None]
         repeat = as_text(field_at(row, fields.repeat)) if fields.repeat else ""
-        labels = without(row, taken)
-        return LoggedTrace(case_id, inputs, Answer(output, trace), labels=labels, repeat=repeat, time=time)
+        labels, answer = without(row, taken), Answer(output, trace)
+        setup = stated_setup(labels, fields)
+        return LoggedTrace(case_id, inputs, answer, labels=labels, repeat=repeat, setup=setup, time=time)
 
     source.take(zip(table.lines, zip(ids, table.rows, strict=True), strict=True), read)
 

@@ -14,7 +14,17 @@ from eval_pipeline.importers.feedback import pass_marks, rate, with_found_feedba
 from eval_pipeline.importers.flat import TableOptions
 from eval_pipeline.importers.notes import notes_on
 from eval_pipeline.importers.reading import assemble, read_source, trace_files
-from eval_pipeline.importers.recording import CHAT, FLAT, PRODUCTION, TAU2, LoggedTrace, field_at
+from eval_pipeline.importers.recording import (
+    ATIF,
+    CHAT,
+    FLAT,
+    INSPECT,
+    PRODUCTION,
+    SWE_AGENT,
+    TAU2,
+    LoggedTrace,
+    field_at,
+)
 from eval_pipeline.importers.source import Source
 from eval_pipeline.labels.draft_names import RATING
 from eval_pipeline.records.problems import BadInput, Problem, suggest
@@ -85,7 +95,14 @@ def import_suite(
         raise BadInput(
             Problem(f"it holds nothing to import.{why} Name a .json, .jsonl or .eval file.", path.name)
         )
-    takes_flags = {CHAT, TAU2, FLAT} if fields.names_a_layout else {*PRODUCTION, TAU2}
+    takes_flags = {
+        CHAT,
+        TAU2,
+        FLAT,
+        ATIF,
+        SWE_AGENT,
+        *(() if fields.names_a_layout else (*PRODUCTION, INSPECT)),
+    }
     if fields != FieldNames() and not takes_flags & set(formats):
         raise BadInput(
             f"{path.name} is read as {formats[0]}, whose fields are known. Leave out the field flags."

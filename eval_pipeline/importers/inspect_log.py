@@ -15,13 +15,14 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import pyarrow
 
 from eval_pipeline.grading.check import GradedBy
+from eval_pipeline.importers.directions import directed
 from eval_pipeline.importers.messages import Conversation, read_message, stop_of
-from eval_pipeline.importers.recording import ImportedScore, LoggedTrace, moment
+from eval_pipeline.importers.recording import INSPECT, ImportedScore, LoggedTrace, field_at, moment
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.importers.tokens import Tokens, read_tokens
 from eval_pipeline.records.problems import BadInput, Problem
-from eval_pipeline.records.result import Stop, Usage
-from eval_pipeline.records.values import as_text
+from eval_pipeline.records.result import Step, StepKind, Stop, Usage
+from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.cells import as_id
@@ -36,6 +37,18 @@ _COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_to
 _ATTACHMENT = "attachment://"
 _NO_VERDICT = ("grader_failed", "scoring_failed")
 _NO_GRADE = "Grade not found in model output"
+_OWN_SCORERS = (
+    "includes",
+    "pattern",
+    "answer",
+    "exact",
+    "choice",
+    "math",
+    "model_graded_qa",
+    "model_graded_fact",
+)
+_SCORED_ANYWAY = "under score_on_error, a sample that ended in an error counts by its scores, as in Inspect."
+_INVALIDATED = "a sample that was invalidated in Inspect is an error here, until a retry replaces it."
 _SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort", "reasoning_tokens", "effort")
 
 
@@ -183,6 +196,8 @@ class Samples:
 
     def __init__(self, log: dict[str, Any]) -> None:
         self._about = log["eval"]
+        self._accuracies = {*_OWN_SCORERS, *_accuracies(log)}
+        self._setup = _setup(log)
         self._score_names: dict[str, dict[str, None]] = defaultdict(dict)
         """The names of each scorer's scores, which a sample that it failed on does not tell."""
         for sample in log["samples"]:
@@ -195,6 +210,14 @@ class Samples:
         conversation = Conversation.of(_resolved(sample.get("messages") or [], attached))
         conversation.tools += _resolved(events.offered_tools(), attached)
         tokens, others = events.tokens()
+        scores, notes = list(self._scores(sample.get("scores") or {}, events)), []
+        error = None if events.failed_in_scoring() else events.error()
+        if invalidation := sample.get("invalidation"):
+            error = f"it was invalidated: {invalidation.get('reason') or 'no reason was given'}"
+            scores, notes = [], [_INVALIDATED]
+        elif error and scores and field_at(about, "config.score_on_error"):
+            conversation.append(Step(StepKind.EVENT, "error", error))
+            error, notes = None, [_SCORED_ANYWAY]
         answer = conversation.answer(tokens.usage, sample.get("total_time"))
         output = _resolved(sample.get("output") or {}, attached)
         if choices := output.get("choices"):
@@ -213,8 +236,10 @@ class Samples:
             as_id(sample["id"]),
             question,
             answer,
-            error=None if events.failed_in_scoring() else events.error(),
-            scores=list(self._scores(sample.get("scores") or {}, events)),
+            error=error,
+            scores=scores,
+            notes=notes,
+            setup=self._setup,
             labels=(sample.get("metadata") or {}) | {name: value for name, value in labels.items() if value},
             repeat=as_text(sample.get("epoch", 1)),
             variant=model_name(about.get("model")) or "recorded",
@@ -255,7 +280,31 @@ class Samples:
                 if value is None:
                     yield ImportedScore.ungraded(name, reason or given.get("reason") or "unscored", by)
                 else:
-                    yield ImportedScore.of(name, value, reason, by)
+                    yield directed(ImportedScore.of(name, value, reason, by), name in self._accuracies)
+
+
+def _accuracies(log: dict[str, Any]) -> Iterator[str]:
+    """Yields the names of the scores that Inspect reports as an accuracy."""
+    for scorer in log["eval"].get("scorers") or ():
+        if isinstance(metrics := scorer.get("metrics"), list) and any(
+            as_text(field_at(metric, "name")).rpartition("/")[2] == "accuracy" for metric in metrics
+        ):
+            yield scorer["name"]
+    for score in field_at(log, "results.scores") or ():
+        if "accuracy" in (score.get("metrics") or ()):
+            name, scorer = score["name"], score.get("scorer")
+            yield f"{scorer}.{name}" if scorer and scorer != name else name
+
+
+def _setup(log: dict[str, Any]) -> tuple[str, ...]:
+    """Hashes of the model's arguments, which may hold a key, its system message and the solver's steps."""
+    about = log["eval"]
+    parts = {
+        "model_args": about.get("model_args"),
+        "system": field_at(about, "model_generate_config.system_message"),
+        "plan": [[step.get("solver"), step.get("params")] for step in field_at(log, "plan.steps") or ()],
+    }
+    return tuple(f"{name}={digest(part)[:8]}" for name, part in parts.items() if part)
 
 
 def _values(scorer: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -317,4 +366,4 @@ def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) 
             )
 
 
-FORMAT = LogFormat("Inspect log", lambda values, _: is_log(values[0]), _read_file)
+FORMAT = LogFormat(INSPECT, lambda values, _: is_log(values[0]), _read_file)

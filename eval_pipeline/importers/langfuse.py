@@ -15,7 +15,7 @@ from eval_pipeline.suite.follow import FieldNames
 
 _KINDS = {
     "GENERATION": "llm",
-    **{kind.upper(): kind for kind in ("agent", "chain", "tool", "retriever", "embedding")},
+    **{kind.upper(): kind for kind in ("agent", "chain", "tool", "retriever", "embedding", "evaluator")},
 }
 _GRADERS = {"EVAL": "model", "ANNOTATION": "person"}
 _MEDIA = re.compile(r"(input|output)_(audio|image|text)")
@@ -54,7 +54,7 @@ def _is_observation(row: dict[str, Any]) -> bool:
 
 
 def _is_score(row: dict[str, Any]) -> bool:
-    return {"id", "trace_id", "name", "data_type", "source"} <= row.keys()
+    return {"id", "name", "data_type", "source"} <= row.keys()
 
 
 def _is_trace(row: dict[str, Any]) -> bool:
@@ -96,7 +96,7 @@ def _observation(row: dict[str, Any]) -> Span:
 
 
 def _score(row: dict[str, Any]) -> Span:
-    is_number = row["data_type"] in ("NUMERIC", "BOOLEAN")
+    is_number = as_text(row["data_type"]).strip().upper() in ("NUMERIC", "BOOLEAN")
     attributes = {
         span_scores.NAME: row["name"],
         span_scores.VALUE if is_number else span_scores.LABEL: row.get("value")
@@ -105,8 +105,20 @@ def _score(row: dict[str, Any]) -> Span:
         span_scores.EXPLANATION: row.get("comment"),
         span_scores.GRADED_BY: _GRADERS.get(row["source"], "code"),
     }
-    trace, own = as_text(row["trace_id"]), as_text(row["id"])
+    trace, own = _scored_trace(row), as_text(row["id"])
     return Span(trace, own, trace, span_scores.EVALUATION, "langfuse", 0, 0, None, attributes, [], None)
+
+
+def _scored_trace(row: dict[str, Any]) -> str:
+    """The id of the score's trace, which is empty for the score of a session or an experiment."""
+    if isinstance(subject := row.get("subject"), dict):
+        is_trace = as_text(subject.get("kind")).strip().lower() == "trace"
+        return as_text(subject["id"] if is_trace else subject.get("traceId") or subject.get("trace_id"))
+    if not row.keys() & {"trace_id", "session_id", "dataset_run_id"}:
+        raise ValueError(
+            "this score does not name its trace. Fetch the scores with fields=core,details,subject."
+        )
+    return as_text(row.get("trace_id"))
 
 
 def _attributes(row: dict[str, Any]) -> dict[str, Any]:
@@ -114,6 +126,7 @@ def _attributes(row: dict[str, Any]) -> dict[str, Any]:
         "input.value": _decoded(row.get("input")),
         "output.value": _decoded(row.get("output")),
         "session.id": row.get("session_id"),
+        "langfuse.environment": row.get("environment"),
     }
 
 
@@ -152,7 +165,10 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
 def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
     for line, export in items:
         with source.reading(line):
-            source.spans += [span for span in read_spans(export) if span.trace]
+            spans = list(read_spans(export))
+            source.spans += [span for span in spans if span.trace]
+            if not all(span.trace for span in spans):
+                source.notes.append("left out the scores that name no trace, such as a session's.")
 
 
 FORMAT = LogFormat(LANGFUSE, _recognises, _read_file)

@@ -5,16 +5,29 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from eval_pipeline.importers.langchain import generated_message, plain_message
+from eval_pipeline.importers.message_shapes import generated_message, plain_block, plain_message
 from eval_pipeline.importers.recording import parsed
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.tool_definitions import with_tool_definitions
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.runtime import reasoning
 
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system", "function": "tool"}
-_CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call", "function_call")
-_RESULTS = ("tool_result", "tool-result", "tool_call_response", "function_call_output")
+_CALLS = (
+    "tool_use",
+    "server_tool_use",
+    "mcp_tool_use",
+    "tool_call",
+    "tool-call",
+    "function_call",
+    "custom_tool_call",
+)
+_RESULTS = (
+    "tool_result",
+    "tool-result",
+    "tool_call_response",
+    "function_call_output",
+    "custom_tool_call_output",
+)
 _SAYS_ERROR = re.compile(r"\s*Error(:|\s*$| (executing|calling|while|in)\b)")
 _STOPS = {
     **dict.fromkeys(
@@ -51,7 +64,7 @@ class Message:
 
 def is_message(value: Any) -> bool:
     value = plain_message(value)
-    return isinstance(value, dict) and ("role" in value or value.get("type") in (*_CALLS, *_RESULTS))
+    return isinstance(value, dict) and ("role" in value or _kind(value) in (*_CALLS, *_RESULTS))
 
 
 def messages_in(value: Any) -> list[Any]:
@@ -71,19 +84,17 @@ def messages_in(value: Any) -> list[Any]:
 
 
 def stop_of(reason: Any) -> Stop:
-    return _STOPS.get(as_text(reason).lower(), Stop.DONE)
+    return _STOPS.get(as_text(reason).strip().lower(), Stop.DONE)
 
 
 def read_message(data: Any) -> Message:
     """Raises ValueError for what is no message."""
     if not _has_role_or_type(data := plain_message(data)):
         raise ValueError(f"{excerpt(data, 40) or 'null'} is not a message. Give each a role and a content.")
-    role = as_text(data.get("role")).lower() or "assistant"
-    message = Message(
-        _ROLES.get(role, role), stop=stop_of(data.get("stop_reason") or data.get("finish_reason"))
-    )
+    stop = stop_of(data.get("stop_reason") or data.get("finish_reason"))
+    message = Message(data.get("role") or "assistant", stop=stop)
     content = data.get("content", data.get("parts")) if data.get("role") else [data]
-    blocks: list[Any] = content if isinstance(content, list) else [content]
+    blocks = [plain_block(block) for block in (content if isinstance(content, list) else [content])]
     if message.role == "tool" and not any(_kind(block).endswith(_RESULTS) for block in blocks):
         message.results.append(_result(data))
         return message
@@ -186,15 +197,16 @@ def tool_result(call_id: Any, name: Any, output: Any, error: str | None = None) 
     """OpenAI's shape has no mark for a failed call, so a text such as `Error: …` counts as one."""
     if error is None and isinstance(output, str) and _SAYS_ERROR.match(output):
         error = output
-    return LoggedResult(as_text(call_id), as_text(name), None if error == output else output, error)
+    return LoggedResult(as_text(call_id), as_text(name).strip(), None if error == output else output, error)
 
 
 def _has_role_or_type(data: Any) -> bool:
+    data = plain_message(data)
     return isinstance(data, dict) and bool(data.get("role") or data.get("type"))
 
 
 def _kind(block: Any) -> str:
-    return as_text(block.get("type")) if isinstance(block, dict) else ""
+    return as_text(block.get("type")).strip().lower() if isinstance(block, dict) else ""
 
 
 def _text(block: Any) -> str:
@@ -210,27 +222,37 @@ def _text(block: Any) -> str:
     return as_text(block if said is None else said)
 
 
-def _call(data: dict[str, Any]) -> LoggedCall:
+def _call(data: Any) -> LoggedCall:
+    if not isinstance(data, dict):
+        raise ValueError(f"the tool call {excerpt(data, 60)} is not a JSON object. Mend it.")
     function = data.get("function")
     inner = function if isinstance(function, dict) else data
     name = function if isinstance(function, str) else _first(inner, "name", "toolName")
     if not name:
         raise ValueError(f"the tool call {excerpt(data, 60)} has no name. Add one.")
     arguments = parsed(_first(inner, "arguments", "input", "args"))
-    return LoggedCall(as_text(_first(data, "call_id", "toolCallId", "id")), as_text(name), arguments)
+    return LoggedCall(as_text(_first(data, "call_id", "toolCallId", "id")), as_text(name).strip(), arguments)
 
 
 def _result(data: dict[str, Any]) -> LoggedResult:
     given = _first(data, "content", "output", "response", "result")
-    output = _text(given) if isinstance(given, list) and all(map(_kind, given)) else given
+    blocks = [plain_block(block) for block in given] if isinstance(given, list) else []
+    # A tool's own rows may have a `text` among other fields.
+    is_text = isinstance(given, list) and all(_kind(one) or _is_bare_text(one) for one in given)
+    output = _text(blocks) if is_text else given
     error = data.get("error")
-    if data.get("is_error") or data.get("status") == "error" or error:
+    if _first(data, "is_error", "isError") or data.get("status") == "error" or error:
         said = error.get("message", error) if isinstance(error, dict) else error
         error = as_text(output if said is True else said or output) or "error"
     call_id = _first(
         data, "tool_call_id", "tool_use_id", "call_id", "toolCallId", *(() if "role" in data else ("id",))
     )
-    return tool_result(call_id, _first(data, "name", "function"), output, error or None)
+    call_id = call_id or next(iter(data.get("tool_call_ids") or ()), None)
+    return tool_result(call_id, _first(data, "name", "function", "tool_name"), output, error or None)
+
+
+def _is_bare_text(block: Any) -> bool:
+    return isinstance(block, dict) and block.keys() == {"text"}
 
 
 def _first(data: dict[str, Any], *keys: str) -> Any:

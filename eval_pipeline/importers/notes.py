@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from eval_pipeline.importers.recording import CHAT, FLAT, OTLP, UNGRADED, LoggedTrace
+from eval_pipeline.importers.recording import CHAT, FLAT, UNGRADED, LoggedTrace, deciding_scores
 from eval_pipeline.records.values import counted
 
 
@@ -17,13 +17,16 @@ def notes_on(recordings: Sequence[LoggedTrace]) -> Iterator[str]:
         yield f"the tokens of {counted(silent, 'result')} are unknown, and in no total."
     if ungraded := sum(any(score.value == UNGRADED for score in r.scores) for r in recordings):
         yield f"a grader gave no verdict on {counted(ungraded, 'result')}. That is ungraded, not failed."
-    of_traces = (score for r in recordings if r.format == OTLP for score in r.scores)
-    if unclear := sorted({score.name for score in of_traces if score.advisory}):
+    scores = [score for recording in recordings for score in recording.scores]
+    deciding = deciding_scores(scores)
+    numbered = (score for score in scores if isinstance(score.value, int | float))
+    if unclear := sorted({score.name for score in numbered if not score.has_direction} - deciding):
         yield (
             f"a high score may not mean success in: {', '.join(unclear)}. "
-            "These decide nothing until you take `advisory` off their checks."
+            "These decide nothing until you take `advisory` off their checks. "
+            "Where a low score is good, also set `at_most`."
         )
-    if all(score.advisory for recording in recordings for score in recording.scores):
+    if not deciding:
         yield f"no score says what is right, so nothing grades correctness.{_score_flag(recordings)}"
 
 

@@ -87,6 +87,7 @@ class Results:
             labels=(test.get("metadata") or {}) | {"assert": _assertions(row), "description": description},
             repeat=as_text(row.get("testIdx", row.get("id"))),
             variant=f"{provider}-prompt{columns.index(_column(row)) + 1}" if columns[1:] else provider,
+            setup=(f"prompt={digest(row['prompt'].get('label'))[:8]}",),
             log=as_text(self._timestamp),
             one_attempt=bool(self._timestamp),
             unread=tokens.unread,

@@ -1,14 +1,25 @@
 """Reads a file in whichever format it has."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from zipfile import is_zipfile
 
-from eval_pipeline.importers import chat, flat, inspect_log, langfuse, otlp, promptfoo, tau2
+from eval_pipeline.importers import (
+    atif,
+    chat,
+    flat,
+    inspect_log,
+    langfuse,
+    message_lines,
+    otlp,
+    promptfoo,
+    swe_agent,
+    tau2,
+)
 from eval_pipeline.importers.flat import TableOptions
 from eval_pipeline.importers.inspect_log import read_archive
 from eval_pipeline.importers.recording import (
@@ -25,15 +36,27 @@ from eval_pipeline.tables import limits
 from eval_pipeline.tables.documents import json_text, read_text, unfenced
 from eval_pipeline.tables.json_text import parse_value
 from eval_pipeline.tables.objects import objects_table
+from eval_pipeline.tables.options import ReadOptions
+from eval_pipeline.tables.read import inner_rows_advice
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".traj")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
 _OF_LABELS = "For a table of labels, use `init DIR --from FILE`."
 _OF_A_TABLE = f"For a flat log, name its columns with --input, --output and --score. {_OF_LABELS}"
 
-FORMATS = (inspect_log.FORMAT, promptfoo.FORMAT, otlp.FORMAT, tau2.FORMAT, langfuse.FORMAT, chat.FORMAT)
+FORMATS = (
+    inspect_log.FORMAT,
+    promptfoo.FORMAT,
+    otlp.FORMAT,
+    tau2.FORMAT,
+    langfuse.FORMAT,
+    atif.FORMAT,
+    swe_agent.FORMAT,
+    message_lines.FORMAT,
+    chat.FORMAT,
+)
 """The first that recognises a file reads it."""
-_FORMATS = ", ".join(one.name for one in FORMATS)
+_FORMATS = ", ".join(dict.fromkeys(one.name for one in FORMATS))
 
 
 def trace_files(folder: Path, fields: FieldNames) -> list[Path]:
@@ -62,7 +85,7 @@ def read_source(path: Path, name: str, fields: FieldNames, options: TableOptions
                 flat.read_rows(source, objects_table(items, name, flat.expected_columns(fields), []), fields)
         elif options or fields.is_flat or flat.is_database(path):
             source.is_half_written = not start
-            flat.read_rows(source, flat.read_log_table(path, name, fields, options or TableOptions()), fields)
+            _read_flat(source, path, fields, options or TableOptions())
         elif path.suffix.lower() in _TABLE_SUFFIXES:
             _read_unnamed_table(source, path, fields)
         elif start == b"PK":
@@ -71,6 +94,15 @@ def read_source(path: Path, name: str, fields: FieldNames, options: TableOptions
         else:
             _read(source, _items(path, source), fields, path)
     return source
+
+
+def _read_flat(source: Source, path: Path, fields: FieldNames, options: TableOptions) -> None:
+    table = flat.read_log_table(path, source.name, fields, options)
+    try:
+        flat.read_rows(source, table, fields)
+    except BadInput as bad:
+        advice = "" if flat.is_database(path) else inner_rows_advice(path, options.read, len(table.rows))
+        raise BadInput(*bad.problems, *[Problem(advice, source.name)] * bool(advice)) from None
 
 
 def _read_unnamed_table(source: Source, path: Path, fields: FieldNames, remedy: str = "") -> None:
@@ -87,6 +119,7 @@ def _read_unnamed_table(source: Source, path: Path, fields: FieldNames, remedy: 
                 flat.read_rows(source, table, fields)
                 return
             remedy = _OF_A_TABLE if table.columns[1:] else _OF_LABELS
+            remedy = f"{inner_rows_advice(path, ReadOptions(), len(table.rows))} {remedy}".lstrip()
     raise ValueError(f"this is none of the formats that can be imported: {_FORMATS}. {remedy}")
 
 
@@ -95,19 +128,19 @@ def assemble(spans: Iterable[Span], source: Source) -> None:
     traces = defaultdict(list)
     for span in spans:
         traces[span.trace].append(span)
-    plain = 0
+    left_out = Counter[str]()
     for trace, members in traces.items():
         try:
-            recording = SpanTree(members).recording()
+            tree = SpanTree(members)
+            recording = tree.recording()
         except MALFORMED as error:
             source.problems.append(Problem(f"in the trace {trace}, {explained(error)}", source.name))
             continue
-        source.recordings += [replace(recording, format=OTLP, file=source.name)] if recording else []
-        plain += recording is None
-    if plain:
-        source.notes.append(
-            f"left out {counted(plain, 'trace')} with nothing of a model, a tool or an agent."
-        )
+        if recording:
+            source.recordings.append(replace(recording, format=OTLP, file=source.name))
+        else:
+            left_out["of a grader" if tree.has_grader else "with nothing of a model, a tool or an agent"] += 1
+    source.notes += [f"left out {counted(n, 'trace')} {why}." for why, n in left_out.items()]
 
 
 def _items(path: Path, source: Source) -> list[NumberedRecord]:

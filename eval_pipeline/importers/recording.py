@@ -17,6 +17,7 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 CHAT, OTLP, TAU2 = "chat transcripts", "OTLP traces", "tau2-bench results"
 LANGFUSE, FLAT = "Langfuse traces", "a flat log"
+ATIF, SWE_AGENT, INSPECT = "ATIF trajectories", "SWE-agent trajectories", "Inspect log"
 PRODUCTION = (CHAT, OTLP, LANGFUSE, FLAT)
 """The formats in which users' feedback is read, and most results may have none."""
 
@@ -41,7 +42,9 @@ class ImportedScore:
     kind: str = ""
     by: GradedBy = "code"
     advisory: bool = False
-    """Whether the score decides no result: another score sums it up, or it may not measure success."""
+    """Whether another score sums it up."""
+    has_direction: bool = True
+    """Whether a high score is known to be a good one."""
     given: Any = field(default=None, compare=False)
     """The value as the source wrote it."""
     is_rating: bool = False
@@ -61,6 +64,10 @@ class ImportedScore:
     @classmethod
     def ungraded(cls, name: str, why: str, by: GradedBy = "code") -> "ImportedScore":
         return cls(name, UNGRADED, reason=f"Its grader gave no verdict: {excerpt(why, 300)}", by=by)
+
+    @property
+    def decides(self) -> bool:
+        return self.has_direction and not self.advisory
 
     def step(self) -> Step:
         details = {key: getattr(self, key) for key in ("name", "value", "passed", "reason", "kind")}
@@ -88,10 +95,12 @@ class LoggedTrace:
     variant_details: tuple[str, ...] = ()
     """What tells apart two variants of one name, such as the model's host."""
     task_details: tuple[str, ...] = ()
+    setup: tuple[str, ...] = ()
+    """More that tells variants apart. It is no part of `key`, under which followed traces are stored."""
     one_attempt: bool = False
     """Another record with the same `key` is a copy or a retry of this one."""
     former_key: tuple[str, ...] = ()
-    """The trace's `key` in release 1, under which a followed folder may have taken it in."""
+    """The trace's `key` in an earlier release, under which a followed folder may have taken it in."""
     reducer: str = ""
     """How the source makes one score of a case's repeats, unless by their mean."""
     others_usage: list[Usage] = field(default_factory=list)
@@ -129,6 +138,12 @@ class LoggedTrace:
         return {"output": None} | row | ({"error": excerpt(self.error, 300)} if self.error else {})
 
 
+def deciding_scores(scores: Sequence[ImportedScore]) -> set[str]:
+    """The names of the scores that decide results. A missing verdict tells only where there is no other."""
+    graded = {score.name for score in scores if score.value != UNGRADED}
+    return {s.name for s in scores if s.decides and (s.value != UNGRADED or s.name not in graded)}
+
+
 def retry_rank(ending: dict[str, Any], time: float | None) -> tuple[bool, int, int]:
     """Ranks the records of one attempt. The highest counts: finished, then latest, then with most scores."""
     scores = [
@@ -139,12 +154,14 @@ def retry_rank(ending: dict[str, Any], time: float | None) -> tuple[bool, int, i
 
 
 def field_at(record: Any, path: str) -> Any:
-    """The value at a path in which a dot leads into an object, or None."""
+    """The value at a path in which a dot leads into an object, or to a list's item by number; or None."""
+    head, _, rest = path.partition(".")
+    if isinstance(record, list) and head.isdecimal() and int(head) < len(record):
+        return field_at(record[int(head)], rest) if rest else record[int(head)]
     if not isinstance(record, dict):
         return None
     if path in record:
         return record[path]
-    head, _, rest = path.partition(".")
     return field_at(record.get(head), rest) if rest else None
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from eval_pipeline.importers.recording import CHAT, FLAT, LoggedTrace, retry_rank
+from eval_pipeline.importers.recording import CHAT, FLAT, PRODUCTION, LoggedTrace, retry_rank
 from eval_pipeline.labels.read import natural_order
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import counted, digest
@@ -17,6 +17,8 @@ _LONGEST_DETAIL = 40
 
 def told_apart(recordings: Sequence[LoggedTrace]) -> list[LoggedTrace]:
     """Gives variants and cases that are not the same thing different names."""
+    if _compares_setups(recordings):
+        recordings = [replace(r, variant_details=(*r.variant_details, *r.setup)) for r in recordings]
     variants = _full_names((r.variant, r.variant_details) for r in recordings)
     tasks = _full_names((r.task, r.task_details) for r in recordings)
     named = []
@@ -81,6 +83,18 @@ def must_pass(recordings: Sequence[LoggedTrace], repeats: int, notes: list[str])
         return None
     notes.append(f"{said}, so its own figure is the metric must_pass. pass_rate is their mean.")
     return needed
+
+
+def _compares_setups(recordings: Sequence[LoggedTrace]) -> bool:
+    """Whether one task was run under two set-ups. In production, which may mix models, one case must be."""
+    in_production = any(r.format in PRODUCTION for r in recordings)
+    if in_production and not all(r.setup for r in recordings):
+        return False
+    setups = defaultdict(set)
+    for r in recordings:
+        task = (r.case_id or r.id) if in_production else (r.task, r.task_details)
+        setups[r.variant, r.variant_details, task].add(r.setup)
+    return any(len(own) > 1 for own in setups.values())
 
 
 def _full_names(given: Iterable[_Detailed]) -> dict[_Detailed, str]:

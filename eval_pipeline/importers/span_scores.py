@@ -1,10 +1,11 @@
-"""The scores that evaluators attached to a trace, as `gen_ai.evaluation.result` events."""
+"""The scores that evaluators attached to a trace, under `gen_ai`'s names or OpenInference's."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from eval_pipeline.importers.conventions import numbered
+from eval_pipeline.importers.directions import directed, sounds_bad
 from eval_pipeline.importers.recording import ImportedScore
 from eval_pipeline.importers.source import Span
 from eval_pipeline.records.values import as_text
@@ -16,35 +17,44 @@ NAME, VALUE, LABEL = (
     "gen_ai.evaluation.score.label",
 )
 EXPLANATION, GRADED_BY = "gen_ai.evaluation.explanation", "eval_pipeline.graded_by"
-_MORE_IS_BETTER = re.compile(
-    r"(?<![a-z])(?<!not.)(correct(ness)?(?![a-z])|accura|helpful|relevan|faithful|grounded|quality|pass|success|reward)",
-    re.IGNORECASE,
-)
+_OPENINFERENCE = {"name": NAME, "score": VALUE, "label": LABEL, "explanation": EXPLANATION}
+_ANNOTATORS = {"HUMAN": "person", "LLM": "model"}
 
 
 def scores_in(spans: Iterable[Span]) -> list[ImportedScore]:
-    """Returns the spans' scores. Of several with one name, the lowest counts."""
-    found = [
-        _score(holder) for span in spans for holder in (*span.events, span.attributes) if holder.get(NAME)
-    ]
-    lowest: dict[str, ImportedScore] = {}
-    for score in sorted(found, key=lambda score: (score.passed is not False, _number(score))):
-        lowest.setdefault(score.name, score)
-    return sorted(lowest.values(), key=lambda score: score.name)
+    """Returns the spans' scores. Of several with one name, the worst counts."""
+    found = [_score(holder) for span in spans for holder in _holders(span) if holder.get(NAME)]
+    worst: dict[str, ImportedScore] = {}
+    for score in sorted(found, key=_worst_first):
+        worst.setdefault(score.name, score)
+    return sorted(worst.values(), key=lambda score: score.name)
 
 
-def _number(score: ImportedScore) -> float:
-    return score.value if isinstance(score.value, int | float) else float("inf")
+def _holders(span: Span) -> Iterator[dict[str, Any]]:
+    yield from (*span.events, span.attributes)
+    for kind in ("evaluation", "annotation"):
+        for entry in numbered(span, f"{kind}s"):
+            given = entry.get(kind) or {}
+            # A remark with no result is no verdict that a grader failed to give.
+            if "score" in given or "label" in given:
+                by = _ANNOTATORS.get(as_text(given.get("annotator_kind")).strip().upper(), "code")
+                yield {name: given.get(key) for key, name in _OPENINFERENCE.items()} | {GRADED_BY: by}
+
+
+def _worst_first(score: ImportedScore) -> tuple[bool, float]:
+    if not isinstance(score.value, int | float):
+        return True, float("inf")
+    if sounds_bad(score.name) and not score.has_direction:
+        return True, -score.value
+    return score.passed is not False, score.value
 
 
 def _score(given: dict[str, Any]) -> ImportedScore:
-    name, reason, by = as_text(given[NAME]), as_text(given.get(EXPLANATION)), given.get(GRADED_BY, "code")
+    name, by = as_text(given[NAME]).strip(), given.get(GRADED_BY, "code")
     value, label = given.get(VALUE), given.get(LABEL)
     if given.get("error.type") or (value is None and label is None):
-        score = ImportedScore.ungraded(name, as_text(given.get("error.type")) or "it has no value", by)
-    else:
-        score = ImportedScore.of(name, value if label is None else label, reason, by)
-        score = replace(score, value=value) if isinstance(value, int | float) else score
-    # Under a name such as `toxicity`, a 1 or a "yes" is no pass.
-    says_which = as_text(label).lower().startswith(("pass", "fail")) or _MORE_IS_BETTER.search(name)
-    return replace(score, advisory=not says_which)
+        return directed(
+            ImportedScore.ungraded(name, as_text(given.get("error.type")) or "it has no value", by)
+        )
+    score = ImportedScore.of(name, value if label is None else label, as_text(given.get(EXPLANATION)), by)
+    return directed(replace(score, value=value) if type(value) in (int, float) else score)

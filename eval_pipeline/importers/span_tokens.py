@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from eval_pipeline.importers.conventions import Role, attribute, model_of, role_of
-from eval_pipeline.importers.langchain import generated_message
+from eval_pipeline.importers.message_shapes import generated_message
 from eval_pipeline.importers.recording import parsed
 from eval_pipeline.importers.source import Span
 from eval_pipeline.importers.tokens import Tokens, read_tokens

@@ -18,7 +18,7 @@ _SESSIONS = ("session.id", "gen_ai.conversation.id")
 
 
 class SpanTree:
-    """A span's parent may be absent, and a span may have come twice.
+    """A span's parent may be absent, and a span may have come twice. A grader's spans give only scores.
 
     A span with the trace's own id stands for the trace, and holds those that have no parent.
     """
@@ -34,13 +34,19 @@ class SpanTree:
         self._tokens = {span.id: tokens_in(span) for span in self._by_id.values()}
         self._role = {span.id: conventions.role_of(span) for span in self._by_id.values()}
         self.spans = sorted(self._by_id.values(), key=lambda span: (span.start, -span.end, span.id))
+        graders = {span.id for span in self.spans if conventions.is_grader(span)}
+        grading = {s.id for s in self.spans if graders and graders & {a.id for a in (s, *self._ancestors(s))}}
+        self.has_grader = bool(graders)
+        self._graders_usage = list(self._usage(grading).values())
+        self.spans = [span for span in self.spans if span.id not in grading]
+        self._roots = [span for span in self._roots if span.id not in grading]
 
     def recording(self) -> LoggedTrace | None:
         """Returns the trace, or None for a trace that shows nothing of a model or an agent, such as a
         health check's."""
-        if set(self._role.values()) <= {Role.OTHER}:
+        if {self._role[span.id] for span in self.spans} <= {Role.OTHER}:
             return None
-        usage, models = self._usage(), self._having(Role.MODEL)
+        usage, models = self._usage({span.id for span in self.spans}), self._having(Role.MODEL)
         conversation = self._conversation(usage)
         seconds = (max(span.end for span in self.spans) - self.spans[0].start) / 1e9
         # A call without tokens has no price, so the trace's cost is unknown.
@@ -57,7 +63,8 @@ class SpanTree:
             replace(answer, output=self._output(models, answer.output), turns=None),
             error=error,
             scores=self._scores,
-            unread=[name for tokens in self._tokens.values() for name in tokens.unread],
+            unread=[name for span in self.spans for name in self._tokens[span.id].unread],
+            others_usage=self._graders_usage,
             notes=["some model calls state no usage, so the tokens are a part, and the cost unknown."]
             * bool(unknown),
             labels={"service": self.spans[0].service, "session": next(filter(None, sessions), None)},
@@ -97,8 +104,8 @@ class SpanTree:
                 kept += [] if twin else [span]
         return kept
 
-    def _usage(self) -> dict[str, Usage]:
-        stated = {key: usage for key, tokens in self._tokens.items() for usage in tokens.usage}
+    def _usage(self, ids: Collection[str]) -> dict[str, Usage]:
+        stated = {key: usage for key in ids for usage in self._tokens[key].usage}
         return {span.id: stated[span.id] for span in self._innermost(stated)}
 
     def _unmetered(self, usage: dict[str, Usage]) -> list[Span]:

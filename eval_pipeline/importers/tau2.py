@@ -7,7 +7,7 @@ from eval_pipeline.importers.chat import read_transcript
 from eval_pipeline.importers.recording import TAU2, LoggedTrace, field_at
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.records.result import Stop
-from eval_pipeline.records.values import as_text
+from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables.cells import as_id
 
@@ -30,7 +30,7 @@ def is_index(value: Any) -> bool:
 
 
 class Simulations:
-    """A task is a case, a trial is a repeat, and the agent's model is the variant."""
+    """A task is a case, a trial is a repeat, and the agent with its model is the variant."""
 
     def __init__(self, results: dict[str, Any], fields: FieldNames) -> None:
         self._results, self._fields = results, fields
@@ -46,6 +46,7 @@ class Simulations:
             ],
             "system": simulation.get("policy") or field_at(self._results, "info.environment_info.policy"),
             "model": model or None,
+            "seconds": simulation.get("duration"),
         }
         fields = self._fields.model_copy(update={"scores": self._fields.scores or [_REWARD]})
         recording = read_transcript(record, fields)
@@ -67,6 +68,7 @@ class Simulations:
             | (_labels(task) if task else {}),
             variant=model or recording.variant,
             task=as_text(field_at(self._results, "info.environment_info.domain_name")),
+            setup=_setup(self._results.get("info") or {}),
             log=as_text(self._results.get("timestamp")),
             one_attempt=not self._fields.id or bool(recording.repeat),
             former_key=recording.key,
@@ -81,6 +83,17 @@ def _as_agent_sees(message: dict[str, Any]) -> list[dict[str, Any]]:
         return [message]
     calls = [f"{call['name']} {as_text(call.get('arguments'))}" for call in message["tool_calls"]]
     return [message | {"tool_calls": None}, {"role": "user's tool call", "content": "\n".join(calls)}]
+
+
+def _setup(info: dict[str, Any]) -> tuple[str, ...]:
+    """A model's arguments may hold a key, so a hash stands for them."""
+    agent, user = info.get("agent_info") or {}, info.get("user_info") or {}
+    named = {
+        "": agent.get("implementation"),
+        "user=": user.get("llm") and f"{user.get('implementation')} {user['llm']}",
+        "arguments=": digest(agent.get("llm_args") or {})[:8],
+    }
+    return tuple(f"{name}{value}" for name, value in named.items() if value)
 
 
 def _labels(task: dict[str, Any]) -> dict[str, Any]:

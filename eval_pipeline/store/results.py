@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from eval_pipeline.records.problems import CallError
+from eval_pipeline.records.repeated_calls import repeated_calls
 from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace, failed_tools, trace_hash
 from eval_pipeline.records.run import Run
-from eval_pipeline.records.values import canonical
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.store.schema import results
 from eval_pipeline.store.storable import parse_stored, sound_fields, storable
@@ -105,7 +105,6 @@ def result_row(run: str, slot: Slot, fingerprint: str, ending: Answer | CallErro
 def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
     """The fields of a `Result` that come from its trace."""
     calls = [step for step in trace if step.kind is StepKind.TOOL]
-    times = Counter((step.name, canonical(step.input)) for step in calls) if len(calls) > 1 else Counter()
     return {
         "tools": [step.name for step in calls],
         "tool_errors": failed_tools(calls),
@@ -113,7 +112,7 @@ def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
         "retrievals": sum(step.kind is StepKind.RETRIEVAL for step in trace) or None,
         "events": [step.name for step in trace if step.kind is StepKind.EVENT],
         "steps": len(calls) if steps is None else steps,
-        "repeated": {name: n for (name, _), n in reversed(times.most_common()) if n > 1} or None,
+        "repeated": repeated_calls(calls) or None,
     }
 
 

@@ -21,6 +21,8 @@ class RecordedScore(Check):
     """The score's name."""
     threshold: float | None = None
     """By default the tool's own verdict decides, and without one a score must reach 1."""
+    at_most: float | None = None
+    """For a score of which less is better: the highest that passes. It overrules `threshold`."""
     neutral: float | None = None
     """A score that neither passes nor fails, such as the 0 between -1 and 1."""
     comment: str | None = None
@@ -56,6 +58,12 @@ class RecordedScore(Check):
             )
         if value == self.neutral and passed is None:
             return NOT_APPLICABLE
+        if self.at_most is not None:
+            if value <= self.at_most:
+                return Grade.passed(reason, score=float(value))
+            return Grade.failed(
+                reason or f"{self.score} is {value:g}, over {self.at_most:g}", score=float(value)
+            )
         if self.threshold is not None or not isinstance(passed, bool):
             return scored(float(value), 1.0 if self.threshold is None else self.threshold, reason)
         if passed:

@@ -73,7 +73,8 @@ class NoRepeats(Check):
 
     type: Literal["no_repeats"]
     by: Literal["arguments", "name"] = "arguments"
-    """Whether a repeat needs identical arguments, or only the same tool."""
+    """Whether a repeat needs identical arguments, or only the same tool. With `arguments`, a new call to a
+    tool such as `edit`, `write` or `bash` starts the count again."""
     allow: list[str] = Field(default_factory=list)
     """Tools that may repeat, such as one that polls."""
 
