@@ -68,6 +68,10 @@ class Server:
                 refused=status in _REFUSALS,
                 maybe_billed=may_be_billed(status, bool(self.model) and isinstance(json_in(body), dict)),
             )
+        if status == 413 and self.model:
+            return CallError(
+                f"the request is too large for {self.name}. Send less text, or smaller files", said
+            )
         return CallError(f"{cause}: {said}" if said else cause, said)
 
     def reported_fault(self, error: Any) -> Exception:

@@ -122,7 +122,7 @@ def body(endpoint: Endpoint, ask: RequestSettings, messages: list[Json]) -> Json
             for tool in ask.tools
         ]
     if ask.schema is not None:
-        described = {"name": "answer", "schema": ask.schema, "strict": _is_strict(ask.schema)}
+        described = {"name": "answer", "schema": ask.schema, "strict": is_strict(ask.schema)}
         request["response_format"] = {"type": "json_schema", "json_schema": described}
     return request
 
@@ -144,7 +144,7 @@ def tool_results(results: list[ToolResult]) -> list[Json]:
     return [{"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results]
 
 
-def _is_strict(schema: Json) -> bool:
+def is_strict(schema: Json) -> bool:
     """Whether strict mode takes it. Any other is sent as guidance, which a reply may still depart from."""
     parts = [part for _, part in parts_of(schema)]
     return (

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from eval_pipeline.models import anthropic_api, openai_api, responses_api
-from eval_pipeline.models.model_names import gpt_version
+from eval_pipeline.models.model_names import claude_version, gpt_version
 from eval_pipeline.models.provider import Endpoint, RequestSettings
 from eval_pipeline.models.schemas import (
     COMBINATIONS,
     dangling_references,
     is_object,
     is_recursive,
+    is_union,
     parts_of,
     takes_anything,
 )
@@ -41,27 +43,70 @@ def own_params_problems(params: Json) -> list[str]:
 def rejections(endpoint: Endpoint, ask: RequestSettings) -> Iterator[tuple[str, str]]:
     """Yields each setting that the provider would reject, by its key."""
     is_own = endpoint.is_providers_own
+    is_claude = endpoint.provider == "anthropic" and is_own and "claude" in endpoint.model
     is_openais = endpoint.provider == "openai" and is_own and _OPENAIS_OWN.match(endpoint.model)
     if ask.schema is not None:
-        yield from (("output_schema", message) for message in dangling_references(ask.schema))
-        if (
-            "claude" in endpoint.model
-            and endpoint.provider == "anthropic"
-            and is_own
-            and is_recursive(ask.schema)
-        ):
-            yield (
-                "output_schema",
-                "Anthropic's API takes no schema that refers to itself. Write out the levels.",
-            )
-        if endpoint.provider == "anthropic":
-            yield from (("output_schema", message) for message in _emptied(ask.schema))
-        elif is_openais and ask.schema.get("type") != "object":
-            yield "output_schema", "OpenAI takes only an object at the top. Make this one of its properties."
-    if endpoint.provider == "anthropic" and is_own and "claude" in endpoint.model:
+        problems = [*dangling_references(ask.schema)]
+        problems += _emptied(ask.schema) if endpoint.provider == "anthropic" else ()
+        problems += _of_claudes_schema(endpoint.model, ask.schema) if is_claude else ()
+        problems += _of_openais_schema(ask.schema) if is_openais else ()
+        yield from (("output_schema", problem) for problem in problems)
+    if is_claude:
         yield from (("params", message) for message in _of_claude(endpoint, ask))
     if is_openais:
         yield from _of_openai(endpoint, ask)
+
+
+def _of_claudes_schema(model: str, schema: Json) -> Iterator[str]:
+    if is_recursive(schema):
+        yield "Anthropic's API takes no schema that refers to itself. Write out the levels."
+    # Later models have other limits, which the API checks at no cost.
+    if claude_version(model) > (5, 5):
+        return
+    objects = [part for _, part in parts_of(schema) if "properties" in part]
+    optional = sum(len(set(part["properties"]) - set(part.get("required", ()))) for part in objects)
+    unions = sum(is_union(field) for part in objects for field in part["properties"].values())
+    yield from _past_limits(
+        model,
+        (optional, 24, "optional properties", "List more of them under `required`"),
+        (unions, 16, "properties with a choice of types", "Give more of them one type, without null"),
+    )
+
+
+def _of_openais_schema(schema: Json) -> Iterator[str]:
+    if schema.get("type") != "object":
+        yield "OpenAI takes only an object at the top. Make this one of its properties."
+    if not openai_api.is_strict(openai_api.fit_schema(schema)):
+        return
+    paths, parts = zip(*parts_of(schema), strict=True)
+    fields = [name for part in parts for name in part.get("properties", ())]
+    enums = [part["enum"] for part in parts if "enum" in part]
+    names = [*fields, *schema.get("$defs", ()), *(part.get("const") for part in parts)]
+    plain_text = "Make it a plain string, and list the values in the prompt"
+    yield from _past_limits(
+        "OpenAI",
+        (len(fields), 5000, "properties", "Ask for fewer"),
+        (max(path.count(".") + 1 for path in paths), 10, "levels of nesting", "Flatten it"),
+        (sum(map(len, enums)), 1000, "enum values", plain_text),
+        (
+            max((_characters(values) for values in enums if len(values) > 250), default=0),
+            15_000,
+            "characters in an enum of over 250 values",
+            plain_text,
+        ),
+        (sum(map(_characters, [names, *enums])), 120_000, "characters of names and values", "Shorten them"),
+    )
+
+
+def _characters(values: list[Any]) -> int:
+    return sum(len(value) for value in values if isinstance(value, str))
+
+
+def _past_limits(taker: str, *measures: tuple[int, int, str, str]) -> Iterator[str]:
+    """Each measure is what the schema has, the most that is taken, its unit and the remedy."""
+    for found, most, unit, remedy in measures:
+        if found > most:
+            yield f"it has {found:,} {unit}, and {taker} takes up to {most:,}. {remedy}."
 
 
 def _of_openai(endpoint: Endpoint, ask: RequestSettings) -> Iterator[tuple[str, str]]:

@@ -31,6 +31,13 @@ def is_object(schema: Json) -> bool:
     return "object" in (kind if isinstance(kind, list) else [kind])
 
 
+def is_union(schema: Any) -> bool:
+    """Whether it allows a choice of types. A list of values is no such choice."""
+    if not isinstance(schema, dict) or {"enum", "const"} & set(schema):
+        return False
+    return isinstance(schema.get("type"), list) or bool({"anyOf", "oneOf"} & set(schema))
+
+
 def takes_anything(schema: Json) -> bool:
     return not {"type", "enum", "const", "$ref", *COMBINATIONS} & set(schema)
 

@@ -1,17 +1,19 @@
 """What suite.yaml tells of a suite's models before any is called: which cost money, and at what price."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.models.ask import ModelChoice
 from eval_pipeline.models.prices import how_to_price
-from eval_pipeline.records.problems import Problem
+from eval_pipeline.records.problems import CallError, Problem
+from eval_pipeline.records.values import counted
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 from eval_pipeline.variants.openai import OpenAIVariant
 from eval_pipeline.variants.prompted import PromptedVariant
 from eval_pipeline.variants.turn_taking import TurnTakingVariant, user_of
-from eval_pipeline.variants.variant import Variant
+from eval_pipeline.variants.variant import Call, Variant
 
 
 def unpriced_models(suite: Suite, variants: Iterable[Variant]) -> list[str]:
@@ -50,6 +52,8 @@ def rejected_settings(suite: Suite, variants: dict[str, Variant]) -> list[Proble
 def model_warnings(suite: Suite) -> Iterator[str]:
     yield from map(how_to_price, unpriced_models(suite, suite.settings.variants.values()))
     for name, variant in suite.settings.variants.items():
+        if isinstance(variant, PromptedVariant):
+            yield from _unsendable_files(suite, name, variant)
         if (
             isinstance(variant, OpenAIVariant)
             and variant.base_url
@@ -60,6 +64,17 @@ def model_warnings(suite: Suite) -> Iterator[str]:
                 f"{name} has both tools and an output_schema. With both, vLLM never calls a tool. "
                 "If that is the server, describe the answer in the prompt instead."
             )
+
+
+def _unsendable_files(suite: Suite, name: str, variant: PromptedVariant) -> Iterator[str]:
+    ids = defaultdict(list)
+    for case in (case for case in suite.cases if case.paths or variant.messages):
+        try:
+            variant.check_files(Call.of(case, 0, suite.folder), suite.folder)
+        except CallError as error:
+            ids[error.cause].append(case.id)
+    for cause, cases in ids.items():
+        yield f"{name} cannot send {counted(len(cases), 'case')}, such as {cases[0]}: {cause}."
 
 
 def paid_parts(suite: SuiteFile, variant: str) -> list[str]:

@@ -87,6 +87,8 @@ class RunOptions:
                 f"--batch takes an anthropic variant that makes one request a case, and {name} {why}. "
                 "Leave --batch out."
             )
+        if self.batch and can_batch(variant) and variant.params.get("speed") == "fast":
+            raise BadInput(f"{name} asks for fast mode, which batches lack. Leave out --batch, or `speed`.")
         return name, variant
 
 

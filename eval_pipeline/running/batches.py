@@ -37,6 +37,7 @@ from eval_pipeline.variants.variant import Call, Setting
 
 MOST_ITEMS = 10_000
 MOST_BYTES = 100_000_000
+"""A batch's size. Anthropic takes up to 100,000 requests and 256 MB."""
 
 SUBMISSIONS = 4
 """How often one start submits an item that expires or meets a server's fault."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from eval_pipeline.models.client import Exchange, ModelClient
+from eval_pipeline.models.file_limits import check_files
 from eval_pipeline.models.provider import RequestSettings, ToolResult
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.models.responses import Response, ToolCall, text_of
@@ -35,9 +36,10 @@ class Agent:
     repeat_guard: bool
 
     def body(self, script: Script, messages: list[Json]) -> Json:
-        return self.client.provider.body(
-            self.client.endpoint, replace(self.ask, system=script.system), messages
-        )
+        """Raises `CallError` if the provider would refuse its files."""
+        endpoint = self.client.endpoint
+        check_files(endpoint, messages)
+        return self.client.provider.body(endpoint, replace(self.ask, system=script.system), messages)
 
 
 class AgentSpeaker:

@@ -12,6 +12,7 @@ from jsonschema import Draft202012Validator, SchemaError
 from pydantic import Field
 
 from eval_pipeline.models.client import PROVIDERS, open_client, request_bound
+from eval_pipeline.models.file_limits import check_files
 from eval_pipeline.models.model_names import reply_limit
 from eval_pipeline.models.platforms import platform_problem
 from eval_pipeline.models.prices import Prices
@@ -188,6 +189,13 @@ class PromptedVariant(TurnTakingVariant):
     def rejections(self, folder: Path) -> list[tuple[str, str]]:
         """Like `problems`, for what only the provider objects to."""
         return list(rejections(self.endpoint, self._ask(folder)))
+
+    def check_files(self, call: Call, folder: Path) -> None:
+        """Raises the `CallError` with which the call would end before its first request."""
+        script = self.prompts(folder).script(
+            call.inputs, PROVIDERS[self.type], self.scripted_turns(call.inputs) or ["…"]
+        )
+        check_files(self.endpoint, script.turns[0])
 
     def _ask(self, folder: Path) -> RequestSettings:
         limit, continues = self.longest_reply, not self.is_single_request
