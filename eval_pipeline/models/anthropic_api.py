@@ -1,6 +1,7 @@
 """Anthropic's Messages API, as a `Provider`."""
 
 import copy
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -39,8 +40,18 @@ def connect(endpoint: Endpoint, key: str | None, options: dict[str, Any]) -> Any
 
 
 def routes(endpoint: Endpoint, body: Json) -> list[Route]:
-    headers = {"anthropic-beta": _FAST_MODE} if body.get("speed") == "fast" else {}
-    return [Route(MESSAGES, "/v1/messages", {"stream": True}, headers)]
+    """Anthropic's own API takes betas in a header. A cloud takes them in the body, as `anthropic_beta`."""
+    route = Route(MESSAGES, "/v1/messages", {"stream": True})
+    betas = [_FAST_MODE] if body.get("speed") == "fast" else []
+    if "anthropic_beta" in body and not (endpoint.platform or endpoint.is_third_party):
+        given = body["anthropic_beta"]
+        betas += map(str, given if isinstance(given, list) else [given])
+        route = replace(route, translate=_without_betas)
+    return [replace(route, headers={"anthropic-beta": ",".join(dict.fromkeys(betas))}) if betas else route]
+
+
+def _without_betas(body: Json) -> Json:
+    return {key: value for key, value in body.items() if key != "anthropic_beta"}
 
 
 def api_version(endpoint: Endpoint, params: Json) -> Any:

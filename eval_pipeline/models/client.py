@@ -104,7 +104,7 @@ class ModelClient:
         url = str(self.sdk_client.base_url).rstrip("/") + route.path
         url = f"{url}?{urlencode(self.sdk_client.default_query)}".rstrip("?")
         sent, terms = route.translate(body), endpoint.terms(body)
-        return ModelRequest(route.api, url, sent, endpoint.model, {}, endpoint.seller, terms)
+        return ModelRequest(route.api, url, sent, endpoint.model, route.headers, endpoint.seller, terms)
 
     async def send(
         self, body: Json, recordings: Recordings, is_usable: Callable[[Response], bool] = lambda _: True

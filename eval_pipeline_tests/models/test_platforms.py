@@ -129,9 +129,12 @@ def test_azure_serves_the_responses_api(clouds, tmp_path):
     )
 
 
-def test_fast_mode_is_asked_for_with_its_beta(model_server, tmp_path):
-    answer(AnthropicVariant(type="anthropic", model="claude-opus-5", params={"speed": "fast"}), tmp_path)
-    assert model_server.requests[0].headers["anthropic-beta"] == "fast-mode-2026-02-01"
+def test_betas_reach_anthropic_in_a_header_with_that_of_fast_mode(model_server, tmp_path):
+    params = {"speed": "fast", "anthropic_beta": ["other-beta"]}
+    answer(AnthropicVariant(type="anthropic", model="claude-opus-5", params=params), tmp_path)
+    [request] = model_server.requests
+    assert request.headers["anthropic-beta"] == "fast-mode-2026-02-01,other-beta"
+    assert "anthropic_beta" not in request.body
 
 
 def test_a_base_url_keeps_its_api_version(project, model_server):
