@@ -67,7 +67,7 @@ def evidence(run: RunView, card: Scorecard, failures: Sequence[Failure], context
         traces=run.traces,
         differences=differences,
         patterns=patterns,
-        suspects=lambda: {suspect.case.id for suspect in suspects_of(run)},
+        suspects=lambda: {suspect.case.id for suspect in suspects_of(run) if len(suspect.variants) > 2},
     )
     return search.with_leads(gather_evidence(failures, card, run.suite.classes, differences, patterns))
 

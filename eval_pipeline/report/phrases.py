@@ -173,7 +173,7 @@ def ranking_notes(ranking: Ranking, headline: Headline) -> list[str]:
     notes = []
     if ranking.by_type and ranking.rows:
         notes.append("This ranks what went wrong. To rank why, name the causes with `eval-pipeline review`.")
-        if ranking.tells_wins and any(not row.could_win for row in ranking.rows[:4]):
+        if ranking.tells_wins and any(not row.could_win for row in ranking.rows):
             notes.append("A row with – is no larger than chance would make it.")
     elif ranking.undecided:
         proposed = f", with modes proposed by {' and '.join(ranking.proposers)}" if ranking.proposers else ""

@@ -221,7 +221,8 @@ def _ranking(report: Report) -> Section:
 
 def _ranking_table(ranking: Ranking, evidence: Evidence, most: int, detailed: bool) -> TextTable:
     """`unclassified` is always shown. Without modes there is no harm, so only the cases are counted."""
-    longest, detail = max(row.priority for row in ranking.rows), details(evidence)
+    sizes = {row.mode: (row.could_win or 0) if ranking.tells_wins else row.priority for row in ranking.rows}
+    longest, detail = max(sizes.values()), details(evidence)
     numbers = _RANKING_COLUMNS
     if ranking.by_type:
         numbers = _LEAD_COLUMNS if ranking.tells_wins else {"Cases": phrases.cases_of}
@@ -229,7 +230,7 @@ def _ranking_table(ranking: Ranking, evidence: Evidence, most: int, detailed: bo
     rest: list[TextRow] = []
     for place, row in enumerate(ranking.rows):
         cells = [row.mode, *(cell(row) for cell in numbers.values()), ", ".join(row.cases[:2])]
-        length = row.priority / longest if longest else 0
+        length = sizes[row.mode] / longest if longest else 0
         label = f"{row.confirmed:,} confirmed, {row.proposed:,} proposed"
         bar = Bar(label, (0, length), solid=length * row.confirmed / (row.estimate.value or 1))
         line = TextRow([*cells, detail.get(row.mode, "")], row.about, bar, row.mode)
@@ -424,7 +425,10 @@ def _first_cases(cases: Sequence[CaseVerdict]) -> Section | None:
     """Lists a few cases whole, and otherwise the first that did not pass."""
     title = "Every case"
     if len(cases) > _MOST_SHORT_ROWS:
-        cases, title = [case for case in cases if case.outcome != "passed"], "Cases that did not pass"
+        cases, title = (
+            [case for case in cases if case.outcome not in ("passed", "n/a")],
+            "Cases that did not pass",
+        )
     if len(cases) > _MOST_SHORT_ROWS:
         cases, title = cases[:_MOST_SHORT_ROWS], f"{title}, {_MOST_SHORT_ROWS} of {len(cases)}"
     return Section("cases", title, [_bare(_cases(cases, 70))]) if cases else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from eval_pipeline.records.values import counted
 from eval_pipeline.triage.evidence import Evidence
+from eval_pipeline.triage.leads.lead import LeadKind
 from eval_pipeline.triage.modes import UNCLASSIFIED
 from eval_pipeline.triage.ranking import RankedMode, Ranking
 
@@ -55,14 +56,17 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
     if (
         not ranking.by_type
         and not ranking.estimated
-        and (not top or 2 * ranking.unexplained > ranking.failing)
+        and (not top or (2 * ranking.unexplained > ranking.failing and not _is_first_lead(top, evidence)))
     ):
-        group, cases = next(iter(ranking.unexplained_groups.items()), ("", []))
+        leads = [lead.name for lead in evidence.leads if lead.name in ranking.unexplained_groups]
+        group = next(iter([*leads, *ranking.unexplained_groups]), "")
+        cases = ranking.unexplained_groups.get(group, [])
         return Headline(
             None,
             f"Most failures are unexplained: {ranking.unexplained:,} of {failing}",
-            f"The largest group of them is {group} ({len(cases):,}). Next, decide some in the queue of "
-            "`eval-pipeline review`: it draws at random, so a sample is enough.",
+            f"The {'best lead among' if leads else 'largest group of'} them is {group} ({len(cases):,}). "
+            "Next, decide some in the queue of `eval-pipeline review`: it draws at random, so a sample is "
+            "enough.",
         )
     last = ranking.rows[-1]
     if (
@@ -74,19 +78,22 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
     ):
         return Headline(None, f"Most failures are unexplained: {last.count:,} of {failing}", so_far + read)
     if top is None or _is_thin(top, named, ranking):
-        largest = f"The largest group is {_sized(top, ranking)}. " if top else ""
+        if ranking.by_type and len(ranking.rows) == 1:
+            return Headline(None, f"No cause is known yet: code finds nothing that parts the {failing}", read)
+        most = max(named, key=lambda row: row.count if ranking.by_type else row.priority, default=None)
+        largest = f"The largest group is {_sized(most, ranking)}. " if most else ""
         how = "as chance would spread them" if ranking.by_type and not evidence.leads else "thin"
         return Headline(None, f"Nothing stands out: the {failing} are spread {how}", largest + read)
 
     advice, can_decide = "", ranking.undecided and not ranking.by_type
     step = "decide more with `eval-pipeline review`" if can_decide else "add cases"
     rival = max(named[1:], key=lambda row: row.chance_first or 0, default=None)
-    if rival and (rival.chance_first or 0) >= _CLOSE * (top.chance_first or 0):
+    if rival and rival.chance_first and rival.chance_first >= _CLOSE * (top.chance_first or 0):
         advice = (
             f"Close behind is {_sized(rival, ranking)}. The data cannot tell the two apart: take the easier "
             f"one, or {step}."
         )
-    elif (top.chance_first or 0) < 0.5:
+    elif top.chance_first is not None and top.chance_first < 0.5:
         advice = f"It is more likely than not that something else is really first: {step}."
     return Headline(top.mode, f"Fix this first: {_sized(top, ranking)}", advice)
 
@@ -102,6 +109,16 @@ def outdated(headline: Headline, changes: Sequence[str]) -> Headline:
 def out_of_date_line(changes: Sequence[str]) -> str:
     more = f", and {len(changes) - _MOST_CHANGES:,} more" if len(changes) > _MOST_CHANGES else ""
     return f"This run is out of date: {', '.join(changes[:_MOST_CHANGES])}{more}"
+
+
+def _is_first_lead(top: RankedMode, evidence: Evidence) -> bool:
+    """Whether the mode was made of the best lead, so that code knows of nothing better."""
+    return (
+        bool(evidence.leads)
+        and top.count > 1
+        and set(evidence.leads[0].cases) <= set(top.cases)
+        and evidence.leads[0].kind is not LeadKind.TYPE
+    )
 
 
 def _is_thin(top: RankedMode, named: list[RankedMode], ranking: Ranking) -> bool:

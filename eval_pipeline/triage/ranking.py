@@ -162,7 +162,8 @@ def rank(
         else [n for n in names if rows[n].could_win][:_MOST_SIMULATED]
     )
     sure_first = None
-    if names and rows:
+    # A lone lead has no rival to be measured against.
+    if names and rows and (modes or len(names) > 1 or len(rows) == 1):
         harms = [harm_of(n, modes)[0] if modes else (rows[n].could_win or 0) / rows[n].count for n in names]
         chances = _simulate_order(
             cases, sample, dict(zip(names, harms, strict=True)), modes, coded, corrected, agreed, disagreed

@@ -165,3 +165,41 @@ def test_a_lead_whose_failures_only_move_to_other_cases_is_no_better(project, fa
         "modes"
     ]
     assert len(change[before.headline.mode]["new"]) >= 2
+
+
+def small(project, rows):
+    project.labels(
+        [(n, f"message {n}", *row) for n, row in enumerate(rows)], ("id", "text", "lang", "label", "output")
+    )
+    project.configure(
+        cases={"file": "labels.csv", "input": ["text"], "slices": ["lang"]},
+        variants={name: {"type": "recorded", "file": "labels.csv"} for name in ("one", "two")},
+    )
+    return project.run()
+
+
+def test_a_slice_that_holds_all_of_a_few_failures_leads_and_a_twin_variant_blames_no_label(project):
+    rows = [("de", "abcd"[n % 4], "bcda"[n % 4]) for n in range(8)] + [("en", c, c) for c in "abcd" * 4]
+    assert small(project, rows).headline.mode == project.run("two").headline.mode == "lang is 'de'"
+
+
+@pytest.mark.parametrize("pairs", [["tf", "ft"], ["sh"], ["01", "12", "23", "34"]])
+def test_when_everything_fails_that_is_the_lead(project, pairs):
+    report = small(project, [("en", *pair) for pair in pairs * 14])
+    assert len(report["leads"][0]["cases"]) == len(pairs) * 14 and report.headline.mode
+
+
+def test_answers_of_one_form_are_not_called_cut_off(project):
+    project.labels([(n, f"2024-11-{n % 28 + 1:02}", f"2024-11-{n % 28 + 1:02}") for n in range(90)])
+    project.configure(checks={"same": {"type": "exact", "expected": "label"}})
+    project.agent(
+        'return text + "T00:00:00Z" if int(text[-2:]) % 3 == 0 else text[: 10 - int(text[-2:]) % 7 // 5]'
+    )
+    assert "cut off" not in [lead["kind"] for lead in project.run()["leads"]]
+
+
+def test_a_mode_made_of_the_best_lead_stays_the_headline(project):
+    first = classify(project, lambda n, label: "class_a" if n % 15 == 0 else None)["leads"][0]
+    project.configure(modes={"the cause": {"when": first["when"]}})
+    report = project.run()
+    assert report.headline.mode == "the cause" and 2 * report["unexplained"] > len(report.failures) - 4

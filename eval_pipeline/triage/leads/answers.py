@@ -1,6 +1,6 @@
 """Answers that look amiss whatever was asked: empty, cut off, or always the same."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -30,7 +30,7 @@ def of_answers(results: Outcomes, explained: Collection[Key]) -> Iterator[Place]
 
     limit = max(map(len, by_text), default=0)
     longest = [text for text in by_text if len(text) == limit]
-    if limit >= _SHORTEST_LIMIT and len(longest) >= FEWEST_CASES:
+    if limit >= _SHORTEST_LIMIT and _look_cut(longest) and len(set(map(len, by_text))) > 2:
         members = np.concatenate([by_text[text] for text in longest])
         name = f"the answer is cut off at {limit:,} characters"
         yield Place(name, LeadKind.CUT_OFF, members, f"length(output) = {limit}")
@@ -42,3 +42,9 @@ def of_answers(results: Outcomes, explained: Collection[Key]) -> Iterator[Place]
             when = f"output = {literal(text)}" if len(text) <= _LONGEST_WRITTEN else None
             name = f"the answer is '{excerpt(text, 60)}'"
             yield Place(name, LeadKind.SAME_ANSWER, np.array(own), when, tried=len(common))
+
+
+def _look_cut(texts: Collection[str]) -> bool:
+    """Whether texts of one length end just anywhere, and not as sentences or as one form does."""
+    endings = Counter("." if text[-1] in ".!?" else text[-1] for text in texts)
+    return len(texts) >= FEWEST_CASES and max(endings.values()) < _NEARLY_ALWAYS * len(texts)

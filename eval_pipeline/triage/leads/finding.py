@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from eval_pipeline.expressions.syntax import literal
 from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.labels import Label
@@ -25,6 +27,11 @@ from eval_pipeline.triage.references import Differences
 
 FEW_FAILING = 10
 """With fewer failing cases no test can show much, so each way in which they fail is a lead."""
+_NEARLY_ALL = 0.9
+_EVERY_CASE = "nearly every case fails"
+_ONE_CAUSE = (
+    "That points to one cause in the set-up. Compare an answer with its label, for its form and its meaning."
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,17 @@ class LeadSearch:
         results = Outcomes(self.rows, self.card.graded)
         few = len({failure.case_id for failure in self.failures}) < FEW_FAILING
         tried = list(self._tried(evidence, results))
-        found = choose_leads(_symptoms(evidence, results) if few else tried, results)
+        if few:
+            places = [
+                one for one in tried if one.kind in (LeadKind.SLICE, LeadKind.PATTERN, LeadKind.SAME_ANSWER)
+            ]
+            found = choose_leads(results, places, _symptoms(evidence, results))
+        else:
+            found = choose_leads(results, tried)
+        largest = max((len(keys) for _, keys in found), default=0)
+        if not few and 2 * largest < len(self.failures) and self._nearly_all_fail(evidence, results):
+            whole = Way(_EVERY_CASE, LeadKind.TYPE, np.flatnonzero(results.failed), detail=_ONE_CAUSE)
+            found, tried = choose_leads(results, [whole]), [*tried, whole]
         names = {key: lead.name for lead, keys in found for key in keys}
         ways: dict[Key, dict[str, None]] = defaultdict(dict)
         for candidate in (candidate for candidate in tried if candidate.when is None):
@@ -84,13 +101,22 @@ class LeadSearch:
                 yield from ClassLeads(name, check, self.classes[name], results, evaluate).candidates(
                     evidence.confusions
                 )
-        columns = [*self.slices, *(found.column for found in self.patterns if found.column)]
+        patterns = [found for found in self.patterns if not self._restates(found, evidence)]
+        columns = [*self.slices, *(found.column for found in patterns if found.column)]
         yield from of_slices({column: evaluate(column) for column in columns}, results, cache(self.suspects))
-        patterns = [found for found in self.patterns if not self._restates_calls(found)]
         yield from of_patterns(patterns)
 
-    def _restates_calls(self, found: FoundPattern) -> bool:
-        """That a call which changes something was made, or failed, is said better by how the calls differ."""
+    def _nearly_all_fail(self, evidence: Evidence, results: Outcomes) -> bool:
+        """A log may hold only failures, so its scores and its agents' calls are left to the other leads."""
+        return results.failed.mean() >= _NEARLY_ALL and not (evidence.only_scores or evidence.differences)
+
+    def _restates(self, found: FoundPattern, evidence: Evidence) -> bool:
+        """Whether a pattern only says again that a result failed, or how its calls differ.
+
+        A log's column that parts the failures from the rest, and is no input, was filled in afterwards.
+        """
+        if evidence.only_scores and found.column and found.column not in self.rows[0].case.inputs:
+            return found.pattern.rate - found.pattern.rate_elsewhere >= _NEARLY_ALL
         if not (found.of_result and self.differences.groups):
             return False
         when = found.pattern.when

@@ -12,6 +12,7 @@ from eval_pipeline.grading.rows import Row
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.stats.association import excess_of_share, excess_within
 from eval_pipeline.stats.resampling import Floats, Ints
+from eval_pipeline.triage.conditions import FEWEST_CASES
 from eval_pipeline.triage.failures import Key
 
 _FEWEST_ELSEWHERE = 10
@@ -59,10 +60,11 @@ class Outcomes:
         self.rows, self.graded = [row for row, _ in pairs], [g for _, g in pairs]
         self.failed = np.array([g.outcome is Outcome.FAILED for g in self.graded], bool)
         self.place = {row.key: index for index, row in enumerate(self.rows)}
-        self.weight = _one_each([row.case.id for row in self.rows])
+        self.case = _numbered([row.case.id for row in self.rows])
+        self.weight = _one_each(self.case)
         """Each result's share of its case."""
         self.draws = _one_each(
-            [row.output_key if f else None for row, f in zip(self.rows, self.failed, strict=True)]
+            _numbered([row.output_key if f else None for row, f in zip(self.rows, self.failed, strict=True)])
         )
         """How much each failure tells of the ways to fail. Repeats that went just alike tell once."""
 
@@ -86,9 +88,12 @@ class Outcomes:
         return inside
 
 
-def _one_each(values: Sequence[object]) -> Floats:
+def _numbered(values: Sequence[object]) -> Ints:
     numbers: dict[object, int] = {}
-    groups = np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
+
+
+def _one_each(groups: Ints) -> Floats:
     return np.asarray(1 / np.bincount(groups)[groups], np.float64)
 
 
@@ -132,9 +137,10 @@ class Place(Candidate):
         whole = left if self.among is None else left & self.among
         size, failed = weight[inside].sum(), weight[inside] @ results.failed[inside]
         others, failed_too = weight @ whole - size, weight @ (whole & results.failed) - failed
-        if not failed:
+        if len(np.unique(results.case[inside[results.failed[inside]]])) < FEWEST_CASES:
             return Excess(0, 0, 0)
         detail = f"{failed / size:.0%} of such cases fail"
+        detail = detail if left.all() else f"Without the larger leads' cases, {detail}"
         detail += f", against {abs(failed_too) / others:.0%} of the rest." if others > 0.5 else "."
         # Where hardly any case is elsewhere, cases that fail half the time stand in.
         lacking = max(0, _FEWEST_ELSEWHERE - others)

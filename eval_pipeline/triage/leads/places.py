@@ -23,7 +23,7 @@ def of_patterns(patterns: Sequence[FoundPattern]) -> Iterator[Place]:
     """The search has already allowed for all the conditions that it tried."""
     for found in patterns:
         name, when = found.pattern.name, found.pattern.when
-        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, tried=10)
+        yield Place(name, LeadKind.PATTERN, found.members, when, among=found.among, tried=20)
 
 
 def _weak(by_value: Mapping[Any, Ints], results: Outcomes) -> dict[Any, Excess]:
@@ -62,9 +62,9 @@ def of_slices(
                 if kind is LeadKind.SLICE:
                     yield Place(name, kind, members, when, tried=tried)
                 else:
-                    detail = "Most of the systems agree against these labels, so check the labels first."
+                    detail = "Three systems or more agree against them. They may also share a fault."
                     yield Place(
-                        f"labels look wrong where {name}", kind, members, when, tried=tried, detail=detail
+                        f"labels may be wrong where {name}", kind, members, when, tried=tried, detail=detail
                     )
 
 
