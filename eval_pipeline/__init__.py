@@ -5,9 +5,10 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from eval_pipeline.api.evaluating import compare, evaluate, verify
+    from eval_pipeline.api.evaluating import compare, evaluate, improve, verify
     from eval_pipeline.api.python_suite import PythonSuite as Suite
     from eval_pipeline.api.results import PythonComparison as Comparison
+    from eval_pipeline.api.results import PythonImprovement as Improvement
     from eval_pipeline.api.results import PythonReport as Report
     from eval_pipeline.api.results import PythonVerification as Verification
     from eval_pipeline.defs.build import definitions_for
@@ -21,6 +22,7 @@ __all__ = [
     "BadInput",
     "Comparison",
     "EvalSuites",
+    "Improvement",
     "RepeatGuard",
     "Report",
     "Suite",
@@ -28,6 +30,7 @@ __all__ = [
     "compare",
     "definitions_for",
     "evaluate",
+    "improve",
     "meter",
     "trace",
     "verify",
@@ -37,6 +40,7 @@ _DEFINED_AS = {
     "BadInput": "records.problems:BadInput",
     "Comparison": "api.results:PythonComparison",
     "EvalSuites": "defs.component:EvalSuites",
+    "Improvement": "api.results:PythonImprovement",
     "RepeatGuard": "runtime.repeat_guard:RepeatGuard",
     "Report": "api.results:PythonReport",
     "Suite": "api.python_suite:PythonSuite",
@@ -44,6 +48,7 @@ _DEFINED_AS = {
     "compare": "api.evaluating:compare",
     "definitions_for": "defs.build:definitions_for",
     "evaluate": "api.evaluating:evaluate",
+    "improve": "api.evaluating:improve",
     "meter": "runtime.meter:meter",
     "trace": "runtime.trace",
     "verify": "api.evaluating:verify",

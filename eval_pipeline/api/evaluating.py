@@ -1,4 +1,4 @@
-"""`evaluate`, `verify` and `compare`."""
+"""`evaluate`, `verify`, `improve` and `compare`."""
 
 import logging
 import math
@@ -13,13 +13,14 @@ from eval_pipeline.api.arguments import naming_arguments
 from eval_pipeline.api.connections import separate_connections
 from eval_pipeline.api.progress import listener_here
 from eval_pipeline.api.python_suite import PythonSuite, SuiteNow
-from eval_pipeline.api.results import PythonComparison, PythonReport, PythonVerification
+from eval_pipeline.api.results import PythonComparison, PythonImprovement, PythonReport, PythonVerification
 from eval_pipeline.api.saving import saved_folder
 from eval_pipeline.comparison import comparing
 from eval_pipeline.comparison.lineup import chosen_runs
 from eval_pipeline.comparison.preference.options import PreferOptions
 from eval_pipeline.comparison.verification.judging import VerifyOptions
 from eval_pipeline.comparison.verification.verifying import verify_fix
+from eval_pipeline.improvement.improving import ROUNDS, ImproveOptions, Improver
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.buying import buy_verdicts
@@ -99,6 +100,41 @@ def verify(
         found = verify_fix(loaded, variant, baseline, asked, run_options, listener_here())
     report = replace(found.report, warnings=[*notes, *found.report.warnings])
     return PythonVerification._of(replace(found, report=report))
+
+
+def improve(
+    suite: SuiteOrFolder,
+    variant: str | None = None,
+    *,
+    rewriter: str,
+    provider: str | None = None,
+    base_url: str | None = None,
+    mode: str | None = None,
+    text: str | None = None,
+    rounds: int = ROUNDS,
+    apply: bool = False,
+    **options: Any,
+) -> PythonImprovement:
+    """Searches for a better prompt and verifies it, as `eval-pipeline improve` does. Raises `BadInput`.
+
+    Args:
+        suite: A `Suite`, or a suite's folder.
+        variant: A variant's name. By default the first.
+        rewriter: The model that rewrites the prompt.
+        provider: That model's API. By default `anthropic` for Claude, and else `openai`.
+        base_url: That model's server.
+        mode: The row of the ranking to aim at. By default the one to fix first.
+        text: What to rewrite: `system`, `prompt`, or one of a function's `args`.
+        rounds: The most rewrites to ask for.
+        apply: Save the new prompt in the suite's folder, if it is shown to be better.
+        **options: `concurrency` and `max_cost`, as for `evaluate`.
+    """
+    if apply and isinstance(suite, PythonSuite):
+        raise BadInput("A Suite has no file to change. Leave out apply, and take the result's prompt.")
+    run_options = _run_options(options, "improve", ["concurrency", "max_cost"])
+    with _ready_to_call(suite, variant, "improve") as (loaded, _):
+        asked = ImproveOptions(rewriter, provider, base_url, mode, text, rounds, apply)
+        return PythonImprovement._of(Improver(loaded, variant, asked, run_options, listener_here()).run())
 
 
 @contextmanager

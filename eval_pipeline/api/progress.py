@@ -11,7 +11,12 @@ from eval_pipeline.records.values import counted
 from eval_pipeline.report.phrases import dollars
 from eval_pipeline.running.runner import Progress
 
-_WORK = {Purpose.JUDGES: "Checks", Purpose.TRIAGE: "Triage", Purpose.RECHECKS: "Rechecks"}
+_WORK = {
+    Purpose.JUDGES: "Checks",
+    Purpose.TRIAGE: "Triage",
+    Purpose.RECHECKS: "Rechecks",
+    Purpose.REWRITER: "Rewriter",
+}
 
 
 def listener_here() -> Listener:

@@ -1,4 +1,4 @@
-"""What `evaluate`, `verify` and `compare` return, in forms that also suit pandas and notebooks."""
+"""What `evaluate`, `verify`, `improve` and `compare` return, in forms that also suit pandas and notebooks."""
 
 from dataclasses import fields, replace
 from typing import Any, Literal, Self
@@ -11,6 +11,7 @@ from eval_pipeline.report import comparison_phrases, phrases
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.comparison_document import Detail, comparison_document
 from eval_pipeline.report.html import notebook_html
+from eval_pipeline.report.improvement import Improvement, improvement_document
 from eval_pipeline.report.preference_phrases import preference_text
 from eval_pipeline.report.report import Report
 from eval_pipeline.report.report_document import report_document
@@ -97,6 +98,20 @@ class PythonVerification(Verification):
 
     def _repr_html_(self) -> str:
         return notebook_html(verification_document(self))
+
+
+class PythonImprovement(Improvement):
+    """The best rewrite of a prompt, and the verdict on it."""
+
+    @classmethod
+    def _of(cls, found: Improvement) -> Self:
+        return cls(**_fields_of(replace(found, verification=PythonVerification._of(found.verification))))
+
+    def __repr__(self) -> str:
+        return f"<Improvement of {excerpt(self.place, 100)}. {excerpt(verdict_line(self.verification), 300)}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(improvement_document(self))
 
 
 def _fields_of(record: Any) -> dict[str, Any]:

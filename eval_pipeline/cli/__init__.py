@@ -27,6 +27,7 @@ VERBS = {
     "failures": "Show a stored run's failures.",
     "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
     "verify": "Run today's system, and say whether the fix worked.",
+    "improve": "Have a model rewrite the prompt, and verify the best rewrite.",
     "annotate": "Record a mode or a note for some cases.",
     "audit": "Grade what a judge read, to measure and correct it.",
     "judge": "Turn a mode and people's decisions into a judge, and measure it.",

@@ -14,6 +14,7 @@ from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.ownership import refuse_if_taken
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.records.recording import REPLAYED_FOR_SECONDS
 from eval_pipeline.records.run import Run
 from eval_pipeline.report.history import line_of
 from eval_pipeline.store.annotations import read_annotations
@@ -68,7 +69,11 @@ def prune(
         _keep_annotated(connection, runs, Decisions(annotations).standing, reasons)
         fates = [Fate(run, count_results(connection, run.id), reasons[run.id]) for run in runs]
         doomed = [] if dry_run else [run for run in runs if not reasons[run.id]]
-        remove_runs(connection, doomed, [run for run in runs if reasons[run.id]])
+        trials = list_runs(connection, suite.name, trials=True)
+        since = time.time() - max(older_than_days * 86_400, REPLAYED_FOR_SECONDS)
+        old = [run for run in trials if run.used < since and variant in (None, run.variant) and not dry_run]
+        kept = [*(run for run in runs if reasons[run.id]), *(run for run in trials if run not in old)]
+        remove_runs(connection, [*doomed, *old], kept)
     for run in doomed:
         forget_summary(run.id)
     source_of(suite).forget(suite, [run.name for run in doomed])

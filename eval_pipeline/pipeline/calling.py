@@ -91,19 +91,23 @@ def plan_start(
     options: RunOptions,
     only: Collection[str] | None = None,
     fill: Run | None = None,
+    search: str | None = None,
 ) -> Plan:
     """Stores nothing and calls nothing, and raises `BadInput` for a start that must be refused.
 
     `only` narrows the cases that are called, but not those that are reported. `fill` is a run to continue
-    whatever its fingerprint, as a backfill does.
+    whatever its fingerprint, as a backfill does. With `search`, the run is a trial of that search.
     """
     name, variant = options.variant(suite, variant_name)
     selected = options.select(suite)
     callable_cases = [case for case in selected if only is None or case.id in only]
     start = Start(connection, suite, variant, options, callable_cases, is_partial=only is not None)
     system = TodaysSystem(connection, suite, variant)
-    runs = list_runs(connection, suite.name)
+    runs = list_runs(connection, suite.name, trials=bool(search))
     choice = choose_run(runs, name, system, start, fill)
+    if search:
+        called = f"{name}-trial-{choice.run.id[:8]}"
+        choice = replace(choice, run=replace(choice.run, name=called, search=search, parent=None, changes=[]))
     repeats = start.repeats(choice.run)
     tried = attempts(connection, choice.run.id)
     planned_at = max((attempt.id for attempt in tried.values()), default=0)
@@ -171,6 +175,7 @@ def call_variant(
     plan: Plan | None = None,
     behind: Run | None = None,
     announce: bool = True,
+    search: str | None = None,
 ) -> Scope:
     """Starts or continues a run. Returns what the later steps are to cover.
 
@@ -178,8 +183,8 @@ def call_variant(
     `behind` is a run that is to stay the latest.
     """
     with store.writing(suite.name) as connection:
-        if plan is None or plan.runs != list_runs(connection, suite.name):
-            plan = plan_start(connection, suite, variant_name, options, only, fill)
+        if plan is None or plan.runs != list_runs(connection, suite.name, trials=bool(search)):
+            plan = plan_start(connection, suite, variant_name, options, only, fill, search)
         run = plan.choice.run
         full = len(plan.selected) == len(suite.cases)
         run = replace(
@@ -201,7 +206,7 @@ def call_variant(
     _collect_for_other_runs(store, suite, system, limits)
     if to_call := _use_batches(store, suite, system, plan, limits, submit=options.batch):
         purpose = Purpose.RECORDED if plan.variant.is_recorded else Purpose.VARIANT
-        limits.run(store, Lease(suite.name, run.id, purpose), Calls(system, to_call, plan.planned_at))
+        limits.run(store, Lease(suite.name, run.payer, purpose), Calls(system, to_call, plan.planned_at))
     elif plan.done and run.fingerprint == plan.choice.fingerprint:
         _watch_from_now_on(store, system)
     with store.reading() as connection:

@@ -27,7 +27,8 @@ def holdout_summary(analysis: Analysis) -> HoldoutSummary | None:
         return None
     ids, systems = sorted(held), set[str]()
     with view.store.reading() as connection:
-        for run in (run for run in list_runs(connection, view.suite.name) if not run.stub):
+        runs = [run for trials in (False, True) for run in list_runs(connection, view.suite.name, trials)]
+        for run in (run for run in runs if not run.stub):
             new = run.systems.keys() - systems
             systems |= {system for system in new if has_answered(connection, run.id, system, ids)}
     states = Counter(status for case_id, status in view.statuses.items() if case_id in held)

@@ -31,7 +31,9 @@ def call_again(
     ]:
         system = called_system(view.suite, run, plan, Replayable(run.id, 0.0, from_other_runs=False))
         limits.run(
-            store, Lease(run.suite, run.id, Purpose.RECHECKS), Calls(system, wanted, planned_at, run.rechecks)
+            store,
+            Lease(run.suite, run.payer, Purpose.RECHECKS),
+            Calls(system, wanted, planned_at, run.rechecks),
         )
     with store.reading() as connection:
         stored = load_results(connection, run.rechecks, last_result_id(connection, run.rechecks))

@@ -34,7 +34,7 @@ def build_report(analysis: Analysis) -> Report:
     view, settings = analysis.view, analysis.settings
     ranking, metrics = analysis.ranking, analysis.metrics
     with view.store.reading() as connection:
-        leases = leases_of(connection, view.run.id)
+        leases = leases_of(connection, view.run.payer)
     failures = analysis.failures + analysis.flagged
     types = Counter(failure_type for failure_type, _ in dict.fromkeys((f.type, f.case_id) for f in failures))
     slices, too_fine = _slices(analysis)

@@ -79,7 +79,9 @@ def stored_answers(store: Store, suite: Suite) -> Ask:
 
 def bought_answers(view: RunView, purpose: Purpose, limits: SpendingLimits) -> Ask:
     """Gives what is stored, after buying the rest at the run's expense."""
-    return bought_under(view.store, view.suite, lambda: Lease(view.suite.name, view.run.id, purpose), limits)
+    return bought_under(
+        view.store, view.suite, lambda: Lease(view.suite.name, view.run.payer, purpose), limits
+    )
 
 
 def bought_under(store: Store, suite: Suite, new_lease: Callable[[], Lease], limits: SpendingLimits) -> Ask:

@@ -57,6 +57,13 @@ class Run:
     """The `--fresh` or `--redo` that its last start belonged to."""
     rejected: bool = False
     """Whether `verify` last found it worse than its baseline, or could not rule that out."""
+    search: str | None = None
+    """For a trial of a prompt, the id of the search that last called it. No list of runs has a trial."""
+
+    @property
+    def payer(self) -> str:
+        """What its spending is counted under. All the trials of a search share one cap."""
+        return self.search or self.id
 
     @property
     def rechecks(self) -> str:
@@ -76,6 +83,8 @@ class Purpose(StrEnum):
     TRIAGE = "triage"
     RECHECKS = "rechecks"
     """Asking a case that seems broken again."""
+    REWRITER = "rewriter"
+    """The model that proposes prompts."""
     RECORDED = "recorded"
     """Spent elsewhere and only read from a file, so outside the cap."""
 

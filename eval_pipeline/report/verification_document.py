@@ -7,6 +7,7 @@ from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.report import comparison_phrases, phrases
+from eval_pipeline.report.cost import Cost
 from eval_pipeline.report.document import Document, Note, Section, Tone, notes
 from eval_pipeline.report.holdout import HELD_OUT
 from eval_pipeline.report.phrases import some
@@ -17,10 +18,18 @@ _TONES = {0: Tone.GOOD, 1: Tone.BAD, 3: Tone.UNSURE}
 
 
 def verification_document(v: Verification) -> Document:
+    c = v.comparison
+    after, before = (f"{run.name} ({run.model})" if run.model else run.name for run in (c.b, c.a))
+    title = f"{c.b.suite}: {after} against {before}, {c.paired:,} of {counted(c.total, 'case')} paired"
+    return Document.of(title, "", verdict_section(v, v.cost, _next_step(v)))
+
+
+def verdict_section(v: Verification, spent: Cost, next_step: str) -> Section:
+    """Its last two blocks are the cost and the next step."""
     c, report = v.comparison, v.report
     stops = [Note(phrases.stop_line(*stop), Tone.BAD) for stop in report.stopped.items()]
     errors = [f"Errored, {len(e.cases):,}: {excerpt(e.cause, 200)}" for e in report.errors[:2]]
-    cost = [phrases.cost_line(v.cost), phrases.replay_line(v.cost)]
+    cost = [phrases.cost_line(spent), phrases.replay_line(spent)]
     blocks = [
         *notes(list(_changes(v))),
         *comparison_phrases.holdout_notes(c),
@@ -29,14 +38,9 @@ def verification_document(v: Verification) -> Document:
         *stops,
         *notes([report.headline.warning, *c.warnings], Tone.UNSURE),
         Note("; ".join(filter(None, cost))),
-        Note(_next_step(v), strong=True),
+        Note(next_step, strong=True),
     ]
-    after, before = (f"{run.name} ({run.model})" if run.model else run.name for run in (c.b, c.a))
-    return Document.of(
-        f"{c.b.suite}: {after} against {before}, {c.paired:,} of {counted(c.total, 'case')} paired",
-        "",
-        Section("verdict", verdict_line(v), blocks, _TONES[v.exit_code()]),
-    )
+    return Section("verdict", verdict_line(v), blocks, _TONES[v.exit_code()])
 
 
 def verdict_line(v: Verification) -> str:

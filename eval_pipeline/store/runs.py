@@ -13,10 +13,10 @@ from eval_pipeline.store import schema
 from eval_pipeline.store.database import Store
 
 
-def list_runs(connection: sa.Connection, suite: str) -> list[Run]:
-    """Newest first."""
+def list_runs(connection: sa.Connection, suite: str, trials: bool = False) -> list[Run]:
+    """Newest first. With `trials` it lists those instead of the user's own runs."""
     query = sa.select(schema.runs).where(schema.runs.c.suite == suite).order_by(schema.runs.c.created.desc())
-    return [_run(row) for row in connection.execute(query)]
+    return [run for run in map(_run, connection.execute(query)) if bool(run.search) is trials]
 
 
 def runs_of(store: Store, suite: str) -> list[Run]:

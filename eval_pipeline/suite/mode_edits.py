@@ -5,19 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml.error import YAMLError
-
 from eval_pipeline.grading.check import Check
-from eval_pipeline.records.files import replacing_unless_changed
-from eval_pipeline.records.problems import BadInput, Problem, suggest
-from eval_pipeline.store.annotations import editing
+from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.suite import yaml_edit
-from eval_pipeline.suite.suite_file import FILE, read_suite_file
+from eval_pipeline.suite.file_edits import editing_suite_file
 from eval_pipeline.tables.cells import fold
-from eval_pipeline.tables.documents import read_document
 from eval_pipeline.triage.modes import NAMED_HARMS, UNCLASSIFIED, Mode
-
-_BY_HAND = "this change cannot be made safely, as when modes share an anchor. Make it by hand."
 
 
 class ModeEdits:
@@ -100,35 +93,18 @@ class ModeEdits:
 @contextmanager
 def editing_modes(folder: Path) -> Iterator[ModeEdits]:
     """Edits the file as it is now, and writes all the edits or none. Raises `BadInput`."""
-    with editing(folder):
-        path = folder / FILE
-        before, settings = path.read_bytes(), read_suite_file(folder).settings
-        document = read_document(path, FILE)
-        text = document.content.removeprefix("\ufeff")
-        edits = ModeEdits(text.replace("\r\n", "\n"), settings.modes, settings.cases.slices, settings.checks)
-        try:
-            yield edits
-            edits.use_one_scale()
-        except YAMLError:
-            raise BadInput(Problem(_BY_HAND, FILE)) from None
+    with editing_suite_file(folder) as file:
+        settings = file.settings
+        edits = ModeEdits(file.text, settings.modes, settings.cases.slices, settings.checks)
+        yield edits
+        edits.use_one_scale()
         for name, mode in edits.modes.items():
             if mode.check not in (None, *edits.checks) and mode != settings.modes.get(name):
                 raise BadInput(
                     f'There is no check "{mode.check}". {suggest(str(mode.check), settings.checks)}'
                 )
-        after = edits.text.replace("\n", "\r\n") if "\r\n" in text else edits.text
-        with replacing_unless_changed(path, before) as scratch:
-            scratch.write_bytes(
-                (document.content.removesuffix(text) + after).encode(document.encoding, "replace")
-            )
-            try:
-                written = read_suite_file(scratch.parent).settings
-            except BadInput:
-                written = None
-            cases = settings.cases.model_copy(update={"slices": edits.slices})
-            edited = {"modes": edits.modes, "cases": cases, "checks": edits.checks}
-            if written is None or dict(written) != dict(settings) | edited:
-                raise BadInput(Problem(_BY_HAND, FILE))
+        cases = settings.cases.model_copy(update={"slices": edits.slices})
+        file.text, file.changed = edits.text, {"modes": edits.modes, "cases": cases, "checks": edits.checks}
 
 
 def _keys_of(check: Check) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def test_the_page_has_every_public_name_parameter_and_column(suite):
         value = getattr(eval_pipeline, name)
         methods = vars(value).items() if name in ("Suite", "Report", "Comparison", "Verification") else ()
         called = {f"{name}.{key}": method for key, method in methods if key[0] != "_" and callable(method)}
-        if name not in ("BadInput", "Report", "Comparison", "Verification", "trace"):
+        if name not in ("BadInput", "Report", "Comparison", "Verification", "Improvement", "trace"):
             called[name] = value
         assert f"`{name}" in PAGE
         for title, function in called.items():

@@ -116,6 +116,7 @@ BAD_INPUT = {
     **{verb: ["nowhere", *flags] for verb, flags in SHOWS.items()},
     **{verb: ["nowhere"] for verb in ("check", "run", "brief", "audit", "review", "compare", "pin", "ui")},
     "verify": ["nowhere"],
+    "improve": ["nowhere", "--with", "a-model"],
     "init": ["new", "--from", "nowhere.csv"],
     "import": ["nowhere.json", "new"],
     "judge": ["nowhere", "a mode"],

@@ -23,7 +23,8 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted, digest
 from eval_pipeline.report.comparison import Comparison
 from eval_pipeline.report.holdout import CarryOver
-from eval_pipeline.report.verification import Expectation, FixVerdict, Rechecks
+from eval_pipeline.report.report import Report
+from eval_pipeline.report.verification import Expectation, FixVerdict, Rechecks, Verification
 from eval_pipeline.stats.flips import chance_of_lead, evidence_of_change
 from eval_pipeline.triage.modes import harm_of
 
@@ -59,6 +60,8 @@ class VerifyOptions:
     """Whether the suite's gates must pass too."""
     finish: bool = False
     """Whether to run every case, even once the verdict is clear."""
+    is_fitted: bool = False
+    """Whether it was picked for its score on the shown cases, so that only the holdout can show a gain."""
 
     def __post_init__(self) -> None:
         if self.max_broken is not None and not (isinstance(self.max_broken, int) and self.max_broken >= 0):
@@ -78,6 +81,18 @@ class Judgement:
     stopped_after: int | None
     is_rejected: bool
     """Whether today's run is unfit to be the next baseline, since it is worse or may be."""
+
+    def with_report(self, report: Report, options: VerifyOptions) -> Verification:
+        return Verification(
+            verdict=self.verdict,
+            reason=self.reason,
+            expect=options.expect,
+            comparison=self.comparison,
+            rechecks=self.rechecks,
+            stopped_after=self.stopped_after,
+            report=report,
+            gated=options.gate,
+        )
 
 
 @dataclass(frozen=True)
@@ -269,6 +284,8 @@ def _verdict(
         fell = f"{len(flips.fell):,} cases fell and {len(flips.fixed):,} rose"
         return FixVerdict.UNCLEAR, f"{fell}, so the system may have become less steady"
 
+    if options.is_fitted:
+        return _on_the_holdout(c)
     shown = _shown_gains(c, baseline, mended)
     if shown and (holds := _holds(c, shown)) is not None:
         return FixVerdict.BETTER, f"{' and '.join(shown)} improved{holds}"
@@ -290,6 +307,17 @@ def _verdict(
     return FixVerdict.UNCLEAR, "no gain is shown" + " on the cases that both runs graded" * (
         c.paired < c.total
     )
+
+
+def _on_the_holdout(c: Comparison) -> tuple[FixVerdict, str]:
+    assert c.holdout
+    rate, mode = c.holdout.metrics["pass_rate"], c.holdout.modes.get(c.target or "")
+    by_chance = chance_of_lead(c.holdout.fixed, c.holdout.broken) if c.a.repeats == c.b.repeats == 1 else 0
+    if rate.verdict is Verdict.BETTER and by_chance <= _GAIN_BY_CHANCE:
+        return FixVerdict.BETTER, "pass_rate improved on the holdout, which the search never saw"
+    if mode and mode.verdict is Verdict.BETTER and rate.loss <= 0:
+        return FixVerdict.BETTER, f"{c.target} improved on the holdout, which the search never saw"
+    return FixVerdict.UNCLEAR, "no gain was shown on the holdout, which the search never saw"
 
 
 def _shown_gains(c: Comparison, baseline: Analysis, mended: int) -> list[str]:

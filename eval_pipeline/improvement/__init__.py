@@ -1,0 +1,1 @@
+"""Searching for a better prompt, and proving it."""

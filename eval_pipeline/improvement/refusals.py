@@ -1,0 +1,52 @@
+"""The rewrites that are not even tried: those that copy the cases, and those that keep growing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from eval_pipeline.records.case import Case
+from eval_pipeline.records.values import texts_in
+
+_RUN_OF_WORDS = 6
+_FEWEST_SHORT_COPIES = 3
+_MOST_SHARING = 3
+"""Words that more cases than this have in a row are the task's own, and copy no case."""
+_LEAST_ROOM = 1500
+_WORD = re.compile(r"[\u3040-\u9fff\u0e00-\u0e7f]|\w+")
+
+_Words = tuple[str, ...]
+
+
+class Refusals:
+    def __init__(self, original: str, cases: Sequence[Case]) -> None:
+        self.longest = len(original) + max(len(original), _LEAST_ROOM)
+        having: dict[_Words, set[str]] = defaultdict(set)
+        for case in cases:
+            for words in map(_words, texts_in(case.inputs)):
+                for run in _runs(words, min(len(words), _RUN_OF_WORDS)) if len(words) > 1 else ():
+                    having[run].add(case.id)
+        known = set(_every_run(original))
+        self._telling = {run for run, ids in having.items() if len(ids) <= _MOST_SHARING and run not in known}
+
+    def reason(self, text: str) -> str | None:
+        if len(text) > self.longest:
+            return f"it has {len(text):,} characters, and may have {self.longest:,}"
+        copied = self._telling.intersection(_every_run(text))
+        # A short input may stand in a sentence by chance.
+        if len(copied) >= _FEWEST_SHORT_COPIES or any(len(run) == _RUN_OF_WORDS for run in copied):
+            longest: _Words = max(sorted(copied), key=len)
+            return f'it copies text from the cases, such as "{" ".join(longest)}"'
+        return None
+
+
+def _words(text: str) -> _Words:
+    return tuple(_WORD.findall(text.casefold()))
+
+
+def _runs(words: _Words, length: int) -> Iterator[_Words]:
+    return (words[start : start + length] for start in range(len(words) - length + 1))
+
+
+def _every_run(text: str) -> Iterator[_Words]:
+    words = _words(text)
+    return (run for length in range(2, _RUN_OF_WORDS + 1) for run in _runs(words, length))
