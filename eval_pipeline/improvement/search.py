@@ -24,7 +24,7 @@ _ENOUGH_TO_SPLIT = 120
 _LONGEST_SHOWN = 600
 _TEXT = "prompt"
 
-Trial = Callable[[str, Sequence[str]], Analysis]
+TryText = Callable[[str, Sequence[str]], Analysis]
 """Runs the system with a text on some cases, and returns all that this text has answered so far."""
 
 
@@ -84,7 +84,7 @@ class Search:
     original: str
     cases: SearchCases
     mode: str | None
-    trial: Trial
+    trial: TryText
     rewriter: Rewriter
     refusal: Callable[[str], str | None]
     rounds: int

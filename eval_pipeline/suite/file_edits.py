@@ -19,7 +19,7 @@ _BY_HAND = "this change cannot be made safely, as when modes share an anchor. Ma
 
 
 @dataclass
-class FileEdit:
+class SuiteFileEdit:
     text: str
     settings: SuiteSettings
     """The settings before the edit."""
@@ -28,14 +28,14 @@ class FileEdit:
 
 
 @contextmanager
-def editing_suite_file(folder: Path) -> Iterator[FileEdit]:
+def editing_suite_file(folder: Path) -> Iterator[SuiteFileEdit]:
     """Edits the file as it is now, and writes the whole edit or nothing. Raises `BadInput`."""
     with editing(folder):
         path = folder / FILE
         before, settings = path.read_bytes(), read_suite_file(folder).settings
         document = read_document(path, FILE)
         text = document.content.removeprefix("\ufeff")
-        edit = FileEdit(text.replace("\r\n", "\n"), settings)
+        edit = SuiteFileEdit(text.replace("\r\n", "\n"), settings)
         try:
             yield edit
         except YAMLError:
