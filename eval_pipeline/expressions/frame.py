@@ -12,7 +12,7 @@ import duckdb
 
 from eval_pipeline.expressions.syntax import FieldPath, Parsed, connect, literal, parse, placeholder
 from eval_pipeline.records.problems import suggest
-from eval_pipeline.records.values import composed
+from eval_pipeline.records.values import composed, is_code, plain_date
 from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.cells import as_bool
 from eval_pipeline.tables.structures import structure_in
@@ -106,6 +106,7 @@ class Unevaluable:
 
 def evaluate(parsed: Parsed, columns: list[list[Any]], length: int) -> list[Any]:
     """Rows of one shape are evaluated together, so that no row's types bear on another's value."""
+    columns = _comparable(parsed, columns)
     groups: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for index, shapes in enumerate(zip(*(map(_shape, c) for c in columns), range(length), strict=True)):
         groups[shapes[:-1]].append(index)
@@ -114,16 +115,56 @@ def evaluate(parsed: Parsed, columns: list[list[Any]], length: int) -> list[Any]
         for shapes, rows in groups.items():
             group = [[column[row] for row in rows] for column in columns]
             readings = list(islice(_readings(parsed, shapes), _MOST_READINGS))
-            found = _evaluate_alike(connection, parsed.sql, group, readings, len(rows))
+            found = _evaluate_alike(connection, parsed, group, readings, len(rows))
             for row, value in zip(rows, found, strict=True):
                 values[row] = value
     return values
 
 
+def _comparable(parsed: Parsed, columns: list[list[Any]]) -> list[list[Any]]:
+    """Respells the values that are compared with each other, where DuckDB would go by their form."""
+    columns = [list(column) for column in columns]
+    for comparison in parsed.comparisons:
+        if object in comparison.sides or float in comparison.sides:
+            continue
+        compared = [columns[side] for side in comparison.sides if isinstance(side, int)]
+        for row, values in enumerate(zip(*compared, strict=True)):
+            has_object = dict in map(type, values)
+            has_code = not comparison.orders and any(map(is_code, values))
+            for column, value in zip(compared, values, strict=True):
+                if has_object:
+                    column[row] = _with_whole_numbers(
+                        structure_in(value) or value if isinstance(value, str) else value
+                    )
+                elif isinstance(value, str):
+                    column[row] = plain_date(value)
+                elif has_code and type(value) in (int, float):
+                    column[row] = str(value)
+    return columns
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_whole_numbers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _shape(value: Any) -> object:
     if isinstance(value, str):
-        return next((kind for kind, form in _TEXT_THAT_READS_AS.items() if form.fullmatch(value)), str)
-    return frozenset(map(type, value)) if isinstance(value, list) else type(value)
+        kind = next((kind for kind, form in _TEXT_THAT_READS_AS.items() if form.fullmatch(value)), None)
+        return kind or ("digits first" if value[:1].isdigit() else str)
+    return dict if isinstance(value, dict) else _types_in(value)
+
+
+def _types_in(value: Any) -> object:
+    """Equal for values that `_structure` gives the same type, alone or together."""
+    if isinstance(value, list):
+        return frozenset(map(_types_in, value))
+    if isinstance(value, dict):
+        return tuple(value), tuple(map(_types_in, value.values()))
+    return "too large" if type(value) is int and abs(value) >= 2**63 else type(value)
 
 
 def _readings(parsed: Parsed, shapes: Sequence[object]) -> Iterator[dict[int, object]]:
@@ -135,7 +176,8 @@ def _readings(parsed: Parsed, shapes: Sequence[object]) -> Iterator[dict[int, ob
     numbers: dict[int, object] = {}
     for comparison in parsed.comparisons:
         kinds = [shapes[side] if isinstance(side, int) else side for side in comparison.sides]
-        numeric = all(kind in (int, float, type(None), *_NUMERALS) for kind in kinds)
+        # Beside other text a numeral is a number too, or "N/A" would come after "0.9".
+        numeric = all(kind in (int, float, type(None), str, *_NUMERALS) for kind in kinds)
         if numeric and (comparison.orders or int in kinds or float in kinds):
             numbers |= {
                 s: shapes[s] for s in comparison.sides if isinstance(s, int) and shapes[s] in _NUMERALS
@@ -148,35 +190,34 @@ def _readings(parsed: Parsed, shapes: Sequence[object]) -> Iterator[dict[int, ob
 
 
 def _evaluate_alike(
-    connection: Any, sql: str, columns: list[list[Any]], readings: list[dict[int, object]], length: int
+    connection: Any, parsed: Parsed, columns: list[list[Any]], readings: list[dict[int, object]], length: int
 ) -> list[Any]:
     try:
-        return _query(connection, sql, columns, readings[0], length)
+        return _query(connection, parsed, columns, readings[0], length)
     except (duckdb.BinderException, duckdb.CatalogException) as error:
         if len(readings) > 1:
-            return _evaluate_alike(connection, sql, columns, readings[1:], length)
+            return _evaluate_alike(connection, parsed, columns, readings[1:], length)
         return [Unevaluable(_cause(error))] * length
     except duckdb.Error as error:
         if length == 1:
             return [Unevaluable(_cause(error))]
     half = length // 2
-    first = _evaluate_alike(connection, sql, [column[:half] for column in columns], readings, half)
-    return first + _evaluate_alike(connection, sql, [c[half:] for c in columns], readings, length - half)
+    first = _evaluate_alike(connection, parsed, [column[:half] for column in columns], readings, half)
+    return first + _evaluate_alike(connection, parsed, [c[half:] for c in columns], readings, length - half)
 
 
 def _query(
-    connection: Any, sql: str, columns: list[list[Any]], reading: dict[int, object], length: int
+    connection: Any, parsed: Parsed, columns: list[list[Any]], reading: dict[int, object], length: int
 ) -> list[Any]:
     # As JSON text, since handing DuckDB any Python object makes it import pandas.
-    sources = [f"unnest(range({length})) AS __row"]
+    sql, sources = parsed.sql, [f"unnest(range({length})) AS __row"]
     for index, column in enumerate(columns):
         if column[0] is None or column[0] == []:
             # As literals these fit any type, which a column of them would not.
             sql = sql.replace(placeholder(index), "NULL" if column[0] is None else "[]")
         else:
-            structure = [
-                reading.get(index) or ("VARCHAR" if isinstance(column[0], dict) else _structure(column))
-            ]
+            is_object = isinstance(column[0], dict)
+            structure = [reading.get(index) or ("VARCHAR" if is_object else _structure(column[:1], parsed))]
             values, types = (literal(json.dumps(value, sort_keys=True)) for value in (column, structure))
             sources.append(f"unnest(from_json({values}, {types})) AS {placeholder(index)}")
     rows = connection.execute(
@@ -187,17 +228,21 @@ def _query(
     return [_json(value) for value, _ in rows]
 
 
-def _structure(values: list[Any]) -> Any:
+def _structure(values: list[Any], parsed: Parsed) -> Any:
     """Returns the values' type, as DuckDB's `from_json` takes it. Values of mixed types are text."""
     present = [value for value in values if value is not None]
     kinds = frozenset(map(type, present))
+    if not kinds:
+        return '"NULL"'
     if kinds == {list}:
-        return [_structure([item for value in present for item in value])]
-    if kinds == {dict} and (keys := dict.fromkeys(key for value in present for key in value)):
-        return {key: _structure([value.get(key) for value in present]) for key in keys}
+        return [_structure([item for value in present for item in value], parsed)]
+    if kinds == {dict}:
+        keys = {key.lower(): key for key in (*parsed.item_fields, *(k for value in present for k in value))}
+        fields = {key: _structure([value.get(key) for value in present], parsed) for key in keys.values()}
+        return fields or "VARCHAR"
     if kinds == {int}:
         return "BIGINT" if max(map(abs, present)) < 2**63 else "DOUBLE"
-    return "BOOLEAN" if kinds == {bool} else "DOUBLE" if kinds and kinds <= {int, float} else "VARCHAR"
+    return "BOOLEAN" if kinds == {bool} else "DOUBLE" if kinds <= {int, float} else "VARCHAR"
 
 
 def _json(value: Any) -> Any:

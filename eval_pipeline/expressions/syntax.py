@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from eval_pipeline.expressions.links import URL_PATTERN
-from eval_pipeline.expressions.words import BETWEEN_WORDS
+from eval_pipeline.expressions.functions import add_functions, with_stand_in
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -27,7 +27,7 @@ _SPECIAL_NAMES = {"current_date", "current_time", "current_timestamp"}
 @dataclass(frozen=True)
 class TextComparison:
     sides: list[int | type]
-    """Each is a path's index, `float` for a number, or `object` for anything else."""
+    """Each is a path's index, `float` for a number, `date` for a day, or `object` for anything else."""
     orders: bool
     """Whether it asks which side is greater, and not whether they are equal."""
 
@@ -38,6 +38,8 @@ class Parsed:
     """The expression with each path replaced by its `placeholder`."""
     paths: list[FieldPath]
     comparisons: list[TextComparison]
+    item_fields: frozenset[str]
+    """The fields that it reads from a list's items, such as `price` in `[i.price for i in items]`."""
 
 
 def placeholder(index: int) -> str:
@@ -88,7 +90,10 @@ def parse(text: str) -> Parsed:
         paths: list[FieldPath] = []
         node["select_list"] = _replace_paths(selected, paths, _SPECIAL_NAMES)
         [(sql,)] = connection.execute(f"SELECT json_deserialize_sql({literal(json.dumps(tree))})").fetchall()
-    return Parsed(sql.removeprefix("SELECT "), paths, list(_comparisons(node["select_list"])))
+    nodes = list(_nodes(node["select_list"]))
+    comparisons = [_comparison(one) for one in nodes if str(one.get("type")).startswith("COMPARE_")]
+    fields = frozenset(key for one in nodes for key in (_path(one) or ())[1:] if isinstance(key, str))
+    return Parsed(sql.removeprefix("SELECT "), paths, comparisons, fields)
 
 
 @cache
@@ -97,13 +102,10 @@ def _database() -> "DuckDBPyConnection":
     database = duckdb.connect(
         config={**dict.fromkeys(closed, False), "threads": 1, "default_collation": "nfc"}
     )
-    database.execute(
-        f"CREATE MACRO has_url(words) AS regexp_matches(words, {literal(URL_PATTERN)})"
-    ).fetchall()
-    words = f"regexp_split_to_array(lower(nfc_normalize(words::VARCHAR)), {literal(BETWEEN_WORDS)})"
-    database.execute(
-        f"CREATE MACRO has_word(words, word) AS list_contains({words}, lower(nfc_normalize(word)))"
-    ).fetchall()
+    add_functions(database)
+    # Otherwise 0/0 is NaN, which DuckDB takes to be greater than any number.
+    for setting in ("ieee_floating_point_ops", "error_on_division_by_zero"):
+        database.execute(f"SET GLOBAL {setting} = false").fetchall()
     database.execute("SET lock_configuration = true").fetchall()
     return database
 
@@ -136,7 +138,7 @@ def _replace_paths(node: Any, paths: list[FieldPath], local: set[str]) -> Any:
         parameters: list[FieldPath] = []
         _replace_paths(node["lhs"], parameters, set())
         local = local | {str(parameter[0]).lower() for parameter in parameters}
-    return {key: _replace_paths(value, paths, local) for key, value in node.items()}
+    return {key: _replace_paths(value, paths, local) for key, value in with_stand_in(node).items()}
 
 
 def _path(node: dict[str, Any]) -> FieldPath | None:
@@ -151,18 +153,23 @@ def _path(node: dict[str, Any]) -> FieldPath | None:
     return (*path, int(literal["text"]) if literal["kind"] == "INTEGER" else literal["text"])
 
 
-def _comparisons(node: Any) -> Iterator[TextComparison]:
-    if isinstance(node, dict) and str(node.get("type")).startswith("COMPARE_"):
-        sides = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
-        orders = "THAN" in node["type"] or "BETWEEN" in node["type"]
-        yield TextComparison([_side(side) for side in sides or node.get("children", ())], orders)
-    if isinstance(node, dict | list):
-        for inner in node.values() if isinstance(node, dict) else node:
-            yield from _comparisons(inner)
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for inner in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(inner)
+
+
+def _comparison(node: dict[str, Any]) -> TextComparison:
+    sides = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
+    orders = "THAN" in node["type"] or "BETWEEN" in node["type"]
+    return TextComparison([_side(side) for side in sides or node.get("children", ())], orders)
 
 
 def _side(node: dict[str, Any]) -> int | type:
     if match := re.fullmatch(r"__path_(\d+)__", "".join(node.get("column_names", ()))):
         return int(match[1])
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", node.get("literal", {}).get("text", "")):
+        return date
     is_number = node.get("literal", {}).get("kind") in ("INTEGER", "NUMERIC")
     return float if is_number or node.get("function_name") in _ARITHMETIC else object

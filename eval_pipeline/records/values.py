@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
@@ -12,6 +13,8 @@ from typing import Any, TypeVar
 Json = dict[str, Any]
 N = TypeVar("N", int, float)
 
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+)?(Z|\+00:00)?")
+_CODE = re.compile(r"\s*(?:0[0-9]+|\+[0-9]{7,})\s*")
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
@@ -64,6 +67,21 @@ def as_text(value: Any) -> str:
 def composed(text: str) -> str:
     """The text with each accented letter as one character, however it was typed."""
     return unicodedata.normalize("NFC", text)
+
+
+def plain_date(text: str) -> str:
+    """Returns a timestamp in one spelling, and any other text as it is.
+
+    A timestamp at midnight becomes its day, since a DataFrame holds each date as one.
+    """
+    if not (moment := _MOMENT.fullmatch(text)):
+        return text
+    return moment[1] if moment[2] == "00:00:00" else f"{moment[1]}T{moment[2]}{'Z' if moment[3] else ''}"
+
+
+def is_code(value: Any) -> bool:
+    """Whether the value is digits that would lose something as a number: `01234`, or `+6561234567`."""
+    return isinstance(value, str) and bool(_CODE.fullmatch(value))
 
 
 def excerpt(value: Any, width: int = 80) -> str:

@@ -74,8 +74,13 @@ def read_suite_file(folder: Path | str) -> SuiteFile:
     if not (found / FILE).is_file():
         remedy = "Name a suite's folder, or make one with `eval-pipeline init DIR`."
         raise BadInput(f"There is no {FILE} in {given}. {remedy}")
-    data, lines = load_yaml(found / FILE, FILE)
+    data, lines = load_yaml(found / FILE, FILE, _is_a_right_answer)
     return SuiteFile(found, parse_settings(data, lines), lines)
+
+
+def _is_a_right_answer(path: KeyPath) -> bool:
+    """Whether the path is a check's `value`, or an item of it."""
+    return path[:1] == ("checks",) and path[2:3] == ("value",) and all(type(key) is int for key in path[3:])
 
 
 def parse_settings(data: Any, lines: Mapping[KeyPath, int]) -> SuiteSettings:

@@ -13,7 +13,7 @@ from eval_pipeline.records.problems import BadInput, Problem, warn_once
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.json_text import JsonText
-from eval_pipeline.tables.yaml_text import KeyPath, parse_yaml
+from eval_pipeline.tables.yaml_text import AsWritten, KeyPath, parse_yaml
 
 _FENCED = re.compile(r"(\s*)```\w*[ \t]*(\r?\n.*\n)```\s*", re.DOTALL)
 _UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be")
@@ -131,11 +131,13 @@ def json_text(text: str) -> JsonText:
     return JsonText(text if "\n" in text else text.replace("\r", "\n"))
 
 
-def load_yaml(path: Path, name: str | None = None) -> tuple[Any, dict[KeyPath, int]]:
+def load_yaml(
+    path: Path, name: str | None = None, as_written: AsWritten | None = None
+) -> tuple[Any, dict[KeyPath, int]]:
     """A YAML file's plain data (None if it is empty), and the line of every key path. Keys are text."""
     name = name or path.name
     limits.check_size(path, name, limits.YAML_BYTES)
-    parsed = parse_yaml(unfenced(read_text(path, name)), name)
+    parsed = parse_yaml(unfenced(read_text(path, name)), name, as_written)
     documents = [document for document in parsed if document[0] is not None]
     if len(documents) > 1:
         message = "a second YAML document starts here. Delete the --- above it."

@@ -6,7 +6,7 @@ only what JSON would call a number, a boolean or null becomes one: `007`, `no` a
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -18,6 +18,8 @@ from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables import limits
 
 KeyPath = tuple[str | int, ...]
+AsWritten = Callable[[KeyPath], bool]
+"""Says where a numeral such as `3.10` stays text, since the number would drop its last zero."""
 
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
@@ -31,9 +33,11 @@ _TYPED_TAGS = {_STANDARD + tag for tag in ("int", "float", "bool", "null")}
 _KNOWN_TAGS = {None, "!", *_TYPED_TAGS, *(_STANDARD + tag for tag in ("str", "seq", "map", "timestamp"))}
 
 
-def parse_yaml(text: str, name: str) -> list[tuple[Any, dict[KeyPath, int]]]:
+def parse_yaml(
+    text: str, name: str, as_written: AsWritten | None = None
+) -> list[tuple[Any, dict[KeyPath, int]]]:
     """Returns each document's data, and the line of every key path in it. Raises BadInput."""
-    builder = _Builder(YAML(typ="safe", pure=True).parse(text), name)
+    builder = _Builder(YAML(typ="safe", pure=True).parse(text), name, as_written)
     try:
         documents = list(builder.documents())
     except MarkedYAMLError as error:
@@ -49,8 +53,8 @@ def parse_yaml(text: str, name: str) -> list[tuple[Any, dict[KeyPath, int]]]:
 
 
 class _Builder:
-    def __init__(self, stream: Iterator[Any], name: str) -> None:
-        self.stream, self.name = stream, name
+    def __init__(self, stream: Iterator[Any], name: str, as_written: AsWritten | None) -> None:
+        self.stream, self.name, self.as_written = stream, name, as_written
         self.problems: list[Problem] = []
         self.lines: dict[KeyPath, int] = {}
         self.anchors: dict[str, tuple[Any, int]] = {}
@@ -79,6 +83,8 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             self.size += len(event.value) // 1000
             value = self.scalar(event, line)
+            if type(value) is float and self.as_written and self.as_written(path):
+                value = event.value if event.value.startswith(f"{value}0") else value
         elif isinstance(event, events.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self.stream), events.SequenceEndEvent):

@@ -115,7 +115,7 @@ def _alike(got: Any, wanted: Any, partly: bool) -> bool:
             return True
         fitting = [[n for n, item in enumerate(got) if _alike(item, want, partly)] for want in wanted]
         return len(most_pairs(fitting)) == len(wanted)
-    return same(got, wanted)
+    return same(got, wanted, typed=partly)
 
 
 def _shown(value: Any) -> str:

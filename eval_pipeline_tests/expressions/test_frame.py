@@ -83,3 +83,42 @@ def test_an_expression_cannot_read_a_file(tmp_path):
     [value] = evaluate(f"(select count(*) from read_text('{secret}'))", [1])
     assert isinstance(value, Unevaluable)
     assert "disabled" in value.reason
+
+
+@pytest.mark.parametrize(
+    ("text", "output", "label", "value"),
+    [
+        ("len(output) / len(output) >= 0.9", [], None, None),
+        ("output / label >= 0.9", 1, 0, None),
+        ("label = 0 or output / label >= 0.9", 0, 0, True),
+        ("output = label", {"sum": [3]}, {"sum": [3.0]}, True),
+        ("output = label", {"sum": 3}, '{"sum":3.0}', True),
+        ("output = label", {"sum": 3}, {"sum": 3.5}, False),
+        ("output = label", 1234, "01234", False),
+        ("output != label", 1234, "01234", True),
+        ("output = label", "2024-01-05", "2024-01-05T00:00:00", True),
+        ("output = label", "2024-01-05", "2024-01-05T10:00:00", False),
+        ("label <= '2024-01-05'", None, "2024-01-05 00:00:00", True),
+        ("label = '2024-01-05T00:00:00'", None, "2024-01-05T00:00:00", True),
+    ],
+)
+def test_values_are_compared_and_not_their_forms(text, output, label, value):
+    assert evaluate(text, [output], label=[label]) == [value]
+
+
+@pytest.mark.parametrize("text", ["list_sum([i.price for i in output])", "[i.tax.rate for i in output]"])
+def test_a_row_has_the_same_value_alone_as_among_others(text):
+    prices = [3, 0.5, "N/A", None, True, 10**30, [1]]
+    outputs = [*([{"price": p, "tax": {"rate": p}}] for p in prices), [{"name": "x"}], [{"price": 1}, {}], []]
+    assert evaluate(text, outputs) == [evaluate(text, [output])[0] for output in outputs]
+
+
+def test_a_field_that_no_item_has_is_null():
+    outputs = [[{"price": 3}], [{"price": "N/A"}], [{"name": "x"}], [{"Price": 2}, {}]]
+    three, broken, absent, two = evaluate("list_sum([i.price for i in output])", outputs)
+    assert (three, type(broken), absent, two) == (3, Unevaluable, None, 2)
+
+
+def test_a_word_is_not_greater_than_a_number():
+    word, code = evaluate("output >= label", ["N/A", "007"], label=["0.9", "100"])
+    assert (type(word), code) == (Unevaluable, False)

@@ -1,15 +1,15 @@
 """Checks of the answer itself."""
 
 import re
-from decimal import Decimal
 from typing import Any, ClassVar, Literal, Self
 
+import regex
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from eval_pipeline.expressions.words import compiled, has_text, lowered
 from eval_pipeline.grading.check import Check, Item
-from eval_pipeline.grading.checks.figures import Figure, figures, numbers_stated
+from eval_pipeline.grading.checks.figures import numbers_stated
 from eval_pipeline.grading.checks.matching import (
-    as_number,
     folded,
     is_broken_list,
     listed,
@@ -19,12 +19,9 @@ from eval_pipeline.grading.checks.matching import (
     shown,
 )
 from eval_pipeline.grading.checks.mentions import text_of
-from eval_pipeline.grading.checks.typesetting import boxes
 from eval_pipeline.records.grade import Grade
-from eval_pipeline.records.values import composed
+from eval_pipeline.records.values import plain_date
 from eval_pipeline.tables.structures import unwrapped_code
-
-_UNKNOWN = re.compile(r"\d[abnxyz]\}*$")
 
 
 class AnswerCheck(Check):
@@ -128,14 +125,17 @@ class Contains(AnswerComparison):
 
 def holds(written: str, wanted: Any, whole_words: bool, ignore_case: bool = True) -> bool:
     """Whether the text holds what is wanted. As a whole word, 5 is not in 15, 0.5, 5,000 or 10^5."""
-    text, part = folded(written, ignore_case), folded(wanted, ignore_case)
-    if not whole_words:
-        return part in text
-    before = r"(?<!\d[.,])" if part[:1].isdigit() else ""
-    after = r"(?![.,]\d)" if part[-1:].isdigit() else ""
-    if not re.search(rf"(?<!\w){before}{re.escape(part)}{after}(?!\w)", text):
+    text, part = folded(written, False), folded(wanted, False)
+    if (day := plain_date(part)) != part and day in text:
+        return True
+    if not has_text(text, part, ignore_case, whole_words):
         return False
-    return not (before or after) or numbers_stated(text_of(wanted)) <= numbers_stated(written)
+    if not whole_words or not (part[:1].isdigit() or part[-1:].isdigit()):
+        return True
+    before = r"(?<!\d)(?<!\d[.,])" if part[:1].isdigit() else ""
+    after = r"(?![.,]?\d)" if part[-1:].isdigit() else ""
+    stands_alone = re.search(before + re.escape(lowered(part)) + after, lowered(text))
+    return bool(stands_alone) and numbers_stated(text_of(wanted)) <= numbers_stated(written)
 
 
 class Regex(AnswerCheck):
@@ -152,60 +152,15 @@ class Regex(AnswerCheck):
     @classmethod
     def _compiles(cls, pattern: str) -> str:
         try:
-            re.compile(composed(pattern))
-        except re.error as error:
+            compiled(pattern)
+        except regex.error as error:
             raise ValueError(f"this is not a regular expression: {error}") from None
         return pattern
 
     def grade_answer(self, got: Any, item: Item) -> Grade:
-        match = re.search(composed(self.pattern), text_of(got), re.I if self.ignore_case else 0)
+        match = compiled(self.pattern, regex.I if self.ignore_case else 0).search(text_of(got))
         if match and self.absent:
             return Grade.failed(f"{shown(match[0])} matches {self.pattern}", "forbidden text")
         if not match and not self.absent:
             return Grade.failed(f"{shown(got)} does not match {self.pattern}", "wrong form")
         return Grade.passed()
-
-
-class Number(AnswerComparison):
-    """Passes when the answer's number is within a tolerance of the expected one."""
-
-    type: Literal["number"]
-    tolerance: float = Field(default=0, ge=0)
-    """The largest difference allowed."""
-    relative: float = Field(default=0, ge=0)
-    """The same as a share of the expected number: 0.01 is 1%. The wider of the two applies."""
-    pick: Literal["only", "first", "last"] = "only"
-    """Which number counts in a text that has several. Under `only`, such a text fails. Where the text has a
-    `\\boxed{…}`, only what is boxed is read."""
-
-    def grade_answer(self, got: Any, item: Item) -> Grade:
-        labels = _figures(self.wanted(item))
-        if len(labels) != 1 or (wanted := labels[0].value) is None:
-            return Grade.unlabelled(f"the label {shown(self.wanted(item))} is not one number")
-        found = _figures(got)
-        if not found:
-            return Grade.failed(f"no number in {shown(got)}", "no number")
-        if self.pick == "only" and len({figure.value for figure in found}) > 1:
-            return Grade.failed(
-                f"several numbers in {shown(got)}; `pick` says which counts", "several numbers"
-            )
-        figure = found[-1 if self.pick == "last" else 0]
-        if (number := figure.value) is None:
-            return Grade.failed(f"{shown(figure.written)} cannot be read as one number", "no number")
-        allowed = allowance(wanted, self.tolerance, self.relative)
-        if abs(number - wanted) <= allowed:
-            return Grade.passed()
-        within = f" ± {allowed.normalize():f}" if allowed else ""
-        return Grade.failed(f"got {number}, expected {wanted}{within}", "wrong number")
-
-
-def allowance(wanted: Decimal, tolerance: float, relative: float) -> Decimal:
-    return max(Decimal(str(tolerance)), Decimal(str(relative)) * abs(wanted))
-
-
-def _figures(value: Any) -> list[Figure]:
-    text = text_of(value)
-    if (number := as_number(value)) is not None:
-        return [Figure(text, number)]
-    boxed = [(box, [] if _UNKNOWN.search(box) else figures(box.rpartition("=")[2])) for box in boxes(text)]
-    return [one[0] if len(one) == 1 else Figure(box[1:-1], None) for box, one in boxed] or figures(text)

@@ -1,9 +1,9 @@
 """Reads the label that lists the tool calls which a case should lead to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from eval_pipeline.grading.checks.matching import members, parsed, shown
+from eval_pipeline.grading.checks.matching import differences, members, parsed, same, shown
 
 _NAME_KEYS = ("name", "tool", "function", "tool_name", "toolName", "function_name")
 _ARGUMENT_KEYS = (
@@ -23,6 +23,34 @@ _EXAMPLE = '{"name": "book", "arguments": {"seat": "2A"}}'
 class ExpectedCall:
     name: str
     arguments: dict[str, Any]
+    choices: dict[str, list[Any]] = field(default_factory=dict)
+    """Arguments that may have any of several values, as BFCL lists them. With "", one may be left out."""
+
+    def faults(self, given: Any, typed: bool = True) -> list[str]:
+        """Returns a sentence for each argument that a call lacks or has otherwise."""
+        named = given if isinstance(given := parsed(given), dict) else {}
+        return [*differences(named, self.arguments, typed).values()] + [
+            f"{name} is {shown(named.get(name))}, expected one of {shown(allowed)}"
+            for name, allowed in self.choices.items()
+            if not _is_among(named.get(name), allowed)
+        ]
+
+
+def _is_among(value: Any, allowed: list[Any]) -> bool:
+    return (value is None and "" in allowed) or any(_is_like(value, one) for one in allowed)
+
+
+def _is_like(value: Any, wanted: Any) -> bool:
+    """An object inside a choice lists the choices of its own fields."""
+    if _lists_choices(wanted) and isinstance(value, dict):
+        return value.keys() <= wanted.keys() and all(_is_among(value.get(k), wanted[k]) for k in wanted)
+    if isinstance(wanted, list) and isinstance(value, list):
+        return len(value) == len(wanted) and all(map(_is_like, value, wanted))
+    return same(value, wanted, typed=True)
+
+
+def _lists_choices(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(item, list) and item for item in value.values())
 
 
 def expected_calls_in(label: Any) -> list[ExpectedCall]:
@@ -47,9 +75,11 @@ def _call(entry: Any) -> ExpectedCall:
         return ExpectedCall(entry, {})
     fields = list(entry.items()) if isinstance(entry, dict) else []
     if fields and isinstance(entry.get("function"), dict):
-        fields = [*entry["function"].items(), *(field for field in fields if field[0] != "function")]
+        fields = [*entry["function"].items(), *(pair for pair in fields if pair[0] != "function")]
     given = [(key, value) for key, value in fields if value not in (None, "", [], {})]
     known = (*_NAME_KEYS, *_ARGUMENT_KEYS, *_KEYS_THAT_EXPECT_NOTHING, _COMPARED)
+    if len(fields) == 1 and fields[0][0] not in known and _lists_choices(fields[0][1]):
+        return ExpectedCall(fields[0][0], {}, fields[0][1])
     if unknown := next((key for key, _ in given if key not in known), None):
         raise ValueError(
             f'an expected call has the unknown key "{unknown}". '

@@ -7,10 +7,16 @@ from pydantic import Field, model_validator
 
 from eval_pipeline.grading.check import Check, Item
 from eval_pipeline.grading.checks.answers import no_answer, no_label
+from eval_pipeline.grading.checks.choices import unwrapped
 from eval_pipeline.grading.checks.matching import listed, parsed, parsed_answer, same, shown
 from eval_pipeline.grading.metrics.measures import Measure, Sheet
 from eval_pipeline.records.grade import NO_TRACE, Grade
 from eval_pipeline.records.result import StepKind
+
+
+def _alike(a: Any, b: Any) -> bool:
+    are_texts = isinstance(a, str) and isinstance(b, str) and isinstance(parsed(a), str)
+    return same(a, b, ignore_case=True) or (are_texts and same(unwrapped(a), unwrapped(b), ignore_case=True))
 
 
 class Agreement(Check):
@@ -45,14 +51,14 @@ class Agreement(Check):
         if silent := [agent for agent, answer in answers.items() if answer is None]:
             return Grade.failed(f"no answer from {', '.join(silent)}", "no answer")
         first, *others = answers.values()
-        if not all(same(first, other, ignore_case=True) for other in others):
+        if not all(_alike(first, other) for other in others):
             said = ", ".join(f"{agent} said {shown(answer)}" for agent, answer in answers.items())
             return Grade.failed(said, "agents disagree")
         if self.expected is None:
             return Grade.passed(agreed=True)
         if (wanted := item.values["expected"]) is None:
             return no_label(self.expected)
-        if same(first, wanted, ignore_case=True):
+        if _alike(first, wanted):
             return Grade.passed(agreed=True)
         kind = f"agreed and {'both' if len(answers) == 2 else 'all'} wrong"
         return Grade.failed(f"{kind}: {shown(first)}, expected {shown(wanted)}", kind, agreed=True)

@@ -10,11 +10,20 @@ import numpy as np
 from pydantic import Field
 
 from eval_pipeline.grading.check import Item
-from eval_pipeline.grading.checks.answers import AnswerComparison, allowance
+from eval_pipeline.grading.checks.answers import AnswerComparison
 from eval_pipeline.grading.checks.field_values import Fault, FieldComparison, field_names
-from eval_pipeline.grading.checks.matching import as_number, parsed, parsed_answer, same, shown
+from eval_pipeline.grading.checks.matching import (
+    as_number,
+    is_built_from_cells,
+    parsed,
+    parsed_answer,
+    same,
+    shown,
+)
+from eval_pipeline.grading.checks.numbers import allowance
 from eval_pipeline.grading.metrics.measures import Flags, Measure, Sheet
 from eval_pipeline.records.grade import Grade
+from eval_pipeline.records.values import is_code
 
 PER_FIELD = ("field", *Fault)
 """The kinds of metric that each field has, as in `<check>.field.<name>`."""
@@ -102,12 +111,13 @@ class Fields(AnswerComparison):
 
     def _agree(self, field: str, got: Any, wanted: Any) -> bool:
         # Digits that are text on both sides, such as a postcode, have a tolerance only by name.
-        is_code = isinstance(got, str) and isinstance(wanted, str) and wanted.strip().isdecimal()
+        are_digits = isinstance(got, str) and isinstance(wanted, str) and wanted.strip().isdecimal()
+        is_exact = are_digits or is_code(wanted)
 
         def given(setting: float | dict[str, float]) -> float:
-            return setting.get(field, 0) if isinstance(setting, dict) else 0 if is_code else setting
+            return setting.get(field, 0) if isinstance(setting, dict) else 0 if is_exact else setting
 
-        if same(got, wanted, self.ignore_case):
+        if same(got, wanted, self.ignore_case, typed=not is_built_from_cells(self.expected)):
             return True
         numbers: list[Decimal] = [n for value in (got, wanted) if (n := as_number(value)) is not None]
         allowed = len(numbers) == 2 and allowance(numbers[1], given(self.tolerance), given(self.relative))

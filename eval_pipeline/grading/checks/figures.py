@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Context, Decimal, DecimalException, localcontext
+from functools import cache
 from itertools import pairwise
 
+from eval_pipeline.expressions.words import is_word_edge
+from eval_pipeline.grading.checks.languages import has_decimal_comma, scale_words
 from eval_pipeline.grading.checks.typesetting import THIN_SPACE, plain_signs
 
 SCALE_WORDS = {"hundred": 2, "thousand": 3, "lakh": 5, "million": 6, "crore": 7, "billion": 9, "trillion": 12}
 """Powers of ten."""
 _SCALES = SCALE_WORDS | {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "bn": 9, "t": 12}
-_SCALES |= {"千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
+_SCALES |= {"百": 2, "백": 2, "千": 3, "천": 3, "万": 4, "萬": 4, "만": 4, "亿": 8, "億": 8}
 _EXACT = Context(prec=1000)
 
 _MONEY = "[$£€¥₹]"
@@ -19,21 +22,33 @@ _NUMERAL = (
     rf"(?:(?:(?!0)\d{{1,3}}(?P<separator>[,'_ {THIN_SPACE}])\d{{3}}(?:(?P=separator)\d{{3}})*(?!\d)"
     rf"|[1-9]\d?(?:,\d\d){{1,8}},\d{{3}}(?!\d)|\d+)(?:\.\d+(?:{THIN_SPACE}\d+)*)?|(?<![A-Za-z\d.])\.\d+)"
 )
+_IN_GROUPS = rf"[1-9]\d{{0,2}}(?:[.' {THIN_SPACE}]\d{{3}}){{1,8}}"
+_WITH_COMMA = {
+    True: rf"{_IN_GROUPS}(?:,\d++)?|\d++,\d++",
+    False: "(?!)",
+    None: rf"{_IN_GROUPS},\d++|(?![1-9]\d{{0,2}},\d{{3}}(?!\d))\d++,\d++|[1-9]\d{{0,2}}(?:\.\d{{3}}){{2,8}}",
+}
+"""Numerals in which a comma marks decimals, by whether the locale has one. With no locale, they are those
+that English cannot have."""
 _PLAIN = r"(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d++)(?:\.\d+)?+"
 _EXPONENT = r"(?:[-+]?\d{1,3}(?!\.?\d)|\{\ ?[-+]?\d{1,3}\ ?\}|\([-+]?\d{1,3}\))"
 _NUMBER = rf"""
-    (?P<sign>(?<![A-Za-z\d)\]}}%°-])-|(?i:\bnegative\ |(?<!\d\ )\bminus\ ))?(?P<money>{_MONEY}\ ?)?
+    (?P<sign>(?<![A-Za-z\d)\]}}%°-])-|(?i:\bnegative\ |(?<!\d\ )\b(?:minus|минус)\ )
+      | (?<!\d)(?:[负負]|零下|マイナス|마이너스\ ?))?
+    (?P<money>{_MONEY}\ ?)?
     (?:
         (?:(?P<before_frac>\d+)\ ?)?\\frac\{{(?P<top>-?{_PLAIN})\}}\{{(?P<bottom>-?{_PLAIN})\}}
       | (?P<whole>\d+)(?:[ -]|\ and\ )(?P<over>[1-9]\d?)/(?P<under>[1-9]\d?)(?![\d/^]|\.\d)
       | (?<![\d/])(?P<left>{_PLAIN})\ ?/\ ?(?P<right>(?!0\d){_PLAIN})(?![/^]|[eE][-+]?\d)
       | (?P<base>{_PLAIN})\^(?P<power>{_EXPONENT})
+      | (?<!\d[.,])(?P<comma><WITH_COMMA>)(?![.,]?\d)
       | (?P<numeral>{_NUMERAL})
         (?:[eE](?P<e>[-+]?\d{{1,3}})(?!\.?\d|[A-Za-z])
           | \ ?[×x*]\ ?10\^(?P<tens>{_EXPONENT}) | (?P<half>\ and\ a\ half))?
     )
-    (?P<scale>(?ai:(?:[ -]?(?:{"|".join(SCALE_WORDS)})s?\b)+|\ ?[mb]n\b) | (?a:[kKMB]\b)
-      | [千万萬亿億]++(?![克米瓦卡赫焦伏帕])
+    (?P<scale>(?:(?i:[ -]?(?:<SPACED_SCALES>)(?!\w))
+                | \ ?(?![百千兆][克米瓦卡赫焦伏帕字分])(?:<UNSPACED_SCALES>)){{1,4}}
+      | (?ai:\ ?[mb]n\b) | (?a:[kKMB]\b)
       | (?(money)(?ai:\ ?(?:mm|[kmbt])\b(?![-&][a-z]))|(?!)))?
 """
 _MONTH = (
@@ -57,9 +72,7 @@ _SYMBOL = r"""
 """
 # Only for speed: no term begins inside a word or at a quote.
 _MAY_BEGIN = r"""(?=[^\sA-Za-z",:]|(?<![A-Za-z])[A-Za-z]|(?<=\d)\ )"""
-_TERM = re.compile(
-    rf"{_MAY_BEGIN}(?:(?P<word>{_IN_A_WORD})|(?P<date>{_DATE})|{_NUMBER}|(?P<symbol>{_SYMBOL}))", re.X
-)
+_TERM = rf"{_MAY_BEGIN}(?:(?P<word>{_IN_A_WORD})|(?P<date>{_DATE})|{_NUMBER}|(?P<symbol>{_SYMBOL}))"
 
 _JOINS = re.compile(
     rf"[.,:'_{THIN_SPACE}]?|[%°]?(?:[A-Za-z]| ?[ap]m)?[)}}]* ?(?:[-+*×÷/~]|--) ?[({{]*-?"
@@ -69,6 +82,10 @@ _JOINS_A_SYMBOL = re.compile(r"(?:[-+*×÷/_ {}()\[\]]|\.(?! )|(?<![A-Za-z])[A-Z
 _RANGE = re.compile(r"%? (to|and) ")
 
 
+_Reading = tuple[Decimal | None, tuple[Decimal, ...]]
+"""A term's value, and its parts."""
+
+
 @dataclass(frozen=True)
 class Figure:
     written: str
@@ -76,23 +93,68 @@ class Figure:
     """None for a date, a time, a range or a formula."""
     parts: tuple[Decimal, ...] = ()
     """The numbers that it may also stand for, such as a range's ends or the 120 and 80 of `120/80`."""
+    text: str = field(default="", compare=False, repr=False)
+    """The text that it is in. It stands from `start`, after any sign or currency, to `end`."""
+    start: int = field(default=0, compare=False)
+    end: int = field(default=0, compare=False)
 
 
-def figures(text: str) -> list[Figure]:
-    text = plain_signs(text)
+@dataclass(frozen=True)
+class _Notation:
+    term: re.Pattern[str]
+    scale: re.Pattern[str]
+    powers: dict[str, int]
+
+
+@cache
+def _notation(locale: str | None) -> _Notation:
+    own = scale_words(locale)
+    english = _SCALES | {f"{word}s": power for word, power in SCALE_WORDS.items()}
+    powers = english | own if locale else own | english
+    words = sorted(powers, key=len, reverse=True)
+    unspaced = [word for word in words if is_word_edge(word + "a", len(word))]
+    spaced = [word for word in words if word not in unspaced and (len(word) > 2 or word in own)]
+    term = (
+        _TERM.replace("<WITH_COMMA>", _WITH_COMMA[has_decimal_comma(locale) if locale else None])
+        .replace("<SPACED_SCALES>", "|".join(map(re.escape, spaced)))
+        .replace("<UNSPACED_SCALES>", "|".join(map(re.escape, unspaced)))
+    )
+    return _Notation(re.compile(term, re.X), re.compile("|".join(map(re.escape, words))), powers)
+
+
+def figures(text: str, locale: str | None = None) -> list[Figure]:
+    """Returns the text's figures. With no locale, a numeral is read as in English if it can be."""
+    text, notation = plain_signs(text), _notation(locale)
     found = []
-    for terms in _joined(text):
+    for terms in _joined(text, notation):
         if all(term["word"] for term in terms):
             continue
-        read = [_read(term) for term in terms]
-        if len(read) == 1:
-            found += read
-            continue
-        parts = [part for one in read for part in one.parts or (one.value,) if part is not None]
-        if len(terms) == len(parts) == 2 and not terms[0]["scale"] and parts[0] * _scale(terms[1]) < parts[1]:
-            parts[0] *= _scale(terms[1])  # 5-10 million
-        found.append(Figure(text[terms[0].start() : terms[-1].end()], None, tuple(parts)))
+        scales = [_scale(term, notation) for term in terms]
+        read = list(map(_read, terms, scales))
+        value, parts = read[0] if len(read) == 1 else (_sum(terms, read, scales), _parts(read, scales))
+        start, end = max(terms[0].start(), terms[0].end("sign"), terms[0].end("money")), terms[-1].end()
+        found.append(Figure(text[terms[0].start() : end], value, parts, text, start, end))
     return found
+
+
+def _parts(read: list[_Reading], scales: list[Decimal]) -> tuple[Decimal, ...]:
+    parts = [part for value, own in read for part in own or (value,) if part is not None]
+    if len(read) == len(parts) == 2 and scales[0] == 1 and parts[0] * scales[1] < parts[1]:
+        parts[0] *= scales[1]  # 5-10 million
+    return tuple(parts)
+
+
+def _sum(terms: list[re.Match[str]], read: list[_Reading], scales: list[Decimal]) -> Decimal | None:
+    """Returns the value of terms that fall in size, as in `3万5000` or `1 million 200 thousand`."""
+    total = read[0][0]
+    for (last, term), (value, _), above in zip(pairwise(terms), read[1:], scales, strict=False):
+        # 3万5 is short for 3万5000, and the 20 of "5 million 20 years ago" is another number.
+        gap = term.string[last.end() : term.start()]
+        follows = gap in ("", " ") if term["scale"] else not gap and len(term[0]) > 1
+        if total is None or value is None or not (follows and last["scale"] and 0 < value < above):
+            return None
+        total += value.copy_sign(total)
+    return total
 
 
 def numbers_stated(text: str) -> set[Decimal]:
@@ -100,9 +162,9 @@ def numbers_stated(text: str) -> set[Decimal]:
     return {n for figure in figures(text) for n in (figure.value, *figure.parts) if n is not None}
 
 
-def _joined(text: str) -> Iterator[list[re.Match[str]]]:
+def _joined(text: str, notation: _Notation) -> Iterator[list[re.Match[str]]]:
     """Groups the terms that make one date, range or formula."""
-    terms = list(_TERM.finditer(text))
+    terms = list(notation.term.finditer(text))
     group = terms[:1]
     for last, term in pairwise(terms):
         if not _belong_together(text, last, term):
@@ -125,31 +187,33 @@ def _belong_together(text: str, last: re.Match[str], term: re.Match[str]) -> boo
     return bool(_JOINS.fullmatch(gap) or (gap == " " and last["scale"]))
 
 
-def _read(term: re.Match[str]) -> Figure:
+def _read(term: re.Match[str], scale: Decimal) -> _Reading:
     written = term[0]
     if written.isdecimal() and not term["word"]:
-        return Figure(written, Decimal(written))
+        return Decimal(written), ()
     if term["word"] or term["symbol"]:
-        return Figure(written, None)
+        return None, ()
     if term["date"]:
-        return Figure(written, None, _numerals(written))
+        return None, _numerals(written)
     try:
         with localcontext(_EXACT):
-            value = _magnitude(term) * _scale(term)
+            value = _magnitude(term) * scale
     except DecimalException:
-        return Figure(written, None, _numerals(written))
-    if term["separator"] == " ":
+        return None, _numerals(written)
+    if term["separator"] == " " or term["comma"]:
         parts = _numerals(written)
     elif term["left"] and not re.fullmatch(r"1/[2348]|2/3|3/4|[357]/8", written):
         parts = _decimal(term["left"]), _decimal(term["right"])
     else:
         parts = ()
-    return Figure(written, value.copy_negate() if term["sign"] else value, parts)
+    return value.copy_negate() if term["sign"] else value, parts
 
 
 def _magnitude(term: re.Match[str]) -> Decimal:
     if term["base"]:
         return _shortened(_decimal(term["base"]) ** _decimal(term["power"]))
+    if term["comma"]:
+        return _decimal(term["comma"].replace(".", "").replace(",", "."))
     if term["numeral"]:
         number = _decimal(term["numeral"]) + Decimal("0.5" if term["half"] else 0)
         return number * 10 ** _decimal(term["e"] or term["tens"] or "0")
@@ -166,9 +230,9 @@ def _shortened(number: Decimal) -> Decimal:
     return Decimal(repr(float(number))) if len(str(number).partition(".")[2]) > 100 else number
 
 
-def _scale(term: re.Match[str]) -> Decimal:
-    names = re.findall(r"[a-z]+|\w", (term["scale"] or "").lower())
-    return Decimal(10) ** sum(_SCALES[name.removesuffix("s")] for name in names)
+def _scale(term: re.Match[str], notation: _Notation) -> Decimal:
+    names = notation.scale.findall(term["scale"].lower()) if term["scale"] else ()
+    return Decimal(10) ** sum(notation.powers[name] for name in names)
 
 
 def _decimal(numeral: str) -> Decimal:

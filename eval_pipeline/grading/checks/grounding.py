@@ -1,6 +1,7 @@
 """Checks that the output invents nothing."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache
@@ -12,9 +13,10 @@ from pydantic import Field
 from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.checks import mentions
 from eval_pipeline.grading.checks.answers import AnswerCheck
-from eval_pipeline.grading.checks.figures import SCALE_WORDS, Figure, numbers_stated
+from eval_pipeline.grading.checks.figures import SCALE_WORDS, Figure, figures
 from eval_pipeline.grading.checks.matching import listed
 from eval_pipeline.grading.checks.passages import cited_in, mentions_citation, read_sources
+from eval_pipeline.grading.checks.units import Unit, unit_of
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.passage import retrievals
 from eval_pipeline.records.result import StepKind
@@ -47,7 +49,24 @@ def _known_figures(source: str) -> frozenset[Decimal]:
     words = {word.lower() for word in _STATED_SCALE.findall(source)}
     short = {_SHORT_SCALES[word.lower()] for word in _SHORT_SCALE.findall(source)}
     powers = {0, *(SCALE_WORDS.get(word, 0) for word in words), *short}
-    return frozenset(abs(number).scaleb(power) for number in numbers_stated(source) for power in powers)
+    return frozenset(number.scaleb(power) for number in _figures_by_value(source) for power in powers)
+
+
+@lru_cache(maxsize=256)
+def _figures_by_value(source: str) -> dict[Decimal, list[Figure]]:
+    found = defaultdict(list)
+    for figure in figures(source):
+        for number in figure.parts if figure.value is None else (figure.value, *figure.parts):
+            found[abs(number)].append(figure)
+    return dict(found)
+
+
+def _other_unit(figure: Figure, sources: list[str]) -> Unit | None:
+    """Returns the figure's unit, if the sources have its number only in units that are surely others."""
+    if figure.value is None or not (unit := unit_of(figure)) or not unit.meanings:
+        return None
+    stated = [one for source in sources for one in _figures_by_value(source).get(abs(figure.value), ())]
+    return unit if stated and all((u := unit_of(one)) and u.differs_from(unit) for one in stated) else None
 
 
 def _invented_phones(text: str, sources: list[str]) -> list[str]:
@@ -72,8 +91,13 @@ def _invented_figures(text: str, sources: list[str]) -> list[str]:
             return all(map(known, figure.parts))
         return known(figure.value) or (bool(figure.parts) and all(map(known, figure.parts)))
 
-    invented = (figure for figure in mentions.claimed_figures(text) if not backed(figure))
-    return list(dict.fromkeys(figure.written.lstrip("$£€¥") for figure in invented))
+    invented = []
+    for figure in mentions.claimed_figures(text):
+        if not backed(figure):
+            invented.append(figure.written.lstrip("$£€¥"))
+        elif unit := _other_unit(figure, sources):
+            invented.append(f"{figure.written.lstrip('$£€¥')} {unit.written}")
+    return list(dict.fromkeys(invented))
 
 
 def _invented_citations(text: str, sources: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Every kind of check that suite.yaml can name."""
 
 from eval_pipeline.grading.check import Check
-from eval_pipeline.grading.checks.answers import Contains, Exact, Number, Regex
+from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.citations import Citation
 from eval_pipeline.grading.checks.consensus import Agreement
 from eval_pipeline.grading.checks.executed import Executed
@@ -12,6 +12,7 @@ from eval_pipeline.grading.checks.grounding import Grounded
 from eval_pipeline.grading.checks.judge import Judge, RecordedJudge
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.grading.checks.limits import Limits
+from eval_pipeline.grading.checks.numbers import Number
 from eval_pipeline.grading.checks.recordings import NoToolErrors, RecordedScore
 from eval_pipeline.grading.checks.retrieval import Retrieval
 from eval_pipeline.grading.checks.scores import Overlap, Score

@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from eval_pipeline.expressions.words import as_typed, same_but_for_case
 from eval_pipeline.grading.check import Check, Item
+from eval_pipeline.grading.checks.choices import may_choose, option_letter, option_letters, stated_choice
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.settings import Settings
-from eval_pipeline.records.values import as_text, composed, excerpt
+from eval_pipeline.records.values import as_text, composed, excerpt, plain_date
 from eval_pipeline.tables.cells import as_bool, as_number, fold
 
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0")
@@ -22,7 +24,7 @@ def label_text(value: Any) -> str | None:
     """A label as text: `true`, `1` and `spam` read the same from JSON and from a table. None if empty."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = as_text(dict(sorted(value.items())) if isinstance(value, dict) else value).strip()
+    text = plain_date(as_text(dict(sorted(value.items())) if isinstance(value, dict) else value).strip())
     # pandas and spreadsheets write the class 1 as 1.0.
     return (text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text) or None
 
@@ -46,7 +48,8 @@ class Costly(Settings):
 
 
 class Label(Check):
-    """Passes when the answer is the expected label. Letter case and spaces don't matter."""
+    """Passes when the answer is the expected label. Letter case and spaces don't matter, nor does wrapping
+    such as `**B**` or `Answer: (B)`."""
 
     type: Literal["label"]
     got: str = "output"
@@ -88,6 +91,8 @@ class Label(Check):
         expected, got = label_text(item.values["expected"]), label_text(item.values["got"])
         if expected is None:
             return Grade.unlabelled(f"the case has no label: {self.expected} is empty")
+        if got and isinstance(item.values["got"], str) and self.key(got) != self.key(expected):
+            got = got if self.abstains(got) else self._class_in(got, expected)
         if got is not None and (
             expected.lower() in ("true", "false") or isinstance(item.values["got"], bool)
         ):
@@ -105,8 +110,25 @@ class Label(Check):
             )
         if got is None:
             return Grade.failed(f"{self.got} is absent or empty, expected {expected}", "no answer", **facts)
+        if (letter := option_letter(expected)) and may_choose(got, letter):
+            return Grade.ungraded(
+                f'cannot tell which option "{excerpt(got)}" chooses. Have it end in "Answer: <letter>"',
+                expected=expected,
+            )
         kind = f"{expected} taken for {got}" if len(got) <= max(60, len(expected)) else "not a label"
         return Grade.failed(f"got {excerpt(got)}, expected {expected}", kind, **facts)
+
+    def _class_in(self, answer: str, expected: str) -> str:
+        """Returns the class that the answer gives, written as the label would write it."""
+        letter = option_letter(expected)
+        choice = stated_choice(answer, lettered=bool(letter)) or answer
+        if letter and option_letter(choice):
+            return expected.replace(letter, choice)
+        if "," in expected and (options := option_letters(expected)) and options == option_letters(answer):
+            return expected
+        if not self.match_case and same_but_for_case(choice, as_typed(expected)):
+            return expected
+        return choice
 
 
 def _spelled_like(label: str, answer: str) -> str:

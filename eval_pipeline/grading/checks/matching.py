@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from eval_pipeline.records.values import as_text, composed, excerpt
+from eval_pipeline.expressions.words import as_typed, lowered, same_but_for_case
+from eval_pipeline.records.values import as_text, composed, excerpt, is_code, plain_date
 from eval_pipeline.runtime.call_log import plain
 from eval_pipeline.tables.cells import as_decimal
 from eval_pipeline.tables.structures import as_structure, structure_in
@@ -15,6 +16,7 @@ from eval_pipeline.tables.structures import as_structure, structure_in
 OneOrSeveral = str | Annotated[list[str], Field(min_length=1)]
 
 _IN_BRACKETS = re.compile(r"\s*[\[({]([^\[\](){}]*)[\])}]\s*")
+_ENDS_IN_ZERO = re.compile(r"\s*[0-9]+\.[0-9]*[1-9]0+\s*")
 _STARTS_AS_A_LIST = re.compile(r"""\s*\[\s*['"]""")
 
 
@@ -63,9 +65,9 @@ def as_number(value: Any) -> Decimal | None:
 
 
 def folded(value: Any, ignore_case: bool = True) -> str:
-    """The value as text in which each run of white space is one space."""
-    text = " ".join(composed(as_text(value if isinstance(value, str) else parsed(value))).split())
-    return text.casefold() if ignore_case else text
+    """The value as plainly typed text, in which each run of white space is one space."""
+    text = " ".join(as_typed(as_text(value if isinstance(value, str) else parsed(value))).split())
+    return lowered(text) if ignore_case else text
 
 
 def shown(value: Any) -> str:
@@ -75,44 +77,56 @@ def shown(value: Any) -> str:
     return f'"{excerpt(value)}"' if isinstance(value, str) else excerpt(parsed(value))
 
 
-def same(got: Any, expected: Any, ignore_case: bool = False) -> bool:
-    """Equality in which 3, 3.0 and "3" are one, while the texts "007" and "7" are not."""
+def same(got: Any, expected: Any, ignore_case: bool = False, typed: bool = False) -> bool:
+    """Equality in which 3, 3.0 and "3" are one, while "007" is neither "7" nor 7.
+
+    A table's cell is text whatever it holds, so its "3.10" may be the number 3.1. In a `typed` label, as
+    inside a JSON object, that text could have been a number and is not one.
+    """
     if len({text.lstrip()[:1] for text in (got, expected) if isinstance(text, str)} & {"(", "[", "{"}) > 1:
         return False  # A printed tuple is not a printed list.
     got, expected = parsed(got), parsed(expected)
     if isinstance(got, dict) and isinstance(expected, dict):
         got, expected = _with_composed_keys(got), _with_composed_keys(expected)
-        return got.keys() == expected.keys() and all(same(got[k], expected[k], ignore_case) for k in got)
+        return got.keys() == expected.keys() and all(
+            same(got[k], expected[k], ignore_case, True) for k in got
+        )
     if isinstance(got, list) and isinstance(expected, list):
         pairs = zip(got, expected, strict=True)
-        return len(got) == len(expected) and all(same(a, b, ignore_case) for a, b in pairs)
+        return len(got) == len(expected) and all(same(a, b, ignore_case, typed) for a, b in pairs)
     if got is None or expected is None:
         return got is expected
     if isinstance(got, bool) or isinstance(expected, bool):
         return folded(got) == folded(expected)
     if isinstance(got, int | float) or isinstance(expected, int | float):
-        return as_number(got) == as_number(expected)
-    a, b = composed(as_text(got)).strip(), composed(as_text(expected)).strip()
-    return a.casefold() == b.casefold() if ignore_case else a == b
+        is_version = typed and isinstance(expected, str) and _ENDS_IN_ZERO.fullmatch(expected)
+        return not (is_version or is_code(got) or is_code(expected)) and as_number(got) == as_number(expected)
+    a, b = (plain_date(composed(as_text(value)).strip()) for value in (got, expected))
+    return same_but_for_case(a, b) if ignore_case else a == b
+
+
+def is_built_from_cells(expression: str | None) -> bool:
+    """Whether a label's expression builds an object, whose values are then no more typed than cells."""
+    return "{" in (expression or "")
 
 
 def _with_composed_keys(value: Any) -> dict[str, Any]:
     return {composed(key): item for key, item in value.items()} if isinstance(value, dict) else {}
 
 
-def differences(got: Any, expected: dict[str, Any], ignore_case: bool = False) -> dict[str, str]:
+def differences(got: Any, expected: dict[str, Any], typed: bool = True) -> dict[str, str]:
     """A sentence for each field of `expected` that `got` lacks or has otherwise, by its dotted path."""
     got = _with_composed_keys(parsed(got))
     found: dict[str, str] = {}
     for key, wanted in expected.items():
         value = got.get(composed(key))
         if isinstance(wanted, dict) and wanted and isinstance(value, dict):
-            inner = differences(value, wanted, ignore_case)
+            inner = differences(value, wanted, typed)
             found |= {f"{key}.{path}": f"{key}.{sentence}" for path, sentence in inner.items()}
         elif isinstance(wanted, list) and isinstance(value, list) and len(value) == len(wanted):
             has, wants = ({f"{key}[{n}]": v for n, v in enumerate(items, 1)} for items in (value, wanted))
-            found |= differences(has, wants, ignore_case)
-        elif not same(value, wanted, ignore_case):
+            found |= differences(has, wants, typed)
+        elif not same(value, wanted, typed=typed):
             found[key] = f"{key} is {'absent' if value is None else shown(value)}, expected {shown(wanted)}"
     return found
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from eval_pipeline.expressions.words import lowered
 from eval_pipeline.grading.checks.mentions import BRACKETED, text_of
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.tables.documents import read_text
@@ -38,7 +39,7 @@ def read_sources(folder: Path, globs: list[str]) -> dict[str, str]:
 
 def name_of(citation: Any) -> str:
     """A citation without the marks around it: `[§3.2]` and `3.2` are one."""
-    return re.sub(r"^(?:section|sec\.)\s+", "", text_of(citation).casefold().strip("[]§#^.: \n"))
+    return re.sub(r"^(?:section|sec\.)\s+", "", lowered(text_of(citation)).strip("[]§#^.: \n"))
 
 
 def cited_in(text: str) -> list[str]:

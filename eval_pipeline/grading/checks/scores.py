@@ -5,8 +5,10 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from eval_pipeline.expressions.words import lowered, same_but_for_case
 from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.checks.answers import AnswerCheck, AnswerComparison, broken_list
+from eval_pipeline.grading.checks.choices import option_letters
 from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.checks.matching import (
     as_number,
@@ -82,10 +84,16 @@ class Overlap(AnswerComparison):
     def grade_answer(self, got: Any, item: Item) -> Grade:
         if is_broken_list(self.wanted(item)):
             return broken_list(self.wanted(item))
-        given, wanted = (
-            {folded(label_text(member), self.ignore_case) for member in members(value, self.separator)}
+        answers, labels = (
+            [folded(label_text(member), False) for member in members(value, self.separator)]
             for value in (parsed_answer(got), self.wanted(item))
         )
+        if isinstance(got, str) and all(len(label) == 1 for label in labels):
+            answers = sorted(option_letters(got) or answers)
+        given, wanted = set(answers), set(labels)
+        if self.ignore_case:
+            given = {lowered(next((w for w in labels if same_but_for_case(a, w)), a)) for a in answers}
+            wanted = set(map(lowered, labels))
         whole = {
             "jaccard": len(given | wanted),
             "precision": len(given),

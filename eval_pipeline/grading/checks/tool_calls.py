@@ -7,7 +7,7 @@ from pydantic import Field, JsonValue, model_validator
 from eval_pipeline.grading.check import Check, Item
 from eval_pipeline.grading.checks.answers import no_label
 from eval_pipeline.grading.checks.call_lists import ExpectedCall, expected_calls_in
-from eval_pipeline.grading.checks.matching import differences, listed, most_pairs, parsed, shown
+from eval_pipeline.grading.checks.matching import is_built_from_cells, listed, most_pairs, parsed, shown
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.result import Step, StepKind
 
@@ -16,17 +16,18 @@ def _calls(item: Item) -> list[Step]:
     return [step for step in item.trace if step.kind == StepKind.TOOL]
 
 
-def _fits(call: Step, wanted: ExpectedCall) -> bool:
-    return call.name == wanted.name and not differences(call.input, wanted.arguments)
+def _fits(call: Step, wanted: ExpectedCall, typed: bool) -> bool:
+    return call.name == wanted.name and not wanted.faults(call.input, typed)
 
 
-def _missed(wanted: ExpectedCall, calls: list[Step]) -> Grade:
+def _missed(wanted: ExpectedCall, calls: list[Step], typed: bool) -> Grade:
     """Why none of these calls is the wanted one, from the closest of them."""
-    near = [differences(call.input, wanted.arguments) for call in calls if call.name == wanted.name]
+    near = [wanted.faults(call.input, typed) for call in calls if call.name == wanted.name]
     if not near:
         arguments = f" with {shown(wanted.arguments)}" if wanted.arguments else ""
         return Grade.failed(f"missing a call to {wanted.name}{arguments}", f"missing call to {wanted.name}")
-    wrong = "; ".join(min(near, key=len).values())
+    closest = min(near, key=len)
+    wrong = "; ".join(closest)
     return Grade.failed(f"in the call to {wanted.name}, {wrong}", f"wrong arguments to {wanted.name}")
 
 
@@ -60,10 +61,13 @@ class ToolArgs(Check):
             return Grade.unlabelled(f"the label {shown(from_case)} is not a JSON object of arguments")
         wanted = ExpectedCall(self.tool, self.args | from_case)
         calls = [call for call in _calls(item) if call.name == self.tool]
-        wrong = [call for call in calls if not _fits(call, wanted)]
-        return (
-            _missed(wanted, wrong) if len(wrong) == len(calls) or (wrong and self.every) else Grade.passed()
-        )
+        if calls and not wanted.arguments and all(parsed(call.input) for call in calls):
+            return Grade.unlabelled(f"the label names no arguments, and {self.tool} was called with some")
+        typed = not is_built_from_cells(self.expected)
+        wrong = [call for call in calls if not _fits(call, wanted, typed)]
+        if len(wrong) == len(calls) or (wrong and self.every):
+            return _missed(wanted, wrong, typed)
+        return Grade.passed()
 
 
 class ExpectedCalls(Check):
@@ -74,8 +78,8 @@ class ExpectedCalls(Check):
     """An expression about the case: a list of tool names, or of `{"name": …, "arguments": {…}}`."""
     ordered: bool = False
     """The calls must come in the listed order."""
-    allow_extra: bool = True
-    """The agent may make other calls too."""
+    allow_extra: bool | None = None
+    """The agent may make other calls too. By default it may, unless the case's list is empty."""
     only: list[str] = Field(default_factory=list)
     """Look only at these tools, such as those that change something."""
     ignore: str | list[str] = Field(default_factory=list)
@@ -97,24 +101,28 @@ class ExpectedCalls(Check):
         if (label := item.values["expected"]) is None:
             return no_label(self.expected)
         try:
-            wanted = [call for call in expected_calls_in(label) if self._looks_at(call.name)]
+            labelled = expected_calls_in(label)
         except ValueError as error:
             return Grade.unlabelled(str(error))
+        wanted = [call for call in labelled if self._looks_at(call.name)]
+        typed = not is_built_from_cells(self.expected)
         calls = [call for call in _calls(item) if self._looks_at(call.name)]
         calls = [call for call in calls if not (self.skip_errors and call.error)]
 
-        pairs = most_pairs([[n for n, call in enumerate(calls) if _fits(call, want)] for want in wanted])
+        pairs = most_pairs(
+            [[n for n, call in enumerate(calls) if _fits(call, want, typed)] for want in wanted]
+        )
         spare = [call for position, call in enumerate(calls) if position not in pairs]
         for index, call in enumerate(wanted):
             if index not in pairs.values():
-                return _missed(call, spare)
+                return _missed(call, spare, typed)
         remaining = iter(calls)
         for index, call in enumerate(wanted if self.ordered else ()):
-            if not any(_fits(made, call) for made in remaining):
+            if not any(_fits(made, call, typed) for made in remaining):
                 return Grade.failed(
                     f"called {call.name} before {wanted[index - 1].name}", "tools out of order"
                 )
-        if spare and not self.allow_extra:
+        if spare and not (labelled if self.allow_extra is None else self.allow_extra):
             extra = f"extra call to {spare[0].name}"
             return Grade.failed(f"{extra} with {shown(spare[0].input)}", extra)
         return Grade.passed()

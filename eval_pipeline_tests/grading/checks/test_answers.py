@@ -3,9 +3,10 @@ from datetime import date
 import pytest
 from pydantic import ValidationError
 
-from eval_pipeline.grading.checks.answers import Contains, Exact, Number, Regex
+from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.labels import Label
+from eval_pipeline.grading.checks.numbers import Number
 from eval_pipeline.grading.checks.scores import Overlap, Score
 from eval_pipeline.grading.checks.validity import ValidJson
 from eval_pipeline.records.problems import BadInput

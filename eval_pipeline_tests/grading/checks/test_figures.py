@@ -5,13 +5,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eval_pipeline.grading.checks.answers import Contains, Number
+from eval_pipeline.grading.checks.answers import Contains
 from eval_pipeline.grading.checks.figures import figures
 from eval_pipeline.grading.checks.grounding import Grounded
+from eval_pipeline.grading.checks.numbers import Number
 from eval_pipeline_tests.support.items import item, said
 
 WHOLE = {
-    "0.5": [r"\frac{1}{2}", r"$\dfrac12$", r"\tfrac 1 2", "1/2", "1 / 2", "½", "¹⁄₂", "1⁄2", ".5", "2^-1"],
+    "0.5": [
+        r"\frac{1}{2}",
+        r"$\dfrac12$",
+        r"\tfrac 1 2",
+        "1/2",
+        "1 / 2",
+        "½",
+        "¹⁄₂",
+        "1⁄2",
+        ".5",
+        "2^-1",
+        "0,500",
+    ],
     "1.5": [
         "1 1/2",
         "1-1/2",
@@ -23,6 +36,8 @@ WHOLE = {
         "3/2",
         "1¹⁄₂",
         "１．５",
+        "1,5",
+        "1{,}5",
     ],
     "-0.5": [r"-\frac{1}{2}", r"\frac{-1}{2}", r"$- \frac{1}{2}$", "−½", "-.5"],
     "-5": ["−5", "–5", "**-5**", "$-5$", "-$5", "$-5", "－５", "minus 5", "negative 5", "≈-5", r"-\$5"],
@@ -41,6 +56,12 @@ WHOLE = {
         *("10^3", "10^{3}", "10³", "10**3", "1k", "１０００", "１，０００", "١٠٠٠", "1 thousand", "1_000"),
     ],
     "1200": ["1.2e3", "1.2E+03", "1.2×10^3", r"1.2 \times 10^{3}", "1.2 x 10³", r"1.2\cdot10^3", "1.2K"],
+    "1234.56": ["1.234,56", "1 234,56", "1\u202f234,56 €"],
+    "1.2345": ["1,2345"],
+    "35000": ["3万5000", "3만 5천 원", "35 mil", "35 тыс.", "35 тысяч", "35 हज़ार", "3.5万米", "35 nghìn"],
+    "1200000": ["1 million 200 thousand", "1,2 Millionen", "1,2 Mio.", "1.200.000", "1.2 ล้านบาท", "12 लाख"],
+    "3000000000": ["3 mil millones", "3 Milliarden", "3 billion", "30억", "3 milliards"],
+    "-7": ["负7", "零下7度", "マイナス7", "минус 7"],
     "0.002": ["2×10⁻³", "2e−3", r"2\times10^{-3}"],
     "100000": ["1,00,000", "₹1 lakh", "10万", "$0.1m", "0.1 million", "1 hundred thousand", "$100 k"],
     "90": [
@@ -53,6 +74,8 @@ WHOLE = {
         "90m",
         "90 kg",
         "90千克",
+        "90 bin bags",
+        "90 miles",
         "$90 T-shirt",
         "$90 M&Ms",
         "90m2",
@@ -64,7 +87,7 @@ WHOLE = {
 NO_VALUE = [
     *("2024-01-05", "12/03/2026", "12.03.2026", "March 5, 2024", "5 March 2024", "10:30", "3:4", "1h30"),
     *("10-20", "10–20", "10 - 20", "$10-$20", "10%-20%", "10 to 20", "between 10 and 20", "5-10k"),
-    *("1,5", "1.234,56", "1,2345", "0,500", "1{,}5", "1.2.3", "1/0", "3x4", "5'10", "0x1F", "3万5000"),
+    *("1,2,3", "1,234,5", "1.2.3", "1/0", "3x4", "5'10", "0x1F", "3万5", "5 million 20"),
     *(
         r"\sqrt{2}",
         "√2",
@@ -86,7 +109,7 @@ NO_VALUE = [
         "±5",
     ),
     *("3 + 1", "(1+2)/3", "3+2i", "2x^2", "x^2 + 1", "2^0.5", "2^3^2", r"\log_2 8", "101_2", "9^99999"),
-    *("1 million 200 thousand", r"2\frac{3}{2}", "1/2/3", "e^2", "1/e", "P/3", "k + 2", "3-p", "1.2e3.5"),
+    *("2 thousand 3 million", r"2\frac{3}{2}", "1/2/3", "e^2", "1/e", "P/3", "k + 2", "3-p", "1.2e3.5"),
 ]
 
 

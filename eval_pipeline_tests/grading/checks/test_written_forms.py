@@ -15,7 +15,8 @@ from eval_pipeline.grading.checks.fields import Fields
 from eval_pipeline.grading.checks.grounding import Grounded
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.grading.checks.scores import Overlap, Score
-from eval_pipeline.grading.checks.tool_calls import ExpectedCalls
+from eval_pipeline.grading.checks.tool_calls import ExpectedCalls, ToolArgs
+from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.tables.cells import as_json, as_number
 from eval_pipeline_tests.support.items import call, item, said, verdicts
 
@@ -240,3 +241,90 @@ def test_a_frameworks_own_tool_can_be_ignored(ignore, grade):
     check = ExpectedCalls(type="expected_calls", expected="gold", allow_extra=False, ignore=ignore)
     assert outcome(check, None, "book", trace=[call("book"), call("final_result")]) == grade
     assert outcome(check, None, "book, final_result", trace=[call("book")]) == grade
+
+
+@pytest.mark.parametrize(
+    ("got", "label", "grade"),
+    [
+        (1234, "01234", "failed"),
+        ("01234", 1234, "failed"),
+        (6561234567, "+6561234567", "failed"),
+        (3.1, "3.10", "failed"),
+        ("3.10", 3.1, "passed"),
+        (3, "3.0", "passed"),
+        (1250.5, "1,250.50", "passed"),
+        ("2024-01-05", "2024-01-05T00:00:00", "passed"),
+        ("2024-01-05 10:30:00", "2024-01-05T10:30:00", "passed"),
+        ("2024-01-05", "2024-01-05T10:30:00", "failed"),
+    ],
+)
+def test_a_code_is_no_number_and_a_date_is_its_midnight(got, label, grade):
+    calls = [{"name": "set", "arguments": {"v": label}}]
+    assert [
+        *(outcome(check, {"v": got}, {"v": label}) for check in (EXACT, FIELDS)),
+        outcome(CALLS, None, calls, trace=[call("set", v=got)]),
+    ] == [grade] * 3
+
+
+def test_a_cell_may_be_an_amount_but_keeps_its_leading_zero():
+    built = Fields(type="fields", expected="{'total': total}")
+    assert outcome(EXACT, 12.5, "12.50") == outcome(built, {"total": 12.5}, {"total": "12.50"}) == "passed"
+    loose = Fields(type="fields", expected="gold", tolerance=0.01)
+    assert outcome(EXACT, 1234, "01234") == outcome(loose, {"zip": 1234}, {"zip": "01234"}) == "failed"
+
+
+def test_a_dataframes_date_is_found_in_prose():
+    check, day = Contains(type="contains", expected="gold"), pd.Timestamp("2024-01-05").isoformat()
+    assert [outcome(check, f"Due 2024-01-0{n}.", day) for n in (5, 6)] == ["passed", "failed"]
+
+
+def test_a_value_in_suite_yaml_keeps_its_last_zero(tmp_path):
+    (tmp_path / "suite.yaml").write_text(
+        "cases: {file: a.csv}\nvariants: {v: {type: recorded, file: a.csv}}\nchecks:\n"
+        "  a: {type: contains, value: 3.10}\n  b: {type: contains, value: [3.10, 3.0]}\n"
+        "  c: {type: fields, value: {total: 12.50}}\n"
+    )
+    checks = read_suite_file(tmp_path).settings.checks
+    assert [check.value for check in checks.values()] == ["3.10", ["3.10", 3.0], {"total": 12.5}]
+
+
+@pytest.mark.parametrize(
+    ("keys", "grade"),
+    [({}, "failed"), ({"allow_extra": True}, "passed"), ({"only": ["book"]}, "passed")],
+)
+def test_an_empty_list_expects_no_call(keys, grade):
+    check = ExpectedCalls(type="expected_calls", expected="gold", **keys)
+    assert outcome(check, None, "[]", trace=[call("refund")]) == grade
+    assert outcome(check, None, [], trace=[]) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "grade"),
+    [
+        ({"city": "Oslo"}, "passed"),
+        ({"city": "Oslo, NO", "unit": "C", "at": {"day": 1}}, "passed"),
+        (
+            {"city": "Oslo", "unit": "F"},
+            'failed: in the call to weather, unit is "F", expected one of ["C", ""]',
+        ),
+        ({}, 'failed: in the call to weather, city is nothing, expected one of ["Oslo", "Oslo, NO"]'),
+    ],
+)
+def test_an_argument_may_have_choices_as_in_bfcl(arguments, grade):
+    label = [{"weather": {"city": ["Oslo", "Oslo, NO"], "unit": ["C", ""], "at": [{"day": [1, 2]}, ""]}}]
+    assert said(CALLS.grade(item(expected=label, trace=[call("weather", **arguments)]))) == grade
+
+
+@pytest.mark.parametrize(
+    ("got", "grade"),
+    [("ANSWER: A, B, and C", "passed"), ("C, A and B", "passed"), ("**A, B, C,**", "passed"),
+     ("ANSWER: A and B", "failed"), ("A, B or C", "failed")],
+)  # fmt: skip
+def test_several_options_are_a_set_however_they_are_listed(got, grade):
+    assert [outcome(check, got, "A,B,C") for check in (OVERLAP, LABEL)] == [grade] * 2
+
+
+def test_a_label_with_no_arguments_passes_no_call_that_has_some():
+    check = ToolArgs(type="tool_args", tool="book", expected="gold")
+    traces = [call("book", seat="9F")], [call("book")], []
+    assert [outcome(check, None, {}, trace=trace) for trace in traces] == ["ungraded", "passed", "failed"]
