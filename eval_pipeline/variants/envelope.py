@@ -117,7 +117,10 @@ def read_answer(value: Any, path: str | None, model: str | None) -> Answer:
         )
     if path:
         answer = reports_in(value, model)
-        return replace(answer, output=_at(value, path, answer))
+        try:
+            return replace(answer, output=value_at(value, path))
+        except LookupError:
+            raise CallError(f"the reply has nothing at {path}", excerpt(value, 2000), answer) from None
     if not (isinstance(value, dict) and "output" in value and (len(value) == 1 or _REPORTS & set(value))):
         return Answer(value)
     try:
@@ -168,11 +171,12 @@ def _is_readable(key: str, value: Any) -> bool:
     return True
 
 
-def _at(reply: Any, path: str, partial: Answer) -> Any:
+def value_at(reply: Any, path: str) -> Any:
+    """Returns what is at a path such as `data[0].answer`. Raises `LookupError` if nothing is."""
     value = reply
     for part in path.replace("[", ".").replace("]", "").removeprefix("$").strip(".").split("."):
         try:
             value = value[int(part)] if isinstance(value, list) else value[part]
-        except (LookupError, TypeError, ValueError):
-            raise CallError(f"the reply has nothing at {path}", excerpt(reply, 2000), partial) from None
+        except (TypeError, ValueError):
+            raise LookupError(path) from None
     return value

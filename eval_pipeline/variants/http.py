@@ -27,6 +27,7 @@ from eval_pipeline.runtime.secret_values import is_secret_name
 from eval_pipeline.store.storable import storable
 from eval_pipeline.variants.charges import Charges
 from eval_pipeline.variants.envelope import reports_in
+from eval_pipeline.variants.event_stream import is_stream, read_stream
 from eval_pipeline.variants.external import ExternalVariant, expanded
 from eval_pipeline.variants.script import read_input
 from eval_pipeline.variants.templates import names_in, render, template_problems
@@ -169,6 +170,8 @@ class HttpVariant(ExternalVariant):
             raise CallError(
                 "the reply is a web page. If that is the answer, set `html: true`", excerpt(reply, 2000)
             )
+        if is_stream(response.content_type, reply):
+            return replace(read_stream(reply, self.output, self.model), seconds=time.perf_counter() - started)
         if response.content_type.endswith("json") and reply.lstrip()[0] in "[{" and json_in(reply) is None:
             raise CallError("the reply's JSON is cut short or broken", excerpt(reply, 2000))
         return self._read(reply, started)

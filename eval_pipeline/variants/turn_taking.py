@@ -20,6 +20,7 @@ from eval_pipeline.variants.conversation import (
     scripted,
     turn_after,
 )
+from eval_pipeline.variants.goodbyes import is_goodbye
 from eval_pipeline.variants.script import turns_in
 from eval_pipeline.variants.simulated_user import AskUser, SimulatedUser
 from eval_pipeline.variants.sources import source_files
@@ -40,6 +41,7 @@ class Simulation:
             max_turns,
         )
         self._traced: set[tuple[str, str]] = set()
+        self._is_done = False
 
     async def run(self, opening: list[Any]) -> Answer:
         """`opening` is said before the simulated user takes over."""
@@ -47,8 +49,11 @@ class Simulation:
 
     async def _user(self, history: Dialogue) -> Any:
         """The user is asked after the last turn too, which may be the one that met its goal."""
+        if self._is_done:
+            return UserEnding()
         reply, turn = await self._ask_user(self._call, history), turn_after(history)
-        if reply["done"]:
+        self._is_done = reply["done"]
+        if self._is_done and is_goodbye(reply["message"], as_text(history[-1]["content"])):
             goodbye = Step(StepKind.MESSAGE, "user", output=reply["message"], turn=turn)
             return UserEnding(steps=[goodbye] if reply["message"] else [])
         if turn > self._max_turns:

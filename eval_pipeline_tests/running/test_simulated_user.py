@@ -17,6 +17,7 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Purpose
 from eval_pipeline.report.phrases import user_cost_line
 from eval_pipeline.variants.fingerprint import Fingerprint
+from eval_pipeline.variants.goodbyes import is_goodbye
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.projects import wait_until
 
@@ -441,3 +442,30 @@ def test_a_suite_in_python_takes_functions_for_both_sides(tmp_path):
     ] == [2, 0, 0]
     saved = load_suite(suite(reply, twice).save(tmp_path / "saved"))
     assert forecast(saved, None, RunOptions()).to_run == 0
+
+
+@pytest.mark.parametrize(("max_turns", "turns", "stop"), [(5, 2, "done"), (1, 1, "turn_limit")])
+def test_last_words_that_ask_for_something_are_answered(chat, model_server, max_turns, turns, stop):
+    last = "Yes, go ahead and cancel it. Thanks!"
+    model_server.script = failing_in_turn(2, Say(value={"message": last, "done": True}))
+    result, _ = only_result(chat(max_turns=max_turns).analyse())
+    assert (result.turns, result.stop) == (["heard say 1", f"heard {last}"][:turns], stop)
+    assert users_turns(model_server) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("reply", "message", "ends"),
+    [
+        ("Anything else?", "", True),
+        ("Anything else?", "No, that’s all. Thanks, bye!", True),
+        ("It is booked.", "Great, thanks for booking it. I'll be there at 7.", True),
+        ("Erledigt.", "Vielen Dank, tschüss!", True),
+        ("Shall I cancel it?", "Cancel it, thanks.", False),
+        ("Shall I cancel it?", "Ok, thanks!", False),
+        ("It is booked.", "Thanks! Is there parking?", False),
+        ("It is booked.", "Thanks. Please mail me the receipt.", False),
+        ("Erledigt.", "Stornieren Sie die andere Bestellung.", False),
+    ],
+)
+def test_only_a_plain_goodbye_is_not_sent(reply, message, ends):
+    assert is_goodbye(message, reply) is ends
