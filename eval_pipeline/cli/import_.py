@@ -58,8 +58,8 @@ def command(
     **named: Any,
 ) -> None:
     """Write a suite into DIR around FILE, or a folder of such files: a flat log in a table or in SQLite, chat
-    transcripts, OTLP traces, or what Inspect, promptfoo, tau2-bench or Langfuse wrote. A dot in a FIELD leads
-    into an object, as in info.reward."""
+    transcripts, agents' trajectories, OTLP traces, or what Inspect, promptfoo, tau2-bench or Langfuse wrote.
+    A dot in a FIELD leads into an object, as in info.reward."""
     fields = FieldNames(**named)
     reading = TableOptions(ReadOptions(**options), table) if options or table else None
     if pass_at is not None and not math.isfinite(pass_at):

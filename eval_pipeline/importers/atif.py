@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from eval_pipeline.importers.chat import read_transcript
-from eval_pipeline.importers.recording import ATIF, LoggedTrace, field_at, without
+from eval_pipeline.importers.recording import ATIF, LoggedTrace, field_at, keyword, without
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source
 from eval_pipeline.importers.tokens import Tokens, read_tokens
-from eval_pipeline.records.values import as_text, digest
+from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.suite.follow import FieldNames
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens")
@@ -42,7 +42,8 @@ def read_trajectory(trajectory: dict[str, Any], fields: FieldNames) -> LoggedTra
 
 
 def _messages(step: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    role = as_text(step["source"]).strip().lower()
+    if (role := keyword(step["source"])) not in ("system", "user", "agent"):
+        raise ValueError(f'a step has the source "{excerpt(role, 40)}". Use system, user or agent.')
     results = field_at(step, "observation.results") or ()
     if role == "agent" and step.get("is_copied_context"):
         # Its calls were made, and are counted, in the trajectory that it was copied from.

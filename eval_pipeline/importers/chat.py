@@ -79,7 +79,7 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
     own, users = _tokens_in(messages, model)
     stated = api_tokens(model, _usage(record) or _usage(response))
     tokens = stated if stated.usage else stated + own
-    seconds, error = record.get("seconds"), record.get("error")
+    seconds, error = parsed(record.get("seconds")), record.get("error")
     taken = [where, id_field, repeat_field, *(named if fields.scores else _SCORES), *_ABOUT_THE_CALL]
     opening = next((step.output for step in conversation.said("user")), None)
     question_field = _question_field(record, messages)
@@ -95,6 +95,8 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
         repeat=as_id(_named(record, repeat_field)) if repeat_field else "",
         case_id=as_id(record[case_field]) if case_field and case_field != id_field else "",
         setup=stated_setup(record | {"model": model}, fields),
+        # A hash of the record names it, so whatever else has that id is the same record.
+        one_attempt=not (id_field or fields.repeat),
         others_usage=[] if stated.usage else users.usage,
         unread=tokens.unread,
         notes=[f'took the input from "{question_field}", since no user opens the chat.']

@@ -12,7 +12,7 @@ from eval_pipeline.importers.messages import (
     stop_of,
     tool_result,
 )
-from eval_pipeline.importers.recording import parsed
+from eval_pipeline.importers.recording import keyword, parsed
 from eval_pipeline.importers.source import Span
 from eval_pipeline.records.values import as_text
 
@@ -46,14 +46,14 @@ def attribute(span: Span, *keys: str) -> Any:
 
 def role_of(span: Span) -> Role:
     for key in _KINDS:
-        if role := _ROLES.get(as_text(span.attributes.get(key)).strip().lower()):
+        if role := _ROLES.get(keyword(span.attributes.get(key))):
             return role
     return Role.MODEL if attribute(span, *_MODELS) and not attribute(span, *_KINDS) else Role.OTHER
 
 
 def is_grader(span: Span) -> bool:
     """Whether the span grades the system. A guardrail is part of the system, and is no grader."""
-    kinds = {as_text(span.attributes.get(key)).strip(' "').lower() for key in (*_KINDS, *_OTHER_KINDS)}
+    kinds = {keyword(span.attributes.get(key)) for key in (*_KINDS, *_OTHER_KINDS)}
     environment = attribute(span, "langfuse.environment")
     is_pydantic_evals = span.library == "pydantic-evals" and span.name.startswith("evaluator: ")
     return bool(kinds & _GRADER_KINDS) or environment == "langfuse-llm-as-a-judge" or is_pydantic_evals

@@ -21,7 +21,7 @@ from eval_pipeline.importers.recording import (
 )
 from eval_pipeline.importers.repeats import distinct, in_order, must_pass, told_apart
 from eval_pipeline.records.result import StepKind
-from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.records.values import composed, counted, excerpt
 from eval_pipeline.tables.cells import fold
 
 _RESERVED = ("id", "cases", *RESULT_NAMES, *FURTHER_NAMES)
@@ -200,7 +200,7 @@ def _names(given: Iterable[str], otherwise: str) -> dict[str, str]:
     """Names that serve in a metric, in Dagster and for a file, and that differ in any letter case."""
     names: dict[str, str] = {}
     for text in given:
-        name = base = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:60] or otherwise
+        name = base = re.sub(r"[^A-Za-z0-9]+", "_", composed(text)).strip("_")[:60] or otherwise
         number = 1
         while name.lower() in map(str.lower, names.values()):
             name = f"{base}_{(number := number + 1)}"

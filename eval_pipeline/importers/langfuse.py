@@ -7,15 +7,15 @@ from typing import Any
 from eval_pipeline.importers import span_scores
 from eval_pipeline.importers.chat import is_transcript
 from eval_pipeline.importers.messages import messages_in
-from eval_pipeline.importers.recording import LANGFUSE, field_at, moment, parsed
+from eval_pipeline.importers.recording import LANGFUSE, field_at, keyword, moment, parsed
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.importers.span_tokens import LANGFUSE_USAGE
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.suite.follow import FieldNames
 
 _KINDS = {
-    "GENERATION": "llm",
-    **{kind.upper(): kind for kind in ("agent", "chain", "tool", "retriever", "embedding", "evaluator")},
+    "generation": "llm",
+    **{kind: kind for kind in ("agent", "chain", "tool", "retriever", "embedding", "evaluator")},
 }
 _GRADERS = {"EVAL": "model", "ANNOTATION": "person"}
 _MEDIA = re.compile(r"(input|output)_(audio|image|text)")
@@ -23,6 +23,10 @@ _MEDIA = re.compile(r"(input|output)_(audio|image|text)")
 
 def is_export(value: Any) -> bool:
     return bool(_rows(value))
+
+
+def is_empty_page(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("data") == [] and value.keys() == {"data", "meta"}
 
 
 def read_spans(value: Any) -> Iterator[Span]:
@@ -72,7 +76,7 @@ def _trace(row: dict[str, Any]) -> Span:
 
 def _observation(row: dict[str, Any]) -> Span:
     name, parent = as_text(row.get("name")), as_text(row.get("parent_observation_id"))
-    kind = _KINDS.get(row["type"], "other" if parent else "chain")
+    kind = _KINDS.get(keyword(row["type"]), "other" if parent else "chain")
     attributes = _attributes(row) | {
         "openinference.span.kind": kind,
         "llm.model_name": row.get("model") or row.get("provided_model_name"),
@@ -96,7 +100,7 @@ def _observation(row: dict[str, Any]) -> Span:
 
 
 def _score(row: dict[str, Any]) -> Span:
-    is_number = as_text(row["data_type"]).strip().upper() in ("NUMERIC", "BOOLEAN")
+    is_number = keyword(row["data_type"]) in ("numeric", "boolean")
     attributes = {
         span_scores.NAME: row["name"],
         span_scores.VALUE if is_number else span_scores.LABEL: row.get("value")
@@ -112,7 +116,7 @@ def _score(row: dict[str, Any]) -> Span:
 def _scored_trace(row: dict[str, Any]) -> str:
     """The id of the score's trace, which is empty for the score of a session or an experiment."""
     if isinstance(subject := row.get("subject"), dict):
-        is_trace = as_text(subject.get("kind")).strip().lower() == "trace"
+        is_trace = keyword(subject.get("kind")) == "trace"
         return as_text(subject["id"] if is_trace else subject.get("traceId") or subject.get("trace_id"))
     if not row.keys() & {"trace_id", "session_id", "dataset_run_id"}:
         raise ValueError(

@@ -16,6 +16,7 @@ from eval_pipeline.suite.follow import FieldNames
 
 _WRAPPERS = ("message", "payload")
 _SESSIONS = ("sessionId", "session_id", "conversation_id", "conversationId", "thread_id", "chat_id")
+_OF_A_SESSION = ("sessionId", "session_id", "payload")
 _BOOKKEEPING = ("leafUuid", "isSnapshotUpdate")
 _NOT_TYPED = re.compile(
     r"\s*(<(environment_context|user_instructions|command-name|local-command-\w+)>|# AGENTS\.md instructions)"
@@ -48,7 +49,12 @@ def _message(line: Any) -> Any:
     if is_message(line):
         return line
     held = (field_at(line, key) for key in _WRAPPERS)
-    return next((one for one in held if is_message(one) or field_at(one, "type") == "reasoning"), None)
+    is_item = line.get("type") == "response_item"
+    return next((one for one in held if is_message(one) or (is_item and _is_reasoning_or_call(one))), None)
+
+
+def _is_reasoning_or_call(item: Any) -> bool:
+    return as_text(field_at(item, "type")).endswith(("reasoning", "_call"))
 
 
 def _is_a_subagents(line: dict[str, Any]) -> bool:
@@ -85,9 +91,12 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
     spoken = [line for line in lines if _message(line)]
     if any(is_transcript(without(line, [*_WRAPPERS, "content", "toolUseResult"]), fields) for line in spoken):
         return False
-    return len(spoken) == len(values) == sum(map(is_message, spoken)) or any(
-        plain_message(_message(line)).get("role") == "user" or "sessionId" in line or "session_id" in line
-        for line in spoken
+    if len(values) == sum(map(is_message, spoken)):
+        return True
+    # A table's rows may each hold only a question, or only an answer, as a message.
+    roles = {plain_message(_message(line)).get("role") for line in spoken}
+    return {"user", "assistant"} <= roles or any(
+        line.keys() & _OF_A_SESSION and "type" in line for line in spoken
     )
 
 

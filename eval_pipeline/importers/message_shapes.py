@@ -1,9 +1,9 @@
-"""Messages of LangChain and ShareGPT, and blocks of Gemini and Bedrock, in the shape of any other."""
+"""Messages and blocks of LangChain, ShareGPT, Gemini, Bedrock and the AI SDK, in one shape."""
 
 import re
 from typing import Any
 
-from eval_pipeline.importers.recording import parsed
+from eval_pipeline.importers.recording import keyword, parsed
 from eval_pipeline.records.values import as_text
 
 ROLES = ("system", "user", "assistant", "tool")
@@ -16,6 +16,11 @@ _OTHER_NAMES = {
 _LANGCHAIN_TYPE = re.compile(r"(human|ai|system|tool|function(?=message))(message(chunk)?)?")
 _TAGGED_CALL = re.compile(r"<tool_call>\s*(\{.*?\})\s*</tool_call>", re.DOTALL)
 _TAGGED_RESULT = re.compile(r"<tool_response>\s*(.*?)\s*</tool_response>", re.DOTALL)
+_HOSTED_CALLS = {
+    f"{tool}_call"
+    for tool in ("web_search", "file_search", "code_interpreter", "local_shell", "computer", "mcp")
+}
+_NO_TEXT = re.compile(r"step-start|source(-url|-document)?|data-.+|mcp_list_tools")
 _KEYED_BLOCKS = {
     **dict.fromkeys(("functionCall", "function_call", "toolUse"), "tool_use"),
     **dict.fromkeys(("functionResponse", "function_response", "toolResult"), "tool_result"),
@@ -33,7 +38,44 @@ def plain_message(value: Any) -> Any:
     return _of_langchain(value)
 
 
-def plain_block(block: Any) -> Any:
+def plain_blocks(content: Any) -> list[Any]:
+    """Returns a message's content as blocks. One that holds both a call and its result becomes two."""
+    if isinstance(content, dict) and isinstance(content.get("parts"), list):
+        content = content["parts"]
+    blocks = []
+    for block in content if isinstance(content, list) else [content]:
+        blocks += _whole_call(block) or [_plain_block(block)]
+    return blocks
+
+
+def _whole_call(block: Any) -> list[dict[str, Any]]:
+    """The call and the result in a block of the AI SDK, or of a tool that OpenAI hosts."""
+    match block:
+        case {"type": "tool-invocation", "toolInvocation": dict(call)}:
+            name = call.get("toolName")
+        case {"type": str(kind), "toolCallId": _, "state": _} if kind.startswith(("tool-", "dynamic-tool")):
+            call, name = block, block.get("toolName") or kind.removeprefix("tool-")
+        case {"type": str(kind)} if kind in _HOSTED_CALLS:
+            call, name = block, block.get("name") or kind.removesuffix("_call")
+        case _:
+            return []
+    named = {"id": first_of(call, "toolCallId", "call_id", "id"), "name": name}
+    arguments = first_of(call, "input", "args", "arguments", "action", "queries", "code")
+    output = first_of(call, "output", "result", "results", "outputs")
+    error = first_of(call, "errorText", "error") or call.get("status") == "failed"
+    result = named | {"type": "tool_result", "output": output, "error": error}
+    return [
+        named | {"type": "tool_call", "arguments": arguments},
+        *[result] * (bool(error) or output is not None),
+    ]
+
+
+def first_of(data: dict[str, Any], *keys: str) -> Any:
+    """The value of the first of the keys that has one."""
+    return next((data[key] for key in keys if data.get(key) is not None), None)
+
+
+def _plain_block(block: Any) -> Any:
     """Returns a part of a message's content with a `type`, and with its fields under their usual names."""
     match block:
         case {"type": "tool_call", "value": call} if isinstance(parsed(call), dict):
@@ -42,6 +84,8 @@ def plain_block(block: Any) -> Any:
             return {"text": text} | block
         case {"type": "toolCall"}:
             return block | {"type": "tool_call"}
+        case {"type": str(kind)} if _NO_TEXT.fullmatch(kind):
+            return None
         case {"type": _}:
             return block
         case {"reasoningContent": {"reasoningText": {"text": text}}} | {"thought": True, "text": text}:
@@ -71,7 +115,7 @@ def generated_message(value: Any) -> dict[str, Any] | None:
 
 
 def _role(given: Any) -> str:
-    name = as_text(given).strip().lower()
+    name = keyword(given)
     return _OTHER_NAMES.get(name, name)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from eval_pipeline.importers.message_shapes import generated_message, plain_block, plain_message
+from eval_pipeline.importers.message_shapes import first_of, generated_message, plain_blocks, plain_message
 from eval_pipeline.importers.recording import parsed
 from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.tool_definitions import with_tool_definitions
@@ -27,6 +27,8 @@ _RESULTS = (
     "tool_call_response",
     "function_call_output",
     "custom_tool_call_output",
+    "computer_call_output",
+    "local_shell_call_output",
 )
 _SAYS_ERROR = re.compile(r"\s*Error(:|\s*$| (executing|calling|while|in)\b)")
 _STOPS = {
@@ -94,7 +96,7 @@ def read_message(data: Any) -> Message:
     stop = stop_of(data.get("stop_reason") or data.get("finish_reason"))
     message = Message(data.get("role") or "assistant", stop=stop)
     content = data.get("content", data.get("parts")) if data.get("role") else [data]
-    blocks = [plain_block(block) for block in (content if isinstance(content, list) else [content])]
+    blocks = plain_blocks(content)
     if message.role == "tool" and not any(_kind(block).endswith(_RESULTS) for block in blocks):
         message.results.append(_result(data))
         return message
@@ -109,7 +111,7 @@ def read_message(data: Any) -> Message:
         else:
             texts.append(_text(block))
     message.reasoning = "\n".join(filter(None, thoughts)) or reasoning.text_in(
-        _first(data, *reasoning.FIELDS)
+        first_of(data, *reasoning.FIELDS)
     )
     listed = data.get("tool_calls") or ([data["function_call"]] if data.get("function_call") else [])
     message.calls += map(_call, listed)
@@ -138,21 +140,24 @@ class Conversation:
         return conversation
 
     def add(self, message: Message) -> None:
+        made_here = {call.id for call in message.calls if call.id}
         for result in message.results:
-            if not self.resolve(result):
+            if result.id not in made_here and not self.resolve(result):
                 self.steps.append(Step(StepKind.MESSAGE, "tool", output=result.error or result.output))
         if message.reasoning.strip():
             self.append(Step(StepKind.MESSAGE, reasoning.STEP, output=message.reasoning))
         if message.text.strip():
             self._turn += message.role == "user" and not message.results
             self.append(Step(StepKind.MESSAGE, message.role, output=message.text))
-        if message.calls:
+        if made_here:
             # A call that was never answered must not take the result of a later one with its id.
-            reused = {call.id for call in message.calls if call.id}
-            self._open = [entry for entry in self._open if entry[0] not in reused]
+            self._open = [entry for entry in self._open if entry[0] not in made_here]
         for call in message.calls:
             self._open.append((call.id, len(self.steps)))
             self.append(Step(StepKind.TOOL, call.name, call.arguments))
+        for result in message.results:
+            if result.id in made_here:
+                self.resolve(result)
         if message.role == "assistant":
             self.stop = message.stop
 
@@ -214,9 +219,11 @@ def _text(block: Any) -> str:
         return "\n".join(filter(None, map(_text, block)))
     if not (kind := _kind(block)):
         return as_text(block.get("text", block) if isinstance(block, dict) else block)
-    if reasoning.is_block(block):
+    if reasoning.is_block(block) or (
+        kind.endswith("text") and not any(block[key] for key in block.keys() - {"type"})
+    ):
         return ""
-    said = _first(block, "text", "refusal", *(["content"] if kind == "text" else []))
+    said = first_of(block, "text", "refusal", *(["content"] if kind == "text" else []))
     if said is None and kind.endswith(("image", "image_url", "audio", "video", "file", "document", "blob")):
         return f"[{kind}]"
     return as_text(block if said is None else said)
@@ -227,33 +234,30 @@ def _call(data: Any) -> LoggedCall:
         raise ValueError(f"the tool call {excerpt(data, 60)} is not a JSON object. Mend it.")
     function = data.get("function")
     inner = function if isinstance(function, dict) else data
-    name = function if isinstance(function, str) else _first(inner, "name", "toolName")
+    name = function if isinstance(function, str) else first_of(inner, "name", "toolName")
     if not name:
         raise ValueError(f"the tool call {excerpt(data, 60)} has no name. Add one.")
-    arguments = parsed(_first(inner, "arguments", "input", "args"))
-    return LoggedCall(as_text(_first(data, "call_id", "toolCallId", "id")), as_text(name).strip(), arguments)
+    arguments = parsed(first_of(inner, "arguments", "input", "args"))
+    return LoggedCall(
+        as_text(first_of(data, "call_id", "toolCallId", "id")), as_text(name).strip(), arguments
+    )
 
 
 def _result(data: dict[str, Any]) -> LoggedResult:
-    given = _first(data, "content", "output", "response", "result")
-    blocks = [plain_block(block) for block in given] if isinstance(given, list) else []
+    given = first_of(data, "content", "output", "response", "result")
     # A tool's own rows may have a `text` among other fields.
     is_text = isinstance(given, list) and all(_kind(one) or _is_bare_text(one) for one in given)
-    output = _text(blocks) if is_text else given
+    output = _text(plain_blocks(given)) if is_text else given
     error = data.get("error")
-    if _first(data, "is_error", "isError") or data.get("status") == "error" or error:
+    if first_of(data, "is_error", "isError") or data.get("status") == "error" or error:
         said = error.get("message", error) if isinstance(error, dict) else error
         error = as_text(output if said is True else said or output) or "error"
-    call_id = _first(
+    call_id = first_of(
         data, "tool_call_id", "tool_use_id", "call_id", "toolCallId", *(() if "role" in data else ("id",))
     )
     call_id = call_id or next(iter(data.get("tool_call_ids") or ()), None)
-    return tool_result(call_id, _first(data, "name", "function", "tool_name"), output, error or None)
+    return tool_result(call_id, first_of(data, "name", "function", "tool_name"), output, error or None)
 
 
 def _is_bare_text(block: Any) -> bool:
     return isinstance(block, dict) and block.keys() == {"text"}
-
-
-def _first(data: dict[str, Any], *keys: str) -> Any:
-    return next((data[key] for key in keys if data.get(key) is not None), None)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from eval_pipeline.importers.recording import CHAT, FLAT, UNGRADED, LoggedTrace, deciding_scores
-from eval_pipeline.records.values import counted
+from eval_pipeline.importers.recording import CHAT, FLAT, PRODUCTION, UNGRADED, LoggedTrace, deciding_scores
+from eval_pipeline.records.values import counted, excerpt
 
 
 def notes_on(recordings: Sequence[LoggedTrace]) -> Iterator[str]:
@@ -17,6 +17,7 @@ def notes_on(recordings: Sequence[LoggedTrace]) -> Iterator[str]:
         yield f"the tokens of {counted(silent, 'result')} are unknown, and in no total."
     if ungraded := sum(any(score.value == UNGRADED for score in r.scores) for r in recordings):
         yield f"a grader gave no verdict on {counted(ungraded, 'result')}. That is ungraded, not failed."
+    yield from _mixed_setups(recordings)
     scores = [score for recording in recordings for score in recording.scores]
     deciding = deciding_scores(scores)
     numbered = (score for score in scores if isinstance(score.value, int | float))
@@ -33,6 +34,16 @@ def notes_on(recordings: Sequence[LoggedTrace]) -> Iterator[str]:
 def unread_usage(recordings: Iterable[LoggedTrace]) -> list[str]:
     names = sorted({name for recording in recordings for name in recording.unread})
     return [f'the usage count "{name}", so tokens and cost may be too low.' for name in names]
+
+
+def _mixed_setups(recordings: Sequence[LoggedTrace]) -> Iterator[str]:
+    own = (r for r in recordings if r.format in PRODUCTION and r.setup and not r.variant_details)
+    setups = list(dict.fromkeys(excerpt(" ".join(recording.setup), 60) for recording in own))
+    if setups[1:]:
+        yield (
+            f"{counted(len(setups), 'set-up')}, such as {setups[0]} and {setups[1]}, count as one variant. "
+            "If they answered the same cases, name the field of the case with --id."
+        )
 
 
 def _score_flag(recordings: Sequence[LoggedTrace]) -> str:

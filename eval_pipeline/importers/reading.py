@@ -180,6 +180,8 @@ def _read(source: Source, items: list[NumberedRecord], fields: FieldNames, path:
         return
     if inspect_log.is_index(values[0]) or tau2.is_index(values[0]):
         source.is_index = True
+    elif all(map(langfuse.is_empty_page, values)):
+        source.notes.append(f"{source.name} is an empty page.")
     elif found := next((one for one in FORMATS if one.recognises(values, fields)), None):
         source.format = found.name
         found.read(source, items, fields)

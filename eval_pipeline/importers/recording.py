@@ -10,6 +10,7 @@ from eval_pipeline.grading.check import GradedBy
 from eval_pipeline.grading.checks.recordings import SCORE_EVENT
 from eval_pipeline.records.result import Answer, Step, StepKind, Usage
 from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.json_text import parse_value
 
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -181,6 +182,11 @@ def parsed(value: Any) -> Any:
         with suppress(ValueError):
             return parse_value(value)
     return value
+
+
+def keyword(value: Any) -> str:
+    """A role or a kind in lower case, without stray spaces, quotes or a closing stop."""
+    return fold(as_text(value)).strip(' ".:')
 
 
 def moment(value: Any) -> float | None:

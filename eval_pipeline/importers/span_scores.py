@@ -8,7 +8,7 @@ from eval_pipeline.importers.conventions import numbered
 from eval_pipeline.importers.directions import directed, sounds_bad
 from eval_pipeline.importers.recording import ImportedScore
 from eval_pipeline.importers.source import Span
-from eval_pipeline.records.values import as_text
+from eval_pipeline.records.values import as_text, composed
 
 EVALUATION = "gen_ai.evaluation.result"
 NAME, VALUE, LABEL = (
@@ -50,7 +50,7 @@ def _worst_first(score: ImportedScore) -> tuple[bool, float]:
 
 
 def _score(given: dict[str, Any]) -> ImportedScore:
-    name, by = as_text(given[NAME]).strip(), given.get(GRADED_BY, "code")
+    name, by = composed(as_text(given[NAME])).strip(), given.get(GRADED_BY, "code")
     value, label = given.get(VALUE), given.get(LABEL)
     if given.get("error.type") or (value is None and label is None):
         return directed(

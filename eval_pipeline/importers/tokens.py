@@ -59,6 +59,8 @@ def read_tokens(model: Any, stated: Mapping[str, Any], *, inclusive: bool = True
         made += min(beyond, reasoning) if unread else beyond
     elif reasoning > made:
         made += reasoning
+    if "input" not in found:
+        unread += [name for name, value in stated.items() if value is None and _meaning(name) == "input"]
     # Half of a call's tokens have no price.
     whole = {"input", "output"} <= found.keys() or thoughts or "embed" in as_text(model)
     price = float(usd) if isinstance(usd, int | float) and usd > 0 else None

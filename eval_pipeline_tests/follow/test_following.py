@@ -338,3 +338,14 @@ def test_an_unread_usage_count_is_named_once(live):
         live.write(f"traces/{name}.json", json.dumps(export(odd)))
     grade(live)
     assert sum("gen_ai.usage.odd_tokens" in line for line in live.said) == 1
+
+
+def test_a_session_with_one_message_a_line_counts_once_as_it_grows(live):
+    said = [
+        {"type": m["role"], "sessionId": "s1", "timestamp": f"{MONDAY}T12:00:00Z", "message": m}
+        for m in chat(1)["messages"]
+    ]
+    live.write("traces/a.jsonl", lines(said[0]))
+    take_in(read_suite_file(live.folder))
+    live.write("traces/a.jsonl", lines(*said))
+    assert totals(grade(live)) == {MONDAY: (1, 0)}

@@ -68,10 +68,56 @@ SHAPES = {
         ("user", {"toolResult": {"toolUseId": "a", "content": [{"text": "10"}]}}),
         ("assistant", {"text": SAID}),
     ),
+    "the AI SDK": [
+        {"role": "user", "parts": [{"type": "text", "text": ASKED}]},
+        {
+            "role": "assistant",
+            "parts": [
+                {"type": "step-start"},
+                {
+                    "type": "tool-ferry",
+                    "toolCallId": "a",
+                    "state": "output-available",
+                    "input": WHERE,
+                    "output": "10",
+                },
+                {"type": "text", "text": SAID},
+            ],
+        },
+    ],
+    "Mastra": [
+        {"role": "user", "content": {"format": 2, "parts": [{"type": "text", "text": ASKED}]}},
+        {
+            "role": "assistant",
+            "content": {
+                "format": 2,
+                "parts": [
+                    {
+                        "type": "tool-invocation",
+                        "toolInvocation": {
+                            "toolCallId": "a",
+                            "toolName": "ferry",
+                            "args": WHERE,
+                            "result": "10",
+                        },
+                    },
+                    {"type": "text", "text": SAID},
+                ],
+            },
+        },
+    ],
+    "a tool that OpenAI hosts": [
+        {
+            "role": "user",
+            "content": [{"type": "input_text", "text": ASKED}, {"type": "input_text", "text": None}],
+        },
+        {"role": "assistant", "content": SAID},
+        {"type": "mcp_call", "id": "a", "name": "ferry", "arguments": json.dumps(WHERE), "output": "10"},
+    ],
     "stray spaces and capitals": [
         {"role": " User ", "content": ASKED},
         {"role": "ASSISTANT", "tool_calls": [{"name": "ferry", "args": WHERE}]},
-        *turns("role", "content", ("Tool\u00a0", "10"), ("assistant ", SAID)),
+        *turns("role", "content", ("Tool:\u00a0", "10"), ("assistant ", SAID)),
     ],
 }
 
@@ -273,3 +319,25 @@ def test_the_lines_of_two_conversations_are_two_cases(tmp_path, field, flags):
         ("a", "1"),
         ("b", "2"),
     ]
+
+
+def test_a_hosted_search_that_failed_is_a_failed_call(tmp_path):
+    search = {"type": "web_search_call", "id": "a", "status": "failed", "action": {"query": "ferry"}}
+    project = imported(lines({"messages": [*chat(1)["messages"], search]}), tmp_path)
+    assert project.run().failure_types == {"tools_worked: web_search": 1}
+
+
+def test_an_atif_step_of_an_unknown_source_is_refused(tmp_path):
+    with pytest.raises(BadInput, match='the source "oracle"'):
+        imported(lines(trajectory(steps=[{"source": "oracle", "message": SAID}])), tmp_path)
+
+
+def test_an_empty_count_of_input_tokens_gets_a_note(tmp_path):
+    notes = imported(lines(chat(1, usage={"input_tokens": None, "output_tokens": 5})), tmp_path).summary.notes
+    assert 'did not read the usage count "input_tokens", so tokens and cost may be too low.' in notes
+
+
+def test_rows_that_each_hold_a_question_as_a_message_are_no_conversation(tmp_path):
+    log = lines(*({"message": {"role": "user", "content": text}, "reply": SAID} for text in ("One?", "Two?")))
+    with pytest.raises(BadInput, match="name its columns with --input"):
+        imported(log, tmp_path)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline_tests.support.logs import import_log, outcomes, refusal
+from eval_pipeline_tests.support.logs import import_log, log_rows, outcomes, refusal, write_csv
 from eval_pipeline_tests.support.traces import (
     SAMPLES,
     chat,
@@ -154,7 +154,10 @@ def test_langfuse_s_third_version_of_scores(tmp_path):
         score(2, False, subject={"kind": "observation", "id": "gt2", "traceId": "t2"}),
         score(3, False, subject={"kind": "session", "id": "t1"}),
     ]
-    project = imported(lines({"data": observations}, {"data": scores}), tmp_path)
+    (folder := tmp_path / "pages").mkdir()
+    for number, page in enumerate([observations, scores, []]):
+        (folder / f"{number}.json").write_text(json.dumps({"data": page, "meta": {}}))
+    project = imported(folder, tmp_path)
     assert outcomes(project) == "+-"
     assert "left out the scores that name no trace, such as a session's." in project.summary.notes
 
@@ -222,3 +225,14 @@ def test_promptfoo_s_runs_of_two_prompts_are_separate_variants(tmp_path):
     (folder / "b.json").write_text(json.dumps(log))
     both = imported(folder, tmp_path).summary
     assert (len(both.variants), both.repeats) == (2 * len(alone.variants), alone.repeats)
+
+
+def test_the_advice_on_a_table_of_two_models_makes_them_variants(tmp_path):
+    records = [row | {"model": model} for model in ("o3", "gpt-4o") for row in log_rows("up", "down")]
+    for name in "ab":
+        (tmp_path / name).mkdir()
+    first, second = (write_csv(tmp_path / name / "log.csv", records) for name in "ab")
+    assert "name the field of the case with --id" in import_log(first).printed
+    printed = import_log(second, "--id", "id").printed
+    assert "2 cases, 4 results" in printed
+    assert "Variants: recorded_model_o3, recorded_model_gpt_4o." in printed
