@@ -16,7 +16,7 @@ from eval_pipeline.grading.checks.answers import AnswerCheck
 from eval_pipeline.grading.checks.figures import SCALE_WORDS, Figure, figures
 from eval_pipeline.grading.checks.matching import listed
 from eval_pipeline.grading.checks.passages import cited_in, mentions_citation, read_sources
-from eval_pipeline.grading.checks.units import Unit, unit_of
+from eval_pipeline.grading.checks.units import WrittenUnit, unit_of
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.passage import retrievals
 from eval_pipeline.records.result import StepKind
@@ -61,7 +61,7 @@ def _figures_by_value(source: str) -> dict[Decimal, list[Figure]]:
     return dict(found)
 
 
-def _other_unit(figure: Figure, sources: list[str]) -> Unit | None:
+def _other_unit(figure: Figure, sources: list[str]) -> WrittenUnit | None:
     """Returns the figure's unit, if the sources have its number only in units that are surely others."""
     if figure.value is None or not (unit := unit_of(figure)) or not unit.meanings:
         return None

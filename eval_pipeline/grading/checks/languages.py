@@ -50,10 +50,14 @@ def scale_words(locale: str | None) -> dict[str, int]:
 
 def _scales_of(language: str) -> Iterator[tuple[str, int]]:
     for length in ("long", "short"):
-        for patterns in Locale.parse(language).compact_decimal_formats[length].values():
+        for patterns in Locale.parse(language).compact_decimal_formats.get(length, {}).values():
             for size, pattern in patterns.items():
                 zeros = pattern.pattern.count("0")
                 word = plain_signs(pattern.pattern).strip("0 '.").lower()
                 # A shorter abbreviation may as well be a unit.
-                if pattern.pattern.startswith("0") and word and (length == "long" or len(word) > 2):
+                if (
+                    pattern.pattern.startswith("0")
+                    and word
+                    and (length == "long" or len(word.split()[-1]) > 2)
+                ):
                     yield word, len(size) - zeros

@@ -13,7 +13,7 @@ from eval_pipeline.grading.checks.languages import LocaleName
 from eval_pipeline.grading.checks.matching import as_number, shown
 from eval_pipeline.grading.checks.mentions import text_of
 from eval_pipeline.grading.checks.typesetting import boxes
-from eval_pipeline.grading.checks.units import Unit, converted, is_named_after, unit_of
+from eval_pipeline.grading.checks.units import WrittenUnit, converted, is_named_after, unit_of
 from eval_pipeline.records.grade import Grade, Outcome
 
 _UNKNOWN = re.compile(r"\d[abnxyz]\}*$")
@@ -77,7 +77,9 @@ class Number(AnswerComparison):
         within = f" ± {allowed.normalize():f}" if allowed else ""
         return Grade.failed(f"got {number}, expected {wanted}{within}", "wrong number")
 
-    def _across_units(self, number: Decimal, unit: Unit, wanted: Decimal, wanted_unit: Unit) -> Grade:
+    def _across_units(
+        self, number: Decimal, unit: WrittenUnit, wanted: Decimal, wanted_unit: WrittenUnit
+    ) -> Grade:
         given, expected = f"{number} {unit.written}", f"{wanted} {wanted_unit.written}"
         in_wanted_unit = converted(number, unit, wanted_unit)
         if in_wanted_unit is not None and self._within_tolerance(in_wanted_unit, wanted) == Grade.passed():

@@ -38,23 +38,23 @@ _GOES_ON = re.compile(r"[/^×]|-[a-z]| per ")
 
 
 @dataclass(frozen=True)
-class Unit:
+class WrittenUnit:
     written: str
     meanings: frozenset[str]
     """CLDR's ids of what it may stand for: `pounds` is a mass or a currency. Empty for any other word."""
 
-    def is_like(self, other: "Unit") -> bool:
+    def is_like(self, other: "WrittenUnit") -> bool:
         """Whether the two may be the same unit. A word that is no known unit may be in its plural."""
         if self.meanings and other.meanings:
             return bool(self.meanings & other.meanings)
         return self.written.lower().removesuffix("s") == other.written.lower().removesuffix("s")
 
-    def differs_from(self, other: "Unit") -> bool:
+    def differs_from(self, other: "WrittenUnit") -> bool:
         """Whether the two are surely not the same unit."""
         return bool(self.meanings and other.meanings) and not self.is_like(other)
 
 
-def unit_of(figure: Figure, locale: str | None = None) -> Unit | None:
+def unit_of(figure: Figure, locale: str | None = None) -> WrittenUnit | None:
     """Returns the currency before the figure, or else the unit or the word after it."""
     text, end = figure.text, figure.end
     after = text[end : end + _LONGEST_NAME].lstrip("* -")
@@ -64,17 +64,17 @@ def unit_of(figure: Figure, locale: str | None = None) -> Unit | None:
     sign = _BEFORE.search(text, max(0, figure.start - 5), figure.start)
     if not sign or (sign[0] == "$" and _CLOSES_LATEX.match(text, end)) or (unit and _is_money(unit)):
         return unit
-    before = Unit(sign[0], _names(locale).get(sign[0], frozenset()))
+    before = WrittenUnit(sign[0], _names(locale).get(sign[0], frozenset()))
     return before if _is_money(before) else unit
 
 
-def is_named_after(figure: Figure, unit: Unit) -> bool:
+def is_named_after(figure: Figure, unit: WrittenUnit) -> bool:
     """Whether the words after the figure hold a noun that is no known unit, as in `5 red apples`."""
     words = figure.text[figure.end : figure.end + _LONGEST_NAME]
     return not unit.meanings and len(unit.written) > 3 and has_text(words, unit.written.removesuffix("s"))
 
 
-def converted(number: Decimal, given: Unit, wanted: Unit) -> Decimal | None:
+def converted(number: Decimal, given: WrittenUnit, wanted: WrittenUnit) -> Decimal | None:
     """Returns the number in the wanted unit, or None if the two do not measure the same thing."""
     for source, target in product(_for_pint(given), _for_pint(wanted)):
         # Pint's parser raises errors of many types for what is no unit.
@@ -83,12 +83,12 @@ def converted(number: Decimal, given: Unit, wanted: Unit) -> Decimal | None:
     return None
 
 
-def _is_money(unit: Unit) -> bool:
+def _is_money(unit: WrittenUnit) -> bool:
     return any(meaning.startswith(_MONEY) for meaning in unit.meanings)
 
 
 @lru_cache(maxsize=4096)
-def _unit_starting(text: str, locale: str | None) -> Unit | None:
+def _unit_starting(text: str, locale: str | None) -> WrittenUnit | None:
     if not text or _NO_UNIT.match(text):
         return None
     names = _names(locale)
@@ -99,14 +99,14 @@ def _unit_starting(text: str, locale: str | None) -> Unit | None:
             names.get(written.lower()) if end > 1 and text[0].isupper() else None
         )
         if meanings and is_word_edge(text, end):
-            if _GOES_ON.match(text, end) and not _is_money(Unit(written, meanings)):
+            if _GOES_ON.match(text, end) and not _is_money(WrittenUnit(written, meanings)):
                 break
-            return Unit(written, meanings)
+            return WrittenUnit(written, meanings)
     word = _WORD.match(text.replace(" per ", "/"))
-    return Unit(word[0], frozenset()) if word else None
+    return WrittenUnit(word[0], frozenset()) if word else None
 
 
-def _for_pint(unit: Unit) -> list[str]:
+def _for_pint(unit: WrittenUnit) -> list[str]:
     if not unit.meanings:
         return [re.sub("[{}]", "", unit.written)] if unit.written.count("^") < 3 else []
     measures = (meaning for meaning in sorted(unit.meanings) if not meaning.startswith(_MONEY))
