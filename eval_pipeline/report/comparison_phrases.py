@@ -145,8 +145,8 @@ def what_broke(comparison: Comparison) -> str:
     return " ".join(parts)
 
 
-def holdout_notes(c: Comparison) -> list[Note]:
-    """Returns what is said of the holdout, which is nothing if there is none."""
+def holdout_notes(c: Comparison, fell: str = "broken") -> list[Note]:
+    """Returns what is said of the holdout, if there is one. `fell` is the word for a case that fails now."""
     if (held := c.holdout) is None:
         return []
     if not held.paired:
@@ -157,7 +157,7 @@ def holdout_notes(c: Comparison) -> list[Note]:
     changes = {name: held.modes[name] for name in [c.target] if name in held.modes and name}
     changes["pass_rate"] = held.metrics["pass_rate"]
     moved = "; ".join(sentence(name, change) for name, change in changes.items())
-    counts = f"{held.fixed:,} fixed, {held.broken:,} broken"
+    counts = f"{held.fixed:,} fixed, {held.broken:,} {fell}"
     names = {gain: [name for name in held.gains if held.gains[name] is gain] for gain in held.gains.values()}
     lines = [f"Holdout, {held.paired:,} of {counted(held.cases, 'case')} paired, {counts}. {moved}."]
     lines += [

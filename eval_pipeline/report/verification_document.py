@@ -32,7 +32,7 @@ def verdict_section(v: Verification, spent: Cost, next_step: str) -> Section:
     cost = [phrases.cost_line(spent), phrases.replay_line(spent)]
     blocks = [
         *notes(list(_changes(v))),
-        *comparison_phrases.holdout_notes(c),
+        *comparison_phrases.holdout_notes(c, "newly failing"),
         *notes(list(_cases(v))),
         *notes(errors, Tone.BAD),
         *stops,

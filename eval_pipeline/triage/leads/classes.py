@@ -91,6 +91,7 @@ class ClassLeads:
         if 2 * for_label.total() > len(members):
             name, kind = _OTHER_WORDS, LeadKind.VOCABULARY
             detail = f"It answers {_listed([f'{answer} for {label}' for answer, label in words.items()])}."
+            detail += " Look at how the system names the classes, and how it reads the model's reply."
         elif len({answer for _, answer in pairs}) == 1 < len(pairs):
             name, kind = f"many classes taken for {_short(pairs[0][1])}", LeadKind.NO_CLASS
             detail, when = "That answer is no class at all.", self._when(members, self._check.got)
