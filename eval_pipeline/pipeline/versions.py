@@ -35,7 +35,8 @@ class Versions:
     @classmethod
     def of(cls, suite: Suite) -> Self:
         def section(*names: str) -> dict[str, Any]:
-            return suite.settings.model_dump(mode="json", include=set(names))
+            """Keys at their defaults are left out, so a release that adds one changes no version."""
+            return suite.settings.model_dump(mode="json", include=set(names), exclude_defaults=True)
 
         cases, modes = sorted(suite.cases, key=lambda case: case.id), suite.settings.modes
         is_asset = bool(suite.settings.cases.asset)
@@ -50,7 +51,10 @@ class Versions:
             "checks": [section("checks"), suite.pins],
             "failure_types": list(suite.settings.failure_types.items()),
             "evidence": section("evidence"),
-            "modes": [{n: m.model_dump(exclude={"harm"}) for n, m in modes.items()}, section("triage")],
+            "modes": [
+                {n: m.model_dump(exclude={"harm"}, exclude_defaults=True) for n, m in modes.items()},
+                section("triage"),
+            ],
             "harms": {name: mode.harm for name, mode in modes.items()},
             "gates": [suite.settings.gates, suite.settings.run.must_pass],
             "slices": suite.settings.cases.slices,

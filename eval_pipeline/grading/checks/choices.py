@@ -15,7 +15,7 @@ _WRAPPED = re.compile(
 _ANSWER = r"(?:answer|antwort|réponse|respuesta|resposta|risposta|ответ|答案|答え|正解|정답)"
 _ANNOUNCES = re.compile(
     rf"(?<!wrong )(?<!incorrect ){_ANSWER}[*_ ]*+"
-    r"(?:(?:is|ist|est|es|é|è)\b[*_ ]*+|[是为は은])?(?P<colon>:(?:\*\*(?=\s))?)?(?<=[\W是为は은])\s*",
+    r"(?P<verb>(?:is|ist|est|es|é|è)\b[*_ ]*+|[是为は은])?(?P<colon>:(?:\*\*(?=\s))?)?(?<=[\W是为は은])\s*",
     re.I,
 )
 _MARKS = r"(?:[*_`$\"'(){}\[\]]|\\[a-z]+\{|\\[()])*+"
@@ -58,7 +58,7 @@ def stated_choice(answer: str, lettered: bool) -> str:
         if lettered and (option := _OPTION.match(line)):
             return option["letter"]
         said = unwrapped(line if line.count("**") % 2 == 0 else line.replace("**", ""))
-        if said and (announced["colon"] or (not lettered and " " not in said)):
+        if said and (announced["colon"] or (announced["verb"] and not lettered and " " not in said)):
             return said
     if lettered and (option := _OPTION.match(text)) and {*_OTHER_OPTION.findall(text)} <= {option["letter"]}:
         return option["letter"]
