@@ -91,3 +91,9 @@ def test_a_reply_that_repeats_itself_is_read_quickly(piece):
     started = time.process_time()
     assert LABEL.grade(item("A" + piece * 20_000 + "x", expected="B")).outcome == "failed"
     assert time.process_time() - started < 3
+
+
+def test_a_word_that_only_follows_the_word_answer_is_no_choice():
+    grade = LABEL.grade(item("I will not answer spam", expected="spam"))
+    assert (grade.outcome, grade.facts["got"]) == ("failed", "I will not answer spam")
+    assert LABEL.grade(item("The answer is spam.", expected="spam")).outcome == "passed"
