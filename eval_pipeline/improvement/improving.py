@@ -16,14 +16,15 @@ from eval_pipeline.improvement.prompt_slot import PromptSlot
 from eval_pipeline.improvement.refusals import Refusals
 from eval_pipeline.improvement.rewriter import Rewriter, rewriter_choice
 from eval_pipeline.labels.source import source_of
+from eval_pipeline.models.prices import how_to_price
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import plan_start
 from eval_pipeline.pipeline.options import RunOptions
-from eval_pipeline.pipeline.reporting import build_report, cost_of, ungraded_cases
+from eval_pipeline.pipeline.reporting import build_report, cost_of, spent_by_purpose, ungraded_cases
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits, bought_under, cap_less
 from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.problems import BadInput
-from eval_pipeline.records.run import Halt, Purpose
+from eval_pipeline.records.run import Halt, Purpose, Spending
 from eval_pipeline.records.values import counted, digest
 from eval_pipeline.report.brief_markdown import brief_markdown, without_proof
 from eval_pipeline.report.improvement import Improvement, SearchForecast
@@ -95,9 +96,18 @@ class Improver:
         )
         self._trials: dict[str, CalledVariant] = {}
         if min(len(suite.holdout), len(suite.shown_cases)) < _FEWEST_TO_PROVE:
+            inputs = counted(len({case.input_hash for case in suite.cases}), "distinct input")
             raise self._too_few(
-                f"only {counted(len(suite.holdout), 'case')} of {len(suite.cases):,} would be held out"
+                f"of {len(suite.cases):,} cases with {inputs}, {len(suite.holdout):,} would be held out"
             )
+        unpriced = [self._choice.model] * (
+            not self._choice.endpoint.prices(suite.prices).knows(self._choice.model)
+        )
+        self._price_notes = [
+            how_to_price(model) for model in dict.fromkeys([*self._plan.unpriced, *unpriced])
+        ]
+        for note in self._price_notes:
+            listener.say(note)
 
     def forecast(self) -> SearchForecast:
         from eval_pipeline.improvement.search import BATCH, MOST_SCORED
@@ -163,9 +173,8 @@ class Improver:
         asked = VerifyOptions(mode=mode, is_fitted=True)
         if (best := found.best) is None:
             judged, today = judge_fix(None, _Answered(baseline), everything, asked), baseline
-            judged = replace(
-                judged, reason="no gain was shown, since no rewrite beat the prompt on the shown cases"
-            )
+            why = "no rewrite beat the prompt on the shown cases" if found.rewrites else "no rewrite was made"
+            judged = replace(judged, reason=f"no gain was shown, since {why}")
         else:
             self._listener.say("Verifying the best rewrite on every case.")
             system = self._called(best, self._run_options)
@@ -184,7 +193,10 @@ class Improver:
         )
         if not (self._options.apply and best and improvement.exit_code() == 0):
             return improvement
-        slot.save(best)
+        try:
+            slot.save(best)
+        except BadInput as bad:
+            return replace(improvement, not_saved=str(bad))
         return replace(improvement, applied=True)
 
     @cached_property
@@ -227,7 +239,8 @@ class Improver:
             for key, modes in (held.coded_modes.counted | held.coded_modes.judged).items()
             if mode in modes
         )
-        failing = {failure.case_id for failure in held.failures} | {case for case, _ in found}
+        ids = {failure.case_id for failure in held.failures} | {case for case, _ in found}
+        failing = {case.input_hash for case in self._suite.cases if case.id in ids}
         if len(failing) < _FEWEST_TO_PROVE:
             raise self._too_few(
                 f"only {len(failing):,} of the {len(self._suite.holdout):,} held-out cases fail"
@@ -252,24 +265,22 @@ class Improver:
         if proof and proof >= self._limits.cap.usd:
             raise BadInput(
                 f"The proof alone may take {dollars(proof)}, and the cap is {dollars(self._limits.cap.usd)}. "
-                "Raise --max-cost. `--dry-run` shows what the search may add."
+                "Raise --max-cost. `--dry-run` shows what the search may add.",
+                *self._price_notes,
             )
         return proof
 
     def _usd_a_call(self, baseline: Analysis) -> float:
-        """What one case costs to answer and to judge, as far as that is known."""
-        rows = baseline.view.all_rows
+        """What one case takes of the cap, to answer and to judge, as far as that is known."""
+        rows, checks = baseline.view.all_rows, baseline.settings.checks.values()
         with self._store.reading() as connection:
-            judging = [
-                s.spent for s in leases_of(connection, baseline.view.run.payer) if s.purpose is Purpose.JUDGES
-            ]
-        judges = sum(
-            bool(check.models())
-            for check in baseline.settings.checks.values()
-            if isinstance(check, CostlyCheck)
-        )
-        verdict = sum(spent.usd for spent in judging) / max(1, sum(spent.calls for spent in judging))
-        return sum((row.result and row.result.cost) or 0 for row in rows) / len(rows) + judges * verdict
+            spent = spent_by_purpose(leases_of(connection, baseline.view.run.payer))
+        own, judging = (spent.get(purpose, Spending()) for purpose in (Purpose.VARIANT, Purpose.JUDGES))
+        judges = sum(isinstance(check, CostlyCheck) and bool(check.models()) for check in checks)
+        answers = sum((row.result and row.result.cost) or 0 for row in rows) / len(rows)
+        # A call with no price counts at its worst.
+        unpriced = own.unconfirmed_usd / max(1, own.calls)
+        return answers + unpriced + judges * (judging.usd + judging.unconfirmed_usd) / max(1, judging.calls)
 
     def _rewriter(self, baseline: Analysis, mode: str | None, options: RunOptions) -> Rewriter:
         limits = SpendingLimits.of(self._suite, options.max_cost, 1, self._listener)
@@ -291,7 +302,11 @@ class Improver:
             stopped = [lease for lease in leases_of(connection, self._id) if lease.stopped]
         stop = max(stopped, key=lambda lease: lease.started).stopped if stopped else None
         if stop is None or stop.why is Halt.CAP:
-            return "what is left of the cap is kept for the proof. Raise --max-cost to go on from there"
+            left = dollars(max(0, self._limits.cap.usd - self._spent()))
+            full = (
+                f"the {left} left of the cap cannot hold both the proof and the worst case of the next call."
+            )
+            return " ".join([full, "Raise --max-cost to go on from there.", *self._price_notes])
         return stop.message.rstrip(".")
 
 
@@ -310,10 +325,12 @@ class _Answered:
 
 
 def _with_holdout(suite: Suite) -> Suite:
-    if suite.holdout:
-        return suite
-    cases = suite.settings.cases.model_copy(update={"holdout": _SET_ASIDE})
-    return without_held_out_text(suite.with_settings(cases=cases))
+    """Cases with the same input are held out together, or a prompt that learnt one would pass the other."""
+    held = {case.input_hash for case in suite.cases if case.id in suite.holdout} or {
+        case.input_hash for case in suite.cases if int(digest(case.input_hash)[:8], 16) < _SET_ASIDE * 16**8
+    }
+    ids = frozenset(case.id for case in suite.cases if case.input_hash in held)
+    return suite if ids == suite.holdout else without_held_out_text(replace(suite, held_today=ids))
 
 
 def _diff(before: str, after: str) -> list[str]:

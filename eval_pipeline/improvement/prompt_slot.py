@@ -1,9 +1,10 @@
 """The one text of a variant that is rewritten: where it is, how to try another, and how to save one."""
 
+import codecs
 import re
 from dataclasses import dataclass
 
-from eval_pipeline.records.files import write_files
+from eval_pipeline.records.files import replacing_unless_changed
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.suite.file_edits import editing_suite_file
 from eval_pipeline.suite.suite import Suite
@@ -14,7 +15,8 @@ from eval_pipeline.variants.python import PythonVariant
 from eval_pipeline.variants.templates import columns_in, template_problems
 from eval_pipeline.variants.variant import Variant
 
-_PLACEHOLDER = re.compile(r"\{\{?\s*[\w.]+\s*\}\}?|\$\{?\w+\}?|%(?:\(\w+\))?s")
+_SHORTEST_PROMPT = 12
+_PLACEHOLDER = re.compile(r"\{\{?\s*[\w.]+\s*\}\}?|\$\{?[A-Za-z_]\w*\}?|%(?:\(\w+\))?s")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class PromptSlot:
             texts = {"system": prompts.system or ""} | ({"prompt": prompts.prompt} if prompts.prompt else {})
         elif isinstance(variant, PythonVariant):
             texts = {k: text for k, text in variant.args.items() if isinstance(text, str) and k != "model"}
-            key = key or (next(iter(texts)) if len(texts) == 1 else None)
+            prose = [name for name, text in texts.items() if len(text) >= _SHORTEST_PROMPT]
+            key = key or (prose[0] if len(prose) == 1 else None)
         else:
             raise BadInput(
                 f"{name} is of the type {variant.type}, whose prompt cannot be reached. "
@@ -86,7 +89,19 @@ class PromptSlot:
         if self.file:
             if read_file(self.suite.folder, self.file) != self.text:
                 raise edited
-            write_files({self.suite.folder / self.file: text})
+            path, variants = self.suite.folder / self.file, self.suite.settings.variants
+            for name in (
+                n for n in variants if n != self.name and path in variants[n].files(self.suite.folder)
+            ):
+                raise BadInput(
+                    f"The variant {name} reads {self.file} too, and was not tested. Edit it by hand."
+                )
+            before = path.read_bytes()
+            written = text.replace("\n", "\r\n") if b"\r\n" in before else text
+            with replacing_unless_changed(path, before) as scratch:
+                scratch.write_bytes(
+                    written.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
+                )
             return
         with editing_suite_file(self.suite.folder) as edit:
             if edit.settings.variants.get(self.name) != self.suite.settings.variants[self.name]:

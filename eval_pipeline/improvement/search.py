@@ -16,6 +16,7 @@ from eval_pipeline.improvement.rewriter import Rewriter
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.spending import Listener
 from eval_pipeline.records.grade import UNASKED, Outcome
+from eval_pipeline.records.result import Stop
 from eval_pipeline.records.values import digest, excerpt, unwrapped
 
 BATCH = 6
@@ -60,6 +61,8 @@ class Findings:
     """Each text that was scored on all the scoring cases, the original first."""
     rewrites: list[str] = field(default_factory=list)
     """What became of each rewrite."""
+    texts: list[str] = field(default_factory=list)
+    """The text of each."""
     refused: int = 0
     is_cut_short: bool = False
     fault: str | None = None
@@ -145,12 +148,17 @@ class Search:
         """A refused rewrite is given back as the text that it was, which gains nothing and costs nothing."""
         found, text = self.found, candidate[_TEXT]
         try:
-            reply = self.rewriter.rewrite(text, reflective_dataset[_TEXT], found.rewrites)
+            earlier = [
+                f"{fate} It read: {excerpt(one, _LONGEST_SHOWN)}"
+                for fate, one in zip(found.rewrites, found.texts, strict=True)
+            ]
+            reply = self.rewriter.rewrite(text, reflective_dataset[_TEXT], earlier)
         except Exception as error:
             self._raised = error
             self._halt(None)
         if reply is None or reply.error:
             self._halt(f"the rewriter failed: {reply.error}" if reply else None)
+        found.texts.append(reply.value or "")
         title = f"Rewrite {len(found.rewrites) + 1}"
         if why := self.refusal(reply.value) if reply.value else "the reply held no prompt":
             found.refused += 1
@@ -158,7 +166,7 @@ class Search:
             self.listener.say(found.rewrites[-1])
             return candidate
         found.rewrites.append(f"{title} gained nothing on its few cases.")
-        self.listener.say(f"{title}: trying it.")
+        self.listener.say(f"{title}: trying it on a few cases, and on more only if it gains there.")
         return {_TEXT: reply.value.strip() + text[len(text.rstrip()) :]}
 
     def log(self, message: str) -> None:
@@ -201,6 +209,7 @@ def _described(run: Analysis, case_id: str) -> dict[str, Any]:
         "output": row.result and (row.result.error or row.result.output),
         **{f"failed {name}": g.reason for name, g in graded.grades.items() if g.outcome is Outcome.FAILED},
         "notes": [note.note for note in run.decision_at(index).notes],
+        "ended": row.result.stop if row.result and row.result.stop is not Stop.DONE else None,
         "outcome": graded.outcome,
     }
     return {name: excerpt(value, _LONGEST_SHOWN) for name, value in said.items() if value not in (None, [])}

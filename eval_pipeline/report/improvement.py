@@ -30,6 +30,8 @@ class Improvement:
     cost: Cost
     """The search, its judges, its rewriter and its proof, over all its starts."""
     applied: bool = False
+    not_saved: str | None = None
+    """Why a better prompt could not be applied."""
 
     @property
     def verdict(self) -> FixVerdict:
@@ -45,13 +47,13 @@ class Improvement:
 
     def exit_code(self) -> int:
         """0 if the prompt is shown to be better; 1 if it is worse or its gain did not carry over; else 3."""
-        return self.verification.exit_code()
+        return 3 if self.not_saved else self.verification.exit_code()
 
     def to_json(self) -> dict[str, Any]:
         """Outside scripts rely on these keys: add to them, and never take one away."""
         search = {"rewrites": self.rewrites, "refused": self.refused, "cut_short": self.cut_short}
         own = {"prompt": self.prompt, "diff": "\n".join(self.diff), "applied": self.applied, "search": search}
-        return self.verification.to_json() | own | {"cost": self.cost.to_json()}
+        return self.verification.to_json() | own | {"not_saved": self.not_saved, "cost": self.cost.to_json()}
 
     def __getitem__(self, key: str) -> Any:
         """A key of the JSON."""
@@ -77,9 +79,11 @@ def improvement_document(found: Improvement) -> Document:
 def _next_step(found: Improvement) -> str:
     if found.applied:
         return f"Saved to {found.place}."
+    if found.not_saved:
+        return f"It was not saved. {found.not_saved}"
     if found.exit_code() == 0:
         return "No file was changed. The same command with --apply saves this, and pays for nothing again."
-    return "No file was changed. `eval-pipeline brief` has what you need to fix it by hand."
+    return "No file was changed. To fix it by hand, use `eval-pipeline run` and then `eval-pipeline brief`."
 
 
 @dataclass(frozen=True)

@@ -160,7 +160,9 @@ def _styled(value: Any) -> Any:
         return list(map(_styled, value))
     if not isinstance(value, str) or inline(value) == value:
         return value
-    is_block = "\n" in value and value == value.strip() and value.replace("\n", "").isprintable()
+    is_block = (
+        "\n" in value and value.removesuffix("\n") == value.strip() and value.replace("\n", "").isprintable()
+    )
     return LiteralScalarString(value) if is_block else DoubleQuotedScalarString(value)
 
 

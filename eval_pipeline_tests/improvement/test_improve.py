@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from eval_pipeline import BadInput, Suite, improve
+from eval_pipeline.improvement.prompt_slot import PromptSlot
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.paid_projects import billed
@@ -199,3 +200,47 @@ def test_a_variant_with_no_text_is_told_how_to_get_one(project):
     project.cases(100)
     refused = project.cli("improve", *WITH)
     assert (refused.exit_code, project.calls) == (2, []) and "args: {instructions" in refused.stderr
+
+
+@pytest.mark.slow
+def test_a_mode_whose_cases_only_fail_otherwise_is_no_gain(project, model_server):
+    set_up(project, holdout=0.4)
+    project.configure(modes={"misrouted": {"when": "output = 'shipping'"}})
+    usual = script(memorising)
+
+    def evades(request):
+        said = usual(request)
+        return (
+            "other"
+            if said == "shipping" and "refund" in request.prompt and "Remember" in request.system
+            else said
+        )
+
+    model_server.script = evades
+    found = json.loads(project.cli("improve", *WITH, "--rounds", 2, "--json").stdout)
+    assert found["prompt"] and found["verdict"] != "better"
+
+
+def test_cases_with_one_input_are_all_held_out_or_all_shown(project):
+    set_up(project, holdout=0.2)
+    project.labels([(f"{n}{copy}", *ticket(n)[1:]) for n in range(60) for copy in "ab"])
+    forecast, held = project.json("improve", *WITH, "--dry-run"), load_suite(project.folder).holdout
+    assert forecast["held_out"] == 2 * len({case[:-1] for case in held}) > len(held)
+
+
+def test_saving_keeps_a_files_form_and_leaves_a_shared_text_alone(project):
+    set_up(project, system=None, system_file="system.txt")
+    (path := project.folder / "system.txt").write_bytes(b"\xef\xbb\xbfOne.\r\nTwo.\r\n")
+    PromptSlot.of(load_suite(project.folder), None, None).save("One.\nThree.\n")
+    assert path.read_bytes() == b"\xef\xbb\xbfOne.\r\nThree.\r\n"
+
+    router = {"type": "anthropic", "model": "claude-haiku-4-5", "system_file": "system.txt"}
+    project.configure(variants={"router": router, "other": router})
+    with pytest.raises(BadInput, match="other reads system"):
+        PromptSlot.of(load_suite(project.folder), None, None).save("Four.")
+
+    block = "cases: {file: labels.csv, input: [text]}\nvariants:\n  router:\n    type: anthropic\n"
+    block += "    model: claude-haiku-4-5  # cheap\n    system: |\n      One.\n      Two.\n"
+    project.write("suite.yaml", block)
+    PromptSlot.of(load_suite(project.folder), None, None).save("One.\nThree.\n")
+    assert (project.folder / "suite.yaml").read_text(encoding="utf-8") == block.replace("Two", "Three")

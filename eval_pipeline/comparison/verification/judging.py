@@ -140,7 +140,11 @@ def judge_fix(
     # Where broken cases are only listed, a few rechecks are enough.
     rounds = ROUNDS[:1] if is_decided else ROUNDS[:-1] if options.limit is None else ROUNDS
     rechecks = _rechecked(baseline, today, flips, system, options.limit or 0, rounds)
-    mended = _mended(comparison, baseline, today)
+    target = comparison.target
+    if options.is_fitted:
+        mended = _mended_on_holdout(target, baseline, today)
+    else:
+        mended = _mended(set(comparison.modes[target].gone), baseline, today) if target else 0
     verdict, reason = _verdict(comparison, rechecks, flips, baseline, mended, options)
     at_least = replace(options, expect=Expectation.NO_WORSE)
     is_rejected = verdict is not FixVerdict.BETTER and _verdict(
@@ -211,11 +215,24 @@ def _anonymous(rechecks: Rechecks, today: Analysis) -> Rechecks:
     return replace(rechecks, broken=broken, recovered=recovered, unanswered=unanswered)
 
 
-def _mended(c: Comparison, a: Analysis, b: Analysis) -> int:
+def _mended_on_holdout(mode: str | None, a: Analysis, b: Analysis) -> int:
+    """Counts likewise for a mode that code finds, but only if they are more than chance explains."""
+    sides = [side.of_part(CasePart.HOLDOUT) for side in (a, b)]
+    before, after = (
+        {
+            key[0]
+            for found in (s.coded_modes.counted, s.coded_modes.judged)
+            for key in found
+            if mode in found[key]
+        }
+        for s in sides
+    )
+    mended = _mended(before - after, sides[0], sides[1])
+    return mended if chance_of_lead(mended, len(after - before)) <= _GAIN_BY_CHANCE else 0
+
+
+def _mended(gone: set[str], a: Analysis, b: Analysis) -> int:
     """Counts the cases that the mode in hand has left, and that do not just fail otherwise in its place."""
-    if c.target is None:
-        return 0
-    gone = set(c.modes[c.target].gone)
 
     def failed(side: Analysis) -> dict[str, set[str]]:
         checks: dict[str, set[str]] = {case: set() for case in gone}
@@ -285,7 +302,7 @@ def _verdict(
         return FixVerdict.UNCLEAR, f"{fell}, so the system may have become less steady"
 
     if options.is_fitted:
-        return _on_the_holdout(c)
+        return _on_the_holdout(c, mended)
     shown = _shown_gains(c, baseline, mended)
     if shown and (holds := _holds(c, shown)) is not None:
         return FixVerdict.BETTER, f"{' and '.join(shown)} improved{holds}"
@@ -309,13 +326,13 @@ def _verdict(
     )
 
 
-def _on_the_holdout(c: Comparison) -> tuple[FixVerdict, str]:
+def _on_the_holdout(c: Comparison, mended: int) -> tuple[FixVerdict, str]:
     assert c.holdout
     rate, mode = c.holdout.metrics["pass_rate"], c.holdout.modes.get(c.target or "")
     by_chance = chance_of_lead(c.holdout.fixed, c.holdout.broken) if c.a.repeats == c.b.repeats == 1 else 0
     if rate.verdict is Verdict.BETTER and by_chance <= _GAIN_BY_CHANCE:
         return FixVerdict.BETTER, "pass_rate improved on the holdout, which the search never saw"
-    if mode and mode.verdict is Verdict.BETTER and rate.loss <= 0:
+    if mended and mode and mode.verdict is Verdict.BETTER and rate.loss <= 0:
         return FixVerdict.BETTER, f"{c.target} improved on the holdout, which the search never saw"
     return FixVerdict.UNCLEAR, "no gain was shown on the holdout, which the search never saw"
 
