@@ -145,7 +145,9 @@ def test_the_libraries_that_the_source_imports_are_the_declared_ones_and_have_fl
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = [
-        line for name in ("openai", "postgres", "celery") for line in project["optional-dependencies"][name]
+        line
+        for name in ("openai", "improve", "postgres", "celery")
+        for line in project["optional-dependencies"][name]
     ]
     assert [line for line in project["dependencies"] + extras if ">=" not in line] == []
     modules = set()

@@ -101,7 +101,7 @@ class Improver:
                 f"of {len(suite.cases):,} cases with {inputs}, {len(suite.holdout):,} would be held out"
             )
         unpriced = [self._choice.model] * (
-            not self._choice.endpoint.prices(suite.prices).knows(self._choice.model)
+            not self._choice.endpoint.prices(suite.prices, {}).knows(self._choice.model)
         )
         self._price_notes = [
             how_to_price(model) for model in dict.fromkeys([*self._plan.unpriced, *unpriced])

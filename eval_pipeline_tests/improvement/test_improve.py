@@ -202,7 +202,6 @@ def test_a_variant_with_no_text_is_told_how_to_get_one(project):
     assert (refused.exit_code, project.calls) == (2, []) and "args: {instructions" in refused.stderr
 
 
-@pytest.mark.slow
 def test_a_mode_whose_cases_only_fail_otherwise_is_no_gain(project, model_server):
     set_up(project, holdout=0.4)
     project.configure(modes={"misrouted": {"when": "output = 'shipping'"}})

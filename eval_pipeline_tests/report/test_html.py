@@ -180,7 +180,8 @@ def test_in_a_browser_5574_failures_with_traces_are_all_there_offline(project):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
     project.labels([(i, f"message {i} {HOSTILE}", "spam" if i % 2 else "ham") for i in range(1, 5575)])
-    project.configure(failure_types={"lost spam": "label = 'spam'", "lost ham": "true"})
+    lost = {"lost spam": "label = 'spam'", "lost ham": "label = 'ham'"}
+    project.configure(failure_types=lost, modes={name: {"when": when} for name, when in lost.items()})
     project.agent(
         """
         import random

@@ -25,7 +25,7 @@ def test_a_float32_keeps_its_digits_at_any_depth(tmp_path, value, kind):
 def test_variants_and_intervals(tmp_path):
     path = tmp_path / "cases [1].parquet"
     cells = "n, {'a': n, 'b': ['x']}::VARIANT AS v, to_seconds(n) AS took, [INTERVAL 1 DAY] AS waits"
-    duckdb.sql(f"COPY (SELECT {cells} FROM range(100) AS r(n)) TO '{path}'")
+    duckdb.connect().sql(f"COPY (SELECT {cells} FROM range(100) AS r(n)) TO '{path}'")
     assert read_table(path).rows == [
         {"n": n, "v": {"a": n, "b": ["x"]}, "took": n, "waits": [86400]} for n in range(100)
     ]
