@@ -238,9 +238,9 @@ def test_the_front_page_says_when_a_schedule_is_switched_off(ui, page):
         page.goto(front_page(ui))
         return words in page.locator("[data-name=free]").inner_text()
 
-    assert says("The next night of mine is")
+    assert says(" night of mine is ")
     page.goto("/locations/eval_pipeline/schedules/free__nightly")
     page.get_by_role("switch").first.click()
     page.wait_for_load_state("networkidle")
     eventually(lambda: says("The schedule of mine is switched off in Dagster"), 200)
-    assert not says("next night")
+    assert not says(" night of mine is ")

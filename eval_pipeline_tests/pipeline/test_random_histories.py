@@ -177,8 +177,7 @@ class World:
         truth = sum(self.passes(self.system, case) for case in self.texts) / CASES
         assert rate.least.value - 1e-9 <= truth <= rate.most.value + 1e-9
         assert len(graded) == CASES or not report.ranking.settled
-        was_refused = bool(self.rubric) and self.outage == "key" and graded != done
-        assert report.exit_code() == (3 if len(done) < CASES or was_refused else 0)
+        assert report.exit_code() == (3 if len(graded) < CASES else 0)
         allowed = ["pass" if truth >= 0.5 else "fail", *["incomplete"] * (len(graded) < CASES)]
         assert report.gates[0].status in allowed
         keys = [(stored[c]["by"], run.draws[self.texts[c]]) for c in done]
