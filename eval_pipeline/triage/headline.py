@@ -93,6 +93,8 @@ def headline_of(ranking: Ranking, evidence: Evidence, any_graded: bool) -> Headl
             f"Close behind is {_sized(rival, ranking)}. The data cannot tell the two apart: take the easier "
             f"one, or {step}."
         )
+    elif not ranking.by_type and top.chance_first is None:
+        advice = f"It is the best lead, but most failures have no mode yet: {step}."
     elif top.chance_first is not None and top.chance_first < 0.5:
         advice = f"It is more likely than not that something else is really first: {step}."
     return Headline(top.mode, f"Fix this first: {_sized(top, ranking)}", advice)

@@ -162,8 +162,9 @@ def rank(
         else [n for n in names if rows[n].could_win][:_MOST_SIMULATED]
     )
     sure_first = None
-    # A lone lead has no rival to be measured against.
-    if names and rows and (modes or len(names) > 1 or len(rows) == 1):
+    # A lone lead has no rival to be measured against, and nothing is known of failures that nobody has read.
+    unread = not any(case.decided for case in cases) and 2 * len(having.get(UNCLASSIFIED, ())) > len(cases)
+    if names and rows and (not unread if modes else len(names) > 1 or len(rows) == 1):
         harms = [harm_of(n, modes)[0] if modes else (rows[n].could_win or 0) / rows[n].count for n in names]
         chances = _simulate_order(
             cases, sample, dict(zip(names, harms, strict=True)), modes, coded, corrected, agreed, disagreed

@@ -199,7 +199,8 @@ def test_answers_of_one_form_are_not_called_cut_off(project):
 
 
 def test_a_mode_made_of_the_best_lead_stays_the_headline(project):
-    first = classify(project, lambda n, label: "class_a" if n % 15 == 0 else None)["leads"][0]
+    first = classify(project, lambda n, label: "class_a" if n % 21 == 0 else None)["leads"][0]
     project.configure(modes={"the cause": {"when": first["when"]}})
     report = project.run()
-    assert report.headline.mode == "the cause" and 2 * report["unexplained"] > len(report.failures) - 4
+    assert report.headline.mode == "the cause" and "most failures have no mode yet" in report.headline.text
+    assert report["ranking"][0]["chance_first"] is None
