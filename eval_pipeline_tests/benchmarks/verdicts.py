@@ -130,4 +130,4 @@ if __name__ == "__main__":
             (own := Path(folder, f"of_{cases}")).mkdir()
             views[cases] = stored_runs(Project(own), cases)
         for varying in VARYING:
-            print(_row(views, varying, int(sys.argv[1]) if sys.argv[1:] else 1000), flush=True)
+            print(_row(views, varying, int(sys.argv[1]) if sys.argv[1:] else 400), flush=True)

@@ -44,7 +44,8 @@ def score(system, folder, seed=0):
         for n in range(system.peers):
             project.analyse(f"model_{n + 1}")
         report = project.run()
-    failed = {failure.case_id for failure in report.failures}
+    # Prose that only mentions the right letter is ungraded. It still counts among the cause's cases.
+    failed = {failure.case_id for failure in report.failures} | set(report.ranking.ungraded_cases)
     assert failed == failures, f"{system.name}: the checks and the system differ on {failed ^ failures}"
     headline = report["headline"]["mode"]
     rows = {row["mode"]: row["cases"] for row in report["ranking"]}
