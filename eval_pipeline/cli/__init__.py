@@ -17,33 +17,44 @@ from eval_pipeline.cli.repeated_flags import warn_of_repeats
 from eval_pipeline.records.problems import BadInput, suggest
 
 # Listed here so that `--help` loads none of them.
-VERBS = {
-    "init": "Write a suite: an example, or a draft around your labelled file.",
-    "import": "Write a suite around another tool's log or traces.",
-    "check": "Validate suite.yaml and the labels, all problems at once.",
-    "run": "Run, grade and rank, through to the report.",
-    "runs": "List a suite's runs, or prune them.",
-    "report": "Show a stored run's report.",
-    "failures": "Show a stored run's failures.",
-    "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
-    "verify": "Run today's system, and say whether the fix worked.",
-    "improve": "Have a model rewrite the prompt, and verify the best rewrite.",
-    "annotate": "Record a mode or a note for some cases.",
-    "audit": "Grade what a judge read, to measure and correct it.",
-    "judge": "Turn a mode and people's decisions into a judge, and measure it.",
-    "annotations": "Move notes and decisions to a spreadsheet, or back.",
-    "review": "Open the review app.",
-    "compare": "Compare runs, case by case.",
-    "pin": "Write a run as a small baseline file, to commit.",
-    "pack": "Write a whole run to one file.",
-    "unpack": "Add a packed run to the store.",
-    "sql": "Query cases, runs, results, grades, failures and annotations.",
-    "export": "Write a run's results to a file.",
-    "scrub": "Copy the labels without personal data and secrets.",
-    "skill": "Write the skill that teaches a coding agent to use all this.",
-    "schema": "Print the JSON Schema of suite.yaml.",
-    "ui": "Serve a folder of suites: a front page, the review app and Dagster.",
+_GROUPS = {
+    "The usual loop": {
+        "init": "Write a suite: an example, or a draft around your labelled file.",
+        "run": "Run, grade and rank, through to the report.",
+        "review": "Read the failures in a browser, and name their causes.",
+        "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
+        "verify": "Run today's system, and say whether the fix worked.",
+    },
+    "Get cases in": {
+        "import": "Write a suite around another tool's log or traces.",
+        "check": "Validate suite.yaml and the labels, all problems at once.",
+        "scrub": "Copy the labels without personal data and secrets.",
+    },
+    "Read results": {
+        "report": "Show a stored run's report.",
+        "failures": "Show a stored run's failures.",
+        "runs": "List a suite's runs, or prune them.",
+        "compare": "Compare runs, case by case.",
+        "sql": "Query cases, runs, results, grades, failures and annotations.",
+        "export": "Write a run's results to a file.",
+    },
+    "Name causes, and trust judges": {
+        "annotate": "Record a mode or a note for some cases.",
+        "annotations": "Move notes and decisions to a spreadsheet, or back.",
+        "judge": "Turn a mode and people's decisions into a judge, and measure it.",
+        "audit": "Grade what a judge read, to measure and correct it.",
+    },
+    "Automate and share": {
+        "improve": "Have a model rewrite the prompt, and verify the best rewrite.",
+        "skill": "Write the skill that teaches a coding agent to use all this.",
+        "ui": "Serve a folder of suites: a front page, the review app and Dagster.",
+        "pin": "Write a run as a small baseline file, to commit.",
+        "pack": "Write a whole run to one file.",
+        "unpack": "Add a packed run to the store.",
+        "schema": "Print the JSON Schema of suite.yaml.",
+    },
 }
+VERBS = {verb: summary for group in _GROUPS.values() for verb, summary in group.items()}
 
 
 class Verbs(click.Group):
@@ -70,8 +81,9 @@ class Verbs(click.Group):
         return name, command, arguments
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(VERBS.items()))
+        for title, verbs in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(verbs.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         from eval_pipeline.records.problems import Fatal
