@@ -240,7 +240,7 @@ def test_the_front_page_says_when_a_schedule_is_switched_off(ui, page):
 
     assert says(" night of mine is ")
     page.goto("/locations/eval_pipeline/schedules/free__nightly")
-    page.get_by_role("switch").first.click()
+    page.get_by_role("row").filter(has_text="Running").locator("label").click()
     page.wait_for_load_state("networkidle")
     eventually(lambda: says("The schedule of mine is switched off in Dagster"), 200)
     assert not says(" night of mine is ")

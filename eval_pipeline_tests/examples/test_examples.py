@@ -163,7 +163,8 @@ def test_the_booking_desk_goes_round_in_circles_with_two_kinds_of_customer(examp
 def test_claude_plays_both_sides_of_the_booking_chat(example, server):
     def script(request):
         if "Ada Quill" in request.system:
-            return {"message": "B-101 to Friday, please.", "done": "Moved." in request.prompt}
+            done = "Moved." in request.prompt
+            return {"message": "Thank you, goodbye." if done else "B-101 to Friday, please.", "done": done}
         move = Say(tools=[("move_booking", {"booking": "B-101", "day": "Friday"})])
         return "Moved." if request.tool_results else move
 

@@ -84,6 +84,7 @@ def test_picking_by_keys(project, site, browser):
     tab = Keyboard(browser, f"{site.url}/compare")
     tab.press("p")
     left = tab.text("#left")
+    tab.wait()
     tab.press("n")
     tab.type("12 t")
     tab.press("Escape", "1", "2", "t")
