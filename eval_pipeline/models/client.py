@@ -208,8 +208,8 @@ async def open_client(
         # Given a key, an SDK looks for no other. It still adds headers from the environment.
         key = key or NO_KEY
         hooks.append(partial(_drop_other_headers, key))
-        if endpoint.platform != "azure":
-            options["default_headers"] = {"Authorization": f"Bearer {key}"}
+        is_azure = endpoint.platform == "azure"
+        options["default_headers"] = {"api-key": key} if is_azure else {"Authorization": f"Bearer {key}"}
     options["http_client"] = sdk.DefaultAioHttpClient(event_hooks={"request": hooks})
     connect = partial(platforms.connect, sdk) if endpoint.platform else provider.connect
     async with connect(endpoint, key, options) as sdk_client:
