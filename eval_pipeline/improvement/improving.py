@@ -78,12 +78,8 @@ class Improver:
         self._is_set_aside = not suite.holdout
         self._suite = suite = _with_holdout(suite)
         self._slot = slot = PromptSlot.of(suite, variant, options.text)
-        self._options, self._run_options, self._listener, self._store = (
-            options,
-            run_options,
-            listener,
-            open_store(),
-        )
+        self._options, self._run_options, self._listener = options, run_options, listener
+        self._store = open_store()
         self._refusals = Refusals(slot.text, suite.shown_cases)
         self._choice = rewriter_choice(
             options.rewriter, options.provider, options.base_url, self._refusals.longest
@@ -179,8 +175,7 @@ class Improver:
             self._listener.say("Verifying the best rewrite on every case.")
             system = self._called(best, self._run_options)
             judged, today = judge_fix(baseline, system, everything, asked), system.today
-        with self._store.reading() as connection:
-            cost = replace(cost_of(today.view, leases_of(connection, self._id)), cap=self._limits.cap.usd)
+        cost = replace(cost_of(today.view, self._leases(self._id)), cap=self._limits.cap.usd)
         improvement = Improvement(
             verification=judged.with_report(build_report(today), asked),
             prompt=best,
@@ -273,8 +268,7 @@ class Improver:
     def _usd_a_call(self, baseline: Analysis) -> float:
         """What one case takes of the cap, to answer and to judge, as far as that is known."""
         rows, checks = baseline.view.all_rows, baseline.settings.checks.values()
-        with self._store.reading() as connection:
-            spent = spent_by_purpose(leases_of(connection, baseline.view.run.payer))
+        spent = spent_by_purpose(self._leases(baseline.view.run.payer))
         own, judging = (spent.get(purpose, Spending()) for purpose in (Purpose.VARIANT, Purpose.JUDGES))
         judges = sum(isinstance(check, CostlyCheck) and bool(check.models()) for check in checks)
         answers = sum((row.result and row.result.cost) or 0 for row in rows) / len(rows)
@@ -293,13 +287,15 @@ class Improver:
         brief = without_proof(brief_markdown(brief_of(baseline, mode, self._suite.folder)))
         return Rewriter(self._choice, ask, brief, rules)
 
-    def _spent(self) -> float:
+    def _leases(self, payer: str) -> list[Lease]:
         with self._store.reading() as connection:
-            return sum(lease.against_cap for lease in leases_of(connection, self._id))
+            return leases_of(connection, payer)
+
+    def _spent(self) -> float:
+        return sum(lease.against_cap for lease in self._leases(self._id))
 
     def _stop(self) -> str:
-        with self._store.reading() as connection:
-            stopped = [lease for lease in leases_of(connection, self._id) if lease.stopped]
+        stopped = [lease for lease in self._leases(self._id) if lease.stopped]
         stop = max(stopped, key=lambda lease: lease.started).stopped if stopped else None
         if stop is None or stop.why is Halt.CAP:
             left = dollars(max(0, self._limits.cap.usd - self._spent()))

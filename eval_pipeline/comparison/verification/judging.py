@@ -12,7 +12,7 @@ from eval_pipeline.comparison.common_checks import common_ground
 from eval_pipeline.comparison.comparing import CompareOptions, compare, pass_shares
 from eval_pipeline.comparison.holdout_changes import anonymous
 from eval_pipeline.comparison.verification.rechecks import ROUNDS, recheck
-from eval_pipeline.grading.metrics.changes import Verdict
+from eval_pipeline.grading.metrics.changes import Change, Verdict
 from eval_pipeline.grading.metrics.gates import GateStatus
 from eval_pipeline.grading.rows import Status
 from eval_pipeline.pipeline.analysis import Analysis
@@ -329,8 +329,7 @@ def _verdict(
 def _on_the_holdout(c: Comparison, mended: int) -> tuple[FixVerdict, str]:
     assert c.holdout
     rate, mode = c.holdout.metrics["pass_rate"], c.holdout.modes.get(c.target or "")
-    by_chance = chance_of_lead(c.holdout.fixed, c.holdout.broken) if c.a.repeats == c.b.repeats == 1 else 0
-    if rate.verdict is Verdict.BETTER and by_chance <= _GAIN_BY_CHANCE:
+    if _rate_gained(c, rate, c.holdout.fixed, c.holdout.broken):
         return FixVerdict.BETTER, "pass_rate improved on the holdout, which the search never saw"
     if mended and mode and mode.verdict is Verdict.BETTER and rate.loss <= 0:
         return FixVerdict.BETTER, f"{c.target} improved on the holdout, which the search never saw"
@@ -346,8 +345,13 @@ def _shown_gains(c: Comparison, baseline: Analysis, mended: int) -> list[str]:
         chance = chance_of_lead(mended, len(mode.new))
         if chance <= _MODE_GAIN_BY_CHANCE / rows and rate.loss <= 0:
             found.append(c.target)
-    chance = chance_of_lead(len(c.fixed), len(c.broken)) if c.a.repeats == c.b.repeats == 1 else 0
-    return [*found, "pass_rate"] if rate.verdict is Verdict.BETTER and chance <= _GAIN_BY_CHANCE else found
+    return [*found, "pass_rate"] if _rate_gained(c, rate, len(c.fixed), len(c.broken)) else found
+
+
+def _rate_gained(c: Comparison, rate: Change, fixed: int, broken: int) -> bool:
+    """With repeats a case may gain in part, so the interval alone decides."""
+    chance = chance_of_lead(fixed, broken) if c.a.repeats == c.b.repeats == 1 else 0
+    return rate.verdict is Verdict.BETTER and chance <= _GAIN_BY_CHANCE
 
 
 def _holds(c: Comparison, gains: Sequence[str]) -> str | None:
