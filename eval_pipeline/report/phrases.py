@@ -230,10 +230,12 @@ def holdout_lines(report: Report) -> list[str]:
     details = "; ".join(filter(None, [interval(rate), basis(rate)]))
     value = f"pass_rate {number(rate.value, 'rate')} ({details})" if rate.n else "none is graded"
     used = "1 system" if held.systems == 1 else f"{held.systems:,} different systems"
+    shown_cases = report.cases.total - held.cases
     lines = [
         f"Holdout, {counted(held.cases, 'case')}: {value}. It has been used on {used}.",
-        f"The gates are on all {report.cases.total:,} cases, and all else is of the other "
-        f"{report.cases.total - held.cases:,}.",
+        f"The gates are on all {report.cases.total:,} cases, and all else is of the other {shown_cases:,}."
+        if report.gates
+        else f"The ranking and the metrics are of the other {counted(shown_cases, 'case')}.",
     ]
     if clearly_exceeds(shown.least, rate.most):
         lines.append("It passes clearly less often than the others: the system may be fitted to those.")
