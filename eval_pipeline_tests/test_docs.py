@@ -86,7 +86,12 @@ def test_the_command_line_page_is_current_and_has_every_flag():
     for verb in VERBS:
         entry = text.partition(f"\n## {verb}\n")[2].partition("\n## ")[0]
         options = main.get_command(click.Context(main), verb).params
-        flags = [flag for option in options for flag in option.opts if flag.startswith("--")]
+        flags = [
+            flag
+            for option in options
+            if isinstance(option, click.Option) and not option.hidden
+            for flag in option.opts
+        ]
         assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", entry)] == [], verb
 
 

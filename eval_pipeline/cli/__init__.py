@@ -19,14 +19,14 @@ from eval_pipeline.records.problems import BadInput, suggest
 # Listed here so that `--help` loads none of them.
 _GROUPS = {
     "The usual loop": {
-        "init": "Write a suite: an example, or a draft around your labelled file.",
-        "run": "Run, grade and rank, through to the report.",
+        "init": "Write a suite around your labelled file or logs, or an example.",
+        "run": "Run and grade your system, and say what to fix first.",
         "review": "Read the failures in a browser, and name their causes.",
-        "brief": "Print what is needed to fix one mode, for a person or a coding agent.",
+        "brief": "Print what you, or a coding agent, need to fix the top one.",
         "verify": "Run today's system, and say whether the fix worked.",
     },
     "Get cases in": {
-        "import": "Write a suite around another tool's log or traces.",
+        "import": "Do what init does, and always read the file as a log.",
         "check": "Validate suite.yaml and the labels, all problems at once.",
         "scrub": "Copy the labels without personal data and secrets.",
     },
@@ -77,7 +77,7 @@ class Verbs(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, arguments = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
-            warn_of_repeats(command, arguments)
+            warn_of_repeats(command, arguments, ctx)
         return name, command, arguments
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

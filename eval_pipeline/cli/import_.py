@@ -4,6 +4,7 @@ import math
 import shlex
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,32 @@ from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.ratings import rating_key
 
 
+def log_options(hidden: bool) -> list[click.Option]:
+    """The flags that only a log takes. `hidden` leaves all but the usual two out of the help."""
+
+    def option(*names: str, metavar: str = "FIELD", hidden: bool = hidden, **settings: Any) -> click.Option:
+        return click.Option(names, metavar=metavar, hidden=hidden, **settings)
+
+    repeated = partial(option, multiple=True)
+    return [
+        option("--output", hidden=False, help="What a flat log's system answered."),
+        repeated(
+            "--score", "scores", hidden=False, help="A log's score, or users' feedback. May be repeated."
+        ),
+        option("--id", help="The id of a transcript or a row."),
+        option("--repeat", help="What tells the repeats of one id apart."),
+        option("--messages", help="The list of messages."),
+        option("--comment", help="Users' own words, which become a failure's reason."),
+        option("--pass-at", type=float, metavar="N", help="The lowest score that passes."),
+        repeated("--good", metavar="VALUE", help="A score that passes. May be repeated."),
+        repeated("--bad", metavar="VALUE", help="A score that fails. May be repeated."),
+        repeated("--unrated", metavar="VALUE", help="A score that does neither. May be repeated."),
+        option("--table", metavar="NAME", help="The table or view of a SQLite database."),
+        option("--time", help="When a transcript or a row was made, for --follow."),
+        option("--follow", is_flag=True, help="FILE is a folder that keeps filling: grade it day by day."),
+    ]
+
+
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
@@ -30,36 +57,36 @@ from eval_pipeline.tables.ratings import rating_key
     metavar="FIELD",
     help="What a flat log's system was asked. May be repeated.",
 )
-@click.option("--output", metavar="FIELD", help="What a flat log's system answered.")
-@click.option("--id", metavar="FIELD", help="The id of a transcript or a row.")
-@click.option("--repeat", metavar="FIELD", help="What tells the repeats of one id apart.")
-@click.option("--messages", metavar="FIELD", help="The list of messages.")
-@click.option(
-    "--score", "scores", multiple=True, metavar="FIELD", help="A score, or users' feedback. May be repeated."
-)
-@click.option("--comment", metavar="FIELD", help="Users' own words, which become a failure's reason.")
-@click.option("--pass-at", type=float, metavar="N", help="The lowest score that passes.")
-@click.option("--good", multiple=True, metavar="VALUE", help="A score that passes. May be repeated.")
-@click.option("--bad", multiple=True, metavar="VALUE", help="A score that fails. May be repeated.")
-@click.option("--unrated", multiple=True, metavar="VALUE", help="A score that does neither. May be repeated.")
-@click.option("--table", metavar="NAME", help="The table or view of a SQLite database.")
 @set_option
-@click.option("--time", metavar="FIELD", help="When a transcript or a row was made, for --follow.")
-@click.option("--follow", is_flag=True, help="FILE is a folder that keeps filling: grade it day by day.")
 @json_option
-def command(
+def command(file: Path, folder: Path, as_json: bool, **flags: Any) -> None:
+    """Write a suite into DIR around FILE, or a folder of such files: a flat log in a table or in SQLite, chat
+    transcripts, agents' trajectories, OTLP traces, or what Inspect, promptfoo, tau2-bench or Langfuse wrote.
+    `init DIR --from FILE` does the same. A dot in a FIELD leads into an object, as in info.reward."""
+    import_log(file, folder, as_json, **flags)
+    if not as_json:
+        show_next(folder)
+
+
+command.params += log_options(hidden=False)
+
+
+def show_next(folder: Path) -> None:
+    show(f"Next: eval-pipeline run {shlex.quote(str(folder))}", "bold")
+
+
+def import_log(
     file: Path,
     folder: Path,
+    as_json: bool,
+    *,
     follow: bool,
     pass_at: float | None,
     table: str | None,
     options: dict[str, Any],
-    as_json: bool,
     **named: Any,
 ) -> None:
-    """Write a suite into DIR around FILE, or a folder of such files: a flat log in a table or in SQLite, chat
-    transcripts, agents' trajectories, OTLP traces, or what Inspect, promptfoo, tau2-bench or Langfuse wrote.
-    A dot in a FIELD leads into an object, as in info.reward."""
+    """Writes the suite, and prints what was read."""
     fields = FieldNames(**named)
     reading = TableOptions(ReadOptions(**options), table) if options or table else None
     if pass_at is not None and not math.isfinite(pass_at):
@@ -82,7 +109,6 @@ def command(
     show(summary)
     for note in notes:
         say(f"Note: {note}")
-    show(f"Next: eval-pipeline run {shlex.quote(str(folder))}")
 
 
 def _summary(imported: Imported) -> str:

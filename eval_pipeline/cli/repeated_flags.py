@@ -5,9 +5,9 @@ from collections import Counter
 import click
 
 
-def warn_of_repeats(command: click.Command, arguments: list[str]) -> None:
+def warn_of_repeats(command: click.Command, arguments: list[str], parent: click.Context) -> None:
     """The last value still counts, since a script may add a flag to override an earlier one."""
-    context = click.Context(command, resilient_parsing=True)
+    context = click.Context(command, parent, resilient_parsing=True)
     _, _, given = command.make_parser(context).parse_args(list(arguments))
     for option, times in Counter(given).items():
         if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):

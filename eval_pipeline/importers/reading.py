@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import is_zipfile
 
 from eval_pipeline.importers import (
@@ -27,20 +28,20 @@ from eval_pipeline.importers.recording import (
     OTLP,
     explained,
 )
-from eval_pipeline.importers.source import NumberedRecord, Source, Span
+from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.importers.span_tree import SpanTree
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.values import counted
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
-from eval_pipeline.tables.documents import json_text, read_text, unfenced
+from eval_pipeline.tables.documents import json_text, read_document, read_text, unfenced
 from eval_pipeline.tables.json_text import parse_value
 from eval_pipeline.tables.objects import objects_table
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import inner_rows_advice
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".traj")
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
 _OF_LABELS = "For a table of labels, use `init DIR --from FILE`."
 _OF_A_TABLE = f"For a flat log, name its columns with --input, --output and --score. {_OF_LABELS}"
 
@@ -61,7 +62,7 @@ _FORMATS = ", ".join(dict.fromkeys(one.name for one in FORMATS))
 
 def trace_files(folder: Path, fields: FieldNames) -> list[Path]:
     """Hidden files and links that lead outside the folder are left out. Tables count for a flat log."""
-    suffixes = (*_SUFFIXES, *_TABLE_SUFFIXES) if fields.is_flat else _SUFFIXES
+    suffixes = (*_SUFFIXES, *TABLE_SUFFIXES) if fields.is_flat else _SUFFIXES
     root, found = folder.resolve(), []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -81,18 +82,18 @@ def read_source(path: Path, name: str, fields: FieldNames, options: TableOptions
         if start == b"\x1f\x8b":
             raise ValueError("this file is compressed with gzip. Unpack it first.")
         if fields.is_flat and path.suffix.lower() in (".jsonl", ".ndjson") and not options:
-            if items := [(line or 1, value) for line, value in _items(path, source)]:
+            if items := [(line or 1, value) for line, value in json_records(path, source)]:
                 flat.read_rows(source, objects_table(items, name, flat.expected_columns(fields), []), fields)
         elif options or fields.is_flat or flat.is_database(path):
             source.is_half_written = not start
             _read_flat(source, path, fields, options or TableOptions())
-        elif path.suffix.lower() in _TABLE_SUFFIXES:
+        elif path.suffix.lower() in TABLE_SUFFIXES:
             _read_unnamed_table(source, path, fields)
         elif start == b"PK":
             source.is_half_written = not is_zipfile(path)
             _read(source, [(None, read_archive(path, name))], fields, path)
         else:
-            _read(source, _items(path, source), fields, path)
+            _read(source, json_records(path, source), fields, path)
     return source
 
 
@@ -112,7 +113,7 @@ def _read_unnamed_table(source: Source, path: Path, fields: FieldNames, remedy: 
         try:
             table = flat.read_log_table(path, source.name, fields, TableOptions())
         except BadInput:
-            if path.suffix.lower() in _TABLE_SUFFIXES:
+            if path.suffix.lower() in TABLE_SUFFIXES:
                 raise
         else:
             if fields.scores or flat.looks_like_a_log(table):
@@ -143,10 +144,12 @@ def assemble(spans: Iterable[Span], source: Source) -> None:
     source.notes += [f"left out {counted(n, 'trace')} {why}." for why, n in left_out.items()]
 
 
-def _items(path: Path, source: Source) -> list[NumberedRecord]:
-    """The file's documents, or the items of its one array."""
+def json_records(path: Path, source: Source, *, warns: bool = True) -> list[NumberedRecord]:
+    """The file's documents, or the items of its one array. `warns` logs a guess at the encoding."""
     try:
-        text = json_text(unfenced(read_text(path, source.name)))
+        text = json_text(
+            unfenced(read_text(path, source.name) if warns else read_document(path, source.name).text)
+        )
         documents = text.documents(source.name)
     except BadInput as bad:
         lines = _whole_lines(path)
@@ -175,14 +178,23 @@ def _whole_lines(path: Path) -> list[NumberedRecord]:
     return found
 
 
+def is_index(value: Any) -> bool:
+    """Whether a file with this record only lists the logs beside it."""
+    return inspect_log.is_index(value) or tau2.is_index(value)
+
+
+def format_of(values: list[Any], fields: FieldNames) -> LogFormat | None:
+    return next((one for one in FORMATS if one.recognises(values, fields)), None)
+
+
 def _read(source: Source, items: list[NumberedRecord], fields: FieldNames, path: Path) -> None:
     if not (values := [value for _, value in items]):
         return
-    if inspect_log.is_index(values[0]) or tau2.is_index(values[0]):
+    if is_index(values[0]):
         source.is_index = True
     elif all(map(langfuse.is_empty_page, values)):
         source.notes.append(f"{source.name} is an empty page.")
-    elif found := next((one for one in FORMATS if one.recognises(values, fields)), None):
+    elif found := format_of(values, fields):
         source.format = found.name
         found.read(source, items, fields)
     elif fields.messages and isinstance(values[0], dict):

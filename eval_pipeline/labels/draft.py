@@ -10,9 +10,7 @@ from eval_pipeline.labels.draft_guess import ChooseColumns, Guess, guess_columns
 from eval_pipeline.labels.draft_promptfoo import assertion_checks, is_assertion
 from eval_pipeline.labels.draft_text import STARTER, starter_text, suite_text
 from eval_pipeline.labels.draft_values import filled
-from eval_pipeline.labels.log_columns import LogColumns, is_called_right
 from eval_pipeline.labels.spelling import lookalike_notes
-from eval_pipeline.labels.survey import survey
 from eval_pipeline.records.files import write_together
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text, counted, excerpt
@@ -29,6 +27,7 @@ _CLASSES_SHOWN = 6
 def draft_suite(
     source: Path,
     folder: Path,
+    table: Table,
     options: dict[str, Any],
     label: str | None = None,
     inputs: Sequence[str] = (),
@@ -36,9 +35,9 @@ def draft_suite(
 ) -> list[str]:
     """Writes the suite with a copy of the file, and returns what it guessed, for the user.
 
-    Raises BadInput, with nothing written, if the file is unreadable or anything would be overwritten.
+    `table` and `options` are what `survey` found in the file. Raises BadInput, with nothing written, if the
+    label is in doubt or anything would be overwritten.
     """
-    table, options = survey(source, options)
     if not table.rows:
         raise BadInput(Problem("there are no cases. Add a row for each.", table.name))
     if source.resolve().is_relative_to(folder.resolve()):
@@ -50,8 +49,6 @@ def draft_suite(
         raise BadInput(f"{folder} is a file. Name a folder for the suite.")
     if taken := [name for name in (FILE, STARTER, *copied) if (folder / name).exists()]:
         raise BadInput(f"{folder} already has {' and '.join(taken)}. Name a new folder.")
-    if not label:
-        _refuse_a_log(table, source, folder)
     try:
         guess = guess_columns(table, label, inputs, ask)
         if not label:
@@ -63,23 +60,6 @@ def draft_suite(
     texts = with_schema(suite_text(file, options, table, guess, checks)) | {STARTER: starter_text(guess)}
     write_together(folder, {**texts, **dict.fromkeys(copied, source)})
     return [*_account(table, options, guess, checks), *_doubts(guess), *checks.notes]
-
-
-def _refuse_a_log(table: Table, source: Path, folder: Path) -> None:
-    """Raises `BadInput` for a file with users' feedback, unless a column is named as the right answers."""
-    log, labels = LogColumns.of(table), filter(is_called_right, table.columns)
-    if not log.feedback or any(row[column] is not None for column in labels for row in table.rows):
-        return
-    message = (
-        f"{listing(log.feedback)} looks like users' feedback, so this is a log, and its answers are your "
-        "system's own, not the right ones."
-    )
-    command = f"eval-pipeline import {shlex.quote(str(source))} {shlex.quote(str(folder))} {log.flags()}"
-    raise BadInput(
-        Problem(message, table.name),
-        f"To rank its failures: {command}",
-        "If a column does hold the right answers, name it with --label.",
-    )
 
 
 def _require_variety(table: Table, guess: Guess) -> None:

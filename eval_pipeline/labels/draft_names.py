@@ -46,15 +46,17 @@ CALLED_RIGHT = NamePattern(
 )
 CALLED_LABEL = NamePattern(r"labels?|targets?|y|class")
 CALLED_ANSWER = NamePattern(r"(final )?answers?|answer (key|idx|index)")
+SOME_LABEL = NamePattern(r".* label")
+CALLED_CLASS = NamePattern(r"intent|sentiment|verdict|winner")
 LABELS = [
     CALLED_RIGHT,
     NamePattern(rf"({_RIGHT}) (?!(.* )?({_INPUT}|{_WHY}|url|notes?)$).*|expected text"),
     CALLED_LABEL,
-    NamePattern(r".* label"),
+    SOME_LABEL,
     CALLED_ANSWER,
     NamePattern(r"label .*|(is|has|should) .*|correct|human"),
     NamePattern(r"actual|solution|patch|code|assert"),
-    NamePattern(r"intent|sentiment|verdict|winner"),
+    CALLED_CLASS,
 ]
 """The likeliest first."""
 SEVERAL_LABELS = NamePattern(r"(.* )?(labels|tags|categories|topics|intents)")
@@ -131,6 +133,8 @@ LOGGED_ANSWER = NamePattern(
     r"(answer|response|output|reply|completion|prediction)( text)?"
     r"|(llm|ai|bot|assistant|agent) (message|text)|predicted .*"
 )
+LOGGED_SCORE = NamePattern(r"(.* )?(score|reward|grade)|(is )?(correct|passed|pass|success)")
+LOGGED_CALL = NamePattern(r"model( name)?|timestamp|created at|(request|trace) id")
 
 
 def input_noun(column: str) -> str | None:

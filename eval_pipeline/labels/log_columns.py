@@ -21,6 +21,10 @@ class LogColumns:
     inputs: list[str]
     outputs: list[str]
     feedback: list[str]
+    scores: list[str]
+    """Grades of an answer that are not users' feedback."""
+    of_the_call: list[str]
+    """Such as the model, the time and the cost."""
 
     @classmethod
     def of(cls, table: Table) -> "LogColumns":
@@ -33,14 +37,22 @@ class LogColumns:
             # Beside a product review, a rating is no verdict on an answer.
             and (outputs or column not in names.RATING)
         ]
-        return cls(inputs, outputs, feedback)
+        scores = [column for column in table.columns if column in names.LOGGED_SCORE]
+        of_the_call = [c for c in table.columns if c in names.LOGGED_CALL or c in names.EXPENSE]
+        return cls(inputs, outputs, feedback, scores, of_the_call)
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether answers stand beside something that a log would say of them."""
+        return bool(self.outputs and (self.feedback or self.scores or self.of_the_call))
 
     def flags(self) -> str:
-        """The flags of `import`, with COLUMN where no one column fits."""
-        parts = {"input": self.inputs, "output": self.outputs, "score": self.feedback}
+        """The flags that read the table as a log, with COLUMN where no one column fits."""
+        parts = {"input": self.inputs, "output": self.outputs, "score": self.feedback or self.scores}
         return " ".join(
             f"--{flag} {shlex.quote(found[0]) if len(found) == 1 else 'COLUMN'}"
             for flag, found in parts.items()
+            if found or flag != "score"
         )
 
 
@@ -48,6 +60,12 @@ def is_called_right(column: str) -> bool:
     """Whether the column's name says that it holds the right answers, as `expected` and `gold_label` do."""
     is_named = is_assertion(column) or any(column in kind for kind in names.LABELS[:2])
     return is_named and column not in names.FEEDBACK
+
+
+def is_called_label(column: str) -> bool:
+    """Whether the column has any usual name of a label, such as `expected`, `label` or `intent`."""
+    kinds = (names.CALLED_LABEL, names.SOME_LABEL, names.CALLED_ANSWER, names.CALLED_CLASS)
+    return is_called_right(column) or any(column in kind for kind in kinds)
 
 
 def is_feedback(column: str, values: Sequence[Any]) -> bool:

@@ -48,7 +48,7 @@ _NOT_TABLES = {
     b"\x1f\x8b": "this file is compressed with gzip. Unpack it first.",
     b"%PDF-": "this is a PDF. Export the table as CSV or xlsx.",
     b"{\\rtf": "this is rich text. Save it as plain text.",
-    b"SQLite format": "this is a SQLite database. Export the table as CSV. If it is a log, use `import`.",
+    b"SQLite format": "this is a SQLite database. Export the table as CSV.",
     b"version https://git-lfs": "this is a Git LFS pointer, not the data. Run git lfs pull.",
     b"<!DOCTYPE html": "this is a web page, not the data. Download the raw file.",
     b"| ": "this is a Markdown table. Paste it into a spreadsheet, and save that as CSV.",

@@ -177,3 +177,8 @@ def test_no_verb_shows_an_old_score_as_todays(project):
         said = project.cli(verb).output
         assert "out of date: agent.py changed" in said.replace("\\", "") and "Fix this first" not in said
     assert len(project.calls) == 10
+
+
+def test_a_verb_takes_the_short_flag_for_help():
+    result = CliRunner().invoke(main, ["schema", "-h"])
+    assert (result.exit_code, "JSON Schema" in result.output) == (0, True)

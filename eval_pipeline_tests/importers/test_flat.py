@@ -1,5 +1,4 @@
 import json
-import shlex
 import sqlite3
 from contextlib import closing
 
@@ -118,17 +117,6 @@ def test_following_asks_for_the_pass_mark_of_a_rating_that_no_trace_has_yet(tmp_
     write_csv(logs / "a.csv", log_rows(3, 4, column="rating"))
     project.cli("run")
     assert [failure["case_id"] for failure in project.json("failures")] == ["1"]
-
-
-@pytest.mark.parametrize(
-    "records", [ROWS, log_rows(1, 5, column="stars"), log_rows("👍", "👎", column="how it went")]
-)
-def test_init_refuses_a_log_and_gives_an_import_that_works(tmp_path, records):
-    path, folder = write_csv(tmp_path / "my log.csv", records), tmp_path / "suite"
-    result = cli("init", folder, "--from", path)
-    assert (result.exit_code, folder.exists()) == (2, False)
-    command = result.output.partition("eval-pipeline ")[2].splitlines()[0]
-    assert "Imported a flat log" in cli(*shlex.split(command)).output
 
 
 @pytest.mark.parametrize(

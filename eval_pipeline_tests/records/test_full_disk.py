@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from eval_pipeline.labels.draft import draft_suite
+from eval_pipeline.labels.survey import survey
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.files import replacing_unless_changed, write_files, write_together
 from eval_pipeline.records.problems import BadInput
@@ -85,7 +86,7 @@ def test_no_half_of_a_new_suite_or_file_is_left(project):
 
     for write in (
         lambda: copy_example("scam_checker", new),
-        lambda: draft_suite(folder / "labels.csv", new, {}),
+        lambda: draft_suite(folder / "labels.csv", new, *survey(folder / "labels.csv", {})),
         lambda: write_together(folder, {"labels.csv": "fits", "results/a.jsonl": long}),
         lambda: write_files({folder / "labels.csv": long, new / "pack.jsonl": long}),
         add_a_file,
