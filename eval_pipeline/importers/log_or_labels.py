@@ -10,7 +10,7 @@ from eval_pipeline.importers import flat
 from eval_pipeline.importers.inspect_log import read_archive
 from eval_pipeline.importers.reading import TABLE_SUFFIXES, format_of, is_index, json_records
 from eval_pipeline.importers.recording import CHAT, LoggedTrace
-from eval_pipeline.importers.source import Source
+from eval_pipeline.importers.source import NumberedRecord, Source
 from eval_pipeline.labels import draft_names as names
 from eval_pipeline.labels.draft_guess import guess_columns, listing
 from eval_pipeline.labels.log_columns import LogColumns, is_called_label, is_called_right
@@ -67,7 +67,9 @@ def _is_inspect_archive(path: Path) -> bool:
 def _of_records(path: Path) -> Log | LabelledFile | None:
     """Returns None unless the file is JSON in one of the formats of logs."""
     source = Source(path.name)
-    records = json_records(path, source, warns=False)
+    records: list[NumberedRecord] = []
+    with source.reading():
+        records = json_records(path, source, warns=False)
     values = [value for _, value in records]
     if values and is_index(values[0]):
         return Log()
@@ -109,7 +111,9 @@ def _tells_of_a_call(transcript: LoggedTrace) -> bool:
 
 def _is_further_field(column: str, transcripts: Sequence[LoggedTrace]) -> bool:
     """Whether the column is no part of the transcripts themselves, as `role` and `response` are."""
-    return not transcripts or any(column in transcript.labels for transcript in transcripts)
+    if not transcripts:
+        return column not in names.LOGGED_SCORE and column not in names.LOGGED_CALL
+    return any(column in transcript.labels for transcript in transcripts)
 
 
 def _of_table(table: Table, options: dict[str, Any]) -> Log | LabelledFile:

@@ -164,3 +164,21 @@ def test_a_flag_of_a_log_needs_a_file():
 def test_a_guess_at_the_encoding_is_said_once():
     Path("labels.txt").write_text("text,label\nA café à côté,food\nIt costs £5,money\n", encoding="cp1252")
     assert cli("init", "a", "--from", "labels.txt").output.count("is not UTF-8") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "the file is empty"),
+        (
+            lines(
+                *({"messages": [{"role": "client", "content": f"{n}"}], "reward": n % 2} for n in range(4))
+            ),
+            '"client" is not a known role',
+        ),
+    ],
+)
+def test_a_broken_log_is_refused_for_its_fault(text, message):
+    Path("log.jsonl").write_text(text, encoding="utf-8")
+    result = cli("init", "a", "--from", "log.jsonl")
+    assert (result.exit_code, message in result.output) == (2, True), result.output
