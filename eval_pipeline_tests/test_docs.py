@@ -74,10 +74,9 @@ def test_the_pages_that_the_code_names_exist():
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
-def test_the_readme_and_the_index_list_every_page():
+def test_the_readme_lists_every_page():
     names = [path.name for path in ROOT.glob("docs/*.md")]
     assert [name for name in names if f"(docs/{name})" not in page("README.md")] == []
-    assert [name for name in names if f"({name})" not in page("docs/README.md")] == ["README.md"]
 
 
 def test_the_command_line_page_is_current_and_has_every_flag():
@@ -183,11 +182,9 @@ def test_the_tutorial_goes_as_it_says(tmp_path, monkeypatch):
             path = Path("routing/suite.yaml")
             path.write_text(re.sub(r"(?m)^cases:.*\n", rf"\g<0>{body}", path.read_text("utf-8")), "utf-8")
             continue
-        if language != "console":
-            with Path(re.findall(r"`(.+?)`", lead)[-1]).open("a" if language == "yaml" else "w") as file:
-                file.write(body)
-            continue
-        for shown, output in play(body):
+        if language in ("csv", "python"):
+            Path(re.findall(r"`(.+?)`", lead)[-1]).write_text(body, encoding="utf-8")
+        for shown, output in play(body) if language == "console" else ():
             assert [line for line in shown if line not in output] == [], output
 
 

@@ -38,7 +38,7 @@ starts `suite.yaml` with the line below. After an upgrade, `eval-pipeline schema
 {MODELINE}
 ```"""
 _WORDS = {str: "text", int: "whole number", float: "number", bool: "true or false"}
-_Listed = dict[tuple[type, str], str]
+_Listed = dict[str, str]
 
 
 def reference() -> str:
@@ -62,8 +62,8 @@ def _inner_sections(model: type[BaseModel], path: str, heading: str, listed: _Li
     for name, field in model.model_fields.items():
         inner = list(models_in(field.annotation))
         # A section that several kinds share, such as `user`, is listed under the first.
-        if len(inner) == 1 and (inner[0], f"section {name}") not in listed:
-            listed[inner[0], f"section {name}"] = name
+        if len(inner) == 1 and (section := f"{inner[0]} as {name}") not in listed:
+            listed[section] = name
             key = (
                 f"{path}{field.alias or name}{'.NAME' if typing.get_origin(field.annotation) is dict else ''}"
             )
@@ -79,7 +79,7 @@ def _section(
     about: str | None = None,
     base: type[BaseModel] | None = None,
 ) -> Iterator[str]:
-    """Describes the model's keys. One that an earlier section has from the same class is only named.
+    """Describes the model's keys. One that an earlier section has in the same words is only named.
 
     `listed` has the title under which each key was described. The keys of `base` are left out.
     """
@@ -92,8 +92,10 @@ def _section(
         is_tag = name == "type" and issubclass(model, Check | Variant)
         if is_tag or owner is base or (reads and owner is ReadOptions):
             continue
-        if (first := listed.setdefault((owner, name), title)) == title:
-            own.append(_item(name, field, descriptions(model).get(name) or _about_inner(field)))
+        meaning = descriptions(model).get(name) or _about_inner(field)
+        item = _item(name, field, meaning)
+        if (first := listed.setdefault(item if meaning else f"{owner}{item}", title)) == title:
+            own.append(item)
         else:
             elsewhere[first].append(f"`{field.alias or name}`")
     yield "\n".join(own)
@@ -118,7 +120,10 @@ def _about_inner(field: FieldInfo) -> str:
 
 
 def _item(name: str, field: FieldInfo, meaning: str) -> str:
-    value = "; ".join(filter(None, [_kind(field.annotation), _default(field)]))
+    default = _default(field)
+    # A default such as `false` or `300` shows the kind of value by itself.
+    is_plain = default.startswith("default") and field.annotation in (bool, int, str)
+    value = default if is_plain else "; ".join(filter(None, [_kind(field.annotation), default]))
     return " ".join(f"- `{field.alias or name}` ({value}){':' * bool(meaning)} {meaning}".split())
 
 

@@ -51,7 +51,7 @@ _OFFERED = ("prompt", "history", "repeat")
 
 
 class SimulatedUser(ask.ModelChoice):
-    """Plays the user from a goal in the case, until it is done. See [conversations](conversations.md)."""
+    """Plays the user from a goal in the case, in a [conversation](variants.md#conversations)."""
 
     model: str = ""
     """The model that plays it. `--model` leaves this alone."""

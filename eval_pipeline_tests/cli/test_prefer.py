@@ -327,7 +327,7 @@ def test_the_example_needs_no_key(tmp_path):
     shown = subprocess.run(command, check=True, capture_output=True, text=True)
     assert "stands in for the model" in shown.stderr
     documented = (
-        (root / "docs" / "preference.md").read_text(encoding="utf-8").split("```text\n")[1].split("```")[0]
+        (root / "docs" / "judges.md").read_text(encoding="utf-8").split("```text\n")[1].split("```")[0]
     )
     assert [line for line in documented.splitlines() if line not in shown.stdout] == []
 
