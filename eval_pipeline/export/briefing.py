@@ -1,12 +1,12 @@
 """Gathers what somebody needs to fix one mode."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
 from pathlib import Path
 
 from eval_pipeline.export.brief_system import system_of
+from eval_pipeline.expressions.words import words_of
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.grade import Outcome
@@ -168,7 +168,7 @@ def _most_alike(failed: Sequence[Row], passed: Sequence[Row]) -> list[Row]:
 
     def words(row: Row) -> set[str]:
         text = " ".join(map(as_text, row.case.inputs.values()))[:_READ_FOR_LIKENESS]
-        return {*re.findall(r"\w+", text.casefold()), *((row.result and row.result.tools) or ())}
+        return {*words_of(text), *((row.result and row.result.tools) or ())}
 
     left = {index: words(row) for index, row in enumerate(passed)}
     common, found = Counter(chain.from_iterable(left.values())), []

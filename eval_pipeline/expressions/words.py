@@ -14,6 +14,7 @@ from eval_pipeline.records.values import composed
 
 _SCRIPTS = ("Han", "Hiragana", "Katakana", "Hangul", "Thai", "Lao", "Khmer", "Myanmar")
 _UNSPACED = "[ー" + "".join(rf"\p{{{script}}}" for script in _SCRIPTS) + "]"
+_UNSPACED_LETTER = regex.compile(_UNSPACED)
 _LETTER = r"[\pL\pN\pM]"
 _BESIDE_UNSPACED = rf"(?:(?<={_UNSPACED}\pM*)|(?={_UNSPACED}))(?!\pM)"
 # U+FE0F ends an emoji, and counts as a letter to `\b`.
@@ -94,6 +95,18 @@ def words_of(text: str) -> set[str]:
         letters = run.captures(1)
         words.update(letters or [run[0]], map("".join, pairwise(letters)))
     return words
+
+
+def words_in_order(text: str) -> list[str]:
+    """Returns the text's words, lowered, as they follow each other. In a script with no spaces, its letters."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return [word for run in _RUN.finditer(lowered(as_typed(text))) for word in run.captures(1) or [run[0]]]
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether the word is of a script with no spaces."""
+    return bool(_UNSPACED_LETTER.match(word))
 
 
 @lru_cache(maxsize=256)

@@ -1,9 +1,9 @@
 """The rewrites that are not even tried: those that copy the cases, and those that keep growing."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from eval_pipeline.expressions.words import is_unspaced, words_in_order
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.values import texts_in
 
@@ -12,8 +12,6 @@ _FEWEST_SHORT_COPIES = 3
 _MOST_SHARING = 3
 """Words that more cases than this have in a row are the task's own, and copy no case."""
 _LEAST_ROOM = 1500
-_UNSPACED = re.compile(r"[\u3040-\u9fff\u0e00-\u0e7f]")
-_WORD = re.compile(rf"{_UNSPACED.pattern}|\w+")
 
 _Words = tuple[str, ...]
 
@@ -41,12 +39,12 @@ class Refusals:
 
 
 def _words(text: str) -> _Words:
-    return tuple(_WORD.findall(text.casefold()))
+    return tuple(words_in_order(text))
 
 
 def _long(words: _Words) -> int:
     """Returns how many in a row are a copy. In a script with no spaces, each letter counts as a word."""
-    return _RUN_OF_LETTERS if any(map(_UNSPACED.match, words)) else _RUN_OF_WORDS
+    return _RUN_OF_LETTERS if any(map(is_unspaced, words)) else _RUN_OF_WORDS
 
 
 def _runs(words: _Words, length: int) -> Iterator[_Words]:

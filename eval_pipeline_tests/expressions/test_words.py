@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eval_pipeline.expressions.frame import Frame
-from eval_pipeline.expressions.words import has_word, words_of
+from eval_pipeline.expressions.words import has_word, words_in_order, words_of
 from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.scores import Overlap
 from eval_pipeline_tests.support.items import item
@@ -95,3 +95,15 @@ def test_typesetting_hides_no_forbidden_text(text):
 @given(st.text("aÉß1 _-東京はー서울กรุงकमी\u0301"))
 def test_a_text_has_each_of_its_words(text):
     assert [word for word in words_of(text) if not has_word(text, word)] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("To be, to BE", "to be to be"),
+        ("नमस्ते दुनिया", "नमस्ते दुनिया"),
+        ("退款 iPhone手机", "退 款 iphone 手 机"),
+    ],
+)
+def test_words_in_order_keep_their_marks_and_their_repeats(text, words):
+    assert words_in_order(text) == words.split()

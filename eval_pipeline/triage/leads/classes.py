@@ -1,13 +1,13 @@
 """How the answers of a `label` check may go wrong: by class, by pair of classes, or outside the classes."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from eval_pipeline.expressions.words import has_text
 from eval_pipeline.grading.checks.labels import Label
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.values import excerpt
@@ -105,12 +105,9 @@ class ClassLeads:
 
     def _wrapped(self, pairs: Sequence[tuple[str, str]]) -> Iterator[Candidate]:
         if pairs:
-            name, example = (
-                _WRAPPED,
-                next(p for p in pairs if _holds_label(*p)),
-            )
-            detail = f"Such as: {_short(example[1])}"
-            yield Way(f"{self._name}: {name}", LeadKind.NO_CLASS, self._failures(pairs), detail=detail)
+            example = next(answer for label, answer in pairs if _holds_label(label, answer))
+            detail = f"Such as: {_short(example)}"
+            yield Way(f"{self._name}: {_WRAPPED}", LeadKind.NO_CLASS, self._failures(pairs), detail=detail)
 
     def _never_given(self) -> Iterator[Candidate]:
         rate = float(np.average(self._results.failed, weights=self._results.weight))
@@ -236,9 +233,10 @@ class ClassLeads:
 
 
 def _holds_label(label: str, answer: str) -> bool:
+    # An underscore must end no word here, since `not_spam` is another name than `spam`.
+    label, answer = label.replace("_", "0"), answer.replace("_", "0")
     # A letter that names a choice counts only in its own case, since "a" is a word.
-    case = re.IGNORECASE if len(label) > 1 else re.NOFLAG
-    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", answer, case))
+    return has_text(answer, label, ignore_case=len(label) > 1, whole_words=True)
 
 
 def _short(label: str) -> str:
