@@ -68,12 +68,14 @@ _STAND_INS: dict[str, tuple[Callable[..., Any], str]] = {
 
 
 def add_functions(database: "DuckDBPyConnection") -> None:
-    """Defines `has_url`, `has_word` and the stand-ins."""
+    """Defines `has_url`, `has_word`, `unless_nan` and the stand-ins."""
     url = URL_PATTERN.replace("'", "''")
     database.create_function("python_has_word", has_word)
     macros = [
         f"has_url(words) AS regexp_matches(words, '{url}')",
         "has_word(words, word) AS python_has_word(words::VARCHAR, word::VARCHAR)",
+        "unless_nan(x) AS CASE WHEN typeof(x) IN ('DOUBLE', 'FLOAT') AND isnan(try_cast(x AS DOUBLE)) "
+        "THEN NULL ELSE x END",
     ]
     for name, (function, parameters) in _STAND_INS.items():
         database.create_function(f"python_{name}", function)

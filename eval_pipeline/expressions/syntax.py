@@ -20,6 +20,7 @@ FieldPath = tuple[str | int, ...]
 """A column, then the fields and list positions (from 1) inside it."""
 
 _CLAUSES = ("where_clause", "group_expressions", "having", "qualify", "modifiers", "sample")
+_SIDES = ("left", "right", "input", "lower", "upper")
 _ARITHMETIC = {"+", "-", "*", "/", "abs", "round", "len", "length"}
 _SPECIAL_NAMES = {"current_date", "current_time", "current_timestamp"}
 
@@ -74,10 +75,7 @@ def connect() -> "DuckDBPyConnection":
 def parse(text: str) -> Parsed:
     """Raises `ValueError` unless the text is one expression."""
     with connect() as connection:
-        [(serialized,)] = connection.execute(
-            f"SELECT json_serialize_sql({literal('SELECT ' + text)})"
-        ).fetchall()
-        tree = json.loads(serialized)
+        tree = _tree(connection, text)
         if tree["error"]:
             raise ValueError(f"this is not a valid SQL expression: {tree.get('error_message')}.")
         node = tree["statements"][0]["node"]
@@ -89,9 +87,12 @@ def parse(text: str) -> Parsed:
             )
         paths: list[FieldPath] = []
         node["select_list"] = _replace_paths(selected, paths, _SPECIAL_NAMES)
+        nodes = list(_nodes(node["select_list"]))
+        compared = [one for one in nodes if str(one.get("type")).startswith("COMPARE_")]
+        comparisons = list(map(_comparison, compared))
+        for one in filter(_orders, compared):
+            one |= {key: _unless_nan(connection, one[key]) for key in _SIDES if key in one}
         [(sql,)] = connection.execute(f"SELECT json_deserialize_sql({literal(json.dumps(tree))})").fetchall()
-    nodes = list(_nodes(node["select_list"]))
-    comparisons = [_comparison(one) for one in nodes if str(one.get("type")).startswith("COMPARE_")]
     fields = frozenset(key for one in nodes for key in (_path(one) or ())[1:] if isinstance(key, str))
     return Parsed(sql.removeprefix("SELECT "), paths, comparisons, fields)
 
@@ -108,6 +109,20 @@ def _database() -> "DuckDBPyConnection":
         database.execute(f"SET GLOBAL {setting} = false").fetchall()
     database.execute("SET lock_configuration = true").fetchall()
     return database
+
+
+def _tree(connection: "DuckDBPyConnection", text: str) -> Any:
+    query = f"SELECT json_serialize_sql({literal('SELECT ' + text)})"
+    return json.loads(connection.execute(query).fetchall()[0][0])
+
+
+def _unless_nan(connection: "DuckDBPyConnection", side: dict[str, Any]) -> Any:
+    """Returns a comparison's side such that NaN, which only a cast can give, is NULL."""
+    if not any(node.get("class") == "CAST" for node in _nodes(side)):
+        return side
+    [call] = _tree(connection, "unless_nan(0)")["statements"][0]["node"]["select_list"]
+    call["arguments"][0]["expression"] = side
+    return call
 
 
 def _quoted(name: str) -> str:
@@ -161,9 +176,12 @@ def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
 
 
 def _comparison(node: dict[str, Any]) -> TextComparison:
-    sides = [node[key] for key in ("left", "right", "input", "lower", "upper") if key in node]
-    orders = "THAN" in node["type"] or "BETWEEN" in node["type"]
-    return TextComparison([_side(side) for side in sides or node.get("children", ())], orders)
+    sides = [node[key] for key in _SIDES if key in node]
+    return TextComparison([_side(side) for side in sides or node.get("children", ())], _orders(node))
+
+
+def _orders(comparison: dict[str, Any]) -> bool:
+    return "THAN" in comparison["type"] or "BETWEEN" in comparison["type"]
 
 
 def _side(node: dict[str, Any]) -> int | type:

@@ -122,3 +122,20 @@ def test_a_field_that_no_item_has_is_null():
 def test_a_word_is_not_greater_than_a_number():
     word, code = evaluate("output >= label", ["N/A", "007"], label=["0.9", "100"])
     assert (type(word), code) == (Unevaluable, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("output::double >= 0.5", [None, None, True]),
+        ("0.5 < try_cast(output as float) * 2", [None, None, True]),
+        ("output::double not between 0 and 0.5", [None, None, True]),
+        ("[x::double > 0.5 for x in [output]]", [[None], [None], [True]]),
+        ("isnan(output::double) or output::double > 1", [True, True, False]),
+        ("if(isnan(output::double), 0, output::double) > 0.5", [False, False, True]),
+        ("output::varchar > 'A'", [True, False, False]),
+        ("'2024-05-06'::date > '2024-01-01' and [1]::int[] < [2]", [True, True, True]),
+    ],
+)
+def test_nan_is_neither_greater_nor_less_than_a_number(text, values):
+    assert evaluate(text, ["NaN", "-nan", "0.7"]) == values
