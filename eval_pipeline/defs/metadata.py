@@ -10,6 +10,7 @@ from typing import Any
 import dagster as dg
 
 from eval_pipeline.records.values import as_text, excerpt
+from eval_pipeline.report.markdown import backticks
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.triage.ranking import Ranking
 
@@ -25,7 +26,7 @@ def plain(value: Any) -> str:
 
 def fenced(text: str) -> str:
     """Markdown that shows this text as text."""
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    fence = backticks(text)
     # Dagster's pages grow as wide as the longest line.
     lines = (textwrap.fill(line, 90, subsequent_indent="  ") for line in plain(text).splitlines())
     return "\n".join([fence, *lines, fence])
@@ -33,7 +34,7 @@ def fenced(text: str) -> str:
 
 def code_span(line: str) -> str:
     """Markdown that shows one line of text as text, inside a paragraph."""
-    ticks = "`" * max([1, *(len(ticks) + 1 for ticks in re.findall("`+", line))])
+    ticks = backticks(line, 1)
     return f"{ticks} {line} {ticks}"
 
 

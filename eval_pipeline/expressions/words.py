@@ -98,7 +98,7 @@ def words_of(text: str) -> set[str]:
 
 
 def words_in_order(text: str) -> list[str]:
-    """Returns the text's words, lowered, as they follow each other. In a script with no spaces, its letters."""
+    """Returns the text's words, lowered and in order. A script with no spaces gives each letter."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     return [word for run in _RUN.finditer(lowered(as_typed(text))) for word in run.captures(1) or [run[0]]]

@@ -64,6 +64,10 @@ class Row:
     def answered(self) -> Result | None:
         return self.result if self.result and self.result.error is None else None
 
+    def is_traced(self) -> bool:
+        """Whether its result says which tools were called."""
+        return self.result is not None and self.result.tools is not None
+
 
 def case_statuses(rows: Sequence[Row]) -> dict[str, Status]:
     rank = list(Status).index

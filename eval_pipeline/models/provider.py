@@ -19,7 +19,7 @@ from eval_pipeline.records.values import Json
 NO_KEY = "none"
 """Sent to a server that gets no key, since the SDKs demand one."""
 
-_OWN_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
+OWN_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _CLOUD_VARIABLES = {
     "bedrock": ["AWS_REGION", "ANTHROPIC_BEDROCK_BASE_URL"],
     "vertex": ["CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_VERTEX_BASE_URL"],
@@ -73,9 +73,7 @@ class Endpoint:
     @property
     def url(self) -> str:
         """The server, where no `platform` is given."""
-        return (
-            self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or _OWN_URLS[self.provider]
-        )
+        return self.base_url or os.environ.get(f"{self.provider.upper()}_BASE_URL") or OWN_URLS[self.provider]
 
     @property
     def variables(self) -> list[str]:

@@ -35,12 +35,12 @@ def earlier_passes(
         else []
     )
     for run in sorted(earlier, key=lambda run: run.variant != own.variant)[:_RUNS_SEARCHED]:
-        rows = [row for row in _rows(view, run, [row.case for row in left.values()]) if _is_traced(row)]
+        rows = [row for row in _rows(view, run, [row.case for row in left.values()]) if row.is_traced()]
         # Where neither side changed anything there is no difference, whatever the grade.
         rows = [row for row in rows if _changes_state(view, row) or _changes_state(view, left[row.case.id])]
         graded = grade_rows(rows, settings.checks, context) if rows else []
         passed = [row for row, grades in zip(rows, graded, strict=True) if grades.outcome is Outcome.PASSED]
-        for row, trace in with_traces(passed, context.traces, _is_traced):
+        for row, trace in with_traces(passed, context.traces, Row.is_traced):
             left.pop(row.case.id, None)
             yield run.name, row, trace
 
@@ -112,10 +112,6 @@ def _rows(view: RunView, run: Run, cases: Sequence[Case]) -> list[Row]:
         return [
             Row(by_id[r.case_id], r.repeat, r) for r in results if r.input_hash == by_id[r.case_id].input_hash
         ]
-
-
-def _is_traced(row: Row) -> bool:
-    return row.result is not None and row.result.tools is not None
 
 
 def _changes_state(view: RunView, row: Row) -> bool:

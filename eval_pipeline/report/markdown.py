@@ -93,8 +93,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Colle
     return "\n".join([line(map(cell, headers)), line(rule), *(line(map(cell, row)) for row in rows)])
 
 
+def backticks(text: str, fewest: int = 3) -> str:
+    """Returns a run of backticks that nothing in the text can close."""
+    return "`" * max([fewest, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+
+
 def fenced(body: str, language: str) -> str:
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
+    fence = backticks(body)
     return "\n".join([fence + language, _CONTROLS.sub("\ufffd", body), fence])
 
 

@@ -65,7 +65,7 @@ def find_differences(
     earlier_passes: EarlierPasses,
 ) -> Differences:
     """The reference is the case's expected calls, or else its passing repeats, or else an earlier pass."""
-    traced = [(r, g.outcome) for r, g in zip(rows, graded, strict=True) if r.answered and _has_trace(r)]
+    traced = [(r, g.outcome) for r, g in zip(rows, graded, strict=True) if r.answered and r.is_traced()]
     failed = [row for row, outcome in traced if outcome is Outcome.FAILED]
     passed = [row for row, outcome in traced if outcome is Outcome.PASSED]
     if not failed:
@@ -143,10 +143,6 @@ class _Calls:
                 arguments = {} if step.input is None else step.input
                 made[step.error is not None].append(ToolUse.of(step.name, arguments, number))
         return made
-
-
-def _has_trace(row: Row) -> bool:
-    return row.result is not None and row.result.tools is not None
 
 
 def _tools(row: Row) -> list[str]:

@@ -43,7 +43,7 @@ def classify(project, answer, cases=400, **settings):
         ),
         (lambda n, c: f"guess {n}" if n % 9 == 0 else None, "no class", "the answer is no class at all"),
         (lambda n, c: f"It is {c}." if n % 9 == 0 else None, "no class", "the label is in the answer"),
-        (lambda n, c: f"答案是{c}。" if n % 9 == 0 else None, "no class", "the label is in the answer"),
+        (lambda n, c: f"这属于{c}。" if n % 9 == 0 else None, "no class", "the label is in the answer"),
         (lambda n, c: f"is_{c}", "vocabulary", "use different words"),
         (lambda n, c: c[-1] if c < "class_c" else None, "vocabulary", "use different words"),
         (lambda n, c: c[-1], "vocabulary", "use different words"),

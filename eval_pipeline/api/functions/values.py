@@ -20,6 +20,7 @@ from eval_pipeline.api.connections import is_client
 from eval_pipeline.api.functions.draft import IsInlined, ModuleDraft, NameInUse, home_of, is_library_module
 from eval_pipeline.api.functions.texts import text_expression
 from eval_pipeline.api.functions.usage import NameUsage
+from eval_pipeline.models.provider import OWN_URLS
 from eval_pipeline.runtime import secrets
 from eval_pipeline.runtime.secret_values import is_secret_name
 
@@ -30,7 +31,6 @@ _NO_PART_OF_AN_OBJECT = ("_stop_words_id",)
 Write = Callable[[Any, str], str]
 """Gives the expression for a value of that name."""
 
-_DEFAULT_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _PLAIN_CLIENTS = ("Anthropic", "AsyncAnthropic", "OpenAI", "AsyncOpenAI")
 _USUAL_HEADERS = re.compile(r"x-stainless|user-agent|accept|content-type|connection|anthropic-version", re.I)
 _LOCKS = {
@@ -266,7 +266,7 @@ def _client(draft: ModuleDraft, client: Any, library: str, name: str, write: Wri
     if kind not in _PLAIN_CLIENTS:
         return draft.missing(name, f"a client of {library}", [kind, secrets.without_secrets([url, headers])])
     options = {
-        "base_url": None if url == _DEFAULT_URLS[library] else url,
+        "base_url": None if url == OWN_URLS[library] else url,
         "default_headers": headers or None,
         "default_query": dict(client.default_query) or None,
         "max_retries": None if client.max_retries == 2 else client.max_retries,
