@@ -4,12 +4,11 @@ import re
 import shlex
 from pathlib import Path
 
-from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from eval_pipeline.cli import main
 from eval_pipeline.cli.skill import SKILL
-from eval_pipeline_tests.support.logs import read_csv, write_csv
+from eval_pipeline_tests.support.logs import cli, read_csv, write_csv
 from eval_pipeline_tests.test_docs import wrong_commands
 
 TEXT = SKILL.read_text(encoding="utf-8")
@@ -17,10 +16,6 @@ APP = """\
 def route(text):
     return "billing" if "refund" in text else "shipping"
 """
-
-
-def cli(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_the_skill_meets_the_agent_skills_specification():

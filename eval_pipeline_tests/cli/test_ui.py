@@ -14,7 +14,7 @@ from dagster._core.telemetry_upload import upload_logs
 
 from eval_pipeline.defs import serve
 from eval_pipeline.defs.statuses import BUSY, GREEN, RED
-from eval_pipeline_tests.support.in_dagster import FLAKY, deployed
+from eval_pipeline_tests.support.in_dagster import FLAKY, HANGING, deployed
 from eval_pipeline_tests.support.live_dagster import Ui, browser_page, eventually, launch_backfill
 from eval_pipeline_tests.support.model_server import ModelServer
 from eval_pipeline_tests.support.projects import Project
@@ -27,11 +27,6 @@ time.sleep(2 if Path("slow").exists() else 0)
 with open("busy.log", "a", encoding="utf-8") as file:
     file.write(f"{len(list(Path().glob('busy-*')))}\\n")
 Path(f"busy-{text}").unlink()
-"""
-HANGING = """
-while int(text.split()[-1]) > 3 and Path("hang").exists():
-    time.sleep(0.05)
-return "spam"
 """
 pytestmark = pytest.mark.timeout(1800)
 
@@ -108,7 +103,7 @@ class Counting(BaseHTTPRequestHandler):
 
 @pytest.mark.slow
 def test_the_daemon_fires_a_schedule_and_after_a_kill_tells_the_truth(project, tmp_path):
-    project.agent(HANGING)
+    project.agent(HANGING + 'return "spam"')
     project.write("hang", "")
     with ModelServer() as webhook, deployed(project) as dagster:
         schedule = {"cron": "* * * * *", "timezone": "Asia/Singapore", "webhook": webhook.url}

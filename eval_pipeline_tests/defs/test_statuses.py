@@ -6,15 +6,10 @@ import pytest
 from eval_pipeline.defs.partitions import case_key, cases_by_key, range_tags
 from eval_pipeline.defs.statuses import GREEN, RED
 from eval_pipeline.labels.load import load_suite
-from eval_pipeline_tests.support.in_dagster import FLAKY, checks, rows
+from eval_pipeline_tests.support.in_dagster import FLAKY, HANGING, checks, rows
 from eval_pipeline_tests.support.projects import wait_until
 
 ODD_IDS = ["a,b", "a|b", "a...b", "[x]", "a/b", "007", "诈骗 é", "a%2Cb", "x" * 300, "x" * 301]
-HANGING = """
-while int(text.split()[-1]) > 3 and Path("hang").exists():
-    time.sleep(0.05)
-return "spam"
-"""
 
 
 def test_every_id_has_a_key_of_its_own_that_dagster_takes():
@@ -129,7 +124,7 @@ def test_bad_labels_block_the_calls_name_the_rows_and_leave_nothing_red(project,
 @pytest.mark.parametrize("killed", [True, False])
 def test_a_killed_or_interrupted_run_leaves_its_finished_cases_green(project, dagster, killed):
     project.configure(run={"concurrency": 1})
-    project.agent(HANGING)
+    project.agent(HANGING + 'return "spam"')
     project.write("hang", "")
     with project.start("run") as process:
         try:

@@ -2,16 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eval_pipeline.expressions.frame import Frame
 from eval_pipeline.expressions.words import has_word, words_in_order, words_of
 from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.scores import Overlap
-from eval_pipeline_tests.support.items import item
-
-
-def value_of(expression, **cells):
-    return Frame({name: lambda c=cell: [c] for name, cell in cells.items()}, 1).evaluate(expression)[0]
-
+from eval_pipeline_tests.support.items import item, value_of
 
 WORDS = [
     ("日本の首都は東京です。", "東京", True),

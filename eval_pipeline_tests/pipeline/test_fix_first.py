@@ -16,17 +16,12 @@ def ranked(report):
     return [(row["mode"], row["confirmed"], row["proposed"], row["priority"]) for row in report["ranking"]]
 
 
-def decide(project, mode, *cases):
-    for case in cases:
-        assert project.cli("annotate", case, "--mode", mode).exit_code == 0
-
-
 def test_priority_is_count_times_harm_and_a_tie_goes_to_the_larger_count(project):
     replay(project, [("a", "b"), ("a", "b"), ("a", "a"), ("a", "a"), ("a", "a"), ("a", "b")], modes=MODES)
     assert project.run()["provisional"]
-    decide(project, "invented contact details", 4)
-    decide(project, "skipped pattern tool", 1, 2)
-    decide(project, "genuine bank message not trusted", 6)
+    project.decide("invented contact details", 4)
+    project.decide("skipped pattern tool", 1, 2)
+    project.decide("genuine bank message not trusted", 6)
     report = project.json("report")
     assert ranked(report) == [
         ("invented contact details", 1, 0, 3),
@@ -94,7 +89,7 @@ def test_the_triage_model_is_paid_once_a_failure_and_a_person_overrules_it(proje
     assert report["cost"]["by_purpose"]["triage"]["calls"] == 3
     assert project.json("failures")[0]["proposal"]["reason"] == "no tool was called"
 
-    decide(project, "invented contact details", 1)
+    project.decide("invented contact details", 1)
     project.configure(modes=MODES | {"skipped pattern tool": MODES["skipped pattern tool"] | {"harm": 2}})
     assert ranked(project.run(fresh=True))[:2] == [
         ("invented contact details", 1, 0, 3),
@@ -113,7 +108,7 @@ def test_no_model_is_called_unless_the_suite_names_one(project, model_server):
 def test_a_decision_carries_over_only_to_the_same_output(project, output, confirmed):
     replay(project, [("a", "b"), ("a", "a")], modes=MODES)
     project.run()
-    decide(project, "skipped pattern tool", 1)
+    project.decide("skipped pattern tool", 1)
     replay(project, [("a", output), ("a", "A")])
     assert ranked(project.run()) == [("skipped pattern tool", confirmed, 1 - confirmed, 1)]
 

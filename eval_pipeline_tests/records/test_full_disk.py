@@ -16,9 +16,8 @@ from eval_pipeline.review.sheet_import import import_sheet
 from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline.suite.examples import copy_example
 from eval_pipeline.triage.modes import Mode
-from eval_pipeline_tests.support.reviewing import MODES, SETTINGS, give, inbox
+from eval_pipeline_tests.support.reviewing import MODES, PARCEL, PRIZE, SETTINGS, give, inbox
 
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 ROOM = 5000
 
 

@@ -9,6 +9,8 @@ from eval_pipeline.review.sheet_export import export_sheet
 from eval_pipeline_tests.support.logs import read_csv
 from eval_pipeline_tests.support.reviewing import (
     MODES,
+    PARCEL,
+    PRIZE,
     SETTINGS,
     Visitor,
     counts,
@@ -18,8 +20,6 @@ from eval_pipeline_tests.support.reviewing import (
     reviewed,
     served,
 )
-
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 
 
 def propose(project, *arguments, exit_code=0):

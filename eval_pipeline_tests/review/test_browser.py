@@ -8,6 +8,8 @@ from eval_pipeline_tests.support.in_dagster import deployed
 from eval_pipeline_tests.support.projects import wait_until
 from eval_pipeline_tests.support.replayed import With, replay
 from eval_pipeline_tests.support.reviewing import (
+    PARCEL,
+    PRIZE,
     SETTINGS,
     Keyboard,
     counts,
@@ -19,7 +21,6 @@ from eval_pipeline_tests.support.reviewing import (
 )
 
 pytestmark = pytest.mark.slow
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 
 
 def ranking_shown(tab):

@@ -14,6 +14,8 @@ from eval_pipeline.review.relabelling import Relabelling
 from eval_pipeline_tests.support.live_dagster import Ui, eventually
 from eval_pipeline_tests.support.reviewing import (
     MODES,
+    PARCEL,
+    PRIZE,
     SETTINGS,
     Keyboard,
     counts,
@@ -27,7 +29,6 @@ from eval_pipeline_tests.support.reviewing import (
 )
 
 pytestmark = pytest.mark.slow
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 TRACE = [{"kind": "tool", "name": name, "input": {}, "output": "long " * 300} for name in "abc"]
 

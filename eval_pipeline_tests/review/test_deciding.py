@@ -7,6 +7,8 @@ from eval_pipeline.review.browsing import Filter, place_of
 from eval_pipeline.review.deciding import accept_proposals, save_note
 from eval_pipeline_tests.support.reviewing import (
     MODES,
+    PARCEL,
+    PRIZE,
     SETTINGS,
     counts,
     give,
@@ -17,8 +19,6 @@ from eval_pipeline_tests.support.reviewing import (
     reviewed,
     seen,
 )
-
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 
 
 @pytest.fixture

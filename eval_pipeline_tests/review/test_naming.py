@@ -7,9 +7,18 @@ from eval_pipeline.review.browsing import place_of
 from eval_pipeline.review.deciding import save_note
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline_tests.support.model_server import Say
-from eval_pipeline_tests.support.reviewing import MODES, SETTINGS, counts, give, inbox, reviewed, seen
+from eval_pipeline_tests.support.reviewing import (
+    MODES,
+    PARCEL,
+    PRIZE,
+    SETTINGS,
+    counts,
+    give,
+    inbox,
+    reviewed,
+    seen,
+)
 
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 TRIAGE = "triage: {model: claude-haiku-4-5}\n"
 
 

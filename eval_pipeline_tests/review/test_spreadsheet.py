@@ -10,9 +10,18 @@ from eval_pipeline.review.label_fixes import fix_label
 from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline.triage.agreement import people_agreement
 from eval_pipeline.triage.modes import Mode
-from eval_pipeline_tests.support.reviewing import give, inbox, lines, notes, record, reviewed, seen
+from eval_pipeline_tests.support.reviewing import (
+    PARCEL,
+    PRIZE,
+    give,
+    inbox,
+    lines,
+    notes,
+    record,
+    reviewed,
+    seen,
+)
 
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 FORMULA = '=HYPERLINK("http://example.com","x")'
 
 

@@ -7,6 +7,8 @@ from eval_pipeline.store.annotations import append_annotations
 from eval_pipeline.triage.agreement import people_agreement
 from eval_pipeline_tests.support.reviewing import (
     MODES,
+    PARCEL,
+    PRIZE,
     SETTINGS,
     Visitor,
     give,
@@ -17,8 +19,6 @@ from eval_pipeline_tests.support.reviewing import (
     seen,
     served,
 )
-
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 
 
 @pytest.fixture

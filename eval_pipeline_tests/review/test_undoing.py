@@ -1,8 +1,15 @@
 import pytest
 
-from eval_pipeline_tests.support.reviewing import Visitor, counts, give, inbox, reviewed, served
-
-PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
+from eval_pipeline_tests.support.reviewing import (
+    PARCEL,
+    PRIZE,
+    Visitor,
+    counts,
+    give,
+    inbox,
+    reviewed,
+    served,
+)
 
 
 def split(ann):

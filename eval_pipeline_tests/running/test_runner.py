@@ -6,13 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from eval_pipeline_tests.support.projects import wait_until
-
-WAITS_AFTER_FOUR = """
-while int(text.split()[1]) > 4 and not Path("go").exists():
-    time.sleep(0.02)
-return "spam"
-"""
+from eval_pipeline_tests.support.projects import WAITS_AFTER_FOUR, wait_until
 
 
 def test_resume_skips_finished_cases(project):

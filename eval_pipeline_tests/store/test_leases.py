@@ -17,7 +17,7 @@ from eval_pipeline.store.leases import SILENT_SECONDS, Lease, add_lease, connect
 from eval_pipeline.store.results import attempts
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.paid_projects import at_length, billed, times_answered, use_claude
-from eval_pipeline_tests.support.projects import wait_until
+from eval_pipeline_tests.support.projects import WAITS_AFTER_FOUR, wait_until
 
 ELSEWHERE = json.dumps(["another machine", 1234, 56.7])
 RUNS_ON_CUE = """
@@ -27,11 +27,6 @@ from eval_pipeline_tests.support.projects import Project
 print(flush=True)
 input()
 Project(Path(sys.argv[1])).analyse()
-"""
-WAITS_AFTER_FOUR = """
-while int(text.split()[1]) > 4 and not Path("go").exists():
-    time.sleep(0.02)
-return "spam"
 """
 
 

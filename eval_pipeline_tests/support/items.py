@@ -4,6 +4,7 @@ import asyncio
 
 import numpy as np
 
+from eval_pipeline.expressions.frame import Frame
 from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.metrics.measures import Sheet
 from eval_pipeline.models.prices import Prices
@@ -49,3 +50,7 @@ def verdicts(check, folder, *items):
             return await asyncio.gather(*(one(check.question(i)) for i in items), return_exceptions=True)
 
     return asyncio.run(ask())
+
+
+def value_of(expression, **cells):
+    return Frame({name: lambda c=cell: [c] for name, cell in cells.items()}, 1).evaluate(expression)[0]

@@ -34,6 +34,11 @@ def log(text):
 def answer(text):
     log(text)
 """
+WAITS_AFTER_FOUR = """
+while int(text.split()[1]) > 4 and not Path("go").exists():
+    time.sleep(0.02)
+return "spam"
+"""
 
 
 class Heard(Listener):
@@ -103,6 +108,10 @@ class Project:
         result = self.cli(verb, *arguments, "--json")
         assert result.exit_code == exit_code, result.output
         return json.loads(result.stdout)
+
+    def decide(self, mode, *cases):
+        for case in cases:
+            assert self.cli("annotate", case, "--mode", mode).exit_code == 0
 
     def start(self, verb, *arguments):
         """The real command line, in a process of its own."""

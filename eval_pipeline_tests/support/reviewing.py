@@ -31,6 +31,7 @@ variants:
 checks:
   verdict: {type: label, expected: label}
 """
+PARCEL, PRIZE = "parcel scam missed", "prize scam missed"
 MODES = """\
 
 modes:

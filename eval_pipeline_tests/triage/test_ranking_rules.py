@@ -18,11 +18,6 @@ def rows(report):
     }
 
 
-def decide(project, mode, *cases):
-    for case in cases:
-        assert project.cli("annotate", case, "--mode", mode).exit_code == 0
-
-
 def follow_the_queue(site, n, mode_of, query=""):
     for _ in range(n):
         page = site.get(site.get(f"/next?{query}").headers["location"])
@@ -38,7 +33,7 @@ def last_of_the_queue(project, n):
 def test_hand_picked_decisions_count_only_for_themselves(project):
     replay(project, [("a", "b")] * 60, modes=MODES)
     project.run()
-    decide(project, "parcel", *last_of_the_queue(project, 7))
+    project.decide("parcel", *last_of_the_queue(project, 7))
     report = project.json("report")
     assert rows(report) == {"parcel": (7, 0, 7), "unclassified": (0, 53, 53)}
     assert report["ranking"][0]["estimate"] == {"value": 7, "low": 7, "high": 60, "method": "bounds"}
@@ -52,7 +47,7 @@ def test_hand_picked_decisions_count_only_for_themselves(project):
 def test_the_queues_decisions_stand_for_the_rest_and_overturn_hand_picked_ones(project):
     replay(project, [("a", "b")] * 160 + [("b", "a")] * 40, modes={"x": {}, "y": {}})
     project.run()
-    decide(project, "y", *[case for case in last_of_the_queue(project, 120) if int(case) > 160][:20])
+    project.decide("y", *[case for case in last_of_the_queue(project, 120) if int(case) > 160][:20])
     with served(OpenSuite(project.folder)) as site:
         follow_the_queue(site, 15, lambda case: "x" if case <= 160 else "y")
     report = project.json("report")
@@ -75,7 +70,7 @@ def test_picking_by_hand_after_a_sample_counts_no_case_twice(project):
     truth = {int(case): "xy"[n % 2] for n, case in enumerate(order)}
     with served(OpenSuite(project.folder)) as site:
         follow_the_queue(site, 20, truth.get)
-    decide(project, "x", *order[40::2])
+    project.decide("x", *order[40::2])
     found = rows(project.json("report"))
     assert (found["x"], found["y"]) == ((40, 0, 50), (10, 0, 50))
 
@@ -124,10 +119,10 @@ def test_a_judges_verdict_is_only_proposed_and_stops_counting_when_people_mostly
     report = project.run()
     assert (rows(report), report["provisional"]) == ({"rude": (0, 30, 30)}, True)
     cases = last_of_the_queue(project, 10)
-    decide(project, "rude", *cases[:4])
-    decide(project, "parcel", *cases[4:9])
+    project.decide("rude", *cases[:4])
+    project.decide("parcel", *cases[4:9])
     assert rows(project.json("report"))["rude"] == (4, 21, 25)
-    decide(project, "parcel", cases[9])
+    project.decide("parcel", cases[9])
     assert rows(project.json("report")) == {
         "parcel": (6, 0, 6),
         "rude": (4, 0, 4),
@@ -144,7 +139,7 @@ def test_a_model_counts_unless_it_is_no_better_than_the_majority_guess(project, 
     replay(project, [("a", "b"), ("a", "c")] * 15, modes=MODES, triage=TRIAGE)
     project.run()
     for case in last_of_the_queue(project, 10):
-        decide(project, "parcel" if int(case) % 2 else "prize", case)
+        project.decide("parcel" if int(case) % 2 else "prize", case)
     report = project.json("report")
     assert report["unexplained"] == (0 if right else 20)
     assert ("does not count" in project.cli("report").stdout) is not right
@@ -156,7 +151,7 @@ def test_a_word_match_counts_once_it_has_beaten_the_majority_guess_and_agreement
     assert project.json("failures")[0]["proposal"]["mode"] == "parcel"
     cases = last_of_the_queue(project, 30)
     for mode, odd in (("parcel", 1), ("prize", 0)):
-        decide(project, mode, *[case for case in cases if int(case) % 2 == odd][:5])
+        project.decide(mode, *[case for case in cases if int(case) % 2 == odd][:5])
     report = project.json("report")
     assert (rows(report), report["proposer"]) == (
         {"parcel": (5, 15, 20), "prize": (5, 15, 20)},
@@ -192,10 +187,10 @@ def test_a_mode_is_gone_only_from_cases_that_pass_or_that_somebody_decided(proje
     )
     replay(project, [("a", "b")] * 6, modes=MODES, triage=TRIAGE)
     project.run(name="before")
-    decide(project, "parcel", 3)
+    project.decide("parcel", 3)
     replay(project, [("a", "a")] * 2 + [("a", "c")] * 4)
     project.run(name="after")
-    decide(project, "prize", 3)
+    project.decide("prize", 3)
     parcel = project.json("compare", "before", "after")["modes"]["parcel"]
     assert (parcel["gone"], parcel["undecided"], parcel["b"], parcel["verdict"]) == (
         ["1", "2", "3"],
@@ -210,7 +205,7 @@ def test_a_when_is_not_gone_from_a_case_in_which_a_person_still_finds_it(project
     project.run(name="before")
     replay(project, [("a", "c")] * 3)
     project.run(name="after")
-    decide(project, "x", 2)
+    project.decide("x", 2)
     change = project.json("compare", "before", "after")["modes"]["x"]
     assert (change["gone"], change["b"]) == (["1", "3"], 1)
 

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eval_pipeline.expressions.frame import Frame
 from eval_pipeline.expressions.words import has_word
 from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.citations import Citation
@@ -18,7 +17,7 @@ from eval_pipeline.grading.checks.scores import Overlap, Score
 from eval_pipeline.grading.checks.tool_calls import ExpectedCalls, ToolArgs
 from eval_pipeline.suite.suite_file import read_suite_file
 from eval_pipeline.tables.cells import as_json, as_number
-from eval_pipeline_tests.support.items import call, item, said, verdicts
+from eval_pipeline_tests.support.items import call, item, said, value_of, verdicts
 
 EXACT = Exact(type="exact", expected="gold")
 FIELDS = Fields(type="fields", expected="gold")
@@ -30,10 +29,6 @@ LABEL = Label(type="label", expected="gold", match_case=True)
 
 def outcome(check, got, label=None, **more):
     return check.grade(item(got, expected=label, **more)).outcome
-
-
-def value_of(expression, **cells):
-    return Frame({name: lambda c=cell: [c] for name, cell in cells.items()}, 1).evaluate(expression)[0]
 
 
 def objects(items):
