@@ -15,7 +15,7 @@ from eval_pipeline.records.problems import BadInput, StoreFault
 from eval_pipeline.runtime.secrets import redact
 from eval_pipeline.store import annotations
 from eval_pipeline.suite.suite import Suite
-from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
+from eval_pipeline.suite.suite_file import FILE, REGRESSIONS, SuiteFile, read_suite_file
 from eval_pipeline.variants.fingerprint import Fingerprint, watched
 
 _MOST_FILES = 5000
@@ -45,15 +45,21 @@ class SuiteState:
 
 
 def suite_folders(folder: Path | str) -> list[Path]:
-    """`folder` if it is a suite, or else the suites in it. Raises `BadInput` if there is none."""
+    """Returns `folder` if it is a suite, or else the suites in it, each followed by its regression suite.
+
+    Raises `BadInput` if there is none.
+    """
     root = Path(folder).expanduser().resolve()
-    if (root / FILE).is_file():
-        return [root]
-    if found := sorted(file.parent for file in root.glob(f"*/{FILE}")):
-        return found
+    if found := [root] if (root / FILE).is_file() else sorted(f.parent for f in root.glob(f"*/{FILE}")):
+        return [one for outer in found for one in with_regressions(outer)]
     raise BadInput(
         f"There is no suite in {folder}. Name a folder of suites, or run `eval-pipeline init DIR`."
     )
+
+
+def with_regressions(folder: Path) -> list[Path]:
+    """Returns a suite's folder, and that of the regression suite inside it if there is one."""
+    return [folder, folder / REGRESSIONS] if (folder / REGRESSIONS / FILE).is_file() else [folder]
 
 
 def read_state(folder: Path) -> SuiteState:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from eval_pipeline.follow.regression_cases import OWN_FILE, OWN_SUITE
+from eval_pipeline.follow.regression_cases import OWN_FILE
 from eval_pipeline.importers.feedback import rate
 from eval_pipeline.importers.notes import unread_usage
 from eval_pipeline.importers.reading import assemble, read_source, trace_files
@@ -19,7 +19,7 @@ from eval_pipeline.store import annotations
 from eval_pipeline.store.followed_traces import Intake, Taken, open_intake
 from eval_pipeline.store.storable import storable
 from eval_pipeline.suite.follow import FieldNames, Follow
-from eval_pipeline.suite.suite_file import FILE, SuiteFile
+from eval_pipeline.suite.suite_file import FILE, REGRESSIONS, SuiteFile
 from eval_pipeline.tables.json_text import parse_value
 
 ROOT_WAIT_SECONDS = 3600
@@ -37,7 +37,7 @@ def take_in(suite: SuiteFile, seconds: float = float("inf")) -> bool:
     rules = digest(follow.model_dump(include={"sample", *FieldNames.model_fields}))
     files = {path.relative_to(folder).as_posix(): path for path in trace_files(folder, follow)}
     if folder.resolve() == suite.folder:
-        own = (annotations.FILE, OWN_FILE, OWN_SUITE, FILE)
+        own = (annotations.FILE, OWN_FILE, REGRESSIONS, FILE)
         files = {name: path for name, path in files.items() if name.partition("/")[0] not in own}
     with open_intake(suite.name) as intake:
         stamps = intake.stamps()

@@ -17,14 +17,12 @@ from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.store.home import home
 from eval_pipeline.store.storable import storable
 from eval_pipeline.suite.settings import Cases, Column, SuiteSettings
-from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
+from eval_pipeline.suite.suite_file import FILE, REGRESSIONS, SuiteFile, read_suite_file
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table
 
 OWN_FILE, LABEL = "regressions.jsonl", "expected"
 """Where cases go if the suite names no other, and the column of their right answers."""
-OWN_SUITE = "regressions"
-"""The folder of the suite that is drafted around that file."""
 _FILLED_IN = ("source", "mode", "note")
 
 
@@ -95,7 +93,7 @@ def require_a_log(suite: SuiteFile) -> None:
 
 def target_folder(suite: SuiteFile) -> Path | None:
     """The folder of the labelled suite that cases are added to. None until there is one."""
-    follow, own = suite.settings.follow, suite.folder / OWN_SUITE
+    follow, own = suite.settings.follow, suite.folder / REGRESSIONS
     if named := (follow and follow.regressions) or suite.settings.regressions:
         return suite.folder / named
     return own if (own / FILE).is_file() else None

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from eval_pipeline.follow.regression_cases import LABEL, OWN_FILE, OWN_SUITE, target_folder
+from eval_pipeline.follow.regression_cases import LABEL, OWN_FILE, target_folder
 from eval_pipeline.labels.draft_checks import checks_for
 from eval_pipeline.labels.draft_guess import Guess
 from eval_pipeline.labels.draft_text import STARTER, starter_text, suite_text
@@ -11,13 +11,13 @@ from eval_pipeline.labels.draft_values import classes_of
 from eval_pipeline.records.files import write_together
 from eval_pipeline.suite.json_schema import with_schema
 from eval_pipeline.suite.quoting import inline
-from eval_pipeline.suite.suite_file import FILE, SuiteFile
+from eval_pipeline.suite.suite_file import FILE, REGRESSIONS, SuiteFile
 from eval_pipeline.tables.read import read_table
 
 
 def draft_regression_suite(suite: SuiteFile) -> list[str]:
     """Writes the suite if there are cases and no suite for them yet. Returns what to tell the user."""
-    folder, path = suite.folder / OWN_SUITE, suite.folder / OWN_FILE
+    folder, path = suite.folder / REGRESSIONS, suite.folder / OWN_FILE
     if target_folder(suite) or not path.is_file():
         return []
     inputs = suite.settings.cases.input
@@ -27,7 +27,7 @@ def draft_regression_suite(suite: SuiteFile) -> list[str]:
     # With no classes the label gets no vocabulary, so that a later case may have a new one.
     guess = Guess("id", inputs, LABEL, {}, False, [], [], [], [], {})
     text = suite_text(f"../{OWN_FILE}", {}, table, guess, checks)
-    name = inline(f"{suite.name}_{OWN_SUITE}")
+    name = inline(f"{suite.name}_{REGRESSIONS}")
     texts = with_schema(text.replace("\ncases:\n", f"\nname: {name}\n\ncases:\n", 1))
     starter = {} if (folder / STARTER).exists() else {STARTER: starter_text(guess)}
     write_together(folder, texts | starter)

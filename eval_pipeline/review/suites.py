@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from eval_pipeline.defs.suite_states import suite_folders
+from eval_pipeline.defs.suite_states import suite_folders, with_regressions
 from eval_pipeline.pipeline.filling import latest_results
 from eval_pipeline.pipeline.model_notes import paid_parts
 from eval_pipeline.records.problems import BadInput, Problem, suggest
@@ -54,19 +54,20 @@ class Suites:
         self._folder = (folder.parent if folder.is_file() else folder).expanduser().resolve()
         self._opened: dict[Path, OpenSuite] = {}
         self._lock = threading.Lock()
-        self.is_one = suite_folders(self._folder) == [self._folder]
+        self.is_one = suite_folders(self._folder)[0] == self._folder
 
     @property
     def opens_on_front_page(self) -> bool:
         return self.starts_runs or not self.is_one
 
     def all(self) -> list[OpenSuite]:
-        folders = [self._folder] if self.is_one else suite_folders(self._folder)
+        # One suite is served even while its suite.yaml is away, as when an editor replaces it.
+        folders = with_regressions(self._folder) if self.is_one else suite_folders(self._folder)
         return [self._opened.get(one) or self._opened.setdefault(one, OpenSuite(one)) for one in folders]
 
     def named(self, name: str) -> OpenSuite:
-        """Returns the suite of that name, or the only one if no name is given."""
-        every = self.all()
+        """Returns the suite of that name, or with no name the one that the app was started on."""
+        every = self.all()[:1] if self.is_one and not name else self.all()
         names = [opened.name for opened in every]
         found = [opened for opened, own in zip(every, names, strict=True) if name in ("", own)]
         if len(found) == 1:

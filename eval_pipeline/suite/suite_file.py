@@ -22,6 +22,8 @@ from eval_pipeline.variants.kinds import VARIANTS
 from eval_pipeline.variants.variant import Variant
 
 FILE = "suite.yaml"
+REGRESSIONS = "regressions"
+"""The folder, inside a log's, of the suite that is drafted around its regression cases."""
 _OF_ANY_SIZE = {"value", "output", "body", "threshold", "tolerance"}
 """The keys whose numbers are the user's own data, or are only compared with it."""
 

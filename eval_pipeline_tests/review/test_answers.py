@@ -5,6 +5,7 @@ import base64
 import pandas as pd
 import pytest
 
+from eval_pipeline import definitions_for
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.review.picking import varied
@@ -65,6 +66,19 @@ def test_the_answers_make_a_suite_that_a_live_variant_runs_on_and_that_grows(log
     assert "Added 1 case to regressions.jsonl. It had 1 already." in send(log).output
     assert [(f.case_id, f.output) for f in suite.run().failures] == [("3", "billing")]
     assert load_suite(suite.folder).name == "support_regressions"
+
+
+@pytest.mark.parametrize("served_folder", ["support", "."])
+def test_the_regression_suite_is_served_beside_its_log_without_a_restart(log, tmp_path, served_folder):
+    with served(tmp_path / served_folder, starts_runs=True) as site:
+        pick(log, "failures")
+        fill(log, _1={"expected": "billing"})
+        send(log)
+        Project(log.folder / "regressions").run()
+        assert "support_regressions" in site.get("/suites").text
+        assert site.get("/report", suite="support_regressions").status == 200
+    assets = definitions_for(tmp_path / served_folder).resolve_all_asset_keys()
+    assert {key.path[0] for key in assets} == {"support", "support_regressions"}
 
 
 def test_users_text_is_inert_in_the_sheet_and_exact_in_the_case(log):
