@@ -5,6 +5,7 @@ import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from eval_pipeline.comparison.comparing import target_named
 from eval_pipeline.comparison.regrading import regraded
@@ -284,7 +285,8 @@ class Improver:
         kept = ", ".join(sorted(self._slot.placeholders))
         rules = f"Write at most {self._refusals.longest:,} characters. "
         rules += f"Keep these placeholders, and add none: {kept}" if kept else "Add no placeholder in braces."
-        brief = without_proof(brief_markdown(brief_of(baseline, mode, self._suite.folder)))
+        # A rewrite is kept under a hash of its question, which must be the same wherever the suite is.
+        brief = without_proof(brief_markdown(brief_of(baseline, mode, Path())))
         return Rewriter(self._choice, ask, brief, rules)
 
     def _leases(self, payer: str) -> list[Lease]:

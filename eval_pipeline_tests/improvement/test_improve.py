@@ -33,7 +33,7 @@ def bought_twice(server):
     ]
 
 
-def test_a_useful_rewrite_is_proven_and_saved_only_when_asked(project, model_server):
+def test_a_useful_rewrite_is_proven_and_saved_only_when_asked(project, model_server, tmp_path):
     set_up(project)
     model_server.script = script(useful)
     project.run()
@@ -46,6 +46,8 @@ def test_a_useful_rewrite_is_proven_and_saved_only_when_asked(project, model_ser
     assert project.json("report")["out_of_date"] == []
 
     paid = len(model_server.requests)
+    (tmp_path / "moved").mkdir()
+    project.folder = project.folder.rename(tmp_path / "moved" / project.folder.name)
     found = project.json("improve", *WITH, "--apply")
     assert (found["verdict"], found["prompt"], found["applied"]) == ("better", f"{SYSTEM} {RULE}", True)
     assert load_suite(project.folder).settings.variants["router"].system == found["prompt"]
