@@ -1,4 +1,4 @@
-"""Writes two small suites, their store and a report in today's formats, for later versions to open.
+"""Writes small suites, their store and a report in today's formats, for later versions to open.
 
 python -m eval_pipeline_tests.store.new_fixture
 """
@@ -20,7 +20,7 @@ from eval_pipeline.review.naming import edit_mode
 from eval_pipeline.review.relabelling import Relabelling
 from eval_pipeline.review.undoing import Undoer
 from eval_pipeline.store.schema import FORMAT
-from eval_pipeline_tests.store import chat_fixture
+from eval_pipeline_tests.store import chat_fixture, fixes_fixture
 from eval_pipeline_tests.support.model_server import ModelServer, Say
 from eval_pipeline_tests.support.projects import Project
 
@@ -85,12 +85,15 @@ def main():
         with mock.patch("eval_pipeline.store.leases._machine", return_value="a laptop"):
             use(project)
             server.script = chat_fixture.script
-            chat_fixture.use(chat := Project(Path(scratch) / "chat"))
+            chat_fixture.use(Project(Path(scratch) / "chat"))
+            for name, use_suite in fixes_fixture.SUITES.items():
+                use_suite(Project(Path(scratch) / name), server)
         report = project.json("report")
         kept = {key: report[key] for key in ("run", "cases", "failure_types", "ranking", "metrics", "cost")}
         (target / "report.json").write_text(json.dumps(kept, indent=1) + "\n", encoding="utf-8")
-        for folder in (project.folder, chat.folder):
-            shutil.copytree(folder, target / folder.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        left_out = shutil.ignore_patterns("__pycache__", ".*", "suite.schema.json")
+        for name in ("inbox", "chat", "intake", *fixes_fixture.SUITES):
+            shutil.copytree(Path(scratch) / name, target / name, ignore=left_out)
         with contextlib.closing(sqlite3.connect(Path(scratch) / "store.db")) as connection:
             connection.execute("UPDATE runs SET details = replace(details, ?, '/suites')", [scratch])
             # The server's port and the libraries' versions are others whenever this is opened.

@@ -4,20 +4,26 @@ import contextlib
 import json
 import shutil
 import sqlite3
+import time
 from pathlib import Path
 
 import pytest
 
+from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import open_store
+from eval_pipeline.store.followed_traces import open_intake
 from eval_pipeline.store.leases import leases_of
 from eval_pipeline.store.results import every_attempt, last_result_id, load_traces
 from eval_pipeline.store.runs import list_runs, load_snapshot
 from eval_pipeline.store.schema import FORMAT
+from eval_pipeline.suite.suite_file import read_suite_file
+from eval_pipeline_tests.support.mode_judging import MODEL, RUDE
 from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.preferring import preference
 from eval_pipeline_tests.support.projects import Project
+from eval_pipeline_tests.support.rewriting import RULE, SYSTEM, WITH
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -92,6 +98,78 @@ def test_conversations_and_a_preference_open_from_the_store_and_from_files(
         found = preference(project, runs=runs)
         assert (found["wins"], [pick["note"] for pick in found["picks"]]) == (2, ["Friendlier."])
     assert not model_server.requests
+
+
+@pytest.fixture(params=range(3, int(FORMAT) + 1))
+def suites(request, tmp_path, home):
+    """Gives a suite by its name, of those that the fixtures have from format 3 on."""
+    folder = shutil.copytree(FORMATS / str(request.param), tmp_path / "kept")
+    shutil.move(folder / "store.db", home)
+    shutil.move(folder / "intake", home)
+    return lambda name: Project(folder / name)
+
+
+def test_a_verdict_is_given_again_from_its_rechecks(suites, model_server):
+    found = suites("agent").json("verify", "--against", "mine-1", "--expect", "no-worse", exit_code=1)
+    assert (found["verdict"], found["comparison"]["b"]["name"]) == ("worse", "mine-3")
+    assert (found["rechecks"]["broken"], model_server.requests) == (["3"], [])
+
+
+def test_a_new_run_replays_the_recordings(suites, home, model_server):
+    with contextlib.closing(sqlite3.connect(home / "store.db")) as connection, connection:
+        # Another run's recordings are replayed only for a week.
+        connection.execute("UPDATE recordings SET began = ?", [time.time()])
+    agent = suites("agent")
+    agent.edit("agent.py", "Tells spam", "It tells spam")
+    report = agent.run()
+    assert (report.run.name, report.cases.reused, model_server.requests) == ("mine-4", 0, [])
+    assert [row.result.output for row, _ in report.results] == ["spam", "ham", "ham", "ham", "spam", "ham"]
+
+
+def test_an_agents_proposal_is_still_no_decision(suites):
+    agent = suites("agent")
+    [said], problems = read_annotations(agent.folder)
+    assert (said.act, said.modes, said.note, problems) == (Act.PROPOSE, ["too trusting"], "Too kind.", [])
+    [row] = agent.json("report")["ranking"]
+    assert (row["mode"], row["cases"], row["confirmed"]) == ("too trusting", ["3"], 0)
+
+
+def test_a_replayed_run_is_unpacked_whole_and_compared_with_a_pin(suites, home):
+    (home / "store.db").unlink()
+    agent = suites("agent")
+    agent.json("unpack", agent.folder / "packed.jsonl.gz")
+    view = Analysis.of_run(read_suite_file(agent.folder)).view
+    assert view.run.name == "mine-3"
+    assert [(row.result.requests, row.result.replayed) for row in view.rows] == [(1, 1)] * 6
+    traces = view.traces([row.result.id for row in view.rows]).values()
+    assert [tool["name"] for trace in traces for s in trace for tool in s.tool_definitions or ()] == [
+        "look"
+    ] * 6
+    assert agent.json("compare", agent.folder / "pinned.jsonl", "mine-3")["broken"] == ["3"]
+
+
+def test_a_search_ends_on_the_same_prompt_from_its_trials(suites, model_server):
+    router = suites("router")
+    found = router.json("improve", *WITH)
+    assert (found["verdict"], found["prompt"], model_server.requests) == ("better", f"{SYSTEM} {RULE}", [])
+    assert [run["run"] for run in router.json("runs")] == ["router-1"]
+
+
+def test_a_drafted_judge_is_accepted_as_it_was_measured(suites, model_server):
+    judged = suites("judged")
+    # A new draft would quote these words, and be measured again.
+    judged.edit("annotations.jsonl", "note on", "a remark on")
+    assert judged.json("judge", RUDE, "--model", MODEL, "--accept")["accepted"]
+    assert not model_server.requests
+
+
+def test_followed_traces_and_their_regression_suite_open_without_the_log(suites):
+    with open_intake("live") as intake:
+        assert [intake.ending("2026-03-02", case)["output"] for case in "12"] == ["On its way.", "No."]
+    assert [failure["case_id"] for failure in suites("live").json("failures")] == ["2"]
+    report = suites("live/regressions").run()
+    assert [(row.case.id, row.case.row["expected"]) for row, _ in report.results] == [("2", "Yes.")]
+    assert report.cases.reused == 1
 
 
 @pytest.mark.parametrize("verb", ["report", pytest.param("run", marks=pytest.mark.slow)])

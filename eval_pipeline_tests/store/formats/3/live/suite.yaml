@@ -1,0 +1,9 @@
+{
+ "follow": "traces",
+ "checks": {
+  "helps": {
+   "type": "expect",
+   "that": "output != 'No.'"
+  }
+ }
+}
