@@ -19,7 +19,7 @@ import psutil
 import pytest
 
 from eval_pipeline_tests.support.live_dagster import eventually
-from eval_pipeline_tests.support.servers import require
+from eval_pipeline_tests.support.servers import keep_bytecode, require
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ["eval_pipeline", "data", "pyproject.toml", "README.md", "LICENSE", ".gitignore"]
@@ -114,6 +114,7 @@ def test_installed_outside_the_checkout_init_run_review_and_ui_work(
 ):
     for name in ("EVAL_PIPELINE_HOME", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
+    keep_bytecode(monkeypatch)
     from_git = f"git+{request.getfixturevalue('checkout').as_uri()}"
     package = request.getfixturevalue("wheel") if source == "wheel" else from_git
     call(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)

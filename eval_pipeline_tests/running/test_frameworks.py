@@ -10,6 +10,7 @@ import pytest
 from filelock import FileLock
 
 from eval_pipeline_tests.support.model_server import Say
+from eval_pipeline_tests.support.servers import keep_bytecode
 
 pytestmark = pytest.mark.slow
 
@@ -34,10 +35,7 @@ def installed():
     with FileLock(f"{folder}.lock"):
         if not (folder / "ready").exists():
             subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, folder], check=True)
-            subprocess.run(
-                [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", folder, *PACKAGES],
-                check=True,
-            )
+            subprocess.run([uv, "pip", "install", "--quiet", "--python", folder, *PACKAGES], check=True)
             subprocess.run(
                 ["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "openai@6.49.0"], check=True
             )
@@ -59,6 +57,7 @@ def test_it_stops_at_the_cap_gives_its_tool_calls_and_the_exact_bill_and_is_repl
 ):
     for variable, value in QUIET.items():
         monkeypatch.setenv(variable, value)
+    keep_bytecode(monkeypatch)
     shutil.copytree(AGENTS, project.folder, dirs_exist_ok=True)
     (project.folder / "node_modules").symlink_to(installed / "node_modules")
     file = "on_node.mjs" if name == "node" else f"on_{name}.py"

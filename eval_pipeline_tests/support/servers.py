@@ -16,6 +16,11 @@ def require(found, what):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
 
 
+def keep_bytecode(monkeypatch):
+    """For an environment that uv made, which has none. Each process would compile all that it imports."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
 @contextlib.contextmanager
 def new_cluster(programs, modules):
     """Nothing is started yet. On the way out all is stopped and deleted."""
