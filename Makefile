@@ -1,12 +1,16 @@
 BIN := .venv/bin
 FLOORS := .venv/floors
 NEWEST := .venv/newest
+OTHER := .venv/other
 EXAMPLE := data/scam_checker
+# The interpreter of `make test-python`: a path, a command or a version.
+PYTHON ?= 3.14
 
 # Tests run side by side, where NumPy's threads would spin while they wait for a core.
-test test-slow test-floors test-newest: export OPENBLAS_NUM_THREADS = 1
+test test-slow test-python test-floors test-newest: export OPENBLAS_NUM_THREADS = 1
 
-.PHONY: demo ui review install install-dev test test-slow test-floors test-newest lint bench constraints
+.PHONY: demo ui review install install-dev lint bench constraints
+.PHONY: test test-slow test-python test-floors test-newest install-python install-floors
 
 demo: install
 	$(BIN)/eval-pipeline run $(EXAMPLE)
@@ -26,17 +30,26 @@ test: install-dev
 test-slow: install-dev
 	$(BIN)/pytest -m slow -n 3 --dist worksteal
 
-# The oldest release that pyproject.toml allows of each library that it names.
-test-floors: install-dev
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
-	$(BIN)/uv pip install --quiet --python $(FLOORS) --compile-bytecode --resolution lowest-direct \
-		-e ".[test,openai,postgres,celery]"
+test-python: install-python
+	$(OTHER)/bin/python -m pytest -n auto
+
+install-python: install-dev
+	$(BIN)/uv venv --quiet --clear --python "$(PYTHON)" $(OTHER)
+	$(UV_INSTALL) --python $(OTHER) -c constraints.txt -e ".[dev,postgres,celery]"
+	$(OTHER)/bin/python -m compileall -q eval_pipeline
+
+test-floors: install-floors
 	$(FLOORS)/bin/python -m pytest -n auto
+
+# The oldest release that pyproject.toml allows of each library that it names.
+install-floors: install-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(UV_INSTALL) --python $(FLOORS) --resolution lowest-direct -e ".[test,openai,postgres,celery]"
 
 # Without the extras for a cluster, which hold Dagster back, and without constraints.txt.
 test-newest: install-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(NEWEST)
-	$(BIN)/uv pip install --quiet --python $(NEWEST) --compile-bytecode -e ".[test,openai]" psycopg2-binary
+	$(UV_INSTALL) --python $(NEWEST) -e ".[test,openai]" psycopg2-binary
 	$(NEWEST)/bin/python -m pytest -n auto
 
 lint: install-dev
@@ -52,6 +65,7 @@ install: .venv/installed
 install-dev: .venv/installed-dev
 
 # uv compiles no bytecode unless asked to, and without it every start takes twice as long.
+UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode
 ifneq ($(shell uv --version 2> /dev/null),)
 CREATE := uv venv --python ">=3.11" .venv
 INSTALL := uv pip install --quiet --python $(BIN)/python --compile-bytecode
@@ -69,7 +83,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -c constraints.txt -e ".[dev,postgres,celery]"
+	$(INSTALL) -c constraints.txt uv
+	$(UV_INSTALL) --python $(BIN)/python -c constraints.txt -e ".[dev,postgres,celery]"
 	$(BIN)/python -m compileall -q eval_pipeline
 	touch $@ .venv/installed
 
