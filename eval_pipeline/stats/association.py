@@ -18,9 +18,9 @@ def excess_within(hits: int, having: int, failed: int, cases: int) -> float:
     mean = having * failed / cases
     if (hits - mean) * cases <= _FEWEST_DEVIATIONS * (mean * (cases - failed) * (cases - having)) ** 0.5:
         return 0.0
-    from scipy.stats import hypergeom
-
-    return _log_tail(hypergeom.logpmf(np.arange(hits, min(having, failed) + 1), cases, failed, having))
+    counts = np.arange(hits, min(having, failed) + 1)
+    ways = _log_choose(failed, counts) + _log_choose(cases - failed, having - counts)
+    return _log_tail(ways - _log_choose(cases, having))
 
 
 def excess_across(hits: Ints, having: Ints, failed: Ints, cases: Ints) -> float:
@@ -34,27 +34,30 @@ def excess_across(hits: Ints, having: Ints, failed: Ints, cases: Ints) -> float:
     mean = float((having * failed / cases.clip(1)).sum()) - least
     if mean <= 0 or total < mean + 1:
         return 0.0
-    share = mean / trials
-    if total - mean <= _FEWEST_DEVIATIONS * (mean * (1 - share)) ** 0.5:
-        return 0.0
-    from scipy.stats import binom
-
-    return _log_tail(binom.logpmf(np.arange(total, trials + 1), trials, share))
+    return excess_of_share(total, trials, mean / trials)
 
 
 def excess_of_share(hits: int, trials: int, share: float) -> float:
     """The binomial test: `hits` of the `trials` went a way that has this chance."""
     if hits - trials * share <= _FEWEST_DEVIATIONS * (trials * share * (1 - share)) ** 0.5:
         return 0.0
-    from scipy.stats import binom
+    from scipy.special import xlog1py, xlogy
 
-    return _log_tail(binom.logpmf(np.arange(hits, trials + 1), trials, share))
+    counts = np.arange(hits, trials + 1)
+    return _log_tail(_log_choose(trials, counts) + xlogy(counts, share) + xlog1py(trials - counts, -share))
 
 
 def discovery_threshold(log_ps: Sequence[float], rate: float = 0.05) -> float:
     """The logarithm of the p-value up to which tests count as discoveries (Benjamini and Hochberg 1995)."""
     limits = np.log(rate * np.arange(1, len(log_ps) + 1) / max(len(log_ps), 1))
     return float(limits[np.sort(log_ps) <= limits].max(initial=-np.inf))
+
+
+def _log_choose(n: int, k: Ints | int) -> Floats:
+    """`scipy.stats` has these distributions, but takes longer to import than a report takes to compute."""
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(n + 1) - (gammaln(k + 1) + gammaln(n - k + 1)))
 
 
 def _log_tail(log_chances: Floats) -> float:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from scipy.stats import false_discovery_control, fisher_exact, hypergeom
+from scipy.stats import binomtest, false_discovery_control, fisher_exact, hypergeom
 
-from eval_pipeline.stats.association import discovery_threshold, excess_across, excess_within
+from eval_pipeline.stats.association import discovery_threshold, excess_across, excess_of_share, excess_within
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,9 @@ def test_across_classes_it_is_never_below_the_exact_value():
 def test_discoveries_are_those_of_benjamini_and_hochberg():
     ps = np.random.default_rng(0).random(200) ** 4
     assert ((np.log(ps) <= discovery_threshold(np.log(ps))) == (false_discovery_control(ps) <= 0.05)).all()
+
+
+@pytest.mark.parametrize(("hits", "trials", "share"), [(9, 10, 0.5), (300, 4000, 0.05), (6, 6, 0.3)])
+def test_against_a_share_it_is_the_binomial_test(hits, trials, share):
+    expected = binomtest(hits, trials, share, alternative="greater").pvalue
+    assert np.exp(excess_of_share(hits, trials, share)) == pytest.approx(expected, rel=1e-6)
