@@ -13,8 +13,9 @@ from eval_pipeline.pipeline.choosing import find_run
 from eval_pipeline.pipeline.memo import Memo
 from eval_pipeline.pipeline.proposing import ModeProposers
 from eval_pipeline.pipeline.spending import stored_answers
+from eval_pipeline.pipeline.suspects import Suspect, suspects_of, witnesses
 from eval_pipeline.pipeline.today import todays_view
-from eval_pipeline.pipeline.view import CasePart, RunView
+from eval_pipeline.pipeline.view import CasePart, RunView, Scope
 from eval_pipeline.records.annotation import Annotation
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.records.problems import Problem
@@ -128,9 +129,17 @@ class Analysis:
     @cached_property
     def evidence(self) -> Evidence:
         def step() -> Evidence:
-            return steps.evidence(self.view, self.scorecard, self.failures, self.context)
+            return steps.evidence(
+                self.view, self.scorecard, self.failures, self.context, lambda: self.suspects
+            )
 
         return self._table("evidence", partial(self.memo.get, "evidence", step))
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        """The labels that may be wrong. They are found again once another run has a new result."""
+        scopes = [Scope.whole(self.view.store, run) for run in witnesses(self.view)]
+        return self.memo.get(("suspects", *scopes), partial(suspects_of, self.view))
 
     # What people and the modes' own rules say of the results.
 

@@ -75,7 +75,7 @@ def build_report(analysis: Analysis) -> Report:
         failed_redos=_failed_redos(view),
         out_of_date=list(view.out_of_date),
         ungraded=len(ungraded_cases(analysis)),
-        suspect_labels=suspect_summary(view),
+        suspect_labels=suspect_summary(view, analysis.suspects),
     )
 
 

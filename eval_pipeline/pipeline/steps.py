@@ -4,14 +4,14 @@ None of them calls a model or writes to the store. Dagster's assets, the verbs a
 them through `Analysis`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from eval_pipeline.grading.checks.judge import Audited
 from eval_pipeline.grading.engine import GradingContext, grade_rows
 from eval_pipeline.grading.scorecard import Scorecard
 from eval_pipeline.pipeline.other_runs import earlier_passes
-from eval_pipeline.pipeline.suspects import suspects_of
+from eval_pipeline.pipeline.suspects import Suspect
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.grade import Graded, Outcome
 from eval_pipeline.triage.coded_modes import CodedModes
@@ -49,7 +49,13 @@ def failures(run: RunView, grades: Sequence[Graded]) -> list[Failure]:
     )
 
 
-def evidence(run: RunView, card: Scorecard, failures: Sequence[Failure], context: GradingContext) -> Evidence:
+def evidence(
+    run: RunView,
+    card: Scorecard,
+    failures: Sequence[Failure],
+    context: GradingContext,
+    suspects: Callable[[], Sequence[Suspect]],
+) -> Evidence:
     """Finds what the failures have in common, and how they differ from the passes."""
     settings, columns = run.suite.settings, run.suite.columns
     earlier = partial(earlier_passes, run, context)
@@ -67,7 +73,7 @@ def evidence(run: RunView, card: Scorecard, failures: Sequence[Failure], context
         traces=run.traces,
         differences=differences,
         patterns=patterns,
-        suspects=lambda: {suspect.case.id for suspect in suspects_of(run) if len(suspect.variants) > 2},
+        suspects=lambda: {suspect.case.id for suspect in suspects() if len(suspect.variants) > 2},
     )
     return search.with_leads(gather_evidence(failures, card, run.suite.classes, differences, patterns))
 

@@ -123,13 +123,12 @@ def suspect_slices(suspects: Sequence[Suspect], slices: dict[str, set[str]]) -> 
     return sorted(found, key=lambda one: (one.cases * share - one.suspects, one.name))
 
 
-def suspect_summary(view: RunView) -> SuspectSummary | None:
+def suspect_summary(view: RunView, suspects: Sequence[Suspect]) -> SuspectSummary | None:
     """Returns what the report says of the suspect labels, or None if there are none."""
-    runs = witnesses(view)
-    if not (suspects := suspect_labels(view, runs)):
+    if not suspects:
         return None
     return SuspectSummary(
-        runs=sorted(run.name for run in runs),
+        runs=sorted(run.name for run in witnesses(view)),
         cases=list(dict.fromkeys(suspect.case.id for suspect in suspects)),
         most_agreeing=len(suspects[0].variants),
         slices=suspect_slices(suspects, cases_by_slice(view)),

@@ -4,6 +4,8 @@ import json
 import pytest
 
 from eval_pipeline.pipeline import suspects
+from eval_pipeline.pipeline.analysis import Analysis
+from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.pipeline.suspects import suspects_of
 from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline_tests.support.reviewing import SETTINGS, inbox, record, served
@@ -134,3 +136,10 @@ def test_a_held_out_case_is_never_a_shown_suspect(project, tmp_path):
     assert {row["topic"] for row in json.loads((tmp_path / "suspects.json").read_text())} == {MARKUP}
     with served(OpenSuite(project.folder)) as site:
         assert listed(site.get("/labels", unblind=1, page=3)) == list(range(101, 111))
+
+
+def test_the_leads_and_the_report_share_one_search_for_suspects(project, monkeypatch):
+    view, searches, search = quiz(project).view, [], suspects.distinct_answers
+    monkeypatch.setattr(suspects, "distinct_answers", lambda *given: searches.append(1) or search(*given))
+    assert len(build_report(Analysis(view)).suspect_labels.cases) == 115
+    assert len(searches) == 1
