@@ -1,5 +1,6 @@
 """`evaluate`, `verify`, `improve` and `compare`."""
 
+import gc
 import logging
 import math
 import os
@@ -21,7 +22,7 @@ from eval_pipeline.comparison.preference.options import PreferOptions
 from eval_pipeline.comparison.verification.judging import VerifyOptions
 from eval_pipeline.comparison.verification.verifying import verify_fix
 from eval_pipeline.improvement.improving import ROUNDS, ImproveOptions, Improver
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading, load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.buying import buy_verdicts
 from eval_pipeline.pipeline.options import RunOptions
@@ -40,6 +41,7 @@ _MAKE_A_SUITE = """Put the cases in a Suite:
     suite = eval_pipeline.Suite(name="routing", cases=frame, input=["text"], variants={"mine": answer},
                                 checks={"team": {"type": "label", "expected": "team"}})
     report = eval_pipeline.evaluate(suite)"""
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _NUMBERS = {"limit": int, "repeats": int, "concurrency": int, "max_cost": float}
 
 
@@ -149,6 +151,7 @@ def _ready_to_call(
             'A function goes in the suite: Suite(…, variants={"mine": answer}).'
         )
     with ExitStack() as stack:
+        stack.enter_context(_collecting_seldom())
         if isinstance(suite, PythonSuite):
             now = suite._now()
             stack.enter_context(naming_arguments())
@@ -167,6 +170,20 @@ def _ready_to_call(
             warn_once(note)
         stack.enter_context(stopping_at_a_full_disk())
         yield loaded, notes
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Most of what a run imports and makes lives to its end, so collecting garbage often only takes time."""
+    before = gc.get_threshold()
+    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+        yield
+        return
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def compare(
@@ -226,7 +243,7 @@ def compare(
         loaded, named = _suite_of(max(suite, a, key=lambda report: report.run.used)), [suite, a]
     else:
         _refuse_other_than_suite(suite, "compare")
-        loaded = now.suite if now else load_suite(Path(suite))  # type: ignore[arg-type]
+        loaded = now.suite if now else load_for_grading(Path(suite))  # type: ignore[arg-type]
     with naming_arguments() if now else nullcontext():
         sides = chosen_runs(loaded, [_run_name(side, loaded) for side in named])
         if len(sides) > 2:

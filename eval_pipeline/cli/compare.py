@@ -13,7 +13,7 @@ from eval_pipeline.comparison.comparing import CompareOptions, compare
 from eval_pipeline.comparison.lineup import chosen_runs, line_up, side_by_side
 from eval_pipeline.comparison.preference.options import PreferOptions
 from eval_pipeline.export.destinations import refuse_overwriting
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.files import write_files
 from eval_pipeline.records.problems import BadInput
@@ -82,7 +82,7 @@ def command(
     if not 0 <= margin < math.inf:
         raise BadInput("--margin must be 0 or more: it is the loss to tolerate, such as 0.02.")
     asked = PreferOptions(**preferring)
-    loaded = load_suite(suite)
+    loaded = load_for_grading(suite)
     refuse_overwriting(loaded, [path for path in (markdown, html) if path])
     gate = gate or max_broken is not None
     sides, options = chosen_runs(loaded, runs), CompareOptions(target, metrics, margin, max_broken=max_broken)

@@ -1,5 +1,6 @@
 """`eval-pipeline failures`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from rich.console import Group
 from eval_pipeline.cli.output import (
     console,
     json_option,
-    print_json,
+    print_json_list,
     show,
     suite_argument,
     warn_if_out_of_date,
 )
+from eval_pipeline.grading.rows import traces_in_turn
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import counted, excerpt
@@ -51,7 +53,7 @@ def command(suite: Path, run: str | None, mode: str | None, limit: int | None, a
         pairs = [(f, found) for f, found in pairs if mode in (f.type, *found.modes)]
     warn_if_out_of_date(analysis.view.out_of_date)
     if as_json:
-        print_json(_as_json(analysis, pairs[:limit]))
+        print_json_list(_as_json(analysis, pairs[:limit]))
         return
     out, lines, characters, shown = console(), 0, 0, 0
     out.print(text(f"{counted(len(pairs), 'failure')} in run {analysis.view.run.name}", "bold"))
@@ -71,21 +73,18 @@ def command(suite: Path, run: str | None, mode: str | None, limit: int | None, a
         show(f"\n{more:,} more. --limit {len(pairs)} shows all{narrower}.", "bold")
 
 
-def _as_json(analysis: Analysis, pairs: list[tuple[Failure, Finding]]) -> list[dict[str, object]]:
-    traces = analysis.view.traces([failure.result_id for failure, _ in pairs])
-    steps = {result_id: [step.to_json() for step in trace] for result_id, trace in traces.items()}
-    return [
-        {
+def _as_json(analysis: Analysis, pairs: list[tuple[Failure, Finding]]) -> Iterator[dict[str, object]]:
+    traces = traces_in_turn([failure.result_id for failure, _ in pairs], analysis.view.traces)
+    for (failure, finding), trace in zip(pairs, traces, strict=True):
+        differences = [asdict(one) for one in analysis.evidence.differences_of(failure.key)]
+        yield {
             **asdict(finding),
             **asdict(failure),
             "modes": finding.modes,
             "difference": next(iter(differences), None),
             "differences": differences,
-            "trace": steps.get(failure.result_id),
+            "trace": None if trace is None else [step.to_json() for step in trace],
         }
-        for failure, finding in pairs
-        for differences in [[asdict(one) for one in analysis.evidence.differences_of(failure.key)]]
-    ]
 
 
 def _entry(analysis: Analysis, failure: Failure, finding: Finding, is_abridged: bool = False) -> Group:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,20 @@ def say_notes(notes: Sequence[str]) -> None:
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    click.echo(_indented_json(value))
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """Prints what `print_json` would of their list, without holding it all."""
+    before = "["
+    for item in items:
+        click.echo(before + _indented_json([item])[1:-2], nl=False)
+        before = ","
+    click.echo("[]" if before == "[" else "\n]")
+
+
+def _indented_json(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False)
 
 
 def warn_if_out_of_date(changes: Sequence[str]) -> None:

@@ -34,7 +34,7 @@ def command(suite: Path, run: str | None, out: Path | None, with_holdout: bool, 
         )
     file = packed(replace(view, part=CasePart.ALL))
     out = out or Path(f"{slug(file.run.name)}.jsonl.gz")
-    size = write_run_file(file, out)
+    size = write_run_file(file, view.traces, out)
     if as_json:
         print_json({"run": file.run.name, "file": str(out), "results": len(file.results), "bytes": size})
     else:

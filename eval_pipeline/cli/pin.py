@@ -15,7 +15,7 @@ from eval_pipeline.cli.output import (
 )
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.export.packing import pinned, write_run_file
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.pipeline.today import marked
 from eval_pipeline.pipeline.view import CasePart
 from eval_pipeline.records.values import counted
@@ -34,9 +34,9 @@ def command(suite: Path, run: str | None, out: Path | None, with_holdout: bool, 
 
     RUN is a run's name, or a variant's name for its latest run. By default it is the suite's latest.
     """
-    analysis = regraded(load_suite(suite), run).of_part(CasePart.exported(with_holdout))
+    analysis = regraded(load_for_grading(suite), run).of_part(CasePart.exported(with_holdout))
     out = out or (suite.parent if suite.is_file() else suite) / "baseline.jsonl"
-    size = write_run_file(pinned(analysis.view), out)
+    size = write_run_file(pinned(analysis.view), analysis.view.traces, out)
     name, cases, total = analysis.view.run.name, analysis.view.answered_cases, len(analysis.places)
     warn_if_out_of_date(marked(analysis.view).out_of_date)
     if cases < total:

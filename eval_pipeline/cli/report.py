@@ -16,7 +16,7 @@ from eval_pipeline.cli.output import (
 from eval_pipeline.comparison.comparing import CompareOptions, compare_runs
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.history.summaries import history_around
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.records.files import write_files
@@ -74,7 +74,7 @@ def command(
     comparison = None
     if against is not None:
         options = CompareOptions(max_broken=max_broken)
-        comparison = compare_runs(load_suite(file.folder), against, report.run, options)
+        comparison = compare_runs(load_for_grading(file.folder), against, report.run, options)
     if wanted:
         _write(wanted, analysis, report, comparison, file)
     if as_json:

@@ -8,6 +8,7 @@ import numpy as np
 
 from eval_pipeline.grading.metrics.changes import Change
 from eval_pipeline.grading.metrics.measures import Flags, Numbers
+from eval_pipeline.labels.recordings import recorded_cases
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.grade import NOT_APPLICABLE, UNASKED, UNLABELLED, Graded, Outcome
 from eval_pipeline.variants.recorded import RecordedVariant
@@ -91,8 +92,8 @@ def _not_run(side: Analysis, is_baseline: bool) -> Flags:
     """
     variant, rows = side.settings.variants.get(side.view.run.variant), side.view.rows
     gaps: set[str] = set()
-    if isinstance(variant, RecordedVariant) and not is_baseline:
-        gaps = {row.case.id for row in rows}.difference(variant.endings(side.suite.folder))
+    if isinstance(variant, RecordedVariant) and not is_baseline and not all(row.result for row in rows):
+        gaps = {row.case.id for row in rows} - recorded_cases(side.suite, variant)
     return np.array([row.result is None and row.case.id not in gaps for row in rows], bool)
 
 

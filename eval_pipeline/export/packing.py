@@ -1,11 +1,13 @@
 """Takes a run out of the store, pinned or packed, and puts a packed one back."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from eval_pipeline.export.run_files import checks_on_traces, read_for, with_replies
+from eval_pipeline.grading.rows import Traces, traces_in_turn
 from eval_pipeline.pipeline.ownership import refuse_if_taken
 from eval_pipeline.pipeline.view import CasePart, RunView
 from eval_pipeline.records.files import write_files
@@ -60,7 +62,6 @@ def pinned(view: RunView) -> RunFile:
         has_traces=bool(traced),
         snapshots={"system": system},
         results=results,
-        traces=view.traces([result.id for result in results]) if traced else {},
         replies=_verdicts(view),
     )
 
@@ -81,19 +82,25 @@ def packed(view: RunView) -> RunFile:
             Spent(s.id, s.purpose, s.started, s.spent, s.stopped)
             for s in by_purpose(leases_of(connection, run.id))
         ]
-    traces = view.traces([result.id for result in results])
     replies = _verdicts(view)
     _ = with_replies(replace(view, part=CasePart.SHOWN), replies).proposed_modes
-    return RunFile("pack", run, True, snapshots, results, traces, replies | reads | preferences, spent)
+    return RunFile("pack", run, True, snapshots, results, replies=replies | reads | preferences, spent=spent)
 
 
-def write_run_file(file: RunFile, path: Path) -> int:
+def write_run_file(file: RunFile, traces: Traces, path: Path) -> int:
     """Compressed if the name ends in .gz. Returns its size. It replaces only another run's file."""
     if path.is_file() and path.stat().st_size and not is_run_file(path):
         raise BadInput(Problem("exists, and is not a run's file. Pick another --out.", str(path)))
-    content = encode_run_file(file, compress=path.suffix == ".gz")
-    write_files({path: content})
-    return len(content)
+    ids, sizes = [result.id for result in file.results], []
+
+    def pieces() -> Iterator[bytes]:
+        own = traces_in_turn(ids, traces) if file.has_traces else [None] * len(ids)
+        for piece in encode_run_file(file, own, compress=path.suffix == ".gz"):
+            sizes.append(len(piece))
+            yield piece
+
+    write_files({path: pieces()})
+    return sum(sizes)
 
 
 def unpack(suite: SuiteFile, path: Path, name: str | None = None) -> tuple[Run, int]:

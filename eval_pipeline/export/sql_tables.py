@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.tables import RUN
@@ -79,13 +79,13 @@ class SqlTables:
     @cached_property
     def _hidden(self) -> frozenset[str]:
         held = self._suite.settings.cases.holdout is not None and self._part is CasePart.SHOWN
-        return load_suite(self._suite.folder).holdout if held else frozenset()
+        return load_for_grading(self._suite.folder).holdout if held else frozenset()
 
     def _cases(self) -> pa.Table:
         if not source_of(self._suite).labelled:
             suites = [analysis.suite for analysis in reversed(self._analyses)]
         else:
-            suites = [load_suite(self._suite.folder)]
+            suites = [load_for_grading(self._suite.folder)]
         cases = {case.id: case for suite in suites for case in suite.cases if case.id not in self._hidden}
         names = dict.fromkeys(name for suite in suites for name in suite.columns)
         columns = {name: [case.row.get(name) for case in cases.values()] for name in names}

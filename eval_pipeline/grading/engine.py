@@ -1,9 +1,11 @@
 """Grades results: the rules that hold for every kind of check."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from eval_pipeline.expressions.frame import Frame, Unevaluable, truth
@@ -36,11 +38,17 @@ class GradingContext:
 
 def grade_rows(rows: Sequence[Row], checks: Mapping[str, Check], context: GradingContext) -> list[Graded]:
     """Returns one `Graded` for each row, in order. An errored or missing result is ungraded."""
-    by_check = {name: _grade_with(name, check, rows, context) for name, check in checks.items()}
+    free = {name: check for name, check in checks.items() if not isinstance(check, CostlyCheck)}
+    by_check = _free_grades(free, rows, context)
+    by_check |= {
+        name: _verdicts(name, check, rows, context)
+        for name, check in checks.items()
+        if isinstance(check, CostlyCheck)
+    }
     deciding = [name for name, check in checks.items() if not check.advisory]
     graded = []
     for index, row in enumerate(rows):
-        grades = {name: column[index] for name, column in by_check.items()}
+        grades = {name: by_check[name][index] for name in checks}
         outcome = Outcome.decisive(grades[name].outcome for name in deciding)
         if row.answered and _never_passes(row.answered):
             outcome = Outcome.FAILED
@@ -59,10 +67,26 @@ def items_for(
         yield from _items(check, rows[start : start + size], context, context.pins.get(name))
 
 
-def _grade_with(name: str, check: Check, rows: Sequence[Row], context: GradingContext) -> list[Grade]:
+def _free_grades(
+    checks: Mapping[str, Check], rows: Sequence[Row], context: GradingContext
+) -> dict[str, list[Grade]]:
+    """The checks go through the rows side by side, so that each block of traces is loaded once for all."""
+    last_block = lru_cache(maxsize=1)(context.traces)
+    sharing = replace(context, traces=lambda ids: last_block(tuple(ids)))
+    items = {name: items_for(name, check, rows, sharing) for name, check in checks.items()}
+    grades: dict[str, list[Grade]] = {name: [] for name in checks}
+    # Most of a large run's grades are equal to another, and are kept once.
+    seen: dict[tuple[str, ...], Grade] = {}
+    for _, (name, check) in product(rows, checks.items()):
+        grade = check.grade(item) if isinstance(item := next(items[name]), Item) else item
+        grades[name].append(
+            seen.setdefault((grade.outcome, grade.reason, grade.kind, repr(grade.facts)), grade)
+        )
+    return grades
+
+
+def _verdicts(name: str, check: CostlyCheck, rows: Sequence[Row], context: GradingContext) -> list[Grade]:
     items = items_for(name, check, rows, context)
-    if not isinstance(check, CostlyCheck):
-        return _shared(check.grade(item) if isinstance(item, Item) else item for item in items)
     questions: dict[str, Any] = {}
     keyed: list[Grade | str] = []
     for row, item in zip(rows, items, strict=True):
@@ -84,12 +108,6 @@ def _grade_with(name: str, check: Check, rows: Sequence[Row], context: GradingCo
         return Grade(**{**reply.value, "outcome": Outcome(reply.value["outcome"])})
 
     return [verdict(entry) if isinstance(entry, str) else entry for entry in keyed]
-
-
-def _shared(grades: Iterable[Grade]) -> list[Grade]:
-    """Most of a large run's grades are equal to another, and are kept once."""
-    seen: dict[tuple[str, ...], Grade] = {}
-    return [seen.setdefault((g.outcome, g.reason, g.kind, repr(g.facts)), g) for g in grades]
 
 
 def _answerer(check: CostlyCheck) -> Answerer:

@@ -84,10 +84,16 @@ def with_traces(
 
     It is empty unless the row `needs` it.
     """
-    for start in range(0, len(rows), TRACES_AT_ONCE):
-        block = rows[start : start + TRACES_AT_ONCE]
-        loaded = traces([row.result.id for row in block if row.result and needs(row)])
-        yield from ((row, loaded.get(row.result.id, []) if row.result else []) for row in block)
+    ids = [row.result.id if row.result and needs(row) else None for row in rows]
+    return ((row, trace or []) for row, trace in zip(rows, traces_in_turn(ids, traces), strict=True))
+
+
+def traces_in_turn(result_ids: Sequence[int | None], traces: Traces) -> Iterator[Trace | None]:
+    """Yields each result's trace, or None if it has none. It loads a few at a time."""
+    for start in range(0, len(result_ids), TRACES_AT_ONCE):
+        block = result_ids[start : start + TRACES_AT_ONCE]
+        loaded = traces([one for one in block if one is not None])
+        yield from (None if one is None else loaded.get(one) for one in block)
 
 
 def case_frame(cases: Sequence[Case], columns: Sequence[str]) -> Frame:

@@ -1,6 +1,6 @@
 """The Agent Trajectory Interchange Format, which Harbor and OpenHands write."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,7 +80,7 @@ def _counted(model: Any, metrics: dict[str, Any]) -> Tokens:
     return read_tokens(as_text(model).rpartition("/")[2], counts, usd=metrics.get("cost_usd"))
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     source.take(items, lambda trajectory: read_trajectory(trajectory, fields))
 
 

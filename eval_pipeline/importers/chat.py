@@ -264,13 +264,12 @@ def _tokens_in(messages: list[Any], model: Any) -> tuple[Tokens, Tokens]:
     return own, users
 
 
-def _transcripts(items: list[NumberedRecord], fields: FieldNames) -> list[NumberedRecord]:
+def _transcripts(items: Sequence[NumberedRecord], fields: FieldNames) -> Sequence[NumberedRecord]:
     """Returns the file's records, or the one list of transcripts in it."""
-    values = [value for _, value in items]
-    if any(is_transcript(value, fields) for value in values):
+    if any(is_transcript(value, fields) for _, value in items):
         return items
-    if len(values) == 1 and isinstance(values[0], dict):
-        lists = [v for v in values[0].values() if isinstance(v, list) and v and is_transcript(v[0], fields)]
+    if len(items) == 1 and isinstance(only := items[0][1], dict):
+        lists = [v for v in only.values() if isinstance(v, list) and v and is_transcript(v[0], fields)]
         if len(lists) == 1:
             return [(None, value) for value in lists[0]]
     return []
@@ -280,7 +279,7 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
     return bool(_transcripts([(None, value) for value in values], fields))
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     transcripts = _transcripts(items, fields)
     source.take(transcripts, Transcripts(fields).read)
     if not source.problems and (flags := guesses(transcripts[0][1], fields)):

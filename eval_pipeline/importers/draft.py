@@ -39,8 +39,8 @@ _DEEPEST = 5
 class SuiteDraft:
     cases: list[dict[str, Any]] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)
-    results: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    """The rows of each variant."""
+    results: dict[str, list[tuple[int, LoggedTrace]]] = field(default_factory=dict)
+    """The recordings of each variant, each after the number of its repeat."""
     repeats: int = 1
     """The fewest that a case has."""
     must_pass: int | None = None
@@ -62,8 +62,7 @@ def draft_suite(recordings: Sequence[LoggedTrace], marks: Mapping[str, dict[str,
     counts: dict[tuple[str, str], int] = defaultdict(int)
     for recording in ordered:
         by_case[recording.id].append(recording)
-        slot = {"id": recording.id, "repeat": counts[recording.variant, recording.id]}
-        draft.results[names[recording.variant]].append(slot | recording.ending())
+        draft.results[names[recording.variant]].append((counts[recording.variant, recording.id], recording))
         counts[recording.variant, recording.id] += 1
     draft.repeats, most = min(counts.values()), max(counts.values())
     if most > draft.repeats:

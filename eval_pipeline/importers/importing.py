@@ -4,7 +4,8 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,8 @@ from eval_pipeline.suite.quoting import inline
 from eval_pipeline.suite.suite_file import FILE
 
 _FILES_TRIED = 20
+_MASKED = f"replaced what looks like a secret with {MASK}."
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 LABELS = "labels.jsonl"
 _NO_LABEL = {"answered": {"type": "expect", "that": "output is not null and stop = 'done'"}}
@@ -113,25 +116,25 @@ def import_suite(
 
     draft = draft_suite(recordings, pass_marks(recordings, fields, pass_at, notes))
     draft.notes[:0] = notes
-    tables = {results_file(name): rows for name, rows in draft.results.items()} | {LABELS: draft.cases}
-    safe = {name: _lines(map(storable, rows)) for name, rows in tables.items()}
-    if any(safe[name].count(MASK) > _lines(rows).count(MASK) for name, rows in tables.items()):
-        draft.notes.append(f"replaced what looks like a secret with {MASK}.")
-    _write(target, safe | {FILE: imported_suite(draft, path.name, formats != [FLAT])})
-    rows = [row for variant in draft.results.values() for row in variant]
-    usage = [usage for row in rows for usage in row.get("usage", ())]
-    given = sum(
-        n for u in usage for key, n in u.items() if key.endswith("_tokens") and key != "output_tokens"
-    )
+    with _writing(target):
+        for name, results in draft.results.items():
+            rows = (
+                {"id": recording.id, "repeat": repeat} | recording.ending() for repeat, recording in results
+            )
+            _write(target / results_file(name), _safe_lines(rows, draft.notes))
+        _write(target / LABELS, _safe_lines(draft.cases, draft.notes))
+        _write(target / FILE, [imported_suite(draft, path.name, formats != [FLAT])])
+    answers = [recording.answer for results in draft.results.values() for _, recording in results]
+    usage = [one for answer in answers for one in answer.usage]
     return Imported(
         formats=formats,
         cases=len(draft.cases),
-        results=len(rows),
+        results=len(answers),
         variants=list(draft.results),
         repeats=draft.repeats,
-        tool_calls=sum(step["kind"] == StepKind.TOOL for row in rows for step in row.get("trace", ())),
-        input_tokens=given if usage else None,
-        output_tokens=sum(u.get("output_tokens", 0) for u in usage) if usage else None,
+        tool_calls=sum(step.kind is StepKind.TOOL for answer in answers for step in answer.trace or ()),
+        input_tokens=sum(one.all_input_tokens for one in usage) if usage else None,
+        output_tokens=sum(one.output_tokens for one in usage) if usage else None,
         scores=list(draft.checks),
         notes=draft.notes,
     )
@@ -171,7 +174,10 @@ def follow_folder(folder: Path, target: Path, fields: FieldNames, pass_at: float
         where = Path(os.path.relpath(folder.resolve(), target.resolve()))
     except ValueError:
         where = folder.resolve()
-    _write(target, {FILE: following_suite(Follow(folder=where.as_posix(), **fields.model_dump()), checks)})
+    with _writing(target):
+        _write(
+            target / FILE, [following_suite(Follow(folder=where.as_posix(), **fields.model_dump()), checks)]
+        )
     return notes + [str(problem) for source in sources for problem in _grouped(source.problems)]
 
 
@@ -196,16 +202,26 @@ def _refuse_taken(target: Path) -> None:
         raise BadInput(f"{target} exists and is not an empty folder. Name a new one.")
 
 
-def _lines(rows: Iterable[dict[str, Any]]) -> str:
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+def _safe_lines(rows: Iterable[dict[str, Any]], notes: list[str]) -> Iterator[str]:
+    """Yields each row as a line of JSON without its secrets, and notes once that there were some."""
+    for row in rows:
+        line = _encode(storable(row))
+        if MASK in line and _MASKED not in notes and line.count(MASK) > _encode(row).count(MASK):
+            notes.append(_MASKED)
+        yield f"{line}\n"
 
 
-def _write(target: Path, texts: dict[str, str]) -> None:
+def _write(path: Path, texts: Iterable[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
+        file.writelines(texts)
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
     """Leaves no half of a suite behind."""
     try:
-        for name, text in texts.items():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            (target / name).write_text(text, encoding="utf-8", errors="replace", newline="\n")
+        yield
     except BaseException:
         shutil.rmtree(target / "results", ignore_errors=True)
         for name in (LABELS, FILE):

@@ -4,7 +4,7 @@ import re
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product, takewhile
 from pathlib import Path
@@ -352,7 +352,7 @@ def _unfinished(log: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield {"id": sample, "epoch": epoch, "input": None, "error": error}
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     for _, log in items:
         if log.get("status") != "success":
             log = {**log, "samples": [*(log.get("samples") or ()), *_unfinished(log)]}

@@ -1,7 +1,7 @@
 """Langfuse's traces, observations and scores, as spans."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from eval_pipeline.importers import span_scores
@@ -166,7 +166,7 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
     return is_export(values[0]) and not (own_fields and is_transcript(values[0], fields))
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     for line, export in items:
         with source.reading(line):
             spans = list(read_spans(export))

@@ -8,7 +8,7 @@ from typing import Any
 
 from eval_pipeline.importers import flat
 from eval_pipeline.importers.inspect_log import read_archive
-from eval_pipeline.importers.reading import TABLE_SUFFIXES, format_of, is_index, json_records
+from eval_pipeline.importers.reading import TABLE_SUFFIXES, format_of, is_index, json_records, telling_values
 from eval_pipeline.importers.recording import CHAT, LoggedTrace
 from eval_pipeline.importers.source import NumberedRecord, Source
 from eval_pipeline.labels import draft_names as names
@@ -67,10 +67,10 @@ def _is_inspect_archive(path: Path) -> bool:
 def _of_records(path: Path) -> Log | LabelledFile | None:
     """Returns None unless the file is JSON in one of the formats of logs."""
     source = Source(path.name)
-    records: list[NumberedRecord] = []
+    records: Sequence[NumberedRecord] = []
     with source.reading():
         records = json_records(path, source, warns=False)
-    values = [value for _, value in records]
+    values = telling_values(records, FieldNames())
     if values and is_index(values[0]):
         return Log()
     if not values or (found := format_of(values, FieldNames())) is None:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -100,7 +101,7 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
     )
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     sessions: dict[tuple[str, str], list[NumberedRecord]] = defaultdict(list)
     name = ""
     for number, line in items:

@@ -1,6 +1,7 @@
 """Chat messages as a trace, in the shapes of OpenAI, Anthropic, Inspect, LangChain and `gen_ai`."""
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -148,7 +149,9 @@ class Conversation:
             self.append(Step(StepKind.MESSAGE, reasoning.STEP, output=message.reasoning))
         if message.text.strip():
             self._turn += message.role == "user" and not message.results
-            self.append(Step(StepKind.MESSAGE, message.role, output=message.text))
+            # Most of a log's transcripts have the same long instructions, which are kept once.
+            text = sys.intern(message.text) if message.role == "system" else message.text
+            self.append(Step(StepKind.MESSAGE, message.role, output=text))
         if made_here:
             # A call that was never answered must not take the result of a later one with its id.
             self._open = [entry for entry in self._open if entry[0] not in made_here]
@@ -162,7 +165,8 @@ class Conversation:
             self.stop = message.stop
 
     def append(self, step: Step) -> None:
-        self.steps.append(replace(step, turn=self._turn if self._turn > 1 else None))
+        turn = self._turn if self._turn > 1 else None
+        self.steps.append(step if step.turn == turn else replace(step, turn=turn))
 
     def resolve(self, result: LoggedResult, arguments: Any = None) -> bool:
         """Gives the result to its call, one with these arguments first. False if no call is waiting."""

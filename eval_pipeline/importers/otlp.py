@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from eval_pipeline.importers.recording import OTLP
@@ -82,7 +82,7 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
     return any(map(is_export, values)) or (isinstance(values[0], dict) and is_export(values[0].get("trace")))
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     for line, export in items:
         with source.reading(line):
             source.spans += list(read_spans(export.get("trace", export)))

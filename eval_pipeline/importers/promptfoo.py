@@ -217,9 +217,9 @@ def _recognises(values: list[Any], fields: FieldNames) -> bool:
     return bool(summary_of(values[0])) or any(map(is_result, values))
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     summary = summary_of(items[0][1])
-    rows: list[NumberedRecord] = [(None, row) for row in summary["results"]] if summary else items
+    rows: Sequence[NumberedRecord] = [(None, row) for row in summary["results"]] if summary else items
     source.take(rows, Results([row for _, row in rows], summary and summary.get("timestamp")).read)
 
 

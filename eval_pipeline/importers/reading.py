@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +35,7 @@ from eval_pipeline.records.values import counted
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.documents import json_text, read_document, read_text, unfenced
+from eval_pipeline.tables.json_records import RecordsInFile, scan_records
 from eval_pipeline.tables.json_text import parse_value
 from eval_pipeline.tables.objects import objects_table
 from eval_pipeline.tables.options import ReadOptions
@@ -44,6 +45,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".traj")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
 _OF_LABELS = "For a table of labels, use `init DIR --from FILE`."
 _OF_A_TABLE = f"For a flat log, name its columns with --input, --output and --score. {_OF_LABELS}"
+_SAMPLE = 200
 
 FORMATS = (
     inspect_log.FORMAT,
@@ -144,8 +146,11 @@ def assemble(spans: Iterable[Span], source: Source) -> None:
     source.notes += [f"left out {counted(n, 'trace')} {why}." for why, n in left_out.items()]
 
 
-def json_records(path: Path, source: Source, *, warns: bool = True) -> list[NumberedRecord]:
+def json_records(path: Path, source: Source, *, warns: bool = True) -> Sequence[NumberedRecord]:
     """The file's documents, or the items of its one array. `warns` logs a guess at the encoding."""
+    if scanned := scan_records(path, lambda _, place: place):
+        source.notes += scanned[1]
+        return RecordsInFile(path, scanned[0])
     try:
         text = json_text(
             unfenced(read_text(path, source.name) if warns else read_document(path, source.name).text)
@@ -187,8 +192,17 @@ def format_of(values: list[Any], fields: FieldNames) -> LogFormat | None:
     return next((one for one in FORMATS if one.recognises(values, fields)), None)
 
 
-def _read(source: Source, items: list[NumberedRecord], fields: FieldNames, path: Path) -> None:
-    if not (values := [value for _, value in items]):
+def telling_values(items: Sequence[NumberedRecord], fields: FieldNames) -> list[Any]:
+    """Returns the values of all the records, or of a large file's first ones if those show its format."""
+    if isinstance(items, RecordsInFile):
+        sample = [value for _, value in items[:_SAMPLE]]
+        if format_of(sample, fields):
+            return sample
+    return [value for _, value in items]
+
+
+def _read(source: Source, items: Sequence[NumberedRecord], fields: FieldNames, path: Path) -> None:
+    if not (values := telling_values(items, fields)):
         return
     if is_index(values[0]):
         source.is_index = True

@@ -1,5 +1,6 @@
 """What every format is read into: one attempt at one case, as another tool recorded it."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ PRODUCTION = (CHAT, OTLP, LANGFUSE, FLAT)
 UNGRADED = "ungraded"
 """The value of a score whose grader gave no verdict."""
 
+_MAY_BE_JSON = re.compile(r'\s*(?:[\[{"]|-?\d[-+.\deE]*\s*$|(?:true|false|null|NaN|-?Infinity)\s*$)')
 _VERDICTS = {
     **dict.fromkeys(("c", "correct", "pass", "passed", "true", "yes", "success"), 1.0),
     **dict.fromkeys(("i", "n", "incorrect", "fail", "failed", "false", "no", "failure"), 0.0),
@@ -32,7 +34,7 @@ _VERDICTS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ImportedScore:
     name: str
     value: Any
@@ -75,7 +77,7 @@ class ImportedScore:
         return Step(StepKind.EVENT, SCORE_EVENT, {k: v for k, v in details.items() if v not in (None, "")})
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class LoggedTrace:
     id: str
     input: Any
@@ -168,17 +170,17 @@ def field_at(record: Any, path: str) -> Any:
 
 def without(record: dict[str, Any], paths: Sequence[str]) -> dict[str, Any]:
     """A dot in a path leads into an object."""
-    kept = {}
-    for name, value in record.items():
-        inner = [path.removeprefix(f"{name}.") for path in paths if path.startswith(f"{name}.")]
-        if name not in paths:
-            kept[name] = without(value, inner) if inner and isinstance(value, dict) else value
+    kept = {name: value for name, value in record.items() if name not in paths}
+    for name, value in kept.items():
+        if isinstance(value, dict):
+            inner = [path.removeprefix(f"{name}.") for path in paths if path.startswith(f"{name}.")]
+            kept[name] = without(value, inner) if inner else value
     return kept
 
 
 def parsed(value: Any) -> Any:
     """The JSON that a text holds, or else the value as it is."""
-    if isinstance(value, str):
+    if isinstance(value, str) and _MAY_BE_JSON.match(value):
         with suppress(ValueError):
             return parse_value(value)
     return value

@@ -25,9 +25,9 @@ def told_apart(recordings: Sequence[LoggedTrace]) -> list[LoggedTrace]:
     for r in recordings:
         case, repeat = (r.case_id, f"{r.repeat} {r.id}") if r.case_id else (r.id, r.repeat)
         task = f"{tasks[r.task, r.task_details]}/" if r.task and len(tasks) > 1 else ""
-        named.append(
-            replace(r, id=task + case, repeat=repeat, variant=variants[r.variant, r.variant_details])
-        )
+        case, variant = task + case, variants[r.variant, r.variant_details]
+        is_named = (case, repeat, variant) == (r.id, r.repeat, r.variant)
+        named.append(r if is_named else replace(r, id=case, repeat=repeat, variant=variant))
     return named
 
 

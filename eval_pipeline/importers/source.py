@@ -1,8 +1,8 @@
 """What has been read of one file, and what a format must offer to read one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from eval_pipeline.importers.recording import MALFORMED, LoggedTrace, explained
@@ -61,7 +61,9 @@ class Source:
     def take(self, items: Iterable[NumberedRecord], read: Callable[[Any], LoggedTrace]) -> None:
         for line, value in items:
             with self.reading(line):
-                self.recordings.append(replace(read(value), format=self.format, file=self.name, line=line))
+                recording = read(value)
+                recording.format, recording.file, recording.line = self.format, self.name, line
+                self.recordings.append(recording)
 
 
 @dataclass(frozen=True)
@@ -71,5 +73,5 @@ class LogFormat:
     name: str
     recognises: Callable[[list[Any], FieldNames], bool]
     """Whether a file's records, of which there is at least one, are in this format."""
-    read: Callable[[Source, list[NumberedRecord], FieldNames], None]
+    read: Callable[[Source, Sequence[NumberedRecord], FieldNames], None]
     """Adds the records' recordings or spans to the source. Raises `ValueError` with the remedy."""

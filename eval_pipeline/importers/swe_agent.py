@@ -1,6 +1,6 @@
 """SWE-agent's trajectories, which it keeps in `.traj` files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -66,7 +66,7 @@ def _messages(history: list[Any]) -> Iterator[Any]:
         awaits_result = bool(action) and not message.get("is_demo")
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     file = "" if items[1:] else source.name
     source.take(items, lambda trajectory: read_trajectory(trajectory, fields, file))
 

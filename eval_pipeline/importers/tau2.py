@@ -1,5 +1,6 @@
 """tau2-bench's results: transcripts between an agent and a simulated user, beside their tasks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -106,7 +107,7 @@ def _labels(task: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _read_file(source: Source, items: list[NumberedRecord], fields: FieldNames) -> None:
+def _read_file(source: Source, items: Sequence[NumberedRecord], fields: FieldNames) -> None:
     for line, value in items:
         results = value if is_results(value) else {"simulations": [value]}
         source.take(((line, one) for one in results["simulations"]), Simulations(results, fields).read)

@@ -30,7 +30,13 @@ def load_suite(folder: Path | str, day: str | None = None) -> Suite:
     return with_cases(source_of(file).for_run(file, day), source_of(file).read)
 
 
-def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels]) -> Suite:
+def load_for_grading(folder: Path | str, day: str | None = None) -> Suite:
+    """Like `load_suite`, for a caller that calls no variant. A large recorded file is not read."""
+    file = read_suite_file(folder)
+    return with_cases(source_of(file).for_run(file, day), source_of(file).read, replays=False)
+
+
+def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels], replays: bool = True) -> Suite:
     """The suite of these settings, with the cases that `read` gives. Raises `BadInput` with all problems."""
     problems = setting_problems(file)
     pins: dict[str, Any] = {}
@@ -53,7 +59,7 @@ def with_cases(file: SuiteFile, read: Callable[[SuiteFile], Labels]) -> Suite:
         pins=pins,
         notes=[f"{file.settings.cases.origin}: {note}" for note in labels.notes],
     )
-    suite, of_recordings = with_recordings(suite)
+    suite, of_recordings = with_recordings(suite, large_too=replays)
     # A bad id in the labels would otherwise be reported again for each recorded file.
     problems += [] if labels.problems else of_recordings
     in_expressions = list(expression_problems(suite))

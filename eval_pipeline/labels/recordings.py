@@ -11,17 +11,18 @@ from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import as_text, canonical, counted, excerpt
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.tables.cells import as_bool, as_date, as_ids, as_json, as_number
+from eval_pipeline.tables.limits import is_large
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.table import Table
 from eval_pipeline.variants.recorded import RecordedVariant
 
 
-def with_recordings(suite: Suite) -> tuple[Suite, list[Problem]]:
+def with_recordings(suite: Suite, large_too: bool = True) -> tuple[Suite, list[Problem]]:
     """The suite with its recorded variants ready to replay and their notes added, and their problems."""
     variants, notes = dict(suite.settings.variants), list(suite.notes)
     problems: list[Problem] = []
     for name, variant in suite.settings.variants.items():
-        if isinstance(variant, RecordedVariant):
+        if isinstance(variant, RecordedVariant) and (large_too or not is_large(suite.folder / variant.file)):
             try:
                 variants[name], said = _match(suite, variant)
                 notes += [f"{variant.file}: {note}" for note in said]
@@ -30,6 +31,11 @@ def with_recordings(suite: Suite) -> tuple[Suite, list[Problem]]:
     return replace(suite.with_settings(variants=variants), notes=list(dict.fromkeys(notes))), list(
         dict.fromkeys(problems)
     )
+
+
+def recorded_cases(suite: Suite, variant: RecordedVariant) -> set[str]:
+    """Returns the ids of the cases that the variant's file has a row for. Raises `BadInput`."""
+    return set((variant if variant.is_matched else _match(suite, variant)[0]).endings(suite.folder))
 
 
 def _match(suite: Suite, variant: RecordedVariant) -> tuple[RecordedVariant, list[str]]:

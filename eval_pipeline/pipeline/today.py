@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from eval_pipeline.grading.rows import Row
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.filling import system_changes
 from eval_pipeline.pipeline.view import RunView, Scope
@@ -20,7 +20,7 @@ from eval_pipeline.suite.suite_file import SuiteFile
 
 def todays_view(store: Store, file: SuiteFile, run: Run) -> RunView:
     """Returns the whole run on today's labels and checks, marked if its system has changed."""
-    return marked(on_todays_suite(store, file, run, lambda day: load_suite(file.folder, day)))
+    return marked(on_todays_suite(store, file, run, lambda day: load_for_grading(file.folder, day)))
 
 
 class ListedRuns:
@@ -49,7 +49,9 @@ class ListedRuns:
         """Today's suite and its snapshot's id. None if it does not load, or has other cases for each run."""
         with suppress(BadInput):
             if source_of(self._file).labelled:
-                return (suite := load_suite(self._file.folder)), snapshot_id(suite.name, suite.snapshot())
+                return (suite := load_for_grading(self._file.folder)), snapshot_id(
+                    suite.name, suite.snapshot()
+                )
         return None
 
 

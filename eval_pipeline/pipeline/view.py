@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from eval_pipeline.grading.rows import Row, Status, case_statuses, result_frame
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
@@ -171,7 +171,7 @@ def _held_today(then: Suite, today: SuiteFile) -> frozenset[str] | None:
 
 @lru_cache(maxsize=8)
 def _loaded(folder: Path, *version: object) -> Suite:
-    return load_suite(folder)
+    return load_for_grading(folder)
 
 
 def _can_evaluate(expressions: Iterable[str], suite: Suite) -> bool:

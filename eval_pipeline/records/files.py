@@ -27,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
 
 
-def write_files(contents: Mapping[Path, str | bytes]) -> None:
+def write_files(contents: Mapping[Path, str | bytes | Iterator[bytes]]) -> None:
     """Files that a user asked for. Raises `BadInput` for those that cannot be written."""
     problems = []
     for path, content in contents.items():
@@ -55,9 +55,12 @@ def write_together(folder: Path, contents: Mapping[str, str | bytes | Path]) -> 
         raise BadInput(Problem(message, str(folder))) from None
 
 
-def _fill(path: Path, content: str | bytes | Path) -> None:
+def _fill(path: Path, content: str | bytes | Path | Iterator[bytes]) -> None:
     if isinstance(content, Path):
         shutil.copyfile(content, path)
+    elif isinstance(content, Iterator):
+        with path.open("wb") as file:
+            file.writelines(content)
     else:
         path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 

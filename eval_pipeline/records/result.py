@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from functools import cache
 from typing import Any, Self
 
 from eval_pipeline.records.values import Json, amount, as_text, digest
@@ -99,7 +100,7 @@ class Step:
 
     def to_json(self, with_definitions: bool = True) -> dict[str, Any]:
         """What is paid for is kept under a hash without the definitions, which older traces lack."""
-        data = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None}
+        data = {name: value for name in _STEP_FIELDS if (value := getattr(self, name)) is not None}
         if not with_definitions:
             data.pop("tool_definitions", None)
         if self.usage:
@@ -108,11 +109,19 @@ class Step:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        usage = Usage(**data["usage"]) if data.get("usage") is not None else None
-        sound = {"name": as_text(data["name"]), "turn": amount(data.get("turn"), int), "usage": usage}
-        return cls(**{**data, **sound, "kind": StepKind(data["kind"])})
+        sound = {**data}
+        if data.get("usage") is not None:
+            sound["usage"] = Usage(**data["usage"])
+        if not isinstance(data["name"], str):
+            sound["name"] = as_text(data["name"])
+        if "turn" in data:
+            sound["turn"] = amount(data["turn"], int)
+        sound["kind"] = _step_kind(data["kind"])
+        return cls(**sound)
 
 
+_STEP_FIELDS = tuple(f.name for f in fields(Step))
+_step_kind = cache(StepKind)
 Trace = list[Step]
 
 

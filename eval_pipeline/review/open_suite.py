@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from eval_pipeline.expressions.frame import Unevaluable
 from eval_pipeline.grading.checks.labels import label_text
 from eval_pipeline.grading.rows import Row, slice_values
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.choosing import find_run
@@ -160,7 +160,7 @@ class OpenSuite:
     def _loaded(self, day: str | None) -> Suite:
         file = self.file
         state = (_without_modes(file), source_of(file).stamp(file), _pins(file))
-        return self.kept(("suite", day), state, lambda: load_suite(self.folder, day))
+        return self.kept(("suite", day), state, lambda: load_for_grading(self.folder, day))
 
     def runs(self) -> list[Run]:
         return own_runs(open_store(), self.file)

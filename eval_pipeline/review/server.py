@@ -5,6 +5,7 @@ import gc
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from urllib.parse import urlencode
@@ -16,14 +17,15 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import counted
 from eval_pipeline.review.app import create_app
 from eval_pipeline.review.guard import is_loopback
-from eval_pipeline.review.open_suite import OpenSuite
+from eval_pipeline.review.open_suite import OpenSuite, Review
 from eval_pipeline.review.rendering import load_templates
 from eval_pipeline.review.side_by_side import side_by_side
 from eval_pipeline.review.suites import Suites
 from eval_pipeline.suite.addresses import REVIEW_PORT
 
 _SHORTEST_TOKEN = 16
-_MOST_ROWS_PREPARED = 10_000
+_MOST_SECONDS_PREPARED = 1.5
+"""If the first page took more CPU than this, the others are not prepared before it is served."""
 
 
 def serve(
@@ -109,23 +111,24 @@ def _server(suites: Suites, author: str, token: str | None) -> uvicorn.Server:
 
 def _prepare(opened: OpenSuite, run: str | None) -> None:
     """Does now what would make the first view of a page slow. The page itself tells of any problem."""
-    load_templates()
+    began = time.process_time()
     with suppress(BadInput):
         review = opened.review(run)
-        _ = (
-            review.waiting,
-            review.ranking,
-            review.row_index.texts,
-            review.row_index.passed_sample,
-            review.row_index.slices,
-        )
-        if len(review.view.rows) <= _MOST_ROWS_PREPARED and review.labelled:
-            audit_queue(review)
-            opened.suspects(review.view)
-            side_by_side(opened, review.view.run)
+        _ = review.waiting, review.ranking
+        if time.process_time() - began <= _MOST_SECONDS_PREPARED:
+            _prepare_other_pages(opened, review)
     # Each full collection would otherwise walk the whole run, in the middle of some page.
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+def _prepare_other_pages(opened: OpenSuite, review: Review) -> None:
+    load_templates()
+    _ = review.row_index.texts, review.row_index.passed_sample, review.row_index.slices
+    if review.labelled:
+        audit_queue(review)
+        opened.suspects(review.view)
+        side_by_side(opened, review.view.run)
 
 
 def _listen(host: str, port: int, flag: str = "--port") -> socket.socket:

@@ -3,7 +3,7 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
@@ -45,18 +45,34 @@ class RunFile:
     results: list[Result] = field(default_factory=list)
     """The results. Of two attempts at the same thing, the earlier comes first."""
     traces: dict[int, Trace] = field(default_factory=dict)
-    """The traces, by the id of their result."""
+    """The traces of a file that was read, by the id of their result."""
     replies: dict[str, dict[str, Any]] = field(default_factory=dict)
     """Judges' verdicts and proposals, by topic and then by key."""
     spent: list[Spent] = field(default_factory=list)
 
 
-def encode_run_file(file: RunFile, compress: bool) -> bytes:
-    """The same run always gives the same bytes."""
-    records: list[dict[str, Any]] = [
-        {"snapshot": key, "value": value} for key, value in file.snapshots.items()
-    ]
-    for result in file.results:
+def encode_run_file(file: RunFile, traces: Iterable[Trace | None], compress: bool) -> Iterator[bytes]:
+    """Yields the file in pieces. `traces` has each result's. The same run always gives the same bytes."""
+    lines = (f"{json.dumps(line, separators=(',', ':'))}\n".encode() for line in _records(file, traces))
+    if not compress:
+        yield from lines
+        return
+    compressor = zlib.compressobj(6, wbits=31)
+    yield from map(compressor.compress, lines)
+    yield compressor.flush()
+
+
+def _records(file: RunFile, traces: Iterable[Trace | None]) -> Iterator[dict[str, Any]]:
+    count = sum(map(len, (file.snapshots, file.results, *file.replies.values(), file.spent)))
+    yield {
+        _MARK: FORMAT,
+        "kind": file.kind,
+        "run": asdict(file.run),
+        "traces": file.has_traces,
+        "records": count,
+    }
+    yield from ({"snapshot": key, "value": value} for key, value in file.snapshots.items())
+    for result, trace in zip(file.results, traces, strict=True):
         data = result_fields(result)
         for name, usual in (
             ("id", result.id),
@@ -66,15 +82,10 @@ def encode_run_file(file: RunFile, compress: bool) -> bytes:
         ):
             if data[name] == usual:
                 del data[name]
-        trace = file.traces.get(result.id)
-        records.append({"result": data} | ({} if trace is None else {"trace": [s.to_json() for s in trace]}))
+        yield {"result": data} | ({} if trace is None else {"trace": [s.to_json() for s in trace]})
     for topic, replies in sorted(file.replies.items()):
-        records += [{"reply": key, "topic": topic, "value": replies[key]} for key in sorted(replies)]
-    records += [{"spent": asdict(spent)} for spent in file.spent]
-    header = {_MARK: FORMAT, "kind": file.kind, "run": asdict(file.run), "traces": file.has_traces}
-    lines = [header | {"records": len(records)}, *records]
-    content = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode()
-    return gzip.compress(content, 6, mtime=0) if compress else content
+        yield from ({"reply": key, "topic": topic, "value": replies[key]} for key in sorted(replies))
+    yield from ({"spent": asdict(spent)} for spent in file.spent)
 
 
 def result_fields(result: Result) -> dict[str, Any]:

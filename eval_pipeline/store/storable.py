@@ -3,8 +3,11 @@
 import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
+
+from pydantic_core import from_json
 
 from eval_pipeline.records.record_table import without_none
 from eval_pipeline.records.result import Result
@@ -72,6 +75,9 @@ def format_1_fields(body: dict[str, Any]) -> dict[str, Any]:
 
 def parse_stored(text: str) -> Any:
     """Format 1 redacted JSON text, which could leave the mask outside any quotes. Raises `ValueError`."""
+    # This parser is twice as fast, but refuses half a character.
+    with suppress(ValueError):
+        return from_json(text, cache_strings="keys")
     try:
         return json.loads(text)
     except ValueError:

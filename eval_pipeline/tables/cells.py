@@ -87,6 +87,8 @@ def as_bool(value: Any) -> bool:
 
 def as_int(value: Any, decimal_comma: bool = False) -> int:
     """A whole number, which may be written `12.0` or `1,200`."""
+    if type(value) is int and abs(value) < 2**63:
+        return value
     number = as_decimal(value, decimal_comma)
     if number is None or number != number.to_integral_value():
         raise ValueError(f'"{excerpt(value)}" is not a whole number. Use digits, such as 12.')

@@ -5,6 +5,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from sys import intern
 from typing import Any
 
 from eval_pipeline.records.problems import BadInput, Problem
@@ -30,8 +32,10 @@ class JsonText:
         self.text = text
         self.notes: list[str] = []
         self._offset, self._line = 0, 1
+        # A method of this object would make a reference cycle, which keeps the text until it is collected.
+        number = partial(_number, self.notes)
         self._decoder = json.JSONDecoder(
-            object_pairs_hook=_object, parse_constant=self._number, parse_float=self._number, strict=False
+            object_pairs_hook=_object, parse_constant=number, parse_float=number, strict=False
         )
 
     def documents(self, name: str) -> list[tuple[int, Any]]:
@@ -66,7 +70,7 @@ class JsonText:
         if _SURROGATE_ESCAPE.search(self.text, start, end):
             mended, halves = _SURROGATE.subn("\ufffd", json.dumps(value, ensure_ascii=False))
             if halves:
-                self._note("half of a character, such as a cut-off emoji, was read as \ufffd.")
+                _note(self.notes, "half of a character, such as a cut-off emoji, was read as \ufffd.")
                 value = json.loads(mended)
         return value, end
 
@@ -87,16 +91,6 @@ class JsonText:
         self._line += self.text.count("\n", self._offset, offset)
         self._offset = offset
         return self._line
-
-    def _number(self, text: str) -> float | None:
-        if math.isfinite(number := float(text)):
-            return number
-        self._note(f"{excerpt(text, 20)} is not a number that JSON can hold, and was read as empty.")
-        return None
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes and len(self.notes) < 5:
-            self.notes.append(note)
 
     def _problem(self, error: ValueError, start: int, name: str) -> Problem:
         if isinstance(error, json.JSONDecodeError):
@@ -122,12 +116,25 @@ def parse_value(text: str) -> Any:
     return value
 
 
+def _number(notes: list[str], text: str) -> float | None:
+    if math.isfinite(number := float(text)):
+        return number
+    _note(notes, f"{excerpt(text, 20)} is not a number that JSON can hold, and was read as empty.")
+    return None
+
+
+def _note(notes: list[str], note: str) -> None:
+    if note not in notes and len(notes) < 5:
+        notes.append(note)
+
+
 def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
     return match.end() if (match := pattern.match(text, start)) else start
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    value = dict(pairs)
+    # The decoder shares equal keys only within one document, and JSON Lines has one for each row.
+    value = {intern(key): item for key, item in pairs}
     if len(value) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise _Refused(f'the key "{excerpt(key)}" occurs twice in one object. Rename or delete one.')

@@ -10,6 +10,8 @@ from eval_pipeline.records.problems import BadInput, Problem
 MIB = 1024 * 1024
 
 FILE_BYTES = 1024 * MIB
+LARGE_BYTES = 4 * MIB
+"""Past this, a JSON file is read a record at a time, and a recorded file only when it is needed."""
 UNPACKED_BYTES = 1024 * MIB
 """The most that a zip, an xlsx or a Parquet file may unpack to."""
 ZIP_MEMBERS = 1_000_000
@@ -46,6 +48,10 @@ def check_size(path: Path, name: str, limit: int = FILE_BYTES) -> None:
         raise BadInput(Problem(message, name)) from None
     if status.st_size > limit:
         raise too_large("the file is", status.st_size, limit, name)
+
+
+def is_large(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > LARGE_BYTES
 
 
 def check_shape(rows: int, columns: int, name: str) -> None:

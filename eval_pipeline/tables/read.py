@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from itertools import islice
@@ -15,6 +15,7 @@ from eval_pipeline.records.values import as_text
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.delimited import read_delimited
 from eval_pipeline.tables.documents import json_text, read_document, unfenced
+from eval_pipeline.tables.json_records import Place, scan_records
 from eval_pipeline.tables.objects import (
     NumberedValue,
     document_rows,
@@ -61,13 +62,19 @@ _LOOKS_LIKE_YAML = re.compile(r"\s*(---\s|- \w+:\s)")
 
 
 def read_table(
-    path: Path, options: ReadOptions | None = None, *, name: str | None = None, expect: Sequence[str] = ()
+    path: Path,
+    options: ReadOptions | None = None,
+    *,
+    name: str | None = None,
+    expect: Sequence[str] = (),
+    keep: Callable[[Any, Place], Any] = lambda row, _: row,
 ) -> Table:
     """The rows of a CSV, TSV, JSON, JSON Lines, YAML, xlsx or Parquet file. Raises BadInput.
 
     `expect` holds the columns that the suite names. It helps to find the header, the sheet and the
     delimiter, and a column that differs from one only in letter case or spacing takes its spelling.
-    Absent columns are for the caller to report.
+    Absent columns are for the caller to report. Of each row of a large JSON file, the table gets
+    what `keep` returns.
     """
     has_options, options, name = options is not None, options or ReadOptions(), name or path.name
     limits.check_size(path, name)
@@ -78,6 +85,10 @@ def read_table(
         return replace(read_workbook(path, name, options, expect), decimal_comma=bool(options.decimal_comma))
     if kind == "parquet":
         return replace(read_parquet(path, name, expect), decimal_comma=bool(options.decimal_comma))
+    is_plain_json = kind in ("json", "jsonl") and options.encoding is None and options.rows_key is None
+    if is_plain_json and (scanned := scan_records(path, lambda row, place: (place.line, keep(row, place)))):
+        table = objects_table(name_items(scanned[0], options.header), name, expect, scanned[1])
+        return replace(table, decimal_comma=bool(options.decimal_comma))
     document = read_document(path, name, options.encoding, has_options=has_options)
     text = unfenced(document.text)
     if kind is None and _LOOKS_LIKE_JSON.match(text):

@@ -105,6 +105,8 @@ def differences_from(
 
 def _alike(got: Any, wanted: Any, partly: bool) -> bool:
     """Whether two values match. With `partly`, an object may have keys that `wanted` lacks."""
+    if repr(got) == repr(wanted):
+        return True
     got, wanted = parsed(got), parsed(wanted)
     if isinstance(got, dict) and isinstance(wanted, dict):
         return all(_alike(got.get(key), wanted.get(key), partly) for key in wanted | ({} if partly else got))

@@ -5,12 +5,15 @@ import io
 import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from dotenv import dotenv_values
 
+from eval_pipeline.records.files import stamp
 from eval_pipeline.records.values import digest
 from eval_pipeline.runtime.secrets import lasting_value
+from eval_pipeline.tables.limits import MIB, is_large
 
 _CODE = {
     *(
@@ -60,8 +63,25 @@ def lasting_name(name: str) -> str:
 
 
 def text_hash(path: Path) -> tuple[str, bytes | None]:
-    """The hash, which line ends do not change; and the content, unless it is binary."""
+    """The hash, which line ends do not change; and the content, unless it is binary or large."""
+    if is_large(path):
+        return _large_text_hash(path, stamp(path), path.stat().st_ctime_ns), None
     return content_hashed(path.read_bytes())
+
+
+@lru_cache(maxsize=64)
+def _large_text_hash(path: Path, *version: object) -> str:
+    """The hash that `content_hashed` would give, from a piece of the file at a time."""
+    found, carried = hashlib.sha256(), b""
+    with path.open("rb") as file:
+        while piece := file.read(MIB):
+            if b"\0" in piece:
+                file.seek(0)
+                return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+            piece, carried = carried + piece.removesuffix(b"\r"), b"\r" * piece.endswith(b"\r")
+            found.update(piece.replace(b"\r\n", b"\n") if b"\r" in piece else piece)
+    found.update(carried)
+    return found.hexdigest()[:24]
 
 
 def content_hashed(content: bytes) -> tuple[str, bytes | None]:

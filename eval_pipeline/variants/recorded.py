@@ -1,7 +1,8 @@
 """The `recorded` variant."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,9 +12,10 @@ from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.files import stamp
 from eval_pipeline.records.problems import BadInput, CallError, Fatal, NoAnswer, Problem, suggest
-from eval_pipeline.records.result import Answer
+from eval_pipeline.records.result import Answer, Step
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_number
+from eval_pipeline.tables.json_records import Place
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table, use_decimal_points
@@ -23,8 +25,19 @@ from eval_pipeline.variants.variant import Call, Caller, Setting, Variant
 _ABOUT_THE_CALL = ("trace", "usage", "turns", "stop", "fallback", "steps", "seconds")
 _NO_ERROR = ("", "false", "0", "none", "null")
 """What a script writes to a CSV for a call that had no error."""
+_MALFORMED = (TypeError, KeyError, ValueError, AttributeError)
 
-Endings = dict[str, list[Answer | CallError]]
+
+@dataclass(frozen=True, slots=True)
+class _RowInFile:
+    """A row of a large file, without its trace, which is read again when the row is replayed."""
+
+    cells: dict[str, Any]
+    decimal_comma: bool
+
+
+_Ending = Answer | CallError | _RowInFile
+Endings = dict[str, list[_Ending]]
 """The recorded ends of each case's repeats, in order."""
 
 
@@ -55,19 +68,33 @@ class RecordedVariant(ReadOptions, Variant):
 
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
-        if self._stamp and self._stamp != stamp(setting.folder / self.file):
-            raise Fatal(f"{self.file} changed after it was read. Run again.")
+        path = setting.folder / self.file
+        stamped = self._stamp or stamp(path)
+
+        def refuse_if_changed() -> None:
+            if stamped != stamp(path):
+                raise Fatal(f"{self.file} changed after it was read. Run again.")
+
+        refuse_if_changed()
         endings = self.endings(setting.folder)
 
         async def call(call: Call) -> Answer:
             repeats = endings.get(call.case_id, [])
             if call.repeat >= len(repeats):
                 raise NoAnswer
-            if not isinstance(ending := repeats[call.repeat], CallError):
+            if isinstance(ending := repeats[call.repeat], _RowInFile):
+                refuse_if_changed()
+                trace = ending.cells["trace"].read(path)["trace"]
+                ending = self._ending(ending.cells | {"trace": trace}, ending.decimal_comma)
+            if not isinstance(ending, CallError):
                 return counted_answer(setting, ending)
             raise CallError(ending.cause, partial=ending.partial and counted_answer(setting, ending.partial))
 
         yield call
+
+    @property
+    def is_matched(self) -> bool:
+        return self._endings is not None
 
     def held_repeats(self, folder: Path, cases: Sequence[Case]) -> dict[str, int]:
         """How many repeats the file holds of each case that it has. Empty if it has no case twice."""
@@ -86,7 +113,17 @@ class RecordedVariant(ReadOptions, Variant):
     def read(self, folder: Path, options: ReadOptions, also: Sequence[str] = ()) -> Table:
         """The file. `also` holds further columns whose spelling the suite knows. Raises `BadInput`."""
         expect = [*also, self.id, self.output, self.repeat, "error", *_ABOUT_THE_CALL]
-        table = read_table(folder / self.file, options, name=self.file, expect=expect)
+        has_traces = "trace" not in (*also, self.id, self.output, self.repeat)
+
+        def keep(row: Any, place: Place) -> Any:
+            """Swaps the trace for the row's place. A bad trace stays, to be reported with its line."""
+            if has_traces and isinstance(row, dict) and self.output in row:
+                with suppress(*_MALFORMED):
+                    if isinstance(row["trace"], list) and list(map(Step.from_json, row["trace"])):
+                        return row | {"trace": place}
+            return row
+
+        table = read_table(folder / self.file, options, name=self.file, expect=expect, keep=keep)
         self._require(
             table, [getattr(self, key) for key in ("output", "repeat") if key in self.model_fields_set]
         )
@@ -120,14 +157,16 @@ class RecordedVariant(ReadOptions, Variant):
             raise BadInput(*problems)
 
     def _collect(self, table: Table, cases_of_rows: Sequence[Sequence[str]], keys: Sequence[str]) -> Endings:
-        found: dict[str, dict[int, tuple[int, Answer | CallError]]] = {}
+        found: dict[str, dict[int, tuple[int, _Ending]]] = {}
         problems = []
         left_out = {self.id, self.repeat, *keys} - {self.output}
         use_decimal_points(table, set(table.columns) - left_out - set(_ABOUT_THE_CALL))
         for case_ids, row, line in zip(cases_of_rows, table.rows, table.lines, strict=True):
             try:
                 repeat = 0 if row.get(self.repeat) is None else as_int(row[self.repeat])
-                ending = self._ending({name: row[name] for name in row if name not in left_out}, table)
+                ending = self._kept(
+                    {name: row[name] for name in row if name not in left_out}, table.decimal_comma
+                )
                 for case_id in case_ids:
                     if not case_id:
                         raise ValueError("the id is empty. Give every row the id of its case.")
@@ -143,14 +182,21 @@ class RecordedVariant(ReadOptions, Variant):
             raise BadInput(*problems)
         return {case_id: [repeats[n][1] for n in sorted(repeats)] for case_id, repeats in found.items()}
 
-    def _ending(self, row: dict[str, Any], table: Table) -> Answer | CallError:
+    def _kept(self, row: dict[str, Any], decimal_comma: bool) -> _Ending:
+        """Raises `ValueError` for a bad cell, whether or not the row's trace was left in the file."""
+        if not isinstance(row.get("trace"), Place):
+            return self._ending(row, decimal_comma)
+        self._ending(row | {"trace": None}, decimal_comma)
+        return _RowInFile(row, decimal_comma)
+
+    def _ending(self, row: dict[str, Any], decimal_comma: bool) -> Answer | CallError:
         if self.output not in row:
             return Answer(row)
         readers: dict[str, Callable[[Any], Any]] = {
             "stop": str,
             "fallback": as_bool,
             "steps": as_int,
-            "seconds": lambda cell: as_number(cell, table.decimal_comma),
+            "seconds": lambda cell: as_number(cell, decimal_comma),
         }
         parts = {}
         for name in _ABOUT_THE_CALL:
@@ -165,7 +211,7 @@ class RecordedVariant(ReadOptions, Variant):
             parts["usage"] = [parts["usage"]]
         try:
             answer = Answer.from_json({**parts, "output": row[self.output]})
-        except (TypeError, KeyError, ValueError, AttributeError) as error:
+        except _MALFORMED as error:
             raise ValueError(f"the trace, usage or stop is not in the documented shape ({error}).") from None
         cause = as_text(row.get("error") or None)
         return answer if cause.lower() in _NO_ERROR else CallError(cause, partial=answer if parts else None)

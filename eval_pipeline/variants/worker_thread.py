@@ -47,7 +47,7 @@ class WorkerThread(WorkerLine):
         super().__init__(sender)
         self._thread = thread
         self.log = call_log.CallLog(self._ask, self._tell, sender.address)
-        self._dependencies = self.log.dependencies = Dependencies(project, self._tell)
+        self.log.dependencies = Dependencies(project, self._tell)
         self._loop = asyncio.get_running_loop()
         self._messages: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
@@ -55,7 +55,8 @@ class WorkerThread(WorkerLine):
         _watch_this_process()
 
     def end(self) -> None:
-        self.log.has_ended = True
+        # This line is in a reference cycle, which would keep the names of all modules for each past call.
+        self.log.has_ended, self.log.dependencies = True, None
         for replies in list(self._replies.values()):
             replies.put(call_log.ENDED)
         if self._awaiting and self._awaiting.cancel():
@@ -72,7 +73,7 @@ class WorkerThread(WorkerLine):
         return await self._messages.get()
 
     def _call(self, order: dict[str, Any], kept: dict[str, Any]) -> None:
-        function, log = order["function"], self.log
+        function, log, dependencies = order["function"], self.log, self.log.dependencies
         call_log.of_context.set(log)
         try:
             # Through JSON both ways, so that the function cannot change a case, or its answer later.
@@ -81,7 +82,8 @@ class WorkerThread(WorkerLine):
             reply = json.loads(json.dumps(reply))
         except Exception as error:
             reply = fault(error)
-        self._tell({"op": "done", **reply, "used": self._dependencies.take()})
+        if dependencies:
+            self._tell({"op": "done", **reply, "used": dependencies.take()})
 
     def _awaited(self, awaitable: Awaitable[Any]) -> Any:
         async def outcome() -> tuple[Any, BaseException | None]:
@@ -145,8 +147,9 @@ def _watch_this_process() -> None:
         return log.dependencies if (log := call_log.of_context.get()) else None
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if own := dependencies():
-            own.audit(event, arguments, depth=2)
+        # Python calls this for every `id()` in the process, so it calls nothing that it need not.
+        if (log := call_log.of_context.get()) and log.dependencies:
+            log.dependencies.audit(event, arguments, depth=2)
 
     submit: Any = ThreadPoolExecutor.submit
 

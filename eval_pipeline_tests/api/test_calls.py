@@ -1,6 +1,7 @@
 """Functions of this process keep the promises of those in a worker."""
 
 import asyncio
+import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -183,3 +184,14 @@ def test_a_cache_that_two_variants_share_starts_no_new_run(kernel):
 def test_an_option_that_cannot_be_meant_is_refused(options, words):
     with pytest.raises(BadInput, match=words):
         evaluate(suite_of(lambda text: "spam"), redo=True, **options)
+
+
+def test_garbage_is_collected_seldom_only_while_it_runs():
+    before = gc.get_threshold()
+    gc.set_threshold(700, 11, 12)
+    try:
+        during = evaluate(suite_of(lambda text: gc.get_threshold()[0])).to_pandas()["output"]
+        after = gc.get_threshold()
+    finally:
+        gc.set_threshold(*before)
+    assert (set(during), after) == ({50_000}, (700, 11, 12))

@@ -58,7 +58,7 @@ def expected_calls_in(label: Any) -> list[ExpectedCall]:
     label = parsed(label)
     if isinstance(label, str) and label.lstrip().startswith(("[", "{")):
         raise ValueError(f"the label {shown(label)} is not a list of calls")
-    return [_call(entry) for entry in members(label, ",")]
+    return [_call(entry) for entry in (label if isinstance(label, list) else members(label, ","))]
 
 
 def read_expected_calls(label: Any) -> list[ExpectedCall] | None:
@@ -69,8 +69,13 @@ def read_expected_calls(label: Any) -> list[ExpectedCall] | None:
         return None
 
 
+def _unquoted(part: Any) -> Any:
+    """Parses a part of a parsed label. Only text has more to give, and anything else would be copied."""
+    return parsed(part) if isinstance(part, str) else part
+
+
 def _call(entry: Any) -> ExpectedCall:
-    entry = parsed(entry)
+    entry = _unquoted(entry)
     if isinstance(entry, str):
         return ExpectedCall(entry, {})
     fields = list(entry.items()) if isinstance(entry, dict) else []
@@ -91,7 +96,7 @@ def _call(entry: Any) -> ExpectedCall:
     arguments: dict[str, Any] = {}
     for key, value in given:
         if key in _ARGUMENT_KEYS:
-            if not isinstance(named := parsed(value), dict):
+            if not isinstance(named := _unquoted(value), dict):
                 raise ValueError(
                     f'"{key}" of the expected call to {name} is {shown(value)}. '
                     f"Give each argument its name, as in {_EXAMPLE}"
