@@ -6,6 +6,7 @@ PYTHONPATH=CHECKOUT python eval_pipeline_tests/releases/interface.py > eval_pipe
 import inspect
 import json
 import pkgutil
+import re
 import tempfile
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -20,14 +21,13 @@ from eval_pipeline.cli import VERBS, main
 from eval_pipeline.review.app import ACTIONS, PAGES
 
 IMPORTS = """
-    eval_pipeline:evaluate eval_pipeline:definitions_for eval_pipeline:meter eval_pipeline:RepeatGuard
-    eval_pipeline:BadInput eval_pipeline:trace eval_pipeline.suite.reference
+    eval_pipeline.suite.reference
     eval_pipeline.grading.check:Check eval_pipeline.grading.check:CostlyCheck eval_pipeline.grading.check:Item
     eval_pipeline.records.grade:Grade eval_pipeline.records.result:Answer eval_pipeline.variants.variant:Call
     eval_pipeline.variants.variant:Caller eval_pipeline.variants.variant:Setting
     eval_pipeline.variants.variant:Variant
 """.split()  # noqa: SIM905
-IMPORTS += [f"eval_pipeline:{n}" for n in ("Suite", "compare", "EvalSuites") if hasattr(eval_pipeline, n)]
+IMPORTS += [f"eval_pipeline:{name}" for name in eval_pipeline.__all__]
 SUITE = """
 cases: {file: labels.csv, input: [text], slices: [label]}
 variants:
@@ -52,6 +52,8 @@ ASKED = {
     "three runs": "compare {} first second second",
     "runs": "runs {}",
     "bad input": "report {} nothing",
+    "verify": "verify {} --variant second --against first",
+    "brief": "brief {} first",
 }
 
 
@@ -72,6 +74,7 @@ def interface(folder):
         **{
             f"JSON of {name}": keys(as_json(*(word.format(folder) for word in words.split()), "--json"))
             for name, words in ASKED.items()
+            if words.split()[0] in VERBS
         },
         "assets": [key.to_user_string() for key in (*assets.get_all_asset_keys(), *assets.asset_check_keys)],
         "jobs": [
@@ -122,7 +125,16 @@ def members(name, value):
                 yield from members(f"{name}.{key}", member)
 
 
+def documented(names):
+    """Leaves out the members and arguments that no code in the release's docs names."""
+    pages = (Path(eval_pipeline.__file__).parents[1] / "docs").glob("*.md")
+    code = (found[0] for page in pages for found in re.finditer(r"(?s)(`+).+?\1", page.read_text("utf-8")))
+    words = set(re.findall(r"\w+", " ".join(code)))
+    return [name for name in names if name in IMPORTS or words >= set(re.findall(r"\w+", name.split(":")[1]))]
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home, patch.dict("os.environ", EVAL_PIPELINE_HOME=home):
         (suite := Path(home, "inbox")).mkdir()
-        print(json.dumps(interface(suite), indent=1))
+        found = interface(suite)
+    print(json.dumps(found | {"imports": documented(found["imports"])}, indent=1))

@@ -1,12 +1,16 @@
 import json
 from pathlib import Path
 
-import pytest
-
 from eval_pipeline_tests.releases.interface import interface
 
 
-@pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("*.json")), ids=lambda path: path.stem)
-def test_every_name_of_a_release_is_still_there(release, project):
-    then, now = json.loads(release.read_bytes()), interface(project.folder)
-    assert {kind: gone for kind, names in then.items() if (gone := set(names) - set(now[kind]))} == {}
+def test_every_name_of_each_release_is_still_there(project):
+    now = interface(project.folder)
+    releases = {path.stem: json.loads(path.read_bytes()) for path in Path(__file__).parent.glob("*.json")}
+    gone = {
+        (release, kind): missing
+        for release, then in releases.items()
+        for kind, names in then.items()
+        if (missing := set(names) - set(now[kind]))
+    }
+    assert releases and gone == {}
