@@ -269,7 +269,7 @@ def _run_options(options: dict[str, Any], function: str, known: Sequence[str]) -
     for key, value in options.items():
         if key not in known:
             problems.append(f'{function} has no option "{key}". {suggest(key, known)}')
-        elif key in _NUMBERS and value is not None:
+        elif key in _NUMBERS and value is not None and (key, str(value)) != ("concurrency", "auto"):
             if hasattr(value, "__index__" if _NUMBERS[key] is int else "__float__"):
                 options[key] = _NUMBERS[key](value)
             else:

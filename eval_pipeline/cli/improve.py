@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, say, suite_argument
+from eval_pipeline.cli.output import concurrency_option, console, json_option, print_json, say, suite_argument
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.improvement.improving import ROUNDS, ImproveOptions, Improver
 from eval_pipeline.labels.load import load_suite
+from eval_pipeline.models.concurrency import ConcurrencySetting
 from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.report.improvement import improvement_document
 from eval_pipeline.report.terminal import print_document
@@ -33,7 +34,7 @@ from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 @click.option(
     "--rounds", type=click.IntRange(1), default=ROUNDS, metavar="N", help="The most rewrites. By default 10."
 )
-@click.option("--concurrency", type=int, help="Calls in flight at once.")
+@concurrency_option
 @click.option(
     "--max-cost", type=float, metavar="USD", help="One cap for the search and its proof, over all resumes."
 )
@@ -43,7 +44,7 @@ from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 def command(
     suite: Path,
     variant: str | None,
-    concurrency: int | None,
+    concurrency: ConcurrencySetting | None,
     max_cost: float | None,
     dry_run: bool,
     as_json: bool,

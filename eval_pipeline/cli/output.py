@@ -21,6 +21,12 @@ def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> b
 
 
 suite_argument = click.argument("suite", type=click.Path(path_type=Path))
+concurrency_option = click.option(
+    "--concurrency",
+    metavar="N|auto",
+    callback=lambda context, flag, text: text if text in (None, "auto") else click.INT(text, flag, context),
+    help="Calls in flight at once.",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print only JSON."
 )

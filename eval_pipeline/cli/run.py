@@ -9,7 +9,16 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, first_lines, json_option, print_json, say, say_notes, show
+from eval_pipeline.cli.output import (
+    concurrency_option,
+    console,
+    first_lines,
+    json_option,
+    print_json,
+    say,
+    say_notes,
+    show,
+)
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.follow.following import suites_to_grade
 from eval_pipeline.labels.load import load_suites
@@ -40,7 +49,7 @@ from eval_pipeline.suite.suite import Suite
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Only this case. May be repeated.")
 @click.option("--limit", type=int, help="Only a stable sample of this many cases.")
 @click.option("--repeats", type=int, help="Run each case this often, topping the run up.")
-@click.option("--concurrency", type=int, help="Calls in flight at once.")
+@concurrency_option
 @click.option("--workers", type=click.IntRange(1), metavar="N", help="Spread the calls over N workers.")
 @click.option("--name", help="Continue the run of this name, or start one.")
 @click.option(

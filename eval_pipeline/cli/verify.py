@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from eval_pipeline.cli.output import console, json_option, print_json, say_notes, suite_argument
+from eval_pipeline.cli.output import (
+    concurrency_option,
+    console,
+    json_option,
+    print_json,
+    say_notes,
+    suite_argument,
+)
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.comparison.verification.judging import VerifyOptions
 from eval_pipeline.comparison.verification.verifying import verify_fix
@@ -48,7 +55,7 @@ from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 @click.option(
     "--fresh", is_flag=True, help="Start a new run even if nothing has changed, and replay nothing."
 )
-@click.option("--concurrency", type=int, help="Calls in flight at once.")
+@concurrency_option
 @click.option("--max-cost", type=float, metavar="USD", help="The cap on the run and its rechecks.")
 @click.option(
     "--markdown", type=click.Path(path_type=Path, dir_okay=False), help="Also write the verdict to this file."

@@ -160,12 +160,17 @@ class Scorecard:
         def unknown(values: Numbers) -> np.ndarray:
             return unanswered if np.isnan(values).all() else np.isnan(values)
 
+        # Which calls were queued depends on when they were sent, so the others are a fair sample.
+        untimed = unknown(seconds) & ~np.array(
+            [bool(row.answered and row.answered.queued) for row in self.rows], bool
+        )
+
         return {
             "error_rate": sheet.rate(errored, tried, ~tried, higher_is_better=False),
             "steps.mean": Mean(sheet, steps, unknown(steps)),
             "steps.max": Maximum(sheet, steps, unknown(steps)),
-            "seconds.p50": Percentile(sheet, seconds, unknown(seconds), 50),
-            "seconds.p95": Percentile(sheet, seconds, unknown(seconds), 95),
+            "seconds.p50": Percentile(sheet, seconds, untimed, 50),
+            "seconds.p95": Percentile(sheet, seconds, untimed, 95),
         }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from eval_pipeline.models.ask import ModelChoice, open_model
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.values import as_text, digest
 from eval_pipeline.report.markdown import fenced
@@ -73,7 +74,7 @@ class Rewriter:
 
     @asynccontextmanager
     async def _open(self, setting: Setting) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
-        async with open_model(self.choice, setting.budget, setting.prices, 1) as model:
+        async with open_model(self.choice, setting.budget, setting.prices, Concurrency(1)) as model:
 
             async def answer(question: str) -> str | None:
                 # An unreadable reply was paid for too, so it is kept, as one with no text.

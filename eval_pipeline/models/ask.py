@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from eval_pipeline.models.budget import RunBudget
 from eval_pipeline.models.client import PROVIDERS, ModelClient, open_client, request_bound
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.model_names import reply_limit
 from eval_pipeline.models.platforms import platform_problem
 from eval_pipeline.models.prices import Prices
@@ -109,7 +110,7 @@ class Model:
         recordings: Recordings | None = None,
         is_usable: Callable[[Response], bool] = lambda _: True,
     ) -> ModelReply:
-        """Sends `concurrency` at a time. Raises `CallError`, as for a cut-off reply, `Fatal` or `CapReached`.
+        """Raises `CallError`, as for a cut-off reply, `Fatal` or `CapReached`.
 
         `cache` is for a `system` that other questions share. With `recordings`, a reply that `is_usable` is
         replayed.
@@ -131,7 +132,7 @@ class Model:
 
 @asynccontextmanager
 async def open_model(
-    choice: ModelChoice, budget: RunBudget, prices: Prices, concurrency: int
+    choice: ModelChoice, budget: RunBudget, prices: Prices, concurrency: Concurrency
 ) -> AsyncIterator[Model]:
     """Raises `Fatal` when the key or the SDK is missing."""
     async with open_client(choice.endpoint, budget, prices, concurrency) as client:

@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 
 from eval_pipeline.models import anthropic_api, openai_api, platforms
 from eval_pipeline.models.budget import RunBudget
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.http_faults import Server, connection_fault, error_text, host_of
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.provider import NO_KEY, Endpoint, Provider, Route
@@ -24,7 +25,7 @@ from eval_pipeline.models.retries import Retrier, Transient
 from eval_pipeline.models.streams import whole_response
 from eval_pipeline.models.token_bound import input_bound
 from eval_pipeline.records.problems import CallError, Fatal
-from eval_pipeline.records.result import Stop, Usage
+from eval_pipeline.records.result import QUEUED, Stop, Usage
 from eval_pipeline.records.values import Json, excerpt
 from eval_pipeline.runtime.secrets import redact, register, register_url
 
@@ -86,15 +87,15 @@ class ModelClient:
     """One model behind its SDK. Get one from `open_client`."""
 
     def __init__(
-        self, endpoint: Endpoint, sdk_client: Any, budget: RunBudget, prices: Prices, concurrency: int
+        self, endpoint: Endpoint, sdk_client: Any, budget: RunBudget, prices: Prices, concurrency: Concurrency
     ) -> None:
         self.endpoint = endpoint
         self.provider = PROVIDERS[endpoint.provider]
         self.sdk_client = sdk_client
         self._sdk = self.provider.sdk()
-        self.recorder = Recorder(prices, budget)
+        self.recorder = Recorder(prices, budget, concurrency)
         self.server = Server(host_of(str(sdk_client.base_url)), _key_remedy(endpoint), endpoint.model)
-        self.retrier = Retrier(self.server.name, concurrency, budget.stopped)
+        self.retrier = Retrier(self.server.name, budget.stopped)
         self._served_api: Api | None = None
         """The API through which the server has answered."""
 
@@ -163,19 +164,25 @@ class ModelClient:
         )
         started = time.perf_counter()
         try:
-            post = self.sdk_client.post(route.path, cast_to=bytes, options={"headers": route.headers}, **sent)
-            raw = await self.guarded(post, limit, route)
+            whole, options = self._sdk.AsyncAPIResponse[bytes], {"headers": route.headers}
+            post = self.sdk_client.post(route.path, cast_to=whole, options=options, **sent)
+            reply = await self.guarded(post, limit, route)
+            raw = await reply.read()
             seconds, response = time.perf_counter() - started, self._response(raw, route.api)
         except BaseException as fault:
+            if isinstance(fault, Transient) and fault.refused:
+                recorded.refused(fault.retry_after)
             is_known = isinstance(fault, CallError | Fatal | Transient)
             recorded.failed(may_be_billed=not is_known or getattr(fault, "maybe_billed", False))
             raise
         self._served_api = route.api
         fault_found = Exchange(response, [], seconds).fault
-        recorded.answered(raw, seconds, lambda response: not fault_found and is_usable(response))
+        recorded.answered(
+            raw, seconds, reply.headers, lambda response: not fault_found and is_usable(response)
+        )
         if fault_found and response.fault:
             raise Transient(fault_found, attempts=_ATTEMPTS_TO_FINISH)
-        return Exchange(response, recorded.usage, seconds)
+        return Exchange(response, recorded.usage, QUEUED if recorded.was_queued else seconds)
 
     def _response(self, raw: bytes, api: Api) -> Response:
         try:
@@ -193,7 +200,7 @@ class ModelClient:
 
 @asynccontextmanager
 async def open_client(
-    endpoint: Endpoint, budget: RunBudget, prices: Prices, concurrency: int
+    endpoint: Endpoint, budget: RunBudget, prices: Prices, concurrency: Concurrency
 ) -> AsyncIterator[ModelClient]:
     """Raises `Fatal` when the key or the SDK is missing. Sends nothing."""
     provider = PROVIDERS[endpoint.provider]

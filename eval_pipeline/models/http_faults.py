@@ -13,13 +13,13 @@ from eval_pipeline.models.retries import Transient, retry_after
 from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.values import as_text, excerpt, json_in
 from eval_pipeline.runtime.secrets import redact
+from eval_pipeline.runtime.transfer import REFUSALS
 
 _NO_MONEY = re.compile(
     r"spend_limit_reached|insufficient_quota|billing_error|billing_hard_limit|organization_on_hold"
     r"|credit balance is too low|reached your specified [\w ]*usage limits"
 )
 _NO_MODEL = re.compile(r"model_not_found|invalid model|not a valid model", re.IGNORECASE)
-_REFUSALS = (429, 503, 529)
 _LONGEST_MESSAGE = 2000
 _STATUSES = {
     "invalid_request_error": 400,
@@ -65,7 +65,7 @@ class Server:
                 f"{cause}: {said}" if json_in(body) else cause,
                 said,
                 retry_after=retry_after(headers),
-                refused=status in _REFUSALS,
+                refused=status in REFUSALS,
                 maybe_billed=may_be_billed(status, bool(self.model) and isinstance(json_in(body), dict)),
             )
         if status == 413 and self.model:

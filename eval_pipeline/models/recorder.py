@@ -2,18 +2,21 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import count
+from urllib.parse import urlsplit
 
 from eval_pipeline.models.budget import RunBudget
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import Prices, how_to_price
 from eval_pipeline.models.request import ModelRequest, may_write_cache
 from eval_pipeline.models.responses import Response
+from eval_pipeline.models.throttle import Place
 from eval_pipeline.models.token_bound import input_bound
 from eval_pipeline.records.problems import CapReached, Fatal, RunStopped
 from eval_pipeline.records.recording import Recording
-from eval_pipeline.records.result import Stop, Usage
+from eval_pipeline.records.result import QUEUED, Stop, Usage
 from eval_pipeline.records.values import Json, as_text
 from eval_pipeline.runtime.secrets import redact
 
@@ -48,18 +51,25 @@ class Recordings:
 class Recorder:
     """Accounts for the requests of one system in one start of a run."""
 
-    def __init__(self, prices: Prices, budget: RunBudget, ceiling: float | None = None) -> None:
+    def __init__(
+        self, prices: Prices, budget: RunBudget, concurrency: Concurrency, ceiling: float | None = None
+    ) -> None:
         """`ceiling` is the most that a whole call of the system can cost, by its user's word."""
-        self.prices, self.budget, self.ceiling = prices, budget, ceiling
+        self.prices, self.budget, self.concurrency, self.ceiling = prices, budget, concurrency, ceiling
         self.shortfalls: dict[str | None, float] = defaultdict(float)
         """By model, the most by which a bill has passed its bound, as behind a gateway that adds a prompt."""
 
-    async def start(self, request: ModelRequest, recordings: Recordings) -> "RecordedRequest":
-        """Replays the request, or waits until its worst case is held. Raises `CapReached` or `Fatal`."""
+    async def start(
+        self, request: ModelRequest, recordings: Recordings, may_wait: bool = True
+    ) -> "RecordedRequest":
+        """Replays the request, or waits for a place and for its money. Raises `CapReached` or `Fatal`.
+
+        Unless it `may_wait` for a place, it takes one beyond the server's limit.
+        """
         started = RecordedRequest(self, request, recordings)
         if not started.replay():
             try:
-                await started.reserve()
+                await started.get_ready(may_wait)
             except BaseException:
                 started.failed(may_be_billed=False)
                 raise
@@ -126,20 +136,35 @@ class RecordedRequest:
         self._recorder, self._budget, self._recordings = recorder, recorder.budget, recordings
         self._draw = request.identity and recordings.draw(request.identity)
         self._bound = self._held = 0.0
+        self._place: Place | None = None
+        self.was_queued = False
+        """Whether it waited at the server behind our other requests, so that its own time is unknown."""
 
     @property
     def is_in_background(self) -> bool:
         """Whether the provider has only queued it, and its response is to be fetched later."""
         return self.is_open and self.data.get("status") in ("queued", "in_progress")
 
+    @property
+    def is_under_our_load(self) -> bool:
+        return self._place is not None and self._place.is_under_our_load
+
     def replay(self) -> bool:
         """Ends it with a recording, if there is one."""
         if not (self._draw and (found := self._recordings.find(self._draw))):
             return False
-        self.replayed, self.is_open = found, False
+        self.replayed, self.is_open, self.was_queued = found, False, found.seconds == QUEUED
         self._read(found.body, batch=found.seconds is None)
         self.usage = replayed_usage(self.usage, found, self._recordings, self._budget)
         return True
+
+    async def get_ready(self, may_wait: bool) -> None:
+        concurrency = self._recorder.concurrency
+        throttle = concurrency.throttle(urlsplit(self.request.url).netloc, self.request.model)
+        self._place = await throttle.enter(self._budget.stopped) if may_wait else Place(throttle)
+        await self.reserve()
+        self._place.send()
+        concurrency.request_sent()
 
     async def reserve(self) -> None:
         request, bound = self.request, self._recorder.bound(self.request)
@@ -160,13 +185,19 @@ class RecordedRequest:
         self._held, self.began = held, time.time()
 
     def answered(
-        self, body: bytes, seconds: float, is_usable: Callable[[Response], bool] = lambda _: True
+        self,
+        body: bytes,
+        seconds: float,
+        headers: Mapping[str, str],
+        is_usable: Callable[[Response], bool] = lambda _: True,
     ) -> None:
         """Settles by a response with a good status, and keeps that if it is whole and `is_usable`."""
         self._read(body)
+        response, usage, recorder = self.response, self.usage[0], self._recorder
         if self.is_in_background:
             return
-        response, usage, recorder = self.response, self.usage[0], self._recorder
+        if self._place:
+            self.was_queued = self._place.answered(seconds, headers, usage)
         if response is None and self.request.api:
             self.failed(may_be_billed=True)
             return
@@ -183,14 +214,23 @@ class RecordedRequest:
         for fee in self.usage[1:]:
             self._budget.settle(0.0, fee)
         if self._draw and response and is_usable(response) and is_replayable(body, self.data, response):
-            self._recordings.keep(self._draw, Recording(body, self.began, seconds))
+            self._recordings.keep(
+                self._draw, Recording(body, self.began, QUEUED if self.was_queued else seconds)
+            )
         elif self._draw:
             self._recordings.give_back(self._draw)
+
+    def refused(self, retry_after: float | None) -> None:
+        """Notes that the server is shedding load. `failed` is still to be called."""
+        if self._place:
+            self._place.refused(retry_after)
 
     def failed(self, may_be_billed: bool) -> None:
         """Ends it without a response. Does nothing if it has ended."""
         if not self.is_open:
             return
+        if self._place:
+            self._place.failed()
         self.is_open, self.response, self.usage = False, None, []
         self._budget.settle(self._held, None, at_most=self._held if may_be_billed else None)
         if self._draw:

@@ -4,20 +4,14 @@ import asyncio
 import contextlib
 import random
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
 from eval_pipeline.records.problems import CallError, Fatal, RunStopped
 from eval_pipeline.records.result import Answer
 from eval_pipeline.records.values import counted
-
-TRIAL_SIZE = 24
-CLEAN = 0.05
-"""A share of refusals that is not worth slowing down for."""
 
 T = TypeVar("T")
 
@@ -31,85 +25,6 @@ LONGEST_RETRY_AFTER = 900.0
 
 on_fault: ContextVar[Callable[[str], None]] = ContextVar("on_fault", default=lambda _: None)
 """Is told why an attempt failed, long before its call gives up. It holds for the calls started afterwards."""
-
-
-@dataclass
-class Trial:
-    """The first requests that were sent under one limit."""
-
-    sent: int = 0
-    ended: int = 0
-    refused: int = 0
-    load: int = 0
-    """The requests in flight as each accepted one ended, summed."""
-
-
-class Throttle:
-    """Lets at most `limit` requests be in flight, and moves the limit by experiment.
-
-    On refusals it halves the load. If that halves the refusals too, the limit stays and then creeps back up.
-    If not, they have another cause: the limit is restored, and the next experiment waits twice as long.
-    """
-
-    def __init__(self, ceiling: int) -> None:
-        self.ceiling = self.limit = ceiling
-        self._in_flight = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
-        self._trial = Trial()
-        self._share_before_drop: float | None = None
-        self._limit_before_rise: int | None = None
-        self._rest = 0
-        self._next_rest = 2
-
-    async def enter(self) -> Trial | None:
-        """Waits for a place. The value goes back to `leave`."""
-        while self._in_flight >= self.limit:
-            turn = asyncio.get_running_loop().create_future()
-            self._waiting.append(turn)
-            try:
-                await turn
-            except asyncio.CancelledError:
-                self._wake()
-                raise
-        self._in_flight += 1
-        self._trial.sent += 1
-        return self._trial if self._trial.sent <= TRIAL_SIZE else None
-
-    def leave(self, trial: Trial | None, refused: bool) -> None:
-        if trial is self._trial:
-            trial.ended += 1
-            trial.refused += refused
-            trial.load += 0 if refused else self._in_flight
-            # Refusals come back first, so the last few stragglers were accepted.
-            if trial.ended >= TRIAL_SIZE - 2:
-                self._trial = Trial()
-                self._adjust(trial.refused / TRIAL_SIZE, trial.load // max(1, trial.ended - trial.refused))
-        self._in_flight -= 1
-        self._wake()
-
-    def _adjust(self, share: float, load: int) -> None:
-        before_drop, self._share_before_drop = self._share_before_drop, None
-        before_rise, self._limit_before_rise = self._limit_before_rise, None
-        if before_drop is not None and share > before_drop / 2:
-            self.limit, self._rest = self.ceiling, self._next_rest
-            self._next_rest = min(self._next_rest * 2, 32)
-        elif before_rise is not None and share > CLEAN:
-            self.limit, self._rest = before_rise, 6
-        elif self._rest:
-            self._rest -= 1
-        elif share > CLEAN:
-            self._share_before_drop = share
-            self.limit = max(1, min(self.limit, load or self._in_flight) // 2)
-        elif self.limit < self.ceiling:
-            self._limit_before_rise = self.limit
-            self.limit = min(self.ceiling, self.limit + max(1, self.limit // 3))
-
-    def _wake(self) -> None:
-        room = self.limit - self._in_flight
-        while room > 0 and self._waiting:
-            if not (turn := self._waiting.popleft()).done():
-                turn.set_result(None)
-                room -= 1
 
 
 class Transient(Exception):
@@ -149,11 +64,8 @@ class Transient(Exception):
 class Retrier:
     """Makes the attempts of all calls to one server."""
 
-    def __init__(
-        self, server: str, concurrency: int, stopped: asyncio.Event, attempts: int = ATTEMPTS
-    ) -> None:
+    def __init__(self, server: str, stopped: asyncio.Event, attempts: int = ATTEMPTS) -> None:
         self._attempts = attempts
-        self.throttle = Throttle(concurrency)
         self._server = server
         self._passed = 0
         self._found = False
@@ -171,26 +83,21 @@ class Retrier:
                     failures += 1
                     on_fault.get()(fault.in_full)
                     self._give_up_if_due(fault, failures, self._passed > passed_before)
-                    wait = _wait(failures, fault.retry_after)
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._stopped.wait(), wait)
+                    wait = backoff(failures, fault.retry_after)
+                await pause(wait, self._stopped)
         except Fatal as fatal:
             self._fatal = fatal
             self._stopped.set()
             raise
 
     async def _once(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        trial, refused = await self.throttle.enter(), False
         try:
             if self._stopped.is_set():
                 raise Fatal(*self._fatal.args) if self._fatal else RunStopped()
             value = await attempt()
         except Transient as fault:
-            refused = fault.refused
             self._found |= not fault.unreachable
             raise
-        finally:
-            self.throttle.leave(trial, refused)
         self._passed += 1
         self._found = True
         return value
@@ -222,6 +129,14 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return None
 
 
-def _wait(failures: int, asked: float | None) -> float:
-    backoff = min(LONGEST_WAIT, FIRST_WAIT * 2.0 ** (failures - 1)) * random.uniform(0.5, 1)
-    return backoff if asked is None else asked + backoff / 10
+def backoff(failures: int, asked: float | None) -> float:
+    """Returns the seconds to wait after so many failures. `asked` is what the server has asked for."""
+    own = min(LONGEST_WAIT, FIRST_WAIT * 2.0 ** (failures - 1)) * random.uniform(0.5, 1)
+    return own if asked is None else min(asked, LONGEST_RETRY_AFTER) + own / 10
+
+
+async def pause(seconds: float, stopped: asyncio.Event) -> None:
+    """Sleeps, unless the run is stopped."""
+    if seconds > 0:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stopped.wait(), seconds)

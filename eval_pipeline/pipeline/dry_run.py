@@ -10,6 +10,7 @@ from typing import Any
 from eval_pipeline.grading.check import CostlyCheck, Item
 from eval_pipeline.grading.engine import items_for
 from eval_pipeline.grading.rows import Row
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import BATCH_SHARE
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import Plan, plan_start
@@ -265,7 +266,7 @@ async def _endings(
     suite: Suite, variant: Variant, calls: Sequence[Call], budget: _NoBudget
 ) -> list[Answer | Exception]:
     endings: list[Answer | Exception] = []
-    async with variant.open(Setting(suite.folder, 1, suite.prices, budget)) as caller:
+    async with variant.open(Setting(suite.folder, Concurrency(1), suite.prices, budget)) as caller:
         for call in calls:
             try:
                 endings.append(await caller(call))

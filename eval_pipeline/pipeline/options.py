@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
 
+from eval_pipeline.models.concurrency import ConcurrencySetting
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput, suggest
 from eval_pipeline.records.values import digest
@@ -22,7 +23,7 @@ class RunOptions:
     cases: Sequence[str] = ()
     limit: int | None = None
     repeats: int | None = None
-    concurrency: int | None = None
+    concurrency: ConcurrencySetting | None = None
     name: str | None = None
     fresh: bool = False
     redo: bool = False
@@ -35,13 +36,15 @@ class RunOptions:
         problems = [
             f"--{name} must be 1 or more."
             for name in ("limit", "repeats", "concurrency")
-            if getattr(self, name) is not None and getattr(self, name) < 1
+            if isinstance(value := getattr(self, name), int) and value < 1
         ]
         problems += [
             f"--{name} must be at most {MOST[name]:,}."
             for name in ("repeats", "concurrency")
-            if (getattr(self, name) or 0) > MOST[name]
+            if isinstance(value := getattr(self, name), int) and value > MOST[name]
         ]
+        if isinstance(self.concurrency, str) and self.concurrency != "auto":
+            problems.append(f'--concurrency must be a whole number or auto, not "{self.concurrency}".')
         if self.max_cost is not None and not 0 <= self.max_cost < float("inf"):
             problems.append("--max-cost must be a number of US dollars, 0 or more.")
         if self.name is not None and not self.name.strip():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from eval_pipeline.models.concurrency import ConcurrencySetting
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Purpose, Stopped
 from eval_pipeline.running.budget import Cap
@@ -40,12 +41,16 @@ def cap_less(cap: Cap, spent: float) -> float:
 @dataclass(frozen=True)
 class SpendingLimits:
     cap: Cap
-    concurrency: int
+    concurrency: ConcurrencySetting
     listener: Listener
 
     @classmethod
     def of(
-        cls, suite: SuiteFile, max_cost: float | None, concurrency: int | None, listener: Listener
+        cls,
+        suite: SuiteFile,
+        max_cost: float | None,
+        concurrency: ConcurrencySetting | None,
+        listener: Listener,
     ) -> "SpendingLimits":
         settings = suite.settings.run
         explicit = max_cost is not None or "max_cost" in settings.model_fields_set

@@ -10,6 +10,7 @@ from pathlib import Path
 from eval_pipeline.grading.rows import Row, Status, case_statuses, result_frame
 from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.labels.source import source_of
+from eval_pipeline.models.concurrency import ConcurrencySetting
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.result import Trace
@@ -35,7 +36,7 @@ class Scope:
     reused: int | None = None
     """Cases that needed no call. None means all the finished ones."""
     max_cost: float | None = None
-    concurrency: int | None = None
+    concurrency: ConcurrencySetting | None = None
 
     @classmethod
     def whole(cls, store: Store, run: Run) -> "Scope":

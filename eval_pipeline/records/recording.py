@@ -12,7 +12,7 @@ class Recording:
     began: float
     """When the request was sent."""
     seconds: float | None
-    """How long it took. None for a request of a batch."""
+    """How long it took, or `QUEUED`. None for a request of a batch."""
     bought_by: str = ""
     """The id of the run that paid for it."""
     run: str = ""

@@ -9,6 +9,8 @@ from typing import Any, Self
 from eval_pipeline.records.values import Json, amount, as_text, digest
 from eval_pipeline.runtime import reasoning
 
+QUEUED = float("inf")
+"""The seconds of a request that waited at the server behind our others, and of any sum with them."""
 _TOKENS = (
     "input_tokens",
     "output_tokens",
@@ -177,7 +179,7 @@ class Answer:
     turns: list[Any] | None = None
     """In a conversation, the output after each user turn; `output` is the last."""
     seconds: float | None = None
-    """The system's own time, without waits for a retry or for money. None when it isn't known."""
+    """The system's own time, without waits for a retry or for money. `QUEUED` or None when it isn't known."""
     reasoning: list[str] | None = None
     """What was taken out of the output. It ends the stored trace, even where the system reports none."""
     only_messages: bool | None = None
@@ -244,6 +246,8 @@ class Result:
     """As in `Answer`."""
     replayed: int | None = None
     """How many of its model calls another run paid for."""
+    queued: bool = False
+    """Whether it lacks `seconds` because the server made it wait behind our other requests."""
 
     @property
     def output_hash(self) -> str:
@@ -252,7 +256,16 @@ class Result:
 
 _FOR_OUR_USE = {
     *("id", "case_id", "input_hash", "repeat", "fingerprint", "time", "output", "error_detail", "turns"),
-    *("repeated", "tool_errors", "trace_hash", "retrievals", "with_reasoning", "requests", "replayed"),
+    *(
+        "repeated",
+        "tool_errors",
+        "trace_hash",
+        "retrievals",
+        "with_reasoning",
+        "requests",
+        "replayed",
+        "queued",
+    ),
 }
 RESULT_COLUMNS = tuple(f.name for f in fields(Result) if f.name not in _FOR_OUR_USE)
 """The fields of a `Result` that users get beside its output, in their tables and expressions."""

@@ -13,6 +13,7 @@ from eval_pipeline.store.leases import Lease, by_purpose
 
 _ROUNDING = 1e-9
 _PATIENCE_SECONDS = 900
+_FEW_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,25 @@ class LeaseBudget:
     @property
     def is_waiting(self) -> bool:
         return bool(self._asked)
+
+    @property
+    def left(self) -> float:
+        """What the run may still spend, with what is held counted in."""
+        return self._cap.usd - self._elsewhere - self._lease.against_cap + self._lease.held
+
+    @property
+    def hint(self) -> str | None:
+        """Says so while requests wait only because each reserves a large share of the cap."""
+        if (
+            not self._asked
+            or self._asked[0][0] < self._cap.usd / _FEW_AT_ONCE
+            or self.left < self._cap.usd * 0.9
+        ):
+            return None
+        return (
+            f"Few requests fit under the cap of ${self._cap.usd:g} at once, since each reserves the most "
+            "that it could cost. To go faster, limit their replies, as with max_tokens, or raise --max-cost."
+        )
 
     async def reserve(self, usd: float, for_user: bool = False) -> None:
         if self.stopped.is_set():

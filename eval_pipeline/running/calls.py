@@ -43,6 +43,8 @@ class Calls:
             )
             watch = SystemWatch(connection, system, every_input)
         files = watch.files
+        if system.variant.is_recorded:
+            runner.concurrency.calls_nothing()
         setting = Setting(
             folder,
             runner.concurrency,

@@ -12,6 +12,8 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
+from eval_pipeline.models.concurrency import FEW, Concurrency, ConcurrencySetting
+from eval_pipeline.models.server_limits import FIRST_LIMIT
 from eval_pipeline.records.problems import CapReached, Fatal, NoAnswer, RunStopped
 from eval_pipeline.records.run import Halt, Stopped
 from eval_pipeline.records.values import counted
@@ -57,7 +59,7 @@ class Progress:
     usd: float = 0.0
     stopping: Stopped | None = None
     waiting_for: str | None = None
-    """A sentence on the other process that holds this one up."""
+    """A sentence on what holds the work up: another process, or the cap."""
 
 
 class Runner:
@@ -66,8 +68,10 @@ class Runner:
     Results, claims and reservations that are ready together share one transaction.
     """
 
-    def __init__(self, store: Store, lease: Lease, work: Work, concurrency: int, cap: Cap) -> None:
-        self.store, self.lease, self.concurrency = store, lease, concurrency
+    def __init__(
+        self, store: Store, lease: Lease, work: Work, concurrency: ConcurrencySetting, cap: Cap
+    ) -> None:
+        self.store, self.lease, self.concurrency = store, lease, Concurrency(concurrency, self._wake_for_room)
         self.progress = Progress(len(work.keys))
         self._work = work
         self._awake = asyncio.Event()
@@ -76,7 +80,7 @@ class Runner:
         self._pending = set(work.keys)
         self._flying: dict[str, asyncio.Task[None]] = {}
         self._outbox: dict[sa.Table, list[dict[str, Any]]] = defaultdict(list)
-        self._error_streak = 0
+        self._finished = self._error_streak = 0
         self._crowded = False
         self._do: Doer | None = None
         self._beats: dict[str, float] = {}
@@ -148,7 +152,7 @@ class Runner:
             for other in alive
             if held_up and (other.claims or other.held) and time.time() - other.beat > _QUIET_SECONDS
         )
-        self.progress.waiting_for = next((_waiting_for(other) for other in silent), None)
+        self.progress.waiting_for = next(map(_waiting_for, silent), None) or self.budget.hint
         self._outbox.clear()
         for future in granted:
             if not future.done():
@@ -157,8 +161,11 @@ class Runner:
 
     def _claim(self, alive: list[Lease]) -> list[str]:
         taken = {key for other in alive for key in other.claims}
-        share = math.ceil(self.concurrency / (1 + sum(other.waiting for other in alive)))
-        room = min(share, self.concurrency - len(taken)) - len(self._flying)
+        limit = self._limit()
+        # Once `auto` has grown, each process finds by itself what the server leaves for it.
+        if not (self.concurrency.is_auto and max(limit, len(taken)) > FEW):
+            limit = min(math.ceil(limit / (1 + sum(other.waiting for other in alive))), limit - len(taken))
+        room = limit - len(self._flying)
         claimed: list[str] = []
         passed_over: list[str] = []
         while len(claimed) < room and self._queue:
@@ -167,6 +174,20 @@ class Runner:
         self._queue.extend(passed_over)
         self._pending.difference_update(claimed)
         return claimed
+
+    def _limit(self) -> int:
+        """`auto` begins no more calls than the money can finish, or the cap would leave all half done."""
+        limit = self.concurrency.limit(len(self._flying))
+        if not self.concurrency.is_auto:
+            return limit
+        if not self._finished:
+            return min(limit, FIRST_LIMIT)
+        affordable = self.budget.left / (self.lease.usd / self._finished) if self.lease.usd else limit
+        return min(limit, max(FEW, int(affordable)))
+
+    def _wake_for_room(self) -> None:
+        if self._pending:
+            self._awake.set()
 
     async def _attempt(self, key: str) -> None:
         assert self._do
@@ -186,6 +207,7 @@ class Runner:
 
     def _finish(self, done: Done) -> None:
         self.add(done.table, done.row)
+        self._finished += 1
         self.progress.done += 1
         self.progress.errored += done.error is not None
         self._error_streak = 0 if done.error is None else self._error_streak + 1

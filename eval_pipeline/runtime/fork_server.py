@@ -1,4 +1,8 @@
-"""A process that imports slow libraries once, and forks each further worker with them loaded."""
+"""A process that imports slow libraries once, and forks each further worker with them loaded.
+
+It imports them as the first worker does, at the same time. The user's own code may open connections or make
+ids as it is imported, so every worker imports that for itself.
+"""
 
 from __future__ import annotations
 
@@ -7,46 +11,111 @@ import gc
 import importlib
 import json
 import os
+import re
 import select
 import socket
 import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-# Each is slow to import, and starts no thread and opens no connection in doing so. The user's own code might,
-# so every worker imports that for itself.
-_SHAREABLE = ("aiohttp", "anthropic", "httpx", "httpx2", "openai", "pydantic", "requests")
+# HTTP libraries, the providers' SDKs and agent frameworks: each is slow to import, and keeps no call's state.
+_SHAREABLE = re.compile(
+    r"(aiohttp|anyio|h11|httpcore2?|httpx2?|requests|pydantic|genai_prices|anthropic|openai|google\.genai"
+    r"|agents|dspy|instructor|lang(chain\w*|graph|smith)|litellm|llama_index|pydantic_(ai|graph)|smolagents)\."
+)
 
 
-def shareable() -> list[str]:
-    """The libraries of this process that a fork server may load for others."""
-    installed = [name for name in _SHAREABLE if "-packages" in getattr(sys.modules.get(name), "__file__", "")]
-    return ["asyncio", *installed]
+class ImportTeller:
+    """An import hook of the first worker. It finds no module, and only tells of the shareable ones."""
+
+    def __init__(self, tell: Callable[[dict[str, Any]], None]) -> None:
+        self._tell, self._environment = tell, dict(os.environb)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        # The user's own package may have a framework's name.
+        if _SHAREABLE.match(name) and all("-packages" in folder for folder in path or [""]):
+            earlier, self._environment = self._environment, dict(os.environb)
+            changed = dict.fromkeys(earlier.keys() - self._environment.keys())
+            changed.update(self._environment.items() - earlier.items())
+            variables = {
+                os.fsdecode(key): value if value is None else os.fsdecode(value)
+                for key, value in changed.items()
+            }
+            self._tell({"op": "imported", "module": name, "variables": variables})
 
 
-def fork_workers(libraries: list[str]) -> None:
+class _Libraries:
+    """The libraries that are loaded here. Each has seen the environment that it saw in the first worker."""
+
+    def __init__(self) -> None:
+        self.are_safe_to_fork = True
+        self._originals: dict[str, str | None] = {}
+        self._unread = b""
+
+    def load(self, received: bytes) -> None:
+        """Takes what an `ImportTeller` has told, as JSON lines."""
+        *lines, self._unread = (self._unread + received).split(b"\n")
+        files = _open_files()
+        for message in map(json.loads, lines):
+            for name, value in message["variables"].items():
+                if os.environ.get(name) != value:
+                    self._originals.setdefault(name, os.environ.get(name))
+                    _set_variable(name, value)
+            with contextlib.suppress(Exception):
+                importlib.import_module(message["module"])
+        self.are_safe_to_fork &= threading.active_count() == 1 and _open_files() <= files
+        # A collection would touch every object, and so copy the memory that the children share.
+        gc.freeze()
+
+    def start_afresh(self) -> None:
+        """Undoes, in a new worker, what its own import of the user's code is to do again."""
+        for name, value in self._originals.items():
+            _set_variable(name, value)
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()
+
+
+def fork_workers() -> None:
     """Returns only in a child, whose standard input and output are then a socket that the pool sent."""
-    for library in libraries:
-        importlib.import_module(library)
-    # A collection would touch every object, and so copy the memory that the children share.
-    gc.freeze()
-    requests = socket.socket(fileno=os.dup(0))
+    for module in ("asyncio", *(f"{__package__}.{name}" for name in ("interception", "signature"))):
+        importlib.import_module(module)
+    imports, requests = os.dup(0), socket.socket(fileno=os.dup(1))
+    os.dup2(2, 1)
+    libraries = _Libraries()
     lines: dict[int, int] = {}
     while True:
         _report_deaths(lines)
-        if not select.select([requests], [], [], 0.05)[0]:
-            continue
-        _, sent, _, _ = socket.recv_fds(requests, 1, 1)
-        if not sent:
-            os._exit(0)
-        if pid := os.fork():
-            lines[pid] = sent[0]
-            continue
-        os.setsid()
-        os.dup2(sent[0], 0)
-        os.dup2(sent[0], 1)
-        requests.close()
-        for line in (*sent, *lines.values()):
-            os.close(line)
-        return
+        ready = select.select([imports, requests.fileno()], [], [], 0.05)[0]
+        if imports in ready:
+            libraries.load(os.read(imports, 1 << 20) or os._exit(0))
+        elif ready:
+            [line] = socket.recv_fds(requests, 1, 1)[1] or os._exit(0)
+            if not libraries.are_safe_to_fork:
+                os.close(line)
+            elif pid := os.fork():
+                lines[pid] = line
+            else:
+                break
+    os.setsid()
+    os.dup2(line, 0)
+    os.dup2(line, 1)
+    requests.close()
+    for other in (imports, line, *lines.values()):
+        os.close(other)
+    libraries.start_afresh()
+
+
+def _open_files() -> int:
+    return len(list(Path("/proc/self/fd").iterdir()))
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 def _report_deaths(lines: dict[int, int]) -> None:

@@ -169,8 +169,9 @@ def _wrap_httpx(httpx: Any) -> None:
         return response
 
     def must_resend(log: CallLog, transfer: Transfer, response: Any, stream_class: Any) -> bool:
+        again = transfer.responded(response.status_code, response.headers)
         if not response.is_success:
-            return transfer.rejected(response.status_code, response.headers.get("content-type", ""))
+            return again
         if response.is_closed:
             # httpx has no public way to replace a body that it has read.
             response._content = transfer.receive(response.content) + transfer.receive(b"")
@@ -191,7 +192,7 @@ def _wrap_httpx(httpx: Any) -> None:
             response = send(client, outgoing(transfer, request), **options)
         if must_resend(log, transfer, response, SyncStream):
             response.close()
-            return seen_send(client, request, True, **options)
+            return seen_send(client, request, transfer.as_is, **options)
         return response
 
     async def seen_send_async(client: Any, request: Any, as_is: bool = False, **options: Any) -> Any:
@@ -208,7 +209,7 @@ def _wrap_httpx(httpx: Any) -> None:
             response = await send_async(client, outgoing(transfer, request), **options)
         if must_resend(log, transfer, response, AsyncStream):
             await response.aclose()
-            return await seen_send_async(client, request, True, **options)
+            return await seen_send_async(client, request, transfer.as_is, **options)
         return response
 
     httpx.Client.send, httpx.AsyncClient.send = seen_send, seen_send_async
@@ -268,13 +269,13 @@ def _wrap_http_client(http: Any) -> None:
             with http.HTTPResponse(self.sock, method=held.method) as response:
                 response.begin()
                 body = response.read()
+        if transfer.responded(response.status, response.headers):
+            self.sock.close()
+            self.sock = None
+            return exchange(self, held, transfer.as_is)
         if response.status < 300:
             body = transfer.receive(body) + transfer.receive(b"")
             transfer.finish()
-        elif transfer.rejected(response.status, response.headers.get("content-type", "")):
-            self.sock.close()
-            self.sock = None
-            return exchange(self, held, True)
         closing = [("connection", "close")] * response.will_close
         return as_socket(response.status, closing + response.getheaders(), body)
 

@@ -24,6 +24,9 @@ _SHAPING_HEADER = re.compile(r"beta|model|provider|config|deployment", re.IGNORE
 _USAGE_CHUNK = re.compile(rb'^data:(?=.*"choices": ?\[\])(?=.*"usage": ?\{).*\n', re.MULTILINE)
 _FINISHED = re.compile(rb'"finish_reason": ?"')
 _REFUSES_A_FIELD = (400, 403, 422)
+REFUSALS = (429, 503, 529)
+"""The statuses with which a server sheds load."""
+_ABOUT_LIMITS = re.compile(r"ratelimit|retry-after", re.IGNORECASE)
 
 
 def may_call_model(method: str, path: str, agent: str = "") -> bool:
@@ -85,6 +88,10 @@ class Transfer:
         """The body to send instead, which asks for a stream's usage."""
         self._number, self._tell, self._started = reply.get("number"), tell, time.perf_counter()
         self._received, self._passed_on = bytearray(), 0
+        self._resends: bool = reply.get("resends", False)
+        self._limits: dict[str, str] = {}
+        self.as_is = self.changed_body is None
+        """Whether to send it again as it was written, if it is to be sent again."""
 
     @property
     def is_open(self) -> bool:
@@ -100,10 +107,16 @@ class Transfer:
         """Reports that it was not sent after all."""
         self._end(was_sent=False)
 
-    def rejected(self, status: int, content_type: str) -> bool:
-        """Reports an error status. Returns whether to send the request again, as it was written."""
-        self._end(status=status, is_json="json" in content_type)
-        return self.changed_body is not None and status in _REFUSES_A_FIELD
+    def responded(self, status: int, headers: Mapping[str, str]) -> bool:
+        """Takes the response's head, and reports an error. Returns whether to send the request again."""
+        self._limits = {name.lower(): value for name, value in headers.items() if _ABOUT_LIMITS.search(name)}
+        if status < 300:
+            return False
+        self._end(status=status, is_json="json" in headers.get("content-type", ""))
+        if self.changed_body is not None and status in _REFUSES_A_FIELD:
+            self.as_is = True
+            return True
+        return self._resends and status in REFUSALS
 
     def failed(self, error: BaseException) -> None:
         # Over aiohttp a dropped connection is a ConnectError too, but then its cause says so.
@@ -127,4 +140,4 @@ class Transfer:
     def _end(self, **how: object) -> None:
         number, self._number = self._number, None
         if number is not None:
-            self._tell({"op": "ended", "number": number, **how})
+            self._tell({"op": "ended", "number": number, "limits": self._limits, **how})

@@ -76,7 +76,7 @@ class Worker:
 
     def load(self, order: dict[str, Any]) -> dict[str, Any]:
         from eval_pipeline.runtime.dependencies import Dependencies, watch_variables
-        from eval_pipeline.runtime.fork_server import shareable
+        from eval_pipeline.runtime.fork_server import ImportTeller
         from eval_pipeline.runtime.interception import intercept, program_environment
         from eval_pipeline.runtime.signature import describe
 
@@ -91,6 +91,8 @@ class Worker:
         sys.addaudithook(self.dependencies.audit)
         watch_variables(lambda: self.dependencies)
         intercept()
+        if order["tells_imports"]:
+            sys.meta_path.insert(0, ImportTeller(self._channel.send))
         sys.path[:0] = order["roots"]
         with self._logging(order) as log:
             for reference, (where, name) in order["functions"].items():
@@ -98,8 +100,9 @@ class Worker:
             # `putenv` leaves `os.environ` as it is, so this reaches only programs, however they are started.
             for name, value in program_environment(log, os.environ).items():
                 os.putenv(name, value)
-        described = {reference: describe(function) for reference, function in self._functions.items()}
-        return {"described": described, "shareable": shareable()}
+        return {
+            "described": {reference: describe(function) for reference, function in self._functions.items()}
+        }
 
     def call(self, order: dict[str, Any]) -> dict[str, Any]:
         from eval_pipeline.runtime.invocation import invoke
@@ -156,11 +159,11 @@ def main() -> None:
     _import_file(Path(__file__).parents[1] / "__init__.py", "eval_pipeline")
     from eval_pipeline.runtime.invocation import fault
 
-    if libraries := sys.argv[1:]:
+    if sys.argv[1:] == ["fork"]:
         from eval_pipeline.runtime.fork_server import fork_workers
 
         del sys.argv[1:]
-        fork_workers(libraries)
+        fork_workers()
     channel = Channel()
     try:
         channel.send({"op": "started", "pid": os.getpid()})

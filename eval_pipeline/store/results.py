@@ -13,7 +13,17 @@ import sqlalchemy as sa
 
 from eval_pipeline.records.problems import CallError
 from eval_pipeline.records.repeated_calls import repeated_calls
-from eval_pipeline.records.result import Answer, Result, Step, StepKind, Stop, Trace, failed_tools, trace_hash
+from eval_pipeline.records.result import (
+    QUEUED,
+    Answer,
+    Result,
+    Step,
+    StepKind,
+    Stop,
+    Trace,
+    failed_tools,
+    trace_hash,
+)
 from eval_pipeline.records.run import Run
 from eval_pipeline.runtime import reasoning
 from eval_pipeline.store.schema import results
@@ -71,6 +81,8 @@ def result_row(run: str, slot: Slot, fingerprint: str, ending: Answer | CallErro
     """A row of `results`, with all that grading needs of the trace summed up beside the output."""
     answer = ending if isinstance(ending, Answer) else ending.partial or Answer()
     body: dict[str, Any] = {"seconds": answer.seconds, "steps": answer.steps, "requests": answer.requests}
+    if answer.seconds == QUEUED:
+        body.update(seconds=None, queued=True)
     if isinstance(ending, CallError):
         body.update(error=ending.cause, error_detail=ending.detail)
     else:

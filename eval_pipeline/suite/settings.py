@@ -116,8 +116,9 @@ MOST = {"repeats": 10_000, "concurrency": 10_000, "partitions": 100_000, "minute
 class RunSettings(Settings):
     """How cases are run."""
 
-    concurrency: int = Field(default=4, ge=1)
-    """Calls in flight at once, over all the processes that work on the suite."""
+    concurrency: Literal["auto"] | Annotated[int, Field(ge=1)] = "auto"
+    """Calls in flight at once, over all the processes that work on the suite. `auto` finds what the model's
+    provider allows."""
     repeats: int = Field(default=1, ge=1)
     """How often each case is run."""
     must_pass: int | None = Field(default=None, ge=1)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eval_pipeline.models import ask as models
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.running.questions import Answerer
 from eval_pipeline.tables.cells import fold
@@ -129,7 +130,9 @@ class DraftQuestion:
     def answerer(self) -> Answerer:
         @asynccontextmanager
         async def open_model(setting: Setting) -> AsyncIterator[Callable[[Any], Awaitable[Any]]]:
-            async with models.open_model(self._choice, setting.budget, setting.prices, 1) as model:
+            async with models.open_model(
+                self._choice, setting.budget, setting.prices, Concurrency(1)
+            ) as model:
 
                 async def answer(prompt: str) -> Any:
                     # An unreadable reply was paid for too, so it is kept, as one with no modes.

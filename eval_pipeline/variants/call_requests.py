@@ -10,15 +10,23 @@ from dataclasses import replace
 from itertools import count
 from urllib.parse import urlsplit
 
+from eval_pipeline.models import retries
 from eval_pipeline.models.recorder import RecordedRequest, Recorder, Recordings
 from eval_pipeline.models.request import ModelRequest
 from eval_pipeline.models.responses import may_be_billed
 from eval_pipeline.models.streams import media_type
 from eval_pipeline.records.problems import CallError, CapReached, Fatal
-from eval_pipeline.records.result import Answer, Step, StepKind, Stop, Usage
+from eval_pipeline.records.result import QUEUED, Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.runtime.call_log import WorkerMessage
-from eval_pipeline.runtime.transfer import POLLED_PATH, carried, service_at, unpacked, without_usage_chunk
+from eval_pipeline.runtime.transfer import (
+    POLLED_PATH,
+    REFUSALS,
+    carried,
+    service_at,
+    unpacked,
+    without_usage_chunk,
+)
 from eval_pipeline.variants.request_steps import SeenRequest, merged_trace
 
 Period = tuple[float, float]
@@ -50,10 +58,13 @@ class CallRequests:
         self._flights: list[Period] = []
         self._limit: asyncio.Timeout | None = None
         self._waiting, self._time_left = 0, 0.0
+        self._resending: set[int] = set()
+        """The requests that are sent again if refused, since the user's code must not fail for our load."""
+        self._refusals, self._resend_at = 0, 0.0
 
     @contextlib.asynccontextmanager
     async def time_limit(self, seconds: float) -> AsyncIterator[None]:
-        """Raises `CallError` after that long. The clock stops while a request waits for money."""
+        """Raises `CallError` after that long. The clock stops while a request waits to be sent."""
         try:
             async with asyncio.timeout(seconds) as self._limit:
                 yield
@@ -74,9 +85,13 @@ class CallRequests:
             return {}
         self._is_metered |= message.get("is_metered", False)
         self.release()
+        concurrency = self._recorder.concurrency
+        # A request that waited beside another of its call would add to that call's time, or wait for itself.
+        may_wait = concurrency.is_auto and not (self._open or self._waiting)
         try:
             with self._clock_stopped():
-                recorded = await self._recorder.start(request, self._recordings)
+                await retries.pause(self._resend_at - time.monotonic(), self._recorder.budget.stopped)
+                recorded = await self._recorder.start(request, self._recordings, may_wait)
         except (CapReached, Fatal) as refusal:
             self.refusal = refusal
             return {"refused": str(refusal)}
@@ -85,18 +100,30 @@ class CallRequests:
         if recorded.replayed:
             return _replay(without_usage_chunk(recorded.replayed.body) if asking else recorded.replayed.body)
         self._open[number := next(_numbers)] = recorded
-        return {"number": number} | ({"body": json.dumps(asking)} if asking and not message["as_is"] else {})
+        has_attempts = self._refusals < retries.ATTEMPTS_WHILE_OTHERS_PASS
+        if concurrency.is_auto and recorded.is_under_our_load and has_attempts:
+            self._resending.add(number)
+        reply = {"number": number, "resends": number in self._resending}
+        return reply | ({"body": json.dumps(asking)} if asking and not message["as_is"] else {})
 
     def end(self, message: WorkerMessage) -> None:
         """Takes a `Transfer`'s report of how its request ended."""
         if not ((recorded := self._open.pop(message["number"], None)) and recorded.is_open):
             return
-        self._flights.append((recorded.began, now := time.time()))
+        status, now, asked = message.get("status"), time.time(), retries.retry_after(message["limits"])
+        if was_refused := status in REFUSALS and not recorded.is_in_background:
+            recorded.refused(asked)
+        if was_refused and message["number"] in self._resending:
+            self._refusals += 1
+            self._resend_at = time.monotonic() + retries.backoff(self._refusals, asked)
+            self._waits.append((recorded.began, now))
+            self.seen = [seen for seen in self.seen if seen.recorded is not recorded]
+        else:
+            self._flights.append((recorded.began, now))
         if "body" in message:
             seconds = now - recorded.began if recorded.is_in_background else message["seconds"]
-            recorded.answered(unpacked(message["body"]), seconds)
+            recorded.answered(unpacked(message["body"]), seconds, message["limits"])
         elif not recorded.is_in_background:
-            status = message.get("status")
             recorded.failed(may_be_billed(status, message["is_json"]) if status else message["was_sent"])
 
     def report(self, usage: Usage) -> None:
@@ -181,7 +208,9 @@ class CallRequests:
         return replace(answer, trace=trace, only_messages=not tools_are_known or None)
 
     def _own_time(self, measured: float) -> float:
-        """Leaves out the waits for money, and adds the time that the replayed requests once took."""
+        """Leaves out the waits that we caused, and adds the time that the replayed requests once took."""
+        if any(seen.recorded.was_queued for seen in self.seen):
+            return QUEUED
         replayed = (seen.recorded.replayed for seen in self.seen)
         recorded = _covered((one.began, one.began + (one.seconds or 0.0)) for one in replayed if one)
         waited = _covered([*self._waits, *self._flights]) - _covered(self._flights)

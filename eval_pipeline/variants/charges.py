@@ -1,9 +1,10 @@
 """Pays for the calls of a system that sends its own model requests, whether or not they are seen."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from typing import TypeVar
 
+from eval_pipeline.models.concurrency import WITH_A_SERVICE
 from eval_pipeline.models.recorder import Recorder, Recordings
 from eval_pipeline.models.retries import Transient
 from eval_pipeline.records.problems import CallError, Fatal, RunStopped
@@ -22,7 +23,7 @@ class Charges:
 
     def __init__(self, setting: Setting, ceiling: float | None = None, is_variant: bool = False) -> None:
         """`ceiling` is the most that one call can cost, by the user's word."""
-        self.recorder = Recorder(setting.prices, setting.budget, ceiling)
+        self.recorder = Recorder(setting.prices, setting.budget, setting.concurrency, ceiling)
         self.reaches_out = False
         """Whether the system may pay unseen: it is a program, or has started one or opened a connection."""
         self._budget, self._ceiling, self._is_variant = setting.budget, ceiling, is_variant
@@ -79,9 +80,15 @@ class Charges:
             if requests.refusal:
                 raise requests.refusal
 
-    def _closed(self, requests: CallRequests, answer: Answer) -> Answer:
+    def note_services(self, hosts: Collection[str]) -> None:
+        """Takes the hosts, other than a model's, that the system has called."""
+        if hosts:
+            self.recorder.concurrency.keep_to(WITH_A_SERVICE)
         if self._surroundings:
-            self._surroundings.note_services(requests.services)
+            self._surroundings.note_services(hosts)
+
+    def _closed(self, requests: CallRequests, answer: Answer) -> Answer:
+        self.note_services(requests.services)
         return requests.close(answer)
 
     def _refuse_if_blind(self) -> None:
@@ -96,5 +103,5 @@ class Charges:
 
 def counted_answer(setting: Setting, answer: Answer) -> Answer:
     """Counts and prices the usage of an answer that was given elsewhere."""
-    recorder = Recorder(setting.prices, setting.budget)
+    recorder = Recorder(setting.prices, setting.budget, setting.concurrency)
     return replace(answer, usage=[recorder.count(usage) for usage in answer.usage])

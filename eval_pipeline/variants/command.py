@@ -80,8 +80,9 @@ class CommandVariant(ExternalVariant):
         charges, gateway = Charges(setting, self.max_cost_per_call, is_variant=True), Gateway(setting.words)
         charges.reaches_out, bypassed = True, gateway.bypassed_by(environment)
         bypassed = [f"{name}, which is not set here" for name in bypassed]
+        setting.concurrency.runs_users_code()
         if surroundings := setting.surroundings:
-            surroundings.note_program(env)
+            charges.note_services(surroundings.services_of_a_program(env))
             bypassed += [f"the address {host}" for host in surroundings.fixed_providers(environment)]
 
         async def run(given: bytes, requests: CallRequests) -> Answer:

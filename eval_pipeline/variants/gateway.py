@@ -66,8 +66,8 @@ class Sender:
             self.call.end(message)
         elif self.call and message["op"] == "gave_up":
             self.call.refusal = CapReached(
-                "The system timed out while a request waited for room under the cap. Raise --max-cost, lower "
-                "--concurrency, or set a limit on its replies, and run again to go on."
+                "The system timed out while a request waited for room under the cap, or at the provider. "
+                "Raise --max-cost, lower --concurrency, or limit its replies, and run again to go on."
             )
         elif self.call and message["op"] == "usage":
             self.call.report(Usage(**message["usage"]))
@@ -224,8 +224,8 @@ class Gateway:
             return web.json_response({"error": {"message": why}}, status=502)
         response = web.StreamResponse(status=upstream.status, headers=_passed_on(upstream.headers))
         async with upstream:
-            if upstream.status >= 300 and transfer.rejected(upstream.status, upstream.content_type):
-                return await self._forward(request, sender, url, body, as_is=True)
+            if transfer.responded(upstream.status, upstream.headers):
+                return await self._forward(request, sender, url, body, transfer.as_is)
             try:
                 await response.prepare(request)
                 async for chunk in upstream.content.iter_any():

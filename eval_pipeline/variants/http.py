@@ -8,16 +8,17 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
 from eval_pipeline.models.budget import RunBudget
+from eval_pipeline.models.concurrency import FEW
 from eval_pipeline.models.http_faults import Server, connection_fault, host_of
 from eval_pipeline.models.recorder import Recordings, replayed_usage
 from eval_pipeline.models.retries import ATTEMPTS, Retrier, Transient
+from eval_pipeline.models.throttle import Throttle
 from eval_pipeline.records.problems import CallError, Fatal
 from eval_pipeline.records.recording import Recording
 from eval_pipeline.records.result import Answer, Stop, Usage
@@ -102,7 +103,9 @@ class HttpVariant(ExternalVariant):
         if broken := [name for name, value in headers.items() if not (name + value).isprintable()]:
             raise Fatal(f"The header {broken[0]} holds a line break. Correct its value.")
         server = Server(host_of(url), "Check the variant's `headers`, then run again.")
-        retrier = Retrier(server.name, setting.concurrency, setting.budget.stopped, self.attempts)
+        setting.concurrency.keep_to(FEW)
+        retrier = Retrier(server.name, setting.budget.stopped, self.attempts)
+        throttle = Throttle(setting.concurrency.ceiling)
         charges = Charges(setting, self.max_cost_per_call, is_variant=True)
         shaping = {name: secrets.lasting_value(name, value) for name, value in headers.items()}
         in_query = self.method == "GET" and self._sends_inputs_as_they_are()
@@ -121,8 +124,21 @@ class HttpVariant(ExternalVariant):
             values = {name: _file(v) if isinstance(v, Path) else v for name, v in values.items()}
             request = request_for(values)
 
+            async def attempt() -> Answer:
+                place = await throttle.enter(setting.budget.stopped)
+                try:
+                    place.send()
+                    answer = await charges.paid(lambda _: self._request(session, server, request), recordings)
+                    place.answered(answer.seconds or 0.0, {}, Usage())
+                    return answer
+                except Transient as fault:
+                    if fault.refused:
+                        place.refused(fault.retry_after)
+                    raise
+                finally:
+                    place.failed()
+
             async def ask() -> Answer:
-                attempt = partial(charges.paid, lambda _: self._request(session, server, request), recordings)
                 return replace(await retrier.run(attempt), requests=None)
 
             if not (self.stateless if self.message_name else self.version):

@@ -30,7 +30,7 @@ _WORTH_A_FORK_SERVER = 3
 
 
 class WorkerSupply:
-    """Up to `concurrency` processes that have loaded `functions`."""
+    """The processes that have loaded `functions`."""
 
     def __init__(
         self,
@@ -43,10 +43,9 @@ class WorkerSupply:
         self._charges, self._gateway = charges, gateway
         self.described: dict[str, dict[str, Any]] = {}
         folder, self._setting = setting.folder, setting
-        self._folder, self._size = folder, setting.concurrency
+        self._folder, self._concurrency = folder, setting.concurrency
         self._functions, self._interpreter = functions, interpreter
         self._fork_server: ForkServer | None = None
-        self._libraries: list[str] = []
         self._idle: asyncio.Queue[WorkerProcess | CallError | CapReached | Fatal] = asyncio.Queue()
         self._workers: set[WorkerProcess] = set()
         self._starting: set[asyncio.Task[None]] = set()
@@ -61,11 +60,11 @@ class WorkerSupply:
         if not self._functions:
             return
         try:
-            self._idle.put_nowait(await self._start())
+            if sys.platform == "linux" and self._concurrency.ceiling >= _WORTH_A_FORK_SERVER:
+                self._fork_server = await ForkServer.start(self._interpreter)
+            self._idle.put_nowait(await self._start(is_first=True))
         except CallError as error:
             raise Fatal(f"{', '.join(self._functions)} cannot be loaded: {error.cause}") from None
-        if sys.platform == "linux" and self._size >= _WORTH_A_FORK_SERVER:
-            self._fork_server = await ForkServer.start(self._interpreter, self._libraries)
 
     async def close(self) -> None:
         for task in self._starting:
@@ -80,12 +79,14 @@ class WorkerSupply:
 
     def on_report(self, message: dict[str, Any]) -> None:
         op, files, surroundings = message["op"], self._setting.files, self._setting.surroundings
+        if op == "imported" and self._fork_server:
+            self._fork_server.import_too(message)
         self._charges.reaches_out |= op in ("command", "connected")
-        if surroundings and op == "service":
-            surroundings.note_services([message["path"]])
+        if op == "service":
+            self._charges.note_services([message["path"]])
         if surroundings and op == "command":
-            surroundings.note_program()
-        if files and op not in ("connected", "service"):
+            self._charges.note_services(surroundings.services_of_a_program())
+        if files and op not in ("connected", "service", "imported"):
             files.note_write(message)
 
     def changed(self, reply: dict[str, Any], since: int) -> str | None:
@@ -112,7 +113,7 @@ class WorkerSupply:
     def _grow(self) -> None:
         # Starting is CPU-bound, so more starts at once than cores would only delay each of them.
         unserved = self._waiting - self._idle.qsize()
-        room = min(self._size - len(self._workers), unserved, _CORES)
+        room = min(self._concurrency.most_workers(len(self._workers)) - len(self._workers), unserved, _CORES)
         while len(self._starting) < room:
             self._starting.add(task := asyncio.create_task(self._add()))
             task.add_done_callback(self._added)
@@ -137,16 +138,14 @@ class WorkerSupply:
         self._grow()
         await worker.close()
 
-    async def _start(self) -> WorkerProcess:
+    async def _start(self, is_first: bool = False) -> WorkerProcess:
         fork_server, sender = self._fork_server, Sender(self._gateway)
-        worker = await (
-            fork_server.fork(sender)
-            if fork_server and fork_server.alive
-            else WorkerProcess.spawn(self._interpreter, sender)
-        )
+        forked = await fork_server.fork(sender) if fork_server and not is_first else None
+        worker = forked or await WorkerProcess.spawn(self._interpreter, sender)
         roots = import_roots(self._folder, self._functions, self._interpreter.workdir)
         load = {
             "op": "load",
+            "tells_imports": is_first and fork_server is not None,
             "roots": [str(root) for root in roots],
             "project": [str(root) for root in project_folders(self._folder, roots)],
             "sources": [str(path) for path in self._sources],
@@ -167,7 +166,7 @@ class WorkerSupply:
             await worker.close()
             raise
         self._workers.add(worker)
-        self.described, self._libraries = self.described | reply["described"], reply["shareable"]
+        self.described |= reply["described"]
         return worker
 
 
@@ -189,7 +188,7 @@ class KeptWorker:
 
 
 class WorkerPool:
-    """Up to `concurrency` workers, each started only when a call is waiting for one.
+    """Workers, each started only when a call is waiting for one.
 
     A function that exists only in this process is called here, on a thread.
     """
@@ -207,6 +206,7 @@ class WorkerPool:
         self.described: dict[str, dict[str, Any]] = {}
         """Each function's `name`, `doc` and the `schema` of its parameters."""
         self._setting, self._charges = setting, charges or Charges(setting)
+        setting.concurrency.runs_users_code()
         self._live = [f for f in functions if isinstance(f, LiveFunction)]
         self._gateway = Gateway(setting.words)
         self._threads = ThreadCalls(setting, self._charges.recorder, self._gateway)
@@ -219,7 +219,7 @@ class WorkerPool:
         try:
             await self._processes.open()
         except BaseException:
-            await self._gateway.close()
+            await self.__aexit__()
             raise
         self.described |= self._processes.described
         return self

@@ -82,8 +82,8 @@ class Surroundings:
     def note_services(self, hosts: Iterable[str]) -> None:
         self._note(_SERVICE + host for host in hosts)
 
-    def note_program(self, given: Mapping[str, str] | None = None) -> None:
-        """Takes a program, whose connections cannot be seen, to call each address that it has been told of.
+    def services_of_a_program(self, given: Mapping[str, str] | None = None) -> list[str]:
+        """Returns the hosts that a program has been told of, since its connections cannot be seen.
 
         `given` is what is added to its environment.
         """
@@ -94,7 +94,7 @@ class Surroundings:
             elif name in self._words and _bears_on_answers(name):
                 addresses |= addresses_in(value)
         hosts = (address.partition(":")[0] for address in addresses - models)
-        self.note_services(host for host in hosts if not PROVIDER.fullmatch(host))
+        return [host for host in hosts if not PROVIDER.fullmatch(host)]
 
     def fixed_providers(self, environment: Mapping[str, str]) -> list[str]:
         """Returns the providers whose address the source spells out, so that a program sends there unseen."""

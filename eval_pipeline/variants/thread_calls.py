@@ -61,7 +61,7 @@ class ThreadCalls:
         self._project = self._project or [str(p) for p in project_folders(folder, import_roots(folder, []))]
         call_log.this_thread.is_the_runners = True
         worker = WorkerThread(Sender(self._gateway), self._project, thread)
-        if self._setting.concurrency == 1:
+        if self._setting.concurrency.ceiling == 1:
             call_log.current = worker.log
         elif not (self._setting.is_for_user and call_log.current):
             # A simulated user's call leaves that line to the system, whose calls may be in flight too.

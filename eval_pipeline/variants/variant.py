@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from eval_pipeline.models.budget import RunBudget
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.case import Case
@@ -49,7 +50,7 @@ class Setting:
     """What a variant may use while it runs."""
 
     folder: Path
-    concurrency: int
+    concurrency: Concurrency
     prices: Prices
     budget: RunBudget
     """Usage that was settled here is priced in the `Answer` too; the runner adds none of it again."""

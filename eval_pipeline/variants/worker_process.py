@@ -21,7 +21,7 @@ from eval_pipeline.variants.call_requests import CallRequests
 from eval_pipeline.variants.gateway import Sender
 
 OnReport = Callable[[dict[str, Any]], None]
-"""Takes a worker's report that it writes a file, starts a program or opens a connection."""
+"""Takes a worker's report that it writes a file, starts a program, connects or imports a library."""
 
 # Not `python worker.py`: that would put our modules' names (http, openai) first on the user's import path.
 _BOOT = (
@@ -82,7 +82,7 @@ class WorkerLine:
                     if "asker" in received:
                         answering.add(task := asyncio.create_task(answer(received)))
                         task.add_done_callback(answering.discard)
-                    elif "path" in received:
+                    elif "path" in received or "module" in received:
                         on_report(received)
                     elif received["op"] == "variable":
                         register_variable(received["name"], received["value"])
@@ -109,10 +109,11 @@ class WorkerProcess(WorkerLine):
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         child: asyncio.subprocess.Process | None = None,
+        pid: int | None = None,
     ) -> None:
         super().__init__(sender)
         self._reader, self._writer, self._child = reader, writer, child
-        self._pid = child.pid if child else None
+        self._pid = child.pid if child else pid
 
     @classmethod
     async def spawn(cls, interpreter: Interpreter, sender: Sender) -> "WorkerProcess":
@@ -161,7 +162,6 @@ class WorkerProcess(WorkerLine):
         except (ValueError, OSError):
             received = {"op": "died", "code": await self._child.wait() if self._child else None}
         if received["op"] == "started":
-            self._pid = self._pid or received["pid"]
             return await self._receive()
         if received["op"] == "died":
             code = received["code"]
@@ -177,20 +177,32 @@ class ForkServer:
         self._requests, self._process = requests, process
 
     @classmethod
-    async def start(cls, interpreter: Interpreter, libraries: Sequence[str]) -> "ForkServer":
+    async def start(cls, interpreter: Interpreter) -> "ForkServer":
         ours, theirs = socket.socketpair()
         with theirs:
-            return cls(ours, await interpreter.start(theirs.fileno(), subprocess.DEVNULL, libraries))
+            return cls(ours, await interpreter.start(subprocess.PIPE, theirs.fileno(), ["fork"]))
 
     @property
     def alive(self) -> bool:
         return self._process.returncode is None
 
-    async def fork(self, sender: Sender) -> WorkerProcess:
+    def import_too(self, report: dict[str, Any]) -> None:
+        """Takes the first worker's report of a library that it imports."""
+        if self._process.stdin and not self._process.stdin.is_closing():
+            self._process.stdin.write(json.dumps(report).encode() + b"\n")
+
+    async def fork(self, sender: Sender) -> WorkerProcess | None:
+        """Returns None if the server has died, or a library has left it with a thread or an open file."""
         ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(BrokenPipeError):
+        with theirs, contextlib.suppress(OSError):
             socket.send_fds(self._requests, [b"+"], [theirs.fileno()])
-        return WorkerProcess(sender, *await asyncio.open_connection(sock=ours, limit=_LINE_BYTES))
+        reader, writer = await asyncio.open_connection(sock=ours, limit=_LINE_BYTES)
+        with contextlib.ExitStack() as failure, contextlib.suppress(ValueError, KeyError, OSError):
+            failure.callback(writer.close)
+            worker = WorkerProcess(sender, reader, writer, pid=json.loads(await reader.readline())["pid"])
+            failure.pop_all()
+            return worker
+        return None
 
     async def close(self) -> None:
         self._requests.close()

@@ -5,9 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, run_ours, timed
+from eval_pipeline_tests.benchmarks.timing import AGENT, run_ours, timed, write_suite
 
 OURS, BARE, AIOHTTP = "eval-pipeline", "bare loop", "bare loop, aiohttp"
+ON_A_FRAMEWORK = "eval-pipeline, agent"
 PYDANTIC, INSPECT, PROMPTFOO = PEERS = ("pydantic-evals", "inspect-ai", "promptfoo")
 _ROOT = Path(__file__).parents[2]
 _IN_PYTHON = {
@@ -17,11 +18,13 @@ _IN_PYTHON = {
 _SCRIPTS = Path(__file__).parent / "contenders"
 
 
-def run(contender, folder, cases, env):
-    """Its timing, and how many cases it finished."""
-    if contender == OURS:
-        return run_ours(folder, cases, env, [_installed(OURS) / "bin" / "eval-pipeline"])
-    size = [str(cases), str(CONCURRENCY)]
+def run(contender, folder, cases, concurrency, env):
+    """Its timing, and how many cases it finished. With a concurrency of 0 it uses its default."""
+    if contender in (OURS, ON_A_FRAMEWORK):
+        python = _installed(PYDANTIC) / "bin" / "python" if contender == ON_A_FRAMEWORK else None
+        timing, report = run_ours(write_suite(folder, cases, concurrency, python), env, _our_command())
+        return timing, report["cases"]["ok"]
+    size = [str(cases), str(concurrency)]
     if contender in (BARE, AIOHTTP):
         command = [
             sys.executable,
@@ -38,6 +41,18 @@ def run(contender, folder, cases, env):
     return timing, int(timing.output.split()[-1])
 
 
+def verify_a_fix_in_code(folder, cases, env):
+    """Runs an agent, edits it, and times `verify`. Returns that, and what it paid."""
+    project = write_suite(folder, cases, 0, _installed(PYDANTIC) / "bin" / "python")
+    run_ours(project, env, _our_command())
+    project.write("agent.py", AGENT.replace(".output", ".output.strip()"))
+    timing, verified = run_ours(project, env, _our_command(), ("verify", "--expect", "no-worse"))
+    assert verified["verdict"] == "no worse" and verified["report"]["cases"]["ok"] == cases, verified[
+        "verdict"
+    ]
+    return timing, verified["cost"]["paid_usd"]
+
+
 def available():
     """All of them, but for promptfoo where Node.js is absent or too old."""
     node = shutil.which("node") and subprocess.check_output(["node", "--version"], text=True)
@@ -45,6 +60,10 @@ def available():
         return (OURS, BARE, AIOHTTP, *PEERS)
     print("promptfoo is left out, since it needs Node.js 22.22 or later.")
     return (OURS, BARE, AIOHTTP, *_IN_PYTHON)
+
+
+def _our_command():
+    return [_installed(OURS) / "bin" / "eval-pipeline"]
 
 
 def _installed(peer):

@@ -1,7 +1,8 @@
 """`make bench`: eval-pipeline beside bare SDK loops and other tools, on one loopback server.
 
-Name some of small, start, large, cpu, refusals and size to run only those. `--runs` sets how often each
-command is run. The contenders take turns, and each figure is a median, with the least and the greatest.
+Name some of defaults, replay, small, start, large, cpu, refusals and size to run only those. `--runs` sets
+how often each command is run. The contenders take turns, and each figure is a median, with the least and the
+greatest.
 """
 
 import argparse
@@ -16,10 +17,19 @@ from statistics import median
 
 import eval_pipeline
 from eval_pipeline_tests.benchmarks import commands
-from eval_pipeline_tests.benchmarks.commands import AIOHTTP, BARE, INSPECT, OURS, PEERS, PYDANTIC
-from eval_pipeline_tests.benchmarks.timing import CONCURRENCY, model_server, timed
+from eval_pipeline_tests.benchmarks.commands import (
+    AIOHTTP,
+    BARE,
+    INSPECT,
+    ON_A_FRAMEWORK,
+    OURS,
+    PEERS,
+    PYDANTIC,
+)
+from eval_pipeline_tests.benchmarks.timing import model_server, timed
 from eval_pipeline_tests.support.projects import COMMAND
 
+CONCURRENCY = 64
 SLOW = ("--delay", "0.2")
 
 
@@ -29,25 +39,27 @@ class Bench:
         self._folders = (scratch / f"suite_{n}" for n in itertools.count())
         self.measure = cache(self._measure)
 
+    def folder(self):
+        return next(self._folders)
+
     def warm_up(self):
         """Installs each, and lets it make its database and fill the disk's cache."""
         with model_server() as env:
             for name in self.everyone:
-                commands.run(name, next(self._folders), 1, env)
+                commands.run(name, self.folder(), 1, 1, env)
 
-    def _measure(self, names, cases, flags=SLOW):
+    def _measure(self, names, cases, flags=SLOW, concurrency=CONCURRENCY):
         """By contender, the timing of each run."""
-        print(
-            f"{cases:,} calls at concurrency {CONCURRENCY}, to a server with {' '.join(flags) or 'no delay'}"
-        )
+        how = f"at concurrency {concurrency}" if concurrency else "with no flags"
+        print(f"{cases:,} calls {how}, to a server with {' '.join(flags) or 'no delay'}")
         found = {name: [] for name in names}
         for _, name in itertools.product(range(self.runs), names):
             with model_server(*flags) as env:
-                found[name].append(commands.run(name, next(self._folders), cases, env))
+                found[name].append(commands.run(name, self.folder(), cases, concurrency, env))
         timings = {name: [timing for timing, _ in runs] for name, runs in found.items()}
         for name, own in timings.items():
             seconds, memory = spread([t.seconds for t in own], 2), spread([t.megabytes for t in own], 0)
-            print(f"  {name:19} {seconds} s, {memory} MB, {spread([n for _, n in found[name]], 0)} finished")
+            print(f"  {name:20} {seconds} s, {memory} MB, {spread([n for _, n in found[name]], 0)} finished")
         return timings
 
 
@@ -62,8 +74,28 @@ def ratio(what, ours, theirs, most=None, of="seconds"):
 
 
 def against_each(timings, targets, of="seconds"):
-    for name in list(timings)[1:]:
+    for name in (name for name in timings if name not in (OURS, ON_A_FRAMEWORK)):
         ratio(name, timings[OURS], timings[name], targets.get(name), of)
+
+
+def defaults(bench):
+    names = (OURS, ON_A_FRAMEWORK, *(name for name in bench.everyone if name in PEERS))
+    free = bench.measure(names, 200, ("--delay", "2"), 0)
+    against_each(free, {INSPECT: 0.6})
+    ratio(f"{INSPECT}, for the agent", free[ON_A_FRAMEWORK], free[INSPECT], 1)
+    against_each(bench.measure(names, 200, ("--delay", "2", "--at-once", "32"), 0), {INSPECT: 0.9})
+
+
+def replay(bench):
+    theirs = bench.measure((PYDANTIC,), 2000)[PYDANTIC]
+    print("`verify` after an edit of the agent's code, on those 2,000 calls")
+    with model_server(*SLOW) as env:
+        timings, paid = zip(
+            *(commands.verify_a_fix_in_code(bench.folder(), 2000, env) for _ in range(bench.runs)),
+            strict=True,
+        )
+    print(f"  {spread([t.seconds for t in timings], 2)} s, and ${sum(paid):g} paid")
+    ratio(PYDANTIC, timings, theirs, 0.5)
 
 
 def small(bench):
@@ -72,7 +104,7 @@ def small(bench):
 
 def large(bench):
     timings = bench.measure(bench.everyone, 2000)
-    against_each(timings, {BARE: 1.15})
+    against_each(timings, {PYDANTIC: 0.5, BARE: 1.15})
     against_each(timings, {INSPECT: 1}, "megabytes")
 
 
@@ -122,7 +154,7 @@ def start(bench):
 
 
 def main():
-    parts = {part.__name__: part for part in (small, start, large, cpu, refusals, size)}
+    parts = {part.__name__: part for part in (defaults, replay, small, start, large, cpu, refusals, size)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=5)

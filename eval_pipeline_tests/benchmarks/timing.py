@@ -11,7 +11,15 @@ from dataclasses import dataclass
 from eval_pipeline_tests.support.model_server import KEY
 from eval_pipeline_tests.support.projects import COMMAND, Project
 
-CONCURRENCY = 64
+AGENT = """
+from pydantic_ai import Agent
+
+agent = Agent("anthropic:claude-haiku-4-5", model_settings={"max_tokens": 50})
+
+
+def answer(text):
+    return agent.run_sync(text).output
+"""
 
 
 @dataclass(frozen=True)
@@ -56,29 +64,26 @@ def model_server(*flags):
             server.terminate()
 
 
-def write_suite(folder, cases):
-    """One model call a case, of which a tenth fail their check."""
+def write_suite(folder, cases, concurrency, python=None):
+    """One model call a case, of which a tenth fail their check. With `python`, an agent there makes it."""
     project = Project(folder)
+    variant = {"type": "anthropic", "model": "claude-haiku-4-5", "prompt": "{{ text }}", "max_tokens": 50}
+    if python:
+        project.write("agent.py", AGENT)
+        variant = {"type": "python", "function": "agent.py:answer", "python": str(python)}
     project.configure(
         cases={"file": "labels.csv", "input": ["text"]},
-        variants={
-            "haiku": {
-                "type": "anthropic",
-                "model": "claude-haiku-4-5",
-                "prompt": "{{ text }}",
-                "max_tokens": 50,
-            }
-        },
+        variants={"haiku": variant},
         checks={"said": {"type": "label", "expected": "label"}},
         modes={"too agreeable": {"harm": 1, "about": "It said ok where the label is no."}},
-        run={"concurrency": CONCURRENCY, "max_cost": 1000},
+        run={"concurrency": concurrency, "max_cost": 1000} if concurrency else {},
     )
     project.labels([(n, f"message {n}", "ok" if n % 10 else "no") for n in range(cases)])
     return project
 
 
-def run_ours(folder, cases, env, command=COMMAND):
-    """A whole `run` of a new suite. Its store exists, as on any day but the first."""
-    home = {"EVAL_PIPELINE_HOME": str(folder.parent / "home")}
-    timing = timed([*command, "run", write_suite(folder, cases).folder, "--json"], folder, env | home)
-    return timing, json.loads(timing.output)["cases"]["ok"]
+def run_ours(project, env, command=COMMAND, verb=("run",)):
+    """A whole command, and its JSON. The store exists, as on any day but the first."""
+    home = {"EVAL_PIPELINE_HOME": str(project.folder.parent / "home")}
+    timing = timed([*command, *verb, project.folder, "--json"], project.folder, env | home)
+    return timing, json.loads(timing.output)

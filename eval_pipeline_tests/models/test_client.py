@@ -5,6 +5,7 @@ from email.utils import formatdate
 import pytest
 
 from eval_pipeline.models.ask import ModelChoice, open_model, worst_case
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.models.retries import retry_after
 from eval_pipeline.records.problems import CallError, CapReached, Fatal
@@ -20,7 +21,7 @@ both = pytest.mark.parametrize("choice", [CLAUDE, GPT], ids=["anthropic", "opena
 
 def ask(choice=CLAUDE, books=None, schema=None):
     async def run():
-        async with open_model(choice, books or Books(), Prices(), 4) as model:
+        async with open_model(choice, books or Books(), Prices(), Concurrency(4)) as model:
             return await model.ask("Be brief.", "Is it?", schema)
 
     return asyncio.run(run())

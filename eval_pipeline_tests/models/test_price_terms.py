@@ -3,6 +3,7 @@
 import genai_prices
 import pytest
 
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.price_terms import Terms
 from eval_pipeline.models.prices import Price, Prices
 from eval_pipeline.models.recorder import Recorder
@@ -99,7 +100,9 @@ VERTEX = (
 def test_the_terms_of_your_own_codes_request_are_read_from_it(url, body, rates):
     request = ModelRequest.parse(url, body, {})
     response = request.api.read({"content": [], "output": [], "usage": TOKENS})
-    assert Recorder(Prices(), Books(), ceiling=0).usage(request, response).usd == dollars(rates)
+    assert Recorder(Prices(), Books(), Concurrency(1), ceiling=0).usage(request, response).usd == dollars(
+        rates
+    )
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,9 @@ def test_the_terms_of_your_own_codes_request_are_read_from_it(url, body, rates):
 def test_tokens_with_a_rate_that_is_not_listed_make_the_cost_unknown(details):
     request = ModelRequest.parse("https://api.openai.com/v1/responses", b'{"model": "gpt-6.2-astra"}', {})
     responses = [request.api.read({"output": [], "usage": TOKENS | more}) for more in ({}, details)]
-    costs = [Recorder(Prices(), Books()).usage(request, response).usd for response in responses]
+    costs = [
+        Recorder(Prices(), Books(), Concurrency(1)).usage(request, response).usd for response in responses
+    ]
     assert [cost is None for cost in costs] == [False, True]
 
 

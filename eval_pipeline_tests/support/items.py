@@ -7,6 +7,7 @@ import numpy as np
 from eval_pipeline.expressions.frame import Frame
 from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.metrics.measures import Sheet
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import Grade
@@ -42,7 +43,7 @@ def verdicts(check, folder, *items):
     """A costly check's grade of each item, or the exception that its grader raised."""
 
     async def ask():
-        async with check.open(Setting(folder, 1, Prices(), Books())) as grader:
+        async with check.open(Setting(folder, Concurrency(1), Prices(), Books())) as grader:
 
             async def one(question):
                 return question if isinstance(question, Grade) else await grader(question)

@@ -245,13 +245,15 @@ def main():
     parser.add_argument("--delay", type=float, default=0, help="seconds before each answer")
     parser.add_argument("--refuse", type=float, default=0, help="share of requests refused with 429")
     parser.add_argument("--retry-after", help="the header sent with a 429")
+    parser.add_argument("--at-once", type=int, help="requests beyond so many in flight are refused")
     options = parser.parse_args()
     chance = random.Random(0)
     refusal = Say(status=429, headers={"retry-after": options.retry_after} if options.retry_after else {})
     answer = Say(options.text, delay=options.delay)
 
     def script(request):
-        return refusal if chance.random() < options.refuse else answer
+        is_full = options.at_once and request.in_flight > options.at_once
+        return refusal if is_full or chance.random() < options.refuse else answer
 
     with ModelServer(script, port=options.port, keep=False) as server:
         print(server.url, flush=True)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from eval_pipeline.models import retries
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.problems import CapReached
 from eval_pipeline.variants.variant import Call, Setting
@@ -41,7 +42,7 @@ def answers(variant, folder, many_inputs, *, books=None, concurrency=4, prices=N
 
     async def run():
         slots = asyncio.Semaphore(concurrency)
-        async with variant.open(Setting(folder, concurrency, Prices(prices), books)) as caller:
+        async with variant.open(Setting(folder, Concurrency(concurrency), Prices(prices), books)) as caller:
 
             async def one(number, inputs):
                 async with slots:

@@ -21,6 +21,7 @@ from eval_pipeline.grading.checks.answers import no_answer, no_label
 from eval_pipeline.grading.checks.functions import returned_grade
 from eval_pipeline.grading.checks.matching import same, shown
 from eval_pipeline.grading.checks.user_code import arguments_for, code_hash, pin_function
+from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.records.grade import Grade
 from eval_pipeline.records.problems import BadInput, CallError
 from eval_pipeline.records.settings import MAY_HOLD_SECRETS
@@ -132,9 +133,9 @@ class Executed(CostlyCheck):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Grader]:
         # More at once than there are cores would spend one output's time limit on the others.
-        size = min(setting.concurrency, os.cpu_count() or 1)
+        size = min(setting.concurrency.limit(0), os.cpu_count() or 1)
         if self.function:
-            async with WorkerPool(replace(setting, concurrency=size), [self.function]) as pool:
+            async with WorkerPool(replace(setting, concurrency=Concurrency(size)), [self.function]) as pool:
                 yield lambda question: self._call(pool, question)
             return
         slots = asyncio.Semaphore(size)

@@ -40,6 +40,10 @@ class Limits(Check):
         }
         if over:
             return Grade.failed("; ".join(over.values()), f"over the limit on {next(iter(over))}")
+        if result.queued and "seconds" in limits:
+            return Grade.ungraded(
+                "it waited in the server's queue. Use --redo with a --concurrency that fits"
+            )
         if unknown := [name for name in limits if used[name] is None]:
             return Grade.ungraded(f"the variant did not report its {' or '.join(unknown)}")
         return Grade.passed()

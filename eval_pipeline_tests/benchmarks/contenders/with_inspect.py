@@ -13,7 +13,7 @@ samples = [Sample(input=f"message {n}", target="ok" if n % 10 else "no") for n i
     Task(dataset=samples, solver=generate(), scorer=exact()),
     model="anthropic/claude-haiku-4-5",
     max_tokens=50,
-    max_connections=concurrency,
+    max_connections=concurrency or None,
     fail_on_error=False,
     display="none",
 )

@@ -20,8 +20,9 @@ Path("promptfooconfig.json").write_text(json.dumps(config), encoding="utf-8")
 offline = {
     f"PROMPTFOO_DISABLE_{name}": "1" for name in ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")
 }
+at_once = ["--max-concurrency", concurrency] if int(concurrency) else []
 said = subprocess.run(
-    [program, "eval", "--no-cache", "--no-table", "--no-progress-bar", "--max-concurrency", concurrency],
+    [program, "eval", "--no-cache", "--no-table", "--no-progress-bar", *at_once],
     env=os.environ
     | offline
     | {"PROMPTFOO_CONFIG_DIR": str(Path.cwd().parent / "promptfoo"), "NO_COLOR": "1"},

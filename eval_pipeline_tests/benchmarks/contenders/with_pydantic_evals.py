@@ -19,6 +19,6 @@ dataset = Dataset(
     cases=[Case(inputs=f"message {n}", expected_output="ok" if n % 10 else "no") for n in range(cases)],
     evaluators=[EqualsExpected()],
 )
-report = dataset.evaluate_sync(answer, max_concurrency=concurrency, progress=False)
+report = dataset.evaluate_sync(answer, max_concurrency=concurrency or None, progress=False)
 report.averages()
 print(len(report.cases))
