@@ -25,7 +25,6 @@ def check(text, guard=False):
     return working_check(text, guard)
 """
 PAGES = {
-    "graph": ("/locations/eval_pipeline/asset-groups/scam_checker", "confirmed_modes"),
     "partitions": ("/assets/scam_checker/rules/results?view=partitions&partition={errored}", "View logs"),
     "gates": ("/assets/scam_checker/rules/metrics?view=checks", "Evaluation result"),
     "report": ("/assets/scam_checker/rules/report", "Fix this first"),
@@ -55,6 +54,10 @@ def retake(folder: Path) -> None:
             folded.click()
             page.wait_for_timeout(2000)
         page.get_by_alt_text("Priority of each mode").screenshot(path=HERE / "dagster-chart.png")
+        # The graph comes last, when the sensor has built every asset.
+        page.goto("/locations/eval_pipeline/asset-groups/scam_checker")
+        page.get_by_text("confirmed_modes").first.wait_for()
+        take("graph")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def photograph(report: Path, picture: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=1.5)
         page.goto(report.as_uri())
-        height = page.evaluate("document.getElementById('gates').getBoundingClientRect().bottom") + 13
+        height = page.evaluate("document.getElementById('ranking').getBoundingClientRect().bottom") + 13
         page.screenshot(path=picture, full_page=True, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
     with Image.open(picture) as image:
         small = image.convert("RGB").quantize(

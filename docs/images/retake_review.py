@@ -19,8 +19,6 @@ def photograph(address: str, picture: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1240, "height": 930})
         page.goto(f"{address}next")
-        page.fill("#note", 'A council notice. The word "urgent" alone made it unsure.')
-        page.wait_for_selector("#saved:text-is('saved')")
         page.screenshot(path=picture)
 
 
