@@ -11,9 +11,7 @@ from eval_pipeline.grading.check import Check
 from eval_pipeline.grading.checks.kinds import CHECKS
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = "\n".join(
-    (DOCS / page).read_text(encoding="utf-8") for page in ("checks.md", "judges.md", "retrieval.md")
-)
+MANUAL = "\n".join((DOCS / page).read_text(encoding="utf-8") for page in ("checks.md", "judges.md"))
 REFERENCE = (DOCS / "suite-yaml.md").read_text(encoding="utf-8").partition("\n## `checks`")[2]
 KINDS = {get_args(kind.model_fields["type"].annotation)[0]: kind for kind in CHECKS}
 WRITTEN = {
@@ -46,7 +44,7 @@ LABELS = {
     "keywords": "oslo; ord",
     "total": "12",
     "tags": "a, b",
-    "invoice": '{"net": 10}',
+    "invoice": '{"net": 10, "total": 12}',
     "order_id": "7",
     "actions": "book",
     "kind": "injection",
@@ -54,7 +52,7 @@ LABELS = {
     "fact": "40 W",
 }
 RUN = (
-    "verdict city mentions no_promise reference total tags well_formed extracted reward adds_up looked_up "
+    "verdict city mentions no_promise reference total tags well_formed invoice reward adds_up looked_up "
     "verified_first right_order did_the_job no_loop cheap raised_alarm plan_has_budget reviewers_agree "
     "nothing_invented backed"
 )
@@ -82,7 +80,7 @@ def test_the_manuals_checks_pass_a_good_agent_and_fail_a_bad_one(project):
 
 
 def test_the_manuals_function_grades_a_run_and_is_called_again_only_when_edited(project):
-    source = re.search(r"```python\n(.*?)```", MANUAL, re.S)[1]
+    source = re.search(r"```python\n(def fits.*?)```", MANUAL, re.S)[1]
     logged = source.replace("    words =", "    open('graded.log', 'a').write('x')\n    words =")
     project.write("checks.py", logged)
     project.agent('return "word " * 12')
