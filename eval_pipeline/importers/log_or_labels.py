@@ -13,7 +13,7 @@ from eval_pipeline.importers.recording import CHAT, LoggedTrace
 from eval_pipeline.importers.source import NumberedRecord, Source
 from eval_pipeline.labels import draft_names as names
 from eval_pipeline.labels.draft_guess import guess_columns, listing
-from eval_pipeline.labels.log_columns import LogColumns, is_called_label, is_called_right
+from eval_pipeline.labels.log_columns import LogColumns, is_called_label, is_called_right, speaker_columns
 from eval_pipeline.labels.survey import survey
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.suite.follow import FieldNames
@@ -116,7 +116,20 @@ def _is_further_field(column: str, transcripts: Sequence[LoggedTrace]) -> bool:
     return any(column in transcript.labels for transcript in transcripts)
 
 
+def _refuse_a_message_a_row(table: Table) -> None:
+    speakers, label = speaker_columns(table), None
+    with suppress(BadInput):
+        label = guess_columns(table).label if speakers else None
+    if label in speakers and not is_called_label(label):
+        raise BadInput(
+            Problem(f"{label} says who spoke, so this may be a log with a row for each message.", table.name),
+            "To read it as conversations, save it as JSON Lines with the fields role and content.",
+            "If a column holds the right answers, name it with --label.",
+        )
+
+
 def _of_table(table: Table, options: dict[str, Any]) -> Log | LabelledFile:
+    _refuse_a_message_a_row(table)
     log = LogColumns.of(table)
     filled = [column for column in table.columns if any(row[column] is not None for row in table.rows)]
     if not log.feedback or any(map(is_called_right, filled)):

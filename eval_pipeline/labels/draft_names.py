@@ -133,8 +133,8 @@ LOGGED_ANSWER = NamePattern(
     r"(answer|response|output|reply|completion|prediction)( text)?"
     r"|(llm|ai|bot|assistant|agent) (message|text)|predicted .*"
 )
-LOGGED_SCORE = NamePattern(r"(.* )?(score|reward|grade)|(is )?(correct|passed|pass|success)")
-LOGGED_CALL = NamePattern(r"model( name)?|timestamp|created at|(request|trace) id")
+LOGGED_SCORE = NamePattern(r"(.* )?(score|reward|grade|nps)|(is )?(correct|passed|pass|success)")
+LOGGED_CALL = NamePattern(r"model( name)?|timestamp|created at|(request|trace|session|user) id")
 
 
 def input_noun(column: str) -> str | None:

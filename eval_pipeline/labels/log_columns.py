@@ -8,10 +8,12 @@ from typing import Any
 from eval_pipeline.labels import draft_names as names
 from eval_pipeline.labels.draft_promptfoo import is_assertion
 from eval_pipeline.labels.draft_values import filled
-from eval_pipeline.tables.ratings import is_unrated, rating_key, stars_of, thumb_of
+from eval_pipeline.tables.ratings import is_unrated, rating_key, stars_of, thumb_of, yes_or_no
 from eval_pipeline.tables.table import Table
 
 _CELLS_READ = 2000
+_VERDICTS = {"pass", "passed", "fail", "failed"}
+_ROLES = {"system", "developer", "user", "assistant", "tool"}
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class LogColumns:
     scores: list[str]
     """Grades of an answer that are not users' feedback."""
     of_the_call: list[str]
-    """Such as the model, the time and the cost."""
+    """Such as the model, the time, the cost and users' own words."""
 
     @classmethod
     def of(cls, table: Table) -> "LogColumns":
@@ -37,8 +39,9 @@ class LogColumns:
             # Beside a product review, a rating is no verdict on an answer.
             and (outputs or column not in names.RATING)
         ]
-        scores = [column for column in table.columns if column in names.LOGGED_SCORE]
-        of_the_call = [c for c in table.columns if c in names.LOGGED_CALL or c in names.EXPENSE]
+        scores = [column for column in table.columns if column not in outputs and _is_score(column, table)]
+        kinds = (names.LOGGED_CALL, names.EXPENSE, names.FEEDBACK)
+        of_the_call = [column for column in table.columns if any(column in kind for kind in kinds)]
         return cls(inputs, outputs, feedback, scores, of_the_call)
 
     @property
@@ -54,6 +57,26 @@ class LogColumns:
             for flag, found in parts.items()
             if found or flag != "score"
         )
+
+
+def _keys(column: str, table: Table) -> set[str]:
+    cells = (row[column] for row in table.rows[:_CELLS_READ] if row[column] is not None)
+    return {key for key in map(rating_key, cells) if not is_unrated(key)}
+
+
+def _is_score(column: str, table: Table) -> bool:
+    """Whether the column is named as a grade, holds pass and fail, or says yes or no to a complaint."""
+    if column in names.LOGGED_SCORE:
+        return True
+    keys = _keys(column, table)
+    if column in names.COMPLAINT:
+        return bool(keys) and all(key in ("0", "1") or yes_or_no(key) is not None for key in keys)
+    return bool(keys) and keys <= _VERDICTS
+
+
+def speaker_columns(table: Table) -> list[str]:
+    """The columns that say who spoke, in a table with a row for each message."""
+    return [column for column in table.columns if {"user", "assistant"} <= _keys(column, table) <= _ROLES]
 
 
 def is_called_right(column: str) -> bool:

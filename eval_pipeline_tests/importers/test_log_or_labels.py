@@ -157,6 +157,31 @@ def test_what_cannot_be_settled_is_refused(more, flags, message):
     assert message in result.output
 
 
+@pytest.mark.parametrize(
+    ("column", "cells", "score"),
+    [
+        ("nps", [2, 9], " --score nps"),
+        ("flagged", [True, False], " --score flagged"),
+        ("result", ["FAIL", "PASS"], " --score result"),
+        ("feedback", ["This is not at all what I asked", None], ""),
+        ("session_id", ["s1", "s2"], ""),
+    ],
+)
+def test_a_system_s_answers_are_not_silently_taken_for_the_right_ones(column, cells, score):
+    source = save(lambda n: {"question": f"Order {n}?", "answer": f"It is {n}", column: cells[n % 2]})
+    said = cli("init", "a", "--from", source).output
+    assert f"import data.jsonl NEW_DIR --input question --output answer{score}\n" in said
+
+
+def test_who_spoke_is_not_taken_for_the_label():
+    source = write_csv(
+        Path("log.csv"), [{"conversation_id": n // 2, **chat(n // 2)[n % 2]} for n in range(8)]
+    )
+    refused = cli("init", "a", "--from", source)
+    assert (refused.exit_code, "role says who spoke" in refused.output) == (2, True)
+    assert "label        role" in cli("init", "a", "--from", source, "--label", "role").output
+
+
 def test_a_flag_of_a_log_needs_a_file():
     assert "Name it with --from" in cli("init", "a", "--score", "feedback").output
 
