@@ -17,6 +17,7 @@ _SOME_EVIDENCE, _STRONG_EVIDENCE = 5, 24
 """F statistics. The second is high, since the test is made again and again."""
 _LEAST_SPREAD = 0.12
 """Even a steady server's times are taken to vary by this share."""
+_ANSWERS_AT_LOW_LOAD = 8
 _JITTER_SECONDS = 0.02
 _NOTICEABLE_SECONDS = 0.1
 
@@ -87,6 +88,8 @@ class Queue:
     """What a request takes that has a slot."""
     evidence: float = 0.0
     """How much better that explains the times than no queue does."""
+    is_sure: bool = False
+    """Whether enough answers came at half that load to tell it from half as many slots, twice as fast."""
 
     @classmethod
     def fitted(cls, requests: Iterable[Sent], now: float) -> "Queue":
@@ -104,7 +107,8 @@ class Queue:
         best = int(misfit.argmin())
         # Few answers say little of how much they vary, so four that vary widely are counted in.
         variance = (misfit[best] + 4 * 0.25**2) / (has_ended.sum() + 4) + _LEAST_SPREAD**2
-        return cls(_SLOTS[best], float(np.exp(usual[best])), (misfit[-1] - misfit[best]) / variance)
+        is_sure = has_ended[loads <= max(1, _SLOTS[best] / 2)].sum() >= _ANSWERS_AT_LOW_LOAD
+        return cls(_SLOTS[best], float(np.exp(usual[best])), (misfit[-1] - misfit[best]) / variance, is_sure)
 
 
 class LatencyLimit:
@@ -128,11 +132,12 @@ class LatencyLimit:
         if queue.evidence >= _STRONG_EVIDENCE:
             slots = int(queue.slots * (1 + _JITTER_SECONDS / queue.usual_seconds))
             if slots < self._ceiling:
-                self.value, self._growth, self._answers_near_limit = slots, 2, 0
+                self.value = slots if queue.is_sure else max(1, slots // 2)
+                self._growth, self._answers_near_limit = 2, 0
             waited = queue.usual_seconds * (request.load / queue.slots - 1)
             return request.load > slots and waited > _NOTICEABLE_SECONDS
-        self._answers_near_limit += request.load > self.value / 2
-        needed = self.value / 4 if queue.evidence < _SOME_EVIDENCE else self.value * 3
+        self._answers_near_limit += request.load > self.value * 0.75
+        needed = self.value / 8 if queue.evidence < _SOME_EVIDENCE else self.value * 3
         if self._answers_near_limit >= needed:
             self.value, self._answers_near_limit = min(self._ceiling, self.value * self._growth), 0
         return False

@@ -120,6 +120,11 @@ def test_a_server_s_queue_is_kept_short_and_out_of_the_times(simulate, slots, sp
     assert seen.seconds < 1.5 * sum(seen.own) / slots + 6
 
 
+def test_a_server_with_one_slot_is_not_taken_for_one_with_two(simulate):
+    runs = [simulate(60, slots=1, spread=0.5, seed=seed) for seed in range(20)]
+    assert all(median(seen.timed) < 1.3 * median(seen.own) for seen in runs)
+
+
 @pytest.mark.parametrize("ceiling", ["auto", 64])
 @pytest.mark.parametrize("spread", [0, 0.5])
 @pytest.mark.parametrize("takes", [2, 8, 32])
