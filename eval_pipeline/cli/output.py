@@ -24,7 +24,7 @@ suite_argument = click.argument("suite", type=click.Path(path_type=Path))
 concurrency_option = click.option(
     "--concurrency",
     metavar="N|auto",
-    callback=lambda context, flag, text: text if text in (None, "auto") else click.INT(text, flag, context),
+    callback=lambda context, flag, text: int(text) if text and text.isdecimal() else text,
     help="Calls in flight at once.",
 )
 json_option = click.option(

@@ -1,0 +1,53 @@
+"""A framework is imported once for all further workers, and only where that changes no answer."""
+
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+
+FRAMEWORK = """\
+import os, threading, time
+from . import tools
+IMPORTED_BY, SETTING = os.getpid(), os.environ.get("SETTING")
+"""
+AGENT = """\
+import os, random, time
+FOUND = os.environ.get("SETTING")
+os.environ["SETTING"] = "set before the import"
+import smolagents
+LOADED_BY = os.getpid()
+
+def answer(text):
+    while len(os.listdir("started")) < 4:
+        open(f"started/{os.getpid()}", "w").close()
+        time.sleep(0.02)
+    return {
+        "worker": os.getpid(),
+        "shares": smolagents.IMPORTED_BY != os.getpid(),
+        "as_if_alone": [LOADED_BY == os.getpid(), FOUND, smolagents.SETTING],
+        "draw": random.random(),
+    }
+"""
+
+
+@pytest.mark.parametrize(
+    ("folder", "ending", "sharing"),
+    [
+        ("site-packages", "", 3),
+        ("site-packages", "threading.Thread(target=time.sleep, args=[99], daemon=True).start()", 0),
+        ("site-packages", "LOG = open(os.devnull)", 0),
+        ("my-code", "", 0),
+    ],
+    ids=["installed", "starts a thread", "keeps a file open", "the user's own"],
+)
+def test_each_worker_behaves_as_if_it_had_imported_everything(project, monkeypatch, folder, ending, sharing):
+    package = project.write(f"../{folder}/smolagents/__init__.py", FRAMEWORK + ending).parent
+    (package / "tools.py").touch()
+    monkeypatch.setenv("PYTHONPATH", str(package.parent))
+    project.write("agent.py", AGENT)
+    (project.folder / "started").mkdir()
+    outputs = [row.result.output for row, _ in project.run().results]
+    assert [output["as_if_alone"] for output in outputs] == [[True, None, "set before the import"]] * 10
+    assert len({output["draw"] for output in outputs}) == 10
+    assert len({output["worker"] for output in outputs if output["shares"]}) == sharing
