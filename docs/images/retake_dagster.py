@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from eval_pipeline_tests.support.live_dagster import Ui, browser_page
+from eval_pipeline_tests.support.live_dagster import Ui, browser_page, eventually
 from eval_pipeline_tests.support.projects import COMMAND
 
 HERE = Path(__file__).parent
@@ -45,6 +45,8 @@ def retake(folder: Path) -> None:
             page.wait_for_timeout(5000)
             page.screenshot(path=HERE / f"dagster-{name}.png")
 
+        # The sensor's refresh must have ended, or the pictures show assets and checks in progress.
+        eventually(lambda: any(run["status"] == "SUCCESS" for run in ui.runs()) and ui.idle())
         for name, (path, text) in PAGES.items():
             page.goto(path.format(errored=errored))
             page.get_by_text(text).first.wait_for()
@@ -54,7 +56,6 @@ def retake(folder: Path) -> None:
             folded.click()
             page.wait_for_timeout(2000)
         page.get_by_alt_text("Priority of each mode").screenshot(path=HERE / "dagster-chart.png")
-        # The graph comes last, when the sensor has built every asset.
         page.goto("/locations/eval_pipeline/asset-groups/scam_checker")
         page.get_by_text("confirmed_modes").first.wait_for()
         take("graph")
