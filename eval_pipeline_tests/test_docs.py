@@ -91,7 +91,7 @@ def test_the_command_line_page_is_current_and_has_every_flag():
             if isinstance(option, click.Option) and not option.hidden
             for flag in option.opts
         ]
-        assert [flag for flag in flags if not re.search(rf"`{flag}[ `]", entry)] == [], verb
+        assert [flag for flag in flags if not re.search(rf"`{flag}[ `]|\[{flag}\]", entry)] == [], verb
 
 
 def test_the_scripting_page_has_every_key_of_the_report(project):
@@ -181,7 +181,9 @@ def test_the_tutorial_goes_as_it_says(tmp_path, monkeypatch):
         if body.startswith("  holdout"):
             path = Path("routing/suite.yaml")
             path.write_text(re.sub(r"(?m)^cases:.*\n", rf"\g<0>{body}", path.read_text("utf-8")), "utf-8")
-            continue
+        if language == "diff":
+            path, (old, new) = Path("routing/agent.py"), (line[1:] for line in body.splitlines())
+            path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
         if language in ("csv", "python"):
             Path(re.findall(r"`(.+?)`", lead)[-1]).write_text(body, encoding="utf-8")
         for shown, output in play(body) if language == "console" else ():

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import first_lines, json_option, print_json, say, show, suite_argument
+from eval_pipeline.cli.output import (
+    author_option,
+    first_lines,
+    json_option,
+    print_json,
+    run_option,
+    say,
+    show,
+    suite_argument,
+)
 from eval_pipeline.pipeline.agent_proposals import propose, uncounted
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.deciding import annotate, overruled
@@ -17,7 +26,7 @@ from eval_pipeline.suite.suite_file import read_suite_file
 @click.command()
 @suite_argument
 @click.argument("case", nargs=-1, required=True)
-@click.option("--run", help="The run whose output this is about. By default the suite's latest.")
+@run_option
 @click.option(
     "--mode", "modes", multiple=True, help="Why it failed. May be repeated. It flags a passed case."
 )
@@ -30,7 +39,7 @@ from eval_pipeline.suite.suite_file import read_suite_file
     is_flag=True,
     help="The choice is a model's or a coding agent's. It counts as proposed until a person decides.",
 )
-@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name. Or the agent's name.")
+@author_option
 @json_option
 def command(
     suite: Path,

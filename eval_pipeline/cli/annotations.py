@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.cli.output import author_option, json_option, print_json, run_option, show, suite_argument
 from eval_pipeline.export.destinations import refuse_overwriting
 from eval_pipeline.follow.regression_cases import require_a_log
 from eval_pipeline.records.files import write_files
@@ -38,10 +38,8 @@ _FILE = click.Path(path_type=Path)
 )
 @click.option("--mode", help="Pick only the failures with this mode or type.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Pick a varied sample of this size.")
-@click.option("--run", help="The run whose failures are listed. By default the suite's latest.")
-@click.option(
-    "--author", help="Who filled the sheet in. By default EVAL_PIPELINE_AUTHOR, or git's user name."
-)
+@run_option
+@author_option
 @json_option
 def command(
     suite: Path,

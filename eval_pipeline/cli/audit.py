@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.cli.output import author_option, json_option, print_json, run_option, show, suite_argument
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.audit import audit_queue, audits, judge_named, record_audit
 from eval_pipeline.records.problems import BadInput
@@ -23,10 +23,10 @@ from eval_pipeline.suite.suite_file import read_suite_file
     type=click.Choice(["pass", "fail"], case_sensitive=False),
     metavar="[pass|fail]",
 )
-@click.option("--run", help="The run whose outputs are audited. By default the suite's latest.")
+@run_option
 @click.option("--check", help="The judge, if the suite has several.")
 @click.option("--note", help="Why you decided so.")
-@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@author_option
 @json_option
 def command(
     suite: Path,

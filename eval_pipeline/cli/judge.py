@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import json_option, print_json, show, suite_argument
+from eval_pipeline.cli.output import author_option, json_option, print_json, show, suite_argument
 from eval_pipeline.cli.progress import TerminalListener
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.judge_drafting import JudgeOptions, draft_judge
@@ -35,7 +35,7 @@ _MOST_DIFFERING = 20
 @click.option("--max-cost", type=float, metavar="USD", help="The cap on the run, with what it has spent.")
 @click.option("--dry-run", is_flag=True, help="Show the draft and the most that measuring it can cost.")
 @click.option("--accept", is_flag=True, help="Add the judge to suite.yaml, tied to the mode.")
-@click.option("--author", help="Who accepts it. By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@author_option
 @json_option
 def command(
     suite: Path,

@@ -21,11 +21,15 @@ def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> b
 
 
 suite_argument = click.argument("suite", type=click.Path(path_type=Path))
+run_option = click.option("--run", help="The run to work on. By default the suite's latest.")
+author_option = click.option(
+    "--author", help="Who signs the annotations. By default EVAL_PIPELINE_AUTHOR, or git's user name."
+)
 concurrency_option = click.option(
     "--concurrency",
     metavar="N|auto",
     callback=lambda context, flag, text: int(text) if text and text.isdecimal() else text,
-    help="Calls in flight at once.",
+    help="Calls in flight at once. By default run.concurrency, or else auto.",
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print only JSON."

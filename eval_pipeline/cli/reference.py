@@ -15,8 +15,11 @@ _INTRODUCTION = """\
 # Command line
 
 Every verb of `eval-pipeline`, with its flags. `SUITE` is a suite's folder. `RUN` is a run's name, or a
-variant's name for its latest run. [Scripting](scripting.md) has the exit codes, the environment variables and
-the JSON."""
+variant's name for its latest run, and by default the suite's latest. [Scripting](scripting.md) has the exit
+codes, the environment variables and the JSON."""
+_SAID_ABOVE = (
+    " RUN is a run's name, or a variant's name for its latest run. By default it is the suite's latest."
+)
 _SHARED_FROM = 3
 """A flag that this many verbs describe in the same words is described once."""
 
@@ -27,18 +30,21 @@ def reference() -> str:
     flags = [_flags(context) for context in contexts]
     uses = Counter(item for items in flags for item in items.values())
     shared = [item for item, count in uses.items() if count >= _SHARED_FROM]
-    parts = [_INTRODUCTION, "Several verbs take these flags:", "\n".join(shared)]
+    parts = [
+        _INTRODUCTION,
+        "These flags mean the same in every verb whose usage line has them:",
+        "\n".join(shared),
+    ]
     for context, items in zip(contexts, flags, strict=True):
         verb, command = context.info_name, context.command
         arguments = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
         own = [item for item in items.values() if item not in shared]
-        named = ", ".join(f"`{flag}`" for flag, item in items.items() if item in shared)
+        named = [f"[{flag}]" for flag, item in items.items() if item in shared]
         parts += [
             f"## {verb}",
-            f"`{' '.join([f'eval-pipeline {verb}', *arguments])}`",
-            " ".join(inspect.cleandoc(command.help or "").split()),
+            f"`{' '.join([f'eval-pipeline {verb}', *arguments, *named])}`",
+            " ".join(inspect.cleandoc(command.help or "").split()).replace(_SAID_ABOVE, ""),
             "\n".join(own),
-            f"It {'also ' * bool(own)}takes {named}." if named else "",
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import show, suite_argument
+from eval_pipeline.cli.output import author_option, run_option, show, suite_argument
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.server import serve
 from eval_pipeline.review.suites import Suites
@@ -28,8 +28,8 @@ from eval_pipeline.suite.addresses import REVIEW_PORT
     show_envvar=True,
     help="A secret that every visitor must bring, of 16 characters or more.",
 )
-@click.option("--run", help="The run to open. By default the suite's latest.")
-@click.option("--author", help="By default EVAL_PIPELINE_AUTHOR, or git's user name.")
+@run_option
+@author_option
 @click.option(
     "--dagster",
     metavar="URL",

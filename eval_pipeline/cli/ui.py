@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from eval_pipeline.cli.output import say
+from eval_pipeline.cli.output import author_option, say
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.guard import is_loopback
 from eval_pipeline.review.server import address_of, serving, with_query
@@ -36,9 +36,7 @@ from eval_pipeline.suite.addresses import REVIEW_PORT, REVIEW_URL
     show_envvar=True,
     help="A secret that every visitor of the review app must bring. Beyond loopback one is made if need be.",
 )
-@click.option(
-    "--author", help="Your name in the review app. By default EVAL_PIPELINE_AUTHOR, or git's user name."
-)
+@author_option
 def command(
     folder: Path,
     port: int,

@@ -1,4 +1,11 @@
-"""A suite's sources: the `labels` asset with its blocking check, and `annotations`."""
+"""A suite's sources: the `labels` asset with its blocking check, and `annotations`.
+
+Where the cases are a user's asset, the step of `labels` saves that table in the store, and all else loads the
+snapshot through `labels.source`. A file's cases are part of the assets' code versions, which change only on a
+reload. An asset's cases are the data version of `labels` instead, and `run` depends on `labels` directly.
+Partitions are chosen before the table is read, so `labels` tags a Dagster run that covers all of them, and
+that run then covers the new ones too.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -2,6 +2,7 @@
 
 It stands in for automation conditions, since Dagster refuses two automation sensors on one asset and a user's
 may target `*`. It sends the alerts too, since a run-status sensor cannot try a refused one again.
+Only it and the `results` step write partition status.
 """
 
 import json

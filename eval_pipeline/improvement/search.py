@@ -1,6 +1,8 @@
 """The search for a better text: gepa chooses what to rewrite and keep, and our runner makes every call.
 
 gepa keeps no state and no cache here. Started again, it takes the same steps, and the store answers them.
+Each prompt that it tries is a trial: an ordinary run whose `search` is set, which keeps it out of every list
+of runs and counts its spending under that search's one cap.
 """
 
 import random

@@ -1,4 +1,7 @@
-"""The tools that a model was offered, in one shape for every API and log, and their place in a trace."""
+"""The tools that a model was offered, in one shape for every API and log, and their place in a trace.
+
+A trace's hash, and the keys of verdicts and proposals, leave them out.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

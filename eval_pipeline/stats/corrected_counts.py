@@ -1,4 +1,8 @@
-"""How many cases really have a mode, from a judge that looks for it and people's decisions on some."""
+"""How many cases really have a mode, from a judge that looks for it and people's decisions on some.
+
+If the judge fails k of n undecided cases, then (k - n*f) / (t - f) have the mode, where t is its true-fail
+rate and f is one minus its true-pass rate.
+"""
 
 import math
 from collections.abc import Sequence

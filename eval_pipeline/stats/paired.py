@@ -52,8 +52,8 @@ def paired_rate(a: ArrayLike, b: ArrayLike, level: float = 0.95) -> Estimate:
         return held_open(padded(1 / 4), changed, level)
     neither, a_only, b_only, both = np.bincount((before + 2 * after).astype(int), minlength=4).tolist()
     score = held_open(newcombe(both, b_only, a_only, neither, level), changed, level)
-    # Newcombe's interval is too narrow where most cases change, and where few do. With less padding it covers
-    # under 93% on 8 cases, and with more, 5 fixed cases of 5 would prove nothing.
+    # Newcombe's interval is too narrow where most cases change (it covers as little as 84%), and where few
+    # do. With less padding it covers under 93% on 8 cases, and with more, 5 fixed of 5 would prove nothing.
     if changed > n / 2:
         return _spanning(score, padded(0.325))
     return _spanning(score, padded(1 / 4), keep_verdict=True) if changed < _FEW_CHANGES else score

@@ -1,4 +1,8 @@
-"""How many cases each mode has, and how sure the top of the ranking is. A mode is its index in `harms`."""
+"""How many cases each mode has, and how sure the top of the ranking is. A mode is its index in `harms`.
+
+A mode's chance of being first is its share of up to 2,000 simulated rankings, which allow for the sample, the
+proposer's errors and a mode that has no name yet. The chance of that is Good and Turing's estimate.
+"""
 
 import math
 from collections import Counter

@@ -1,7 +1,13 @@
 """Leases: what each process has claimed, holds and has spent while it works on a run.
 
 A process writes only its own row, in the transaction in which it has read the others. So any number of
-processes share a run's cases, its concurrency and its cap.
+processes share a run's cases, its concurrency and its cap. A dead lease's claims lapse, and its holds stay
+counted.
+
+In one transaction, under the suite's lock, the runner writes the results that have arrived, reads the other
+leases, and claims cases and holds money in what room is left. A call starts only after its claim and its hold
+are committed, and its place is free only once its result is. Judges and the triage model go through the same
+runner, with their replies kept under a hash of the question.
 """
 
 import json

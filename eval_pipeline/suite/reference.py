@@ -29,14 +29,10 @@ _INTRODUCTION = f"""\
 <!-- Generated from the settings' docstrings by `python -m eval_pipeline.suite.reference`. Edit those. -->
 # suite.yaml
 
-Every key that a suite can set. An unknown key is an error, which `eval-pipeline check` reports.
+Every key that a suite can set. A key takes text unless its entry says otherwise. An unknown key is an error.
 
-For completion and checking in an editor that uses yaml-language-server, `init` writes `{SCHEMA_FILE}` and
-starts `suite.yaml` with the line below. After an upgrade, `eval-pipeline schema > {SCHEMA_FILE}` renews it.
-
-```yaml
-{MODELINE}
-```"""
+For an editor that uses yaml-language-server, `init` writes `{SCHEMA_FILE}` and starts `suite.yaml` with
+`{MODELINE}`. After an upgrade, `eval-pipeline schema > {SCHEMA_FILE}` renews it."""
 _WORDS = {str: "text", int: "whole number", float: "number", bool: "true or false"}
 _Listed = dict[str, str]
 
@@ -92,7 +88,7 @@ def _section(
         is_tag = name == "type" and issubclass(model, Check | Variant)
         if is_tag or owner is base or (reads and owner is ReadOptions):
             continue
-        meaning = descriptions(model).get(name) or _about_inner(field)
+        meaning = descriptions(model).get(name) or ("See below." if any(models_in(field.annotation)) else "")
         item = _item(name, field, meaning)
         if (first := listed.setdefault(item if meaning else f"{owner}{item}", title)) == title:
             own.append(item)
@@ -115,16 +111,14 @@ def _about(model: type[BaseModel]) -> str:
     return " ".join((model.__doc__ or "").split())
 
 
-def _about_inner(field: FieldInfo) -> str:
-    return "".join(map(_about, models_in(field.annotation)))
-
-
 def _item(name: str, field: FieldInfo, meaning: str) -> str:
     default = _default(field)
     # A default such as `false` or `300` shows the kind of value by itself.
     is_plain = default.startswith("default") and field.annotation in (bool, int, str)
-    value = default if is_plain else "; ".join(filter(None, [_kind(field.annotation), default]))
-    return " ".join(f"- `{field.alias or name}` ({value}){':' * bool(meaning)} {meaning}".split())
+    kind = "" if is_plain or _kind(field.annotation) == "text" else _kind(field.annotation)
+    value = "; ".join(filter(None, [kind, default]))
+    head = f"- `{field.alias or name}` ({value})".removesuffix(" ()")
+    return " ".join(f"{head}{':' * bool(meaning)} {meaning}".split())
 
 
 def _default(field: FieldInfo) -> str:

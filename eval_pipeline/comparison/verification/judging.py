@@ -1,6 +1,8 @@
 """How `verify` decides: how far to run, what to ask again, and the verdict.
 
-It calls only through `System`, so that simulations run this very code.
+It calls only through `System`, so that simulations run this very code. It stops early at a likelihood ratio
+of 100 that more cases fall than rise. A row that code found was picked for its size, so the level at which it
+must gain is divided by the number of rows.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""Tells a broken case from an unlucky one, by asking it again."""
+"""Tells a broken case from an unlucky one, by asking it again.
+
+The rounds end once so many broken cases have under a 3% chance, if a fifth of the cases vary in the worst way
+or as those that recovered did. After the last round the bar is 10%, with the newly passing cases as a
+control. Rechecks are stored beside the run, under an id of their own, so no metric sees them.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 

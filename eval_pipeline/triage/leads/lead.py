@@ -1,4 +1,9 @@
-"""A lead, and the groups that may become one."""
+"""A lead, and the groups that may become one.
+
+Each file of this folder yields candidates of two shapes, `Place` and `Way`. `choosing` measures them all
+alike, so a new kind of lead is only a new candidate. By chance, each field would go wrong equally often, a
+tool as often as it is used, and a wrong answer would be any other class.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
