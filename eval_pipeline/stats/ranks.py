@@ -14,7 +14,7 @@ import numpy as np
 from eval_pipeline.stats.critical import z_value
 from eval_pipeline.stats.estimate import Estimate
 from eval_pipeline.stats.rates import wilson_bounds
-from eval_pipeline.stats.resampling import SEED, Floats, Ints
+from eval_pipeline.stats.resampling import SEED, Floats, Ints, product
 
 # Above 0.95, because the ranking is looked at after every review and the first "settled" is believed.
 SETTLED_AT = 0.99
@@ -113,7 +113,7 @@ def rank_chances(
             )
 
     imagined = _IMAGINED_CASES * np.array([len(kind) == 1 for kind in kinds])
-    priorities = (rng.gamma(counts + imagined) @ holds) * [*harms, np.median(harms)]
+    priorities = product(rng.gamma(counts + imagined), holds) * [*harms, np.median(harms)]
     for mode, count in (estimated or {}).items():
         priorities[:, mode] = harms[mode] * rng.gamma(
             _within(count, rng.standard_normal(draws)) + _IMAGINED_CASES

@@ -1,10 +1,12 @@
 """The seeded bootstrap over cases that every resampled interval shares."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import ThreadpoolController
 
 from eval_pipeline.stats.critical import t_value, z_value
 
@@ -42,7 +44,15 @@ def resampled_totals(case: Ints, column: Ints, amount: Floats, columns: int) -> 
     order = np.argsort(amount)
     cell = (group[case] * columns + column)[order]
     table = np.bincount(cell, amount[order], groups * columns).reshape(groups, columns)
-    return table.sum(axis=0), np.concatenate([block @ table for block in _times_drawn(groups, 2 * size)])
+    return table.sum(axis=0), np.concatenate(
+        [product(block, table) for block in _times_drawn(groups, 2 * size)]
+    )
+
+
+def product(left: NDArray[Any], right: NDArray[Any]) -> Floats:
+    """`left @ right` on one thread. On a busy machine, BLAS's threads wait far longer than they work."""
+    with _blas().limit(limits=1):
+        return np.asarray(left @ right)
 
 
 def resampled_sums(*per_case: Floats) -> tuple[Floats, Floats]:
@@ -72,6 +82,11 @@ def bounds(draws: Floats, cases: int, level: float, skew: float = 0.0) -> tuple[
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """top / bottom, and NaN where bottom is 0."""
     return np.asarray(np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @lru_cache(maxsize=2)
