@@ -6,6 +6,7 @@ ids as it is imported, so every worker imports that for itself.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -53,6 +54,9 @@ class _Libraries:
         self.are_safe_to_fork = True
         self._originals: dict[str, str | None] = {}
         self._unread = b""
+        self._own, self._loaded = set(sys.modules), dict[str, Any]()
+        # Registered before any library's exit handler, so that it runs after them.
+        atexit.register(self._spare_from_finalizing)
 
     def load(self, received: bytes) -> None:
         """Takes what an `ImportTeller` has told, as JSON lines."""
@@ -66,6 +70,7 @@ class _Libraries:
             with contextlib.suppress(Exception):
                 importlib.import_module(message["module"])
         self.are_safe_to_fork &= threading.active_count() == 1 and _open_files() <= files
+        self._loaded.update((name, sys.modules[name]) for name in sys.modules.keys() - self._own)
         # A collection would touch every object, and so copy the memory that the children share.
         gc.freeze()
 
@@ -75,6 +80,12 @@ class _Libraries:
             _set_variable(name, value)
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()
+
+    def _spare_from_finalizing(self) -> None:
+        """Python would copy all the shared memory to take them apart. A frozen cycle is never freed."""
+        self._loaded[""] = self._loaded
+        for name in self._loaded:
+            sys.modules.pop(name, None)
 
 
 def fork_workers() -> None:

@@ -99,9 +99,8 @@ def parse_settings(data: Any, lines: Mapping[KeyPath, int]) -> SuiteSettings:
                 path = (*path, error["loc"][-1])
             # A value that may be of several kinds fails once for each.
             if (earlier := problems.get(path)) and error["msg"].startswith("Input should be"):
-                message = earlier.message.replace(
-                    ", not ", f", or{error['msg'].removeprefix('Input should be')}, not ", 1
-                )
+                kind = re.sub(r"^Input should be|, (unable|got) .*", "", error["msg"])
+                message = earlier.message.replace(", not ", f", or{kind}, not ", 1)
             problems[path] = _problem(message, path, lines)
         raise BadInput(*sorted(problems.values(), key=lambda problem: problem.line or 0)) from None
     # Not a rule of the models, since a stored run must open whatever its settings were.

@@ -70,7 +70,7 @@ class WorkerSupply:
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(worker.close(self.on_report) for worker in self._workers))
+        await asyncio.gather(*(worker.close(self.on_report, len(self._workers)) for worker in self._workers))
         if self._fork_server:
             await self._fork_server.close()
 

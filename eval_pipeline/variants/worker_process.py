@@ -137,12 +137,15 @@ class WorkerProcess(WorkerLine):
             elif self._child:
                 self._child.kill()
 
-    async def close(self, on_report: OnReport = lambda _: None) -> None:
-        """Lets the user's exit handlers run, briefly, and reports what they write."""
+    async def close(self, on_report: OnReport = lambda _: None, among: int = 1) -> None:
+        """Lets the user's exit handlers run, briefly, and reports what they write.
+
+        `among` is how many workers end together, and so share the cores.
+        """
         if self.alive:
             self._send({"op": "exit"})
             with contextlib.suppress(TimeoutError, CallError):
-                async with asyncio.timeout(2):
+                async with asyncio.timeout(2 + among / 10):
                     while True:
                         if "path" in (received := await self._receive()):
                             on_report(received)

@@ -51,3 +51,38 @@ def test_each_worker_behaves_as_if_it_had_imported_everything(project, monkeypat
     assert [output["as_if_alone"] for output in outputs] == [[True, None, "set before the import"]] * 10
     assert len({output["draw"] for output in outputs}) == 10
     assert len({output["worker"] for output in outputs if output["shares"]}) == sharing
+
+
+def test_what_a_worker_leaves_unwritten_is_written_as_it_ends(project):
+    project.write(
+        "agent.py",
+        """
+        import atexit, logging.handlers, os, threading, time
+        import httpx
+
+        class Journal:
+            def __del__(self):
+                self.file.write("ended\\n")
+
+        plain = open("plain.log", "a")
+        journal = Journal()
+        journal.file = open("finalized.log", "a")
+        atexit.register(plain.write, "at exit\\n")
+        target = logging.FileHandler("logged.log")
+        logging.getLogger().addHandler(logging.handlers.MemoryHandler(99, target=target))
+
+        def answer(text):
+            while len(os.listdir("started")) < 4:
+                open(f"started/{os.getpid()}", "w").close()
+                time.sleep(0.02)
+            print(text, file=plain), logging.warning(text)
+            threading.Timer(0.1, print, ["later"], {"file": plain}).start()
+        """,
+    )
+    (project.folder / "started").mkdir()
+    assert project.run().cases.ok == 10
+    plain, logged, finalized = (
+        (project.folder / f"{n}.log").read_text() for n in ("plain", "logged", "finalized")
+    )
+    assert [text.count("message") for text in (plain, logged)] == [10, 10]
+    assert (plain.count("later"), plain.count("at exit"), len(finalized.split())) == (10, 4, 4)
