@@ -10,7 +10,7 @@ from pathlib import Path
 from eval_pipeline.comparison.comparing import target_named
 from eval_pipeline.comparison.regrading import regraded
 from eval_pipeline.comparison.verification.called_variant import CalledVariant
-from eval_pipeline.comparison.verification.judging import VerifyOptions, judge_fix
+from eval_pipeline.comparison.verification.judging import Further, VerifyOptions, judge_fix
 from eval_pipeline.export.briefing import brief_of
 from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.improvement.prompt_slot import PromptSlot
@@ -315,7 +315,7 @@ class _Answered:
     run: Analysis
     can_be_asked = False
 
-    def answer(self, cases: Sequence[str]) -> Analysis:
+    def answer(self, cases: Sequence[str], further: Further) -> Analysis:
         return self.run
 
     def ask_again(self, cases: Sequence[str], draws: int) -> dict[str, Sequence[bool]]:

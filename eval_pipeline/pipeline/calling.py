@@ -1,7 +1,7 @@
 """The `results` step: picks the run, and calls the variant on what it still needs."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
@@ -53,6 +53,8 @@ class Plan:
     repeats: int
     to_call: list[tuple[Case, int]]
     """Untried repeats first, then the errored ones that have waited longest."""
+    later: list[tuple[Case, int]]
+    """The unfinished repeats of the selected cases that this start was not asked to call."""
     done: list[Attempt]
     reused: int
     """Cases that need no call."""
@@ -131,6 +133,7 @@ def plan_start(
     reused = len(selected) - len({case.id for case, _, _ in unfinished})
     unfinished.sort(key=lambda slot: (slot[2].id if slot[2] else 0, slot[1]))
     to_call = [(case, n) for case, n, _ in unfinished if only is None or case.id in only]
+    later = [(case, n) for case, n, _ in unfinished if only is not None and case.id not in only]
     done = [attempt for _, _, attempt in slots if attempt and is_done(attempt)]
     if to_call and (rejected := rejected_settings(suite, {name: variant})):
         raise BadInput(*rejected)
@@ -152,6 +155,7 @@ def plan_start(
         selected,
         repeats,
         to_call,
+        later,
         done,
         reused,
         planned_at,
@@ -176,11 +180,13 @@ def call_variant(
     behind: Run | None = None,
     announce: bool = True,
     search: str | None = None,
+    further: Callable[[Scope], Collection[str]] | None = None,
 ) -> Scope:
     """Starts or continues a run. Returns what the later steps are to cover.
 
     `plan` is used if one was made for these arguments, unless another process has started a run since.
-    `behind` is a run that is to stay the latest.
+    `behind` is a run that is to stay the latest. While the system is still running, `further` sees the
+    results so far and names more cases to call, until it names none.
     """
     with store.writing(suite.name) as connection:
         if plan is None or plan.runs != list_runs(connection, suite.name, trials=bool(search)):
@@ -203,18 +209,38 @@ def call_variant(
         listener.say(plan.announcement())
     limits = replace(SpendingLimits.of(suite, options.max_cost, options.concurrency, listener), cap=plan.cap)
     system = called_system(suite, run, plan, _replayable(run, plan, options.redo))
+    cases = None if full else tuple(case.id for case in plan.selected)
+
+    def scope() -> Scope:
+        with store.reading() as connection:
+            upto = last_result_id(connection, run.id)
+        return Scope(
+            run.id,
+            run.snapshot,
+            upto,
+            plan.repeats,
+            cases,
+            plan.reused,
+            options.max_cost,
+            options.concurrency,
+        )
+
     _collect_for_other_runs(store, suite, system, limits)
     if to_call := _use_batches(store, suite, system, plan, limits, submit=options.batch):
+        calls = Calls(system, [*to_call, *plan.later] if further else to_call, plan.planned_at)
+
+        def more() -> list[str]:
+            named = further(scope()) if further else ()
+            wanted = [(case, repeat) for case, repeat in plan.later if case.id in named]
+            with store.writing(suite.name) as connection:
+                record_requested(connection, run, (case for case, _ in wanted))
+            return calls.keys_of(wanted)
+
         purpose = Purpose.RECORDED if plan.variant.is_recorded else Purpose.VARIANT
-        limits.run(store, Lease(suite.name, run.payer, purpose), Calls(system, to_call, plan.planned_at))
+        limits.run(store, Lease(suite.name, run.payer, purpose), calls, calls.keys_of(to_call), more)
     elif plan.done and run.fingerprint == plan.choice.fingerprint:
         _watch_from_now_on(store, system)
-    with store.reading() as connection:
-        upto = last_result_id(connection, run.id)
-    cases = None if full else tuple(case.id for case in plan.selected)
-    return Scope(
-        run.id, run.snapshot, upto, plan.repeats, cases, plan.reused, options.max_cost, options.concurrency
-    )
+    return scope()
 
 
 def _replayable(run: Run, plan: Plan, redo: bool) -> Replayable:

@@ -1,6 +1,6 @@
 """The cap and the concurrency of paid calls, and buying answers within them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,8 +58,15 @@ class SpendingLimits:
         cap = Cap(settings.max_cost if max_cost is None else max_cost, explicit)
         return cls(cap, concurrency or settings.concurrency, listener)
 
-    def run(self, store: Store, lease: Lease, work: Work) -> Stopped | None:
-        """Does the work. Returns why it stopped short, if it did."""
+    def run(
+        self,
+        store: Store,
+        lease: Lease,
+        work: Work,
+        first: Sequence[str] | None = None,
+        more: Callable[[], Sequence[str]] = list,
+    ) -> Stopped | None:
+        """Does the work, or its `first` keys and then `more`. Returns why it stopped short, if it did."""
         said = set()
 
         def watch(progress: Progress) -> None:
@@ -68,7 +75,7 @@ class SpendingLimits:
                 self.listener.say(progress.waiting_for)
             self.listener.watch(lease.purpose, progress)
 
-        return supervise(Runner(store, lease, work, self.concurrency, self.cap), watch)
+        return supervise(Runner(store, lease, work, self.concurrency, self.cap, first), watch, more)
 
 
 def stored_answers(store: Store, suite: Suite) -> Ask:

@@ -30,9 +30,12 @@ class Calls:
         self, system: CalledSystem, wanted: Sequence[tuple[Case, int]], planned_at: int, under: str = ""
     ) -> None:
         self._system, self._run, self._seen = system, under or system.run.id, planned_at
-        self._wanted = {self._key(Slot(c.id, c.input_hash, repeat)): (c, repeat) for c, repeat in wanted}
+        self._wanted = dict(zip(self.keys_of(wanted), wanted, strict=True))
         self.keys: Sequence[str] = list(self._wanted)
         self.stops_on_errors = not system.variant.is_recorded
+
+    def keys_of(self, wanted: Iterable[tuple[Case, int]]) -> list[str]:
+        return [self._key(Slot(case.id, case.input_hash, repeat)) for case, repeat in wanted]
 
     @asynccontextmanager
     async def open(self, runner: Runner) -> AsyncIterator[Doer]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -69,19 +70,27 @@ class Runner:
     """
 
     def __init__(
-        self, store: Store, lease: Lease, work: Work, concurrency: ConcurrencySetting, cap: Cap
+        self,
+        store: Store,
+        lease: Lease,
+        work: Work,
+        concurrency: ConcurrencySetting,
+        cap: Cap,
+        first: Sequence[str] | None = None,
     ) -> None:
+        """With `first` it does only those keys, and then rests with the work open until `go_on`."""
         self.store, self.lease, self.concurrency = store, lease, Concurrency(concurrency, self._wake_for_room)
-        self.progress = Progress(len(work.keys))
         self._work = work
         self._awake = asyncio.Event()
         self.budget = LeaseBudget(lease, cap, self._awake.set)
-        self._queue = deque(work.keys)
+        self._queue = deque(work.keys if first is None else first)
+        self.progress = Progress(len(self._queue))
+        self.rests = threading.Event()
         self._pending = set(work.keys)
         self._flying: dict[str, asyncio.Task[None]] = {}
         self._outbox: dict[sa.Table, list[dict[str, Any]]] = defaultdict(list)
         self._finished = self._error_streak = 0
-        self._crowded = False
+        self._crowded = self._is_resting = False
         self._do: Doer | None = None
         self._beats: dict[str, float] = {}
 
@@ -111,6 +120,15 @@ class Runner:
             self.lease.stopped = self.progress.stopping = Stopped(why, redact_error(message))
         self._awake.set()
 
+    def go_on(self, keys: Sequence[str]) -> None:
+        """Ends a rest. With no keys, the rest of the work is left undone."""
+        self._queue.extend(wanted := [key for key in keys if key in self._pending])
+        self.progress.total += len(wanted)
+        self._is_resting = False
+        if not keys:
+            self._pending.clear()
+        self._awake.set()
+
     def add(self, table: sa.Table, *rows: dict[str, Any]) -> None:
         """Has the rows stored in the next transaction, which comes before any further money is granted."""
         if rows:
@@ -127,6 +145,9 @@ class Runner:
             for key in self._commit():
                 self._flying[key] = asyncio.create_task(self._attempt(key))
             self.progress.in_flight, self.progress.usd = len(self._flying), self.lease.usd
+            if self._pending and not (self._queue or self._flying or self.lease.stopped or self._is_resting):
+                self._is_resting = True
+                self.rests.set()
 
     def _commit(self) -> list[str]:
         """Stores what has finished, and claims work and money, in one transaction. Returns the claims."""
@@ -140,10 +161,10 @@ class Runner:
                 self._beats = beats
                 elsewhere = self._pending.intersection(self._work.stored_since(connection))
                 self._pending -= elsewhere
-                self.progress.done += len(elsewhere)
+                self.progress.done += len(elsewhere.intersection(self._queue))
             claimed = self._claim(alive) if self._do and self.lease.open and not self.lease.stopped else []
             self.lease.claims = [*self._flying, *claimed]
-            self.lease.waiting = bool(self._pending) and not self.lease.stopped
+            self.lease.waiting = bool(self._pending and self._queue) and not self.lease.stopped
             granted = self.budget.decide(others, alive)
             save_lease(connection, self.lease)
         held_up = (self.lease.waiting and not self.lease.claims) or self.budget.is_waiting
@@ -186,7 +207,7 @@ class Runner:
         return min(limit, max(FEW, int(affordable)))
 
     def _wake_for_room(self) -> None:
-        if self._pending:
+        if self._queue:
             self._awake.set()
 
     async def _attempt(self, key: str) -> None:

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from eval_pipeline.records.run import Halt, Stopped
@@ -23,8 +23,8 @@ class Interrupted(KeyboardInterrupt):
         self.at_once = at_once
 
 
-def supervise(runner: Runner, watch: Watch) -> Stopped | None:
-    """Returns why the work stopped short, if it did.
+def supervise(runner: Runner, watch: Watch, more: Callable[[], Sequence[str]] = list) -> Stopped | None:
+    """Returns why the work stopped short, if it did. When the runner rests, `more` gives its next keys.
 
     A first Ctrl-C or SIGTERM waits for the calls in flight, and a second does not; both raise `Interrupted`.
     """
@@ -47,8 +47,12 @@ def supervise(runner: Runner, watch: Watch) -> Stopped | None:
 
     with contextlib.closing(loop), _handling(interrupt), ThreadPoolExecutor(1, "runner") as thread:
         finished = thread.submit(work)
+        finished.add_done_callback(lambda _: runner.rests.set())
         try:
-            while not wait([finished], timeout=0.2).done:
+            while not finished.done():
+                if runner.rests.wait(0.2) and not finished.done():
+                    runner.rests.clear()
+                    loop.call_soon_threadsafe(runner.go_on, more())
                 watch(runner.progress)
         except BaseException:
             interrupt()

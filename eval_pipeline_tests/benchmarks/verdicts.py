@@ -46,7 +46,7 @@ class Simulated:
         self.chances = dict(zip(view.statuses, chances, strict=True))
         self.passes, self.rechecks = {}, {}
 
-    def answer(self, cases):
+    def answer(self, cases, further=None):
         self.passes |= {case: self._draw(case) for case in cases if case not in self.passes}
         rows = [r if r.case.id in self.passes else Row(r.case, 0, None) for r in self.view.all_rows]
         grades = [(row.case.id, _GRADES[self.passes.get(row.case.id)]) for row in rows]

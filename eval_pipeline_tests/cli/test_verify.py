@@ -119,6 +119,25 @@ def test_it_stops_once_clearly_worse_and_the_same_run_can_be_finished(project):
     assert Counter(project.calls[300:]) == {f"message {n}": 1 + n % 2 for n in range(1, 301)}
 
 
+def test_the_system_starts_once_for_all_the_looks_and_the_cap_is_shared_with_their_judges(
+    project, model_server
+):
+    model_server.script = lambda request: at_length(request, value={"reason": "So.", "verdict": "pass"})
+    judge = {"type": "judge", "model": "claude-haiku-4-5", "rubric": "It is good.", "max_tokens": 100}
+    project.cases(300)
+    project.configure(checks={"good": judge}, run={"concurrency": 1})
+    project.agent("return text")
+    project.run(concurrency=16)
+    project.agent("return f'{text} from {os.getpid()}'")
+    before = billed(model_server)
+    stopped = project.json("verify", *NO_WORSE, "--max-cost", round(before / 2, 3), exit_code=3)
+    assert stopped["verdict"] == "unclear" and before / 3 < billed(model_server) - before <= before / 2 + 5e-4
+    assert project.json("verify", *NO_WORSE, "--max-cost", 5)["verdict"] == "no worse"
+    assert Counter(project.calls) == {f"message {n}": 2 for n in range(1, 301)}
+    assert len(model_server.requests) == 600
+    assert len({row.result.output.split()[-1] for row, _ in project.run().results}) <= 2
+
+
 def test_a_run_that_was_stopped_is_not_the_next_baseline(project):
     changed(project, "False", "n % 2", cases=300)
     project.cli("verify")

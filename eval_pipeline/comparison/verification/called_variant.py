@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from eval_pipeline.comparison.verification.judging import Further
 from eval_pipeline.export.run_files import FileView
 from eval_pipeline.grading.check import CostlyCheck
 from eval_pipeline.grading.engine import VERDICTS, grade_rows
@@ -14,7 +15,7 @@ from eval_pipeline.pipeline.options import RunOptions
 from eval_pipeline.pipeline.rechecking import call_again
 from eval_pipeline.pipeline.spending import Listener, SpendingLimits, bought_answers
 from eval_pipeline.pipeline.today import marked
-from eval_pipeline.pipeline.view import RunView
+from eval_pipeline.pipeline.view import RunView, Scope
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.records.run import Purpose
 from eval_pipeline.records.values import counted
@@ -57,8 +58,8 @@ class CalledVariant:
         self._view: RunView | None = None
         self.today: Analysis
 
-    def answer(self, cases: Sequence[str]) -> Analysis:
-        return self._graded(self._call(set(cases) - self._called))
+    def answer(self, cases: Sequence[str], further: Further = lambda _: ()) -> Analysis:
+        return self._graded(self._call(set(cases) - self._called, further))
 
     def ask_again(self, cases: Sequence[str], draws: int) -> Mapping[str, Sequence[bool]]:
         self._listener.say(f"Rechecking {counted(len(cases), 'case')}, to {counted(draws, 'recheck')} each.")
@@ -83,28 +84,40 @@ class CalledVariant:
             grade_rows(view.all_rows, costly, replace(baseline.context, ask=ask))
         return Analysis(view, baseline.ask) if costly else baseline
 
-    def _call(self, cases: set[str]) -> RunView:
+    def _call(self, cases: set[str], further: Further = lambda _: ()) -> RunView:
         """The first call starts the run as it was planned, and later ones continue it by its name."""
         options, plan = self._options, None
         if self._view:
             options = replace(options, name=self._view.run.name, fresh=False)
         else:
-            plan = replace(self.plan, to_call=[pair for pair in self.plan.to_call if pair[0].id in cases])
-        store, suite, name = self._store, self._suite, self.plan.variant_name
+            now, later = (
+                [p for p in self.plan.to_call if (p[0].id in cases) is due] for due in (True, False)
+            )
+            plan = replace(self.plan, to_call=now, later=later)
+
+        def view_of(scope: Scope) -> RunView:
+            self._view = RunView.on(self._store, self._suite, replace(scope, reused=self.plan.reused))
+            return self._view
+
+        def next_cases(scope: Scope) -> set[str]:
+            named = set(further(self._graded(view_of(scope)))) - self._called
+            self._called |= named
+            return named
+
+        self._called |= cases
         scope = call_variant(
-            store,
-            suite,
-            name,
+            self._store,
+            self._suite,
+            self.plan.variant_name,
             options,
             self._listener,
             only=cases,
             plan=plan,
             announce=False,
             search=self._search,
+            further=next_cases,
         )
-        self._called |= cases
-        self._view = RunView.on(store, suite, replace(scope, reused=self.plan.reused))
-        return self._view
+        return view_of(scope)
 
     def _graded(self, view: RunView) -> Analysis:
         self.today = buy_verdicts(marked(view), self.limits)

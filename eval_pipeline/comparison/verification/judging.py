@@ -6,7 +6,7 @@ must gain is divided by the number of rows.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -36,6 +36,9 @@ _CLEARLY = math.log(100)
 _GAIN_BY_CHANCE, _MODE_GAIN_BY_CHANCE = 0.016, 0.005
 _FALL_BY_CHANCE = 0.035
 
+Further = Callable[[Analysis], Sequence[str]]
+"""Takes the run so far, and returns the cases that are to be answered next, if any."""
+
 
 class System(Protocol):
     """Today's system, as `verify` calls it."""
@@ -44,8 +47,11 @@ class System(Protocol):
     def can_be_asked(self) -> bool:
         """False if its answers were recorded elsewhere."""
 
-    def answer(self, cases: Sequence[str]) -> Analysis:
-        """Calls those of the cases that still need it, and returns the whole run, graded."""
+    def answer(self, cases: Sequence[str], further: Further) -> Analysis:
+        """Calls those of the cases that still need it, and returns the whole run, graded.
+
+        It may ask `further` and go on, which spares starting the system again.
+        """
 
     def ask_again(self, cases: Sequence[str], draws: int) -> Mapping[str, Sequence[bool]]:
         """See `AskAgain`. No draw of these enters the run's metrics."""
@@ -127,14 +133,30 @@ def judge_fix(
     # The order has nothing to do with how the cases went before, so any first part of it is a fair sample.
     order = sorted(cases, key=digest)
     stops_early = baseline and system.can_be_asked and not options.finish
-    for size in _looks(len(order)) if stops_early else [len(order)]:
-        today = system.answer(seen := order[:size])
-        flips = _Flips.between(baseline or today, today, seen)
+    looks = _looks(len(order)) if stops_early else [len(order)]
+
+    def is_cut_short(today: Analysis) -> bool:
         statuses = today.view.statuses
-        if today.view.out_of_date or any(statuses[case] is Status.MISSING for case in seen):
-            break
-        if Status.MISSING in statuses.values() and (flips.is_clearly_worse or _fails_a_gate(today, options)):
-            return _stopped_early(_on(baseline or today, seen), _on(today, seen), flips, system, options)
+        return bool(today.view.out_of_date) or any(statuses[c] is Status.MISSING for c in order[: looks[0]])
+
+    def can_stop(today: Analysis) -> bool:
+        if is_cut_short(today) or Status.MISSING not in today.view.statuses.values():
+            return False
+        flips = _Flips.between(baseline or today, today, order[: looks[0]])
+        return flips.is_clearly_worse or _fails_a_gate(today, options)
+
+    def next_look(today: Analysis) -> Sequence[str]:
+        if len(looks) == 1 or is_cut_short(today) or can_stop(today):
+            return ()
+        del looks[0]
+        return order[: looks[0]]
+
+    today = system.answer(order[: looks[0]], next_look)
+    while wanted := next_look(today):
+        today = system.answer(wanted, next_look)
+    flips = _Flips.between(baseline or today, today, seen := order[: looks[0]])
+    if can_stop(today):
+        return _stopped_early(_on(baseline or today, seen), _on(today, seen), flips, system, options)
 
     baseline = baseline or today
     comparison = _compared(baseline, today, options)
@@ -157,7 +179,7 @@ def judge_fix(
 
 
 def _looks(cases: int) -> list[int]:
-    """Returns after how many cases it looks. Each look starts the system anew, so they are few."""
+    """Returns after how many cases it looks. Each look waits for its last call, so they are few."""
     later = (_FIRST_LOOKS[-1] * 2**n for n in range(1, cases.bit_length()))
     return [*(size for size in (*_FIRST_LOOKS, *later) if 5 * size <= 4 * cases), cases]
 
