@@ -37,6 +37,7 @@ from eval_pipeline.suite.suite_file import FILE, SuiteFile, read_suite_file
 from eval_pipeline.triage.failures import Failure
 from eval_pipeline.triage.modes import Mode
 from eval_pipeline.triage.sampling import passed_lot
+from eval_pipeline.variants.recorded import RecordedVariant
 
 SAMPLE_SIZE = 20
 
@@ -158,9 +159,7 @@ class OpenSuite:
         return self._loaded(None)
 
     def _loaded(self, day: str | None) -> Suite:
-        file = self.file
-        state = (_without_modes(file), source_of(file).stamp(file), _pins(file))
-        return self.kept(("suite", day), state, lambda: load_for_grading(self.folder, day))
+        return self.kept(("suite", day), _suite_state(self.file), lambda: load_for_grading(self.folder, day))
 
     def runs(self) -> list[Run]:
         return own_runs(open_store(), self.file)
@@ -181,7 +180,7 @@ class OpenSuite:
         file, run = self.file, self.run_named(run_name)
         stored, modes = self.stored_state(run), file.settings.modes
         with self._lock:
-            state = (stored, _without_modes(file), source_of(file).stamp(file), _pins(file))
+            state = (stored, _suite_state(file))
             first = self.kept(
                 run.id, state, lambda: Review(on_todays_suite(open_store(), file, run, self._loaded))
             )
@@ -217,6 +216,13 @@ class OpenSuite:
 
 def _without_modes(file: SuiteFile) -> dict[str, Any]:
     return dict(file.settings) | {"modes": None}
+
+
+def _suite_state(file: SuiteFile) -> object:
+    """Differs once anything that loading the suite reads has changed, but for its modes."""
+    variants = file.settings.variants.values()
+    recorded = [stamp(file.folder / one.file) for one in variants if isinstance(one, RecordedVariant)]
+    return _without_modes(file), source_of(file).stamp(file), _pins(file), recorded
 
 
 def _pins(file: SuiteFile) -> list[Any] | None:

@@ -1,18 +1,20 @@
 """Reads a large JSON file a record at a time, so that its text is never in memory whole."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO, TypeVar, overload
 
 from eval_pipeline.tables import limits
-from eval_pipeline.tables.json_text import JsonText, parse_value
+from eval_pipeline.tables.json_text import JsonText
 
 T = TypeVar("T")
 
 _SPACE = re.compile(r"\s*")
 _LONGEST_RECORD = 16 * limits.MIB
+_CHANGED = "the file changed while it was read. Try again."
 
 
 class Place(NamedTuple):
@@ -21,11 +23,26 @@ class Place(NamedTuple):
     line: int
     start: int
     end: int
+    checksum: int
 
     def read(self, path: Path) -> Any:
+        """Raises `ValueError` if the record is no longer there."""
+        [value] = _read_again(path, [self])
+        return value
+
+
+def _read_again(path: Path, places: Iterable[Place]) -> Iterator[Any]:
+    source = JsonText("")
+    try:
         with path.open("rb") as file:
-            file.seek(self.start)
-            return parse_value(file.read(self.end - self.start).decode())
+            for place in places:
+                file.seek(place.start)
+                if zlib.crc32(content := file.read(place.end - place.start)) != place.checksum:
+                    raise ValueError(_CHANGED)
+                source.text = content.decode()
+                yield source.decode(0)[0]
+    except FileNotFoundError:
+        raise ValueError(_CHANGED) from None
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,9 @@ class RecordsInFile(Sequence[tuple[int, Any]]):
 
     def __len__(self) -> int:
         return len(self.places)
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        return zip((place.line for place in self.places), _read_again(self.path, self.places), strict=True)
 
     @overload
     def __getitem__(self, index: int) -> tuple[int, Any]: ...
@@ -106,8 +126,8 @@ class _Scanner:
                     raise
             else:
                 line, start = self.line, self._byte
-                self._move_to(end)
-                return value, Place(line, start, self._byte)
+                checksum = zlib.crc32(self._move_to(end))
+                return value, Place(line, start, self._byte, checksum)
 
     def _peek(self) -> str:
         """Skips white space, and returns the next character. At the file's end that is empty."""
@@ -117,9 +137,11 @@ class _Scanner:
             if self._at < len(self.json.text) or not self._read_on():
                 return self.json.text[self._at : self._at + 1]
 
-    def _move_to(self, offset: int) -> None:
+    def _move_to(self, offset: int) -> bytes:
+        """Returns what it has passed."""
         passed = self.json.text[self._at : offset].encode()
         self._at, self._byte, self.line = offset, self._byte + len(passed), self.line + passed.count(b"\n")
+        return passed
 
     def _read_on(self) -> bool:
         """Drops what has been passed, and at least doubles the rest. False at the file's end."""

@@ -14,7 +14,7 @@ from eval_pipeline.records.files import stamp
 from eval_pipeline.records.problems import BadInput, CallError, Fatal, NoAnswer, Problem, suggest
 from eval_pipeline.records.result import Answer, Step
 from eval_pipeline.records.values import as_text, excerpt
-from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_number
+from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_number, fold
 from eval_pipeline.tables.json_records import Place
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
@@ -69,13 +69,9 @@ class RecordedVariant(ReadOptions, Variant):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Caller]:
         path = setting.folder / self.file
-        stamped = self._stamp or stamp(path)
-
-        def refuse_if_changed() -> None:
-            if stamped != stamp(path):
-                raise Fatal(f"{self.file} changed after it was read. Run again.")
-
-        refuse_if_changed()
+        changed = f"{self.file} changed after it was read. Run again."
+        if self._stamp and self._stamp != stamp(path):
+            raise Fatal(changed)
         endings = self.endings(setting.folder)
 
         async def call(call: Call) -> Answer:
@@ -83,8 +79,10 @@ class RecordedVariant(ReadOptions, Variant):
             if call.repeat >= len(repeats):
                 raise NoAnswer
             if isinstance(ending := repeats[call.repeat], _RowInFile):
-                refuse_if_changed()
-                trace = ending.cells["trace"].read(path)["trace"]
+                try:
+                    trace = ending.cells["trace"].read(path)["trace"]
+                except ValueError:
+                    raise Fatal(changed) from None
                 ending = self._ending(ending.cells | {"trace": trace}, ending.decimal_comma)
             if not isinstance(ending, CallError):
                 return counted_answer(setting, ending)
@@ -113,7 +111,7 @@ class RecordedVariant(ReadOptions, Variant):
     def read(self, folder: Path, options: ReadOptions, also: Sequence[str] = ()) -> Table:
         """The file. `also` holds further columns whose spelling the suite knows. Raises `BadInput`."""
         expect = [*also, self.id, self.output, self.repeat, "error", *_ABOUT_THE_CALL]
-        has_traces = "trace" not in (*also, self.id, self.output, self.repeat)
+        has_traces = "trace" not in map(fold, (*also, self.id, self.output, self.repeat))
 
         def keep(row: Any, place: Place) -> Any:
             """Swaps the trace for the row's place. A bad trace stays, to be reported with its line."""

@@ -7,11 +7,16 @@ from dataclasses import replace
 import pytest
 
 from eval_pipeline.grading.engine import grade_rows
+from eval_pipeline.importers import chat
 from eval_pipeline.importers.importing import import_suite
+from eval_pipeline.importers.reading import json_records
+from eval_pipeline.importers.source import Source
 from eval_pipeline.labels.load import load_for_grading, load_suite
 from eval_pipeline.records.problems import BadInput
+from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
+from eval_pipeline.tables.json_records import Place
 from eval_pipeline.variants.file_hashes import content_hashed, text_hash
 
 
@@ -129,3 +134,63 @@ def test_failures_are_printed_one_by_one_as_one_json_list(failing, project):
     printed = project.cli("failures", "--json").stdout
     assert printed == json.dumps(failures := json.loads(printed), indent=2) + "\n"
     assert [one["trace"][0]["name"] for one in failures] == [f"tool_{n}" for n in range(failing)]
+
+
+def chats(*numbers):
+    said = [{"role": "user", "content": "Where?"}, {"role": "assistant", "content": "Here. " * 50}]
+    return "".join(json.dumps({"id": n, "reward": 1, "messages": said}) + "\n" for n in numbers)
+
+
+@pytest.mark.parametrize("then", [chats(5, 6, 7, 8), "", None], ids=["rotated", "emptied", "moved"])
+def test_a_log_that_is_replaced_while_it_is_read_is_refused(then, tmp_path, all_is_large):
+    (log := tmp_path / "log.jsonl").write_text(chats(1, 2, 3, 4))
+    records = json_records(log, source := Source("log.jsonl"))
+    log.unlink() if then is None else log.write_text(then)
+    with source.reading():
+        chat.FORMAT.read(source, records, FieldNames())
+    assert not source.recordings
+    assert [one.message for one in source.problems] == ["the file changed while it was read. Try again."]
+
+
+def test_a_log_that_grows_while_it_is_read_gives_what_it_held(tmp_path, all_is_large):
+    (log := tmp_path / "log.jsonl").write_text(chats(1, 2, 3, 4))
+    records = json_records(log, Source("log.jsonl"))
+    log.write_text(chats(1, 2, 3, 4, 5))
+    assert [record["id"] for _, record in records] == [1, 2, 3, 4]
+
+
+def test_a_trace_is_never_replayed_from_an_edited_row(project, all_is_large, monkeypatch):
+    project.cases(2)
+    record(project, old=[row(1), row(2)])
+    path, read = project.folder / "old.jsonl", Place.read
+
+    def read_after_an_edit(place, file):
+        path.write_bytes(path.read_bytes().replace(b"tool_1", b"tool_9"))
+        return read(place, file)
+
+    monkeypatch.setattr(Place, "read", read_after_an_edit)
+    assert "old.jsonl changed after it was read" in project.cli("run").output
+
+
+def test_an_input_called_trace_is_matched_in_any_letter_case(project, all_is_large):
+    rows = [row(1), row(2)]
+    cases = [{"Trace": one["trace"], "label": "spam"} for one in rows]
+    project.write("cases.jsonl", "\n".join(map(json.dumps, cases)))
+    record(project, old=[{"trace": one["trace"], "output": "spam"} for one in rows])
+    project.configure(cases={"file": "cases.jsonl", "input": ["Trace"]})
+    assert [one.result and one.result.output for one in project.analyse().view.rows] == ["spam", "spam"]
+
+
+@pytest.mark.parametrize("large_bytes", [1000, limits.LARGE_BYTES])
+def test_the_app_notices_that_a_recorded_file_is_back(project, large_bytes, monkeypatch):
+    monkeypatch.setattr(limits, "LARGE_BYTES", large_bytes)
+    project.cases(2)
+    record(project, old=[row(1), row(2)])
+    project.run()
+    opened, path = OpenSuite(project.folder), project.folder / "old.jsonl"
+    moved = path.rename(project.folder / "moved")
+    assert "no longer loads" in opened.review().view.out_of_date[0]
+    moved.rename(path)
+    assert opened.review().view.out_of_date == ()
+    path.rename(moved)
+    assert "no longer loads" in opened.review().view.out_of_date[0]
