@@ -35,7 +35,8 @@ def find_links(text: str) -> list[str]:
 
 
 def has_link(text: str) -> bool:
-    return bool(_URL.search(text))
+    # The pattern is slow, and a link has no space.
+    return bool(_URL.search(" ".join([piece for piece in text.split(" ") if "." in piece or ":" in piece])))
 
 
 def _trimmed(link: str) -> str:

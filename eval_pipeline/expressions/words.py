@@ -6,7 +6,7 @@ In those scripts a word may begin or end at any letter.
 
 import re
 from functools import lru_cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import regex
 
@@ -34,11 +34,15 @@ _AS_TYPED = str.maketrans(
     | dict.fromkeys("\u2010\u2011", "-")
     | dict.fromkeys("\u00ad\u200b\u200e\u200f\u2060\ufeff", "")
 )
+_NOT_AS_TYPED = re.compile(f"[{''.join(map(chr, _AS_TYPED))}]+")
 
 
 def as_typed(text: str) -> str:
     """Returns the text with plain quotes, hyphens and widths, and without invisible characters."""
-    return text if text.isascii() else composed(text.translate(_AS_TYPED))
+    if text.isascii():
+        return text
+    # `translate` would look up every character of a long text.
+    return composed(_NOT_AS_TYPED.sub(lambda found: found[0].translate(_AS_TYPED), text))
 
 
 def lowered(text: str) -> str:
@@ -90,8 +94,9 @@ def words_of(text: str) -> set[str]:
     """Returns the text's words, lowered. A script with no spaces gives each letter, and each two in a row."""
     if text.isascii():
         return set(_ASCII_WORD.findall(text.lower()))
-    words: set[str] = set()
-    for run in _RUN.finditer(lowered(as_typed(text))):
+    pieces = set(lowered(as_typed(text)).split())
+    words = words_of(" ".join(filter(str.isascii, pieces)))
+    for run in _RUN.finditer(" ".join(filterfalse(str.isascii, pieces))):
         letters = run.captures(1)
         words.update(letters or [run[0]], map("".join, pairwise(letters)))
     return words

@@ -16,14 +16,14 @@ from eval_pipeline.tables.python_text import parse_printed
 
 _YES = frozenset({"true", "yes", "y", "t", "1", "1.0", "1,0", "wahr", "vrai", "verdadero"})
 _NO = frozenset({"false", "no", "n", "f", "0", "0.0", "0,0", "falsch", "faux", "falso"})
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060\ufeff]")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))[.,]0+")
 _FRACTION = re.compile(r"-?[0-9]+[.,][0-9]+")
 _ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?E\+[0-9]{2}")
 _PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,4})?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:([, '’])[0-9]{3})(?:\1[0-9]{3})*(?:\.[0-9]+)?")
 _LAKHS = re.compile(r"[+-]?[1-9][0-9]?(,)(?:[0-9]{2},)+[0-9]{3}(?:\.[0-9]+)?")
-_BEFORE_AN_EXPONENT = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁹])")
+_EXPONENT = re.compile("[⁰¹²³⁴-⁹](?<=[0-9].)")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _MIDNIGHT = re.compile(r"[ t](?:0?0:00(?::00(?:\.0+)?)?z?|12:00(?::00)? am)$")
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})")
@@ -35,7 +35,7 @@ _SPREADSHEET_EPOCH = date(1899, 12, 30)
 def fold(text: str) -> str:
     """The key under which labels that differ only in letter case or spaces are the same."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _BEFORE_AN_EXPONENT.sub("^", text)).translate(_INVISIBLE)
+        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", _EXPONENT.sub(r"^\g<0>", text)))
     return " ".join(text.casefold().split())
 
 

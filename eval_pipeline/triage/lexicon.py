@@ -96,6 +96,11 @@ def _texts(value: Any) -> Iterator[str]:
         yield value[:_READ_CHARACTERS]
 
 
+@lru_cache(maxsize=20_000)
+def _stem(word: str) -> str:
+    return _ENDING.sub("", word)
+
+
 @lru_cache(maxsize=1024)
 def _terms(text: str) -> list[tuple[str, str, float]]:
     """Stems, and pairs of neighbouring stems, each with a spelling and its share of a vector of length 1."""
@@ -103,7 +108,7 @@ def _terms(text: str) -> list[tuple[str, str, float]]:
     spellings: dict[str, str] = {}
     for sentence in text.casefold().split(". "):
         words = [word for word in _WORD.findall(sentence) if word not in _FILLER]
-        stems = [_ENDING.sub("", word) for word in words]
+        stems = list(map(_stem, words))
         terms = [*stems, *map(" ".join, pairwise(stems))]
         counts.update(terms)
         spellings.update(zip(terms, [*words, *map(" ".join, pairwise(words))], strict=True))
