@@ -55,6 +55,7 @@ _GROUPS = {
     },
 }
 VERBS = {verb: summary for group in _GROUPS.values() for verb, summary in group.items()}
+_BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class Verbs(click.Group):
@@ -65,6 +66,7 @@ class Verbs(click.Group):
         if cmd_name not in VERBS:
             ctx.fail(f'There is no command "{cmd_name}". {suggest(cmd_name, VERBS)}')
         collect_garbage_seldom()
+        _load_numpy_on_one_thread()
         module = import_module(f"eval_pipeline.cli.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         for option in command.params:
@@ -133,6 +135,16 @@ def collect_garbage_seldom() -> None:
     """Most of what a command makes lives to its end, so collecting often, or at exit, only takes time."""
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+
+
+def _load_numpy_on_one_thread() -> None:
+    """Our matrices are small, and OpenBLAS's further threads only spin. A user's system must keep its own."""
+    if _BLAS_THREADS not in os.environ:
+        os.environ[_BLAS_THREADS] = "1"
+        try:
+            import_module("numpy")
+        finally:
+            del os.environ[_BLAS_THREADS]
 
 
 def _refuse(bad: BadInput, as_json: bool) -> None:

@@ -74,7 +74,11 @@ def command(
     comparison = None
     if against is not None:
         options = CompareOptions(max_broken=max_broken)
-        comparison = compare_runs(load_for_grading(file.folder), against, report.run, options)
+        if analysis.view.out_of_date:
+            # It may be on the labels that it was run with.
+            comparison = compare_runs(load_for_grading(file.folder), against, report.run, options)
+        else:
+            comparison = compare_runs(analysis.suite, against, analysis, options)
     if wanted:
         _write(wanted, analysis, report, comparison, file)
     if as_json:

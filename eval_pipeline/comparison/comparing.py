@@ -58,13 +58,14 @@ class CompareOptions:
 
 
 def compare_runs(
-    suite: Suite, a: Run | str, b: Run | str, options: CompareOptions | None = None
+    suite: Suite, a: Run | str, b: Run | str | Analysis, options: CompareOptions | None = None
 ) -> Comparison:
-    """b against a, with their stored preferences.
+    """b against a, with their stored preferences. An analysis must be on `suite`'s labels and checks.
 
     Raises `BadInput` for a stub's run, or an unknown run, mode or metric.
     """
-    before, after = regraded(suite, a), as_of_today(regraded(suite, b))
+    before = regraded(suite, a)
+    after = b if isinstance(b, Analysis) else as_of_today(regraded(suite, b))
     return with_preferences(compare(before, after, options), before, after)
 
 

@@ -24,7 +24,7 @@ from eval_pipeline.store.annotations import read_annotations
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease, leases_of
 from eval_pipeline.store.replies import last_reply_id
-from eval_pipeline.store.runs import runs_of
+from eval_pipeline.store.runs import load_snapshot, runs_of
 from eval_pipeline.store.schema import FORMAT
 from eval_pipeline.store.summaries import load_summary, save_summary
 from eval_pipeline.suite.suite_file import SuiteFile
@@ -75,7 +75,7 @@ def history_of(
     today, by_day, runs = _Today.of(suite), not source_of(suite).labelled, newest_first(suite, runs)
     counted = set([run.id for run in runs if not run.stub][:with_modes])
     points: list[Point] = []
-    listed = ListedRuns(store, suite)
+    listed = ListedRuns(store, suite, known.view if known else None)
     for run in reversed(runs):
         summary = _summary(store, listed, run, today, known, run.id in counted)
         earlier = [] if run.stub else [point for point in points if not point.run.stub]
@@ -166,8 +166,7 @@ def _summarize(analysis: Analysis, leases: list[Lease]) -> RunSummary:
 def _system_name(store: Store, run: Run) -> SystemName:
     if run.fingerprint not in run.systems:
         return SystemName(run.model)
-    with store.reading() as connection:
-        return SystemName.of(Fingerprint.of_run(connection, run))
+    return SystemName.of(_system(store, run))
 
 
 def _system_changes(store: Store, before: Run, after: Run) -> list[str]:
@@ -175,11 +174,15 @@ def _system_changes(store: Store, before: Run, after: Run) -> list[str]:
         return []
     if not all(run.fingerprint in run.systems for run in (before, after)):
         return ["system changed"]
+    return _system(store, after).changes_since(_system(store, before)) or after.changes
+
+
+def _system(store: Store, run: Run) -> Fingerprint:
+    """It lacks the files' texts, which are slow to redact."""
     with store.reading() as connection:
-        return (
-            Fingerprint.of_run(connection, after).changes_since(Fingerprint.of_run(connection, before))
-            or after.changes
-        )
+        return Fingerprint(
+            **load_snapshot(connection, run.systems[run.fingerprint]) | {"texts": {}}
+        ).redacted()
 
 
 @cache

@@ -107,7 +107,9 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
 
 def stated_setup(record: dict[str, Any], fields: FieldNames) -> tuple[str, ...]:
     """The fields of a transcript or a row that say how the system was set up."""
-    stated = (name for name in _SETUP if name != fields.repeat and _present(record, [name]))
+    stated = (
+        name for name in _SETUP if name in record and name != fields.repeat and _present(record, [name])
+    )
     return tuple(f"{name}={as_text(record[name]).strip()}" for name in stated)
 
 

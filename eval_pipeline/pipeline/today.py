@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 from eval_pipeline.grading.rows import Row
 from eval_pipeline.labels.load import load_for_grading
 from eval_pipeline.labels.source import source_of
 from eval_pipeline.pipeline.filling import system_changes
-from eval_pipeline.pipeline.view import RunView, Scope
+from eval_pipeline.pipeline.view import RunView, Scope, stored_suite
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Run
 from eval_pipeline.store.database import Store
@@ -27,11 +27,12 @@ class ListedRuns:
     """A suite's runs as a list of them shows them.
 
     Each variant's latest is read as today's, so it is on today's labels and checks. An earlier one is as it
-    was last graded.
+    was last graded. `known` is a `todays_view`, if the caller has one, and saves loading the labels again.
     """
 
-    def __init__(self, store: Store, file: SuiteFile) -> None:
-        self._store, self._file = store, file
+    def __init__(self, store: Store, file: SuiteFile, known: RunView | None = None) -> None:
+        self._store, self._file, self._known = store, file, known
+        self._suite_of = lru_cache(maxsize=1)(partial(stored_suite, store, file))
         by_use = sorted(runs_of(store, file.name), key=lambda run: run.used)
         self._latest = {run.id for run in {run.variant: run for run in by_use}.values()}
 
@@ -42,16 +43,18 @@ class ListedRuns:
     def view(self, run: Run) -> RunView:
         if run.id in self._latest and (today := self._today):
             return on_todays_suite(self._store, self._file, run, lambda _: today[0])
-        return RunView.stored(self._store, self._file, run)
+        return RunView.on(self._store, self._suite_of(run.snapshot), run)
 
     @cached_property
     def _today(self) -> tuple[Suite, str] | None:
         """Today's suite and its snapshot's id. None if it does not load, or has other cases for each run."""
+        if not source_of(self._file).labelled:
+            return None
+        if self._known and not self._known.out_of_date:
+            return self._known.suite, self._known.scope.snapshot
         with suppress(BadInput):
-            if source_of(self._file).labelled:
-                return (suite := load_for_grading(self._file.folder)), snapshot_id(
-                    suite.name, suite.snapshot()
-                )
+            suite = load_for_grading(self._file.folder)
+            return suite, snapshot_id(suite.name, suite.snapshot())
         return None
 
 

@@ -22,7 +22,10 @@ class Outcome(StrEnum):
     @classmethod
     def decisive(cls, outcomes: Iterable["Outcome"]) -> "Outcome":
         seen = set(outcomes)
-        return next((outcome for outcome in cls if outcome in seen), cls.NOT_APPLICABLE)
+        return next((outcome for outcome in _OUTCOMES if outcome in seen), cls.NOT_APPLICABLE)
+
+
+_OUTCOMES = tuple(Outcome)
 
 
 @dataclass(frozen=True, slots=True)

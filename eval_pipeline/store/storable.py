@@ -42,8 +42,8 @@ def storable(value: Any, redacted: bool = True, depth: int = 0, name: str = "") 
     if depth >= DEEPEST:
         return storable(as_text(value), redacted)
     if isinstance(value, dict):
-        named = ((as_text(key), item) for key, item in value.items())
-        return {storable(k, redacted): storable(v, redacted, depth + 1, k) for k, v in named}
+        named = zip(map(as_text, value), value.values(), strict=True)
+        return {redact(k) if redacted else k: storable(v, redacted, depth + 1, k) for k, v in named}
     return [storable(item, redacted, depth + 1) for item in value]
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from eval_pipeline.follow.following import grade_days
 from eval_pipeline.history import summaries as history
-from eval_pipeline.labels.load import load_suite
+from eval_pipeline.labels import load
+from eval_pipeline.labels.load import load_suite, with_cases
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.pipeline.calling import call_variant
 from eval_pipeline.pipeline.options import RunOptions
@@ -220,3 +221,14 @@ def test_a_crash_and_a_closed_pipe_never_exit_as_a_failed_gate_does(project, mon
     monkeypatch.setattr(history, "_summarize", lambda *_: 1 / 0)
     result = project.cli("runs")
     assert (result.exit_code, "eval-pipeline itself failed" in result.stderr) == (70, True)
+
+
+def test_a_report_loads_the_labels_once_for_its_history_and_comparison(project, tmp_path, monkeypatch):
+    first = project.run().run.name
+    project.agent('return "ham"')
+    project.run()
+    loads = []
+    monkeypatch.setattr(load, "with_cases", lambda *a, **k: loads.append(a) or with_cases(*a, **k))
+    page = tmp_path / "report.html"
+    assert project.json("report", "--html", page, "--against", first)["comparison"]
+    assert len(loads) == 1

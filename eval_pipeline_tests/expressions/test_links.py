@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from eval_pipeline.expressions.links import URL_PATTERN, find_links
+from eval_pipeline.expressions.links import URL_PATTERN, find_links, has_link
 
 TEXTS = {
     "Go to https://bank.example/login?id=3.": ["https://bank.example/login?id=3"],
@@ -33,3 +33,8 @@ def test_duckdb_reads_the_pattern_as_python_does():
     assert duckdb.execute(query, [list(TEXTS), URL_PATTERN]).fetchone()[0] == [
         bool(x) for x in TEXTS.values()
     ]
+
+
+@pytest.mark.parametrize(("text", "links"), TEXTS.items())
+def test_a_text_has_a_link_if_one_is_found(text, links):
+    assert has_link(f"one two {text}") == has_link(text) == bool(links)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eval_pipeline.expressions.words import has_word, words_in_order, words_of
+from eval_pipeline.expressions.words import has_word, is_unspaced, words_in_order, words_of
 from eval_pipeline.grading.checks.answers import Contains, Exact, Regex
 from eval_pipeline.grading.checks.scores import Overlap
 from eval_pipeline_tests.support.items import item, value_of
@@ -101,3 +101,10 @@ def test_a_text_has_each_of_its_words(text):
 )
 def test_words_in_order_keep_their_marks_and_their_repeats(text, words):
     assert words_in_order(text) == words.split()
+
+
+@given(st.text("aZ09 .\n-_İıß’ａ\u00ad\u0301\u0e31กー漢한²\u00a0🙂\ufe0f"))
+def test_the_set_of_words_has_those_in_order_and_pairs_of_unspaced_letters(text):
+    in_order = words_in_order(text)
+    assert set(in_order) <= words_of(text)
+    assert all(is_unspaced(word) for word in words_of(text) - set(in_order))

@@ -110,3 +110,7 @@ def test_labels_fold():
 def test_a_cell_that_does_not_fit_says_how_to_mend_it(convert, value, message):
     with pytest.raises(ValueError, match=message):
         convert(value)
+
+
+def test_folding_keeps_an_exponent_apart_and_drops_what_is_invisible():
+    assert [fold(text) for text in ("10²³", "m²", "Sp\u200bam\ufeff")] == ["10^23", "m2", "spam"]
