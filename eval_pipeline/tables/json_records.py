@@ -17,7 +17,7 @@ _LONGEST_RECORD = 16 * limits.MIB
 _CHANGED = "the file changed while it was read. Try again."
 
 
-class Place(NamedTuple):
+class RecordPlace(NamedTuple):
     """Where a record is in its file. `start` and `end` count bytes."""
 
     line: int
@@ -31,7 +31,7 @@ class Place(NamedTuple):
         return value
 
 
-def _read_again(path: Path, places: Iterable[Place]) -> Iterator[Any]:
+def _read_again(path: Path, places: Iterable[RecordPlace]) -> Iterator[Any]:
     source = JsonText("")
     try:
         with path.open("rb") as file:
@@ -50,7 +50,7 @@ class RecordsInFile(Sequence[tuple[int, Any]]):
     """The line and the value of each record, which is parsed whenever it is asked for."""
 
     path: Path
-    places: list[Place]
+    places: list[RecordPlace]
 
     def __len__(self) -> int:
         return len(self.places)
@@ -68,7 +68,7 @@ class RecordsInFile(Sequence[tuple[int, Any]]):
         return self.places[index].line, self.places[index].read(self.path)
 
 
-def scan_records(path: Path, keep: Callable[[Any, Place], T]) -> tuple[list[T], list[str]] | None:
+def scan_records(path: Path, keep: Callable[[Any, RecordPlace], T]) -> tuple[list[T], list[str]] | None:
     """Returns what `keep` makes of each record of a large file, and notes on what had to be mended.
 
     The file must be JSON Lines or one array, in UTF-8 and without a fault. For any other, and for a small
@@ -98,11 +98,11 @@ class _Scanner:
         if self._peek() == "\ufeff":
             self._move_to(self._at + 1)
 
-    def documents(self) -> Iterator[tuple[Any, Place]]:
+    def documents(self) -> Iterator[tuple[Any, RecordPlace]]:
         while self._peek():
             yield self._record()
 
-    def items(self) -> Iterator[tuple[Any, Place]]:
+    def items(self) -> Iterator[tuple[Any, RecordPlace]]:
         mark = "["
         while self._peek() == mark:
             self._move_to(self._at + 1)
@@ -114,7 +114,7 @@ class _Scanner:
         if self._peek():
             raise ValueError("something follows the array")
 
-    def _record(self) -> tuple[Any, Place]:
+    def _record(self) -> tuple[Any, RecordPlace]:
         # A number that the window cuts off would look whole.
         if self._peek() not in ("{", "["):
             raise ValueError("this is no record")
@@ -127,7 +127,7 @@ class _Scanner:
             else:
                 line, start = self.line, self._byte
                 checksum = zlib.crc32(self._move_to(end))
-                return value, Place(line, start, self._byte, checksum)
+                return value, RecordPlace(line, start, self._byte, checksum)
 
     def _peek(self) -> str:
         """Skips white space, and returns the next character. At the file's end that is empty."""

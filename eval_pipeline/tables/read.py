@@ -15,7 +15,7 @@ from eval_pipeline.records.values import as_text
 from eval_pipeline.tables import limits
 from eval_pipeline.tables.delimited import read_delimited
 from eval_pipeline.tables.documents import json_text, read_document, unfenced
-from eval_pipeline.tables.json_records import Place, scan_records
+from eval_pipeline.tables.json_records import RecordPlace, scan_records
 from eval_pipeline.tables.objects import (
     NumberedValue,
     document_rows,
@@ -67,7 +67,7 @@ def read_table(
     *,
     name: str | None = None,
     expect: Sequence[str] = (),
-    keep: Callable[[Any, Place], Any] = lambda row, _: row,
+    keep: Callable[[Any, RecordPlace], Any] = lambda row, _: row,
 ) -> Table:
     """The rows of a CSV, TSV, JSON, JSON Lines, YAML, xlsx or Parquet file. Raises BadInput.
 

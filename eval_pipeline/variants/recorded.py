@@ -15,7 +15,7 @@ from eval_pipeline.records.problems import BadInput, CallError, Fatal, NoAnswer,
 from eval_pipeline.records.result import Answer, Step
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.tables.cells import as_bool, as_ids, as_int, as_json, as_number, fold
-from eval_pipeline.tables.json_records import Place
+from eval_pipeline.tables.json_records import RecordPlace
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import read_table
 from eval_pipeline.tables.table import Table, use_decimal_points
@@ -113,7 +113,7 @@ class RecordedVariant(ReadOptions, Variant):
         expect = [*also, self.id, self.output, self.repeat, "error", *_ABOUT_THE_CALL]
         has_traces = "trace" not in map(fold, (*also, self.id, self.output, self.repeat))
 
-        def keep(row: Any, place: Place) -> Any:
+        def keep(row: Any, place: RecordPlace) -> Any:
             """Swaps the trace for the row's place. A bad trace stays, to be reported with its line."""
             if has_traces and isinstance(row, dict) and self.output in row:
                 with suppress(*_MALFORMED):
@@ -182,7 +182,7 @@ class RecordedVariant(ReadOptions, Variant):
 
     def _kept(self, row: dict[str, Any], decimal_comma: bool) -> _Ending:
         """Raises `ValueError` for a bad cell, whether or not the row's trace was left in the file."""
-        if not isinstance(row.get("trace"), Place):
+        if not isinstance(row.get("trace"), RecordPlace):
             return self._ending(row, decimal_comma)
         self._ending(row | {"trace": None}, decimal_comma)
         return _RowInFile(row, decimal_comma)

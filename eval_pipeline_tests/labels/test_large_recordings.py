@@ -16,7 +16,7 @@ from eval_pipeline.records.problems import BadInput
 from eval_pipeline.review.open_suite import OpenSuite
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
-from eval_pipeline.tables.json_records import Place
+from eval_pipeline.tables.json_records import RecordPlace
 from eval_pipeline.variants.file_hashes import content_hashed, text_hash
 
 
@@ -162,13 +162,13 @@ def test_a_log_that_grows_while_it_is_read_gives_what_it_held(tmp_path, all_is_l
 def test_a_trace_is_never_replayed_from_an_edited_row(project, all_is_large, monkeypatch):
     project.cases(2)
     record(project, old=[row(1), row(2)])
-    path, read = project.folder / "old.jsonl", Place.read
+    path, read = project.folder / "old.jsonl", RecordPlace.read
 
     def read_after_an_edit(place, file):
         path.write_bytes(path.read_bytes().replace(b"tool_1", b"tool_9"))
         return read(place, file)
 
-    monkeypatch.setattr(Place, "read", read_after_an_edit)
+    monkeypatch.setattr(RecordPlace, "read", read_after_an_edit)
     assert "old.jsonl changed after it was read" in project.cli("run").output
 
 
