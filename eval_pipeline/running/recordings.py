@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.case import Case
@@ -47,8 +48,11 @@ class StoredRecordings(Recordings):
         with self._runner.store.reading() as connection:
             found = self._replayable.find(connection, digest([self._owner, draw]))
         if found and found.run != self.run:
-            self.keep(draw, found)
+            self._runner.add(schema.recordings, self._row(draw, found), is_urgent=False)
         return found
 
     def keep(self, draw: str, recording: Recording) -> None:
-        self._runner.add(schema.recordings, recording_row(self.run, digest([self._owner, draw]), recording))
+        self._runner.add(schema.recordings, self._row(draw, recording))
+
+    def _row(self, draw: str, recording: Recording) -> dict[str, Any]:
+        return recording_row(self.run, digest([self._owner, draw]), recording)

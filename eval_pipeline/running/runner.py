@@ -129,10 +129,11 @@ class Runner:
             self._pending.clear()
         self._awake.set()
 
-    def add(self, table: sa.Table, *rows: dict[str, Any]) -> None:
+    def add(self, table: sa.Table, *rows: dict[str, Any], is_urgent: bool = True) -> None:
         """Has the rows stored in the next transaction, which comes before any further money is granted."""
         if rows:
             self._outbox[table] += rows
+        if rows and is_urgent:
             self._awake.set()
 
     async def _schedule(self) -> None:

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from eval_pipeline_tests.benchmarks.timing import AGENT, run_ours, timed, write_suite
+from eval_pipeline_tests.benchmarks.timing import FRAMEWORK_AGENT, SDK_AGENT, run_ours, timed, write_suite
 
 OURS, BARE, AIOHTTP = "eval-pipeline", "bare loop", "bare loop, aiohttp"
-ON_A_FRAMEWORK = "eval-pipeline, agent"
+ON_THE_SDK, ON_A_FRAMEWORK = "agent on the SDK", "agent on pydantic-ai"
+AGENTS = {ON_THE_SDK: SDK_AGENT, ON_A_FRAMEWORK: FRAMEWORK_AGENT}
+"""eval-pipeline, calling the user's own code in place of a prompt."""
 PYDANTIC, INSPECT, PROMPTFOO = PEERS = ("pydantic-evals", "inspect-ai", "promptfoo")
 _ROOT = Path(__file__).parents[2]
 _IN_PYTHON = {
@@ -20,9 +22,8 @@ _SCRIPTS = Path(__file__).parent / "contenders"
 
 def run(contender, folder, cases, concurrency, env):
     """Its timing, and how many cases it finished. With a concurrency of 0 it uses its default."""
-    if contender in (OURS, ON_A_FRAMEWORK):
-        python = _installed(PYDANTIC) / "bin" / "python" if contender == ON_A_FRAMEWORK else None
-        timing, report = run_ours(write_suite(folder, cases, concurrency, python), env, _our_command())
+    if contender == OURS or contender in AGENTS:
+        timing, report = run_ours(_suite(contender, folder, cases, concurrency), env, _our_command())
         return timing, report["cases"]["ok"]
     size = [str(cases), str(concurrency)]
     if contender in (BARE, AIOHTTP):
@@ -41,15 +42,13 @@ def run(contender, folder, cases, concurrency, env):
     return timing, int(timing.output.split()[-1])
 
 
-def verify_a_fix_in_code(folder, cases, env):
+def verify_a_fix_in_code(agent, folder, cases, env):
     """Runs an agent, edits it, and times `verify`. Returns that, and what it paid."""
-    project = write_suite(folder, cases, 0, _installed(PYDANTIC) / "bin" / "python")
+    project = _suite(agent, folder, cases, 0)
     run_ours(project, env, _our_command())
-    project.write("agent.py", AGENT.replace(".output", ".output.strip()"))
+    project.edit("agent.py", "return reply", "return reply.strip()")
     timing, verified = run_ours(project, env, _our_command(), ("verify", "--expect", "no-worse"))
-    assert verified["verdict"] == "no worse" and verified["report"]["cases"]["ok"] == cases, verified[
-        "verdict"
-    ]
+    assert (verified["verdict"], verified["report"]["cases"]["ok"]) == ("no worse", cases)
     return timing, verified["cost"]["paid_usd"]
 
 
@@ -60,6 +59,12 @@ def available():
         return (OURS, BARE, AIOHTTP, *PEERS)
     print("promptfoo is left out, since it needs Node.js 22.22 or later.")
     return (OURS, BARE, AIOHTTP, *_IN_PYTHON)
+
+
+def _suite(contender, folder, cases, concurrency):
+    return write_suite(
+        folder, cases, concurrency, AGENTS.get(contender), _installed(PYDANTIC) / "bin" / "python"
+    )
 
 
 def _our_command():

@@ -1,8 +1,8 @@
 """`make bench`: eval-pipeline beside bare SDK loops and other tools, on one loopback server.
 
-Name some of defaults, replay, small, start, large, cpu, refusals and size to run only those. `--runs` sets
-how often each command is run. The contenders take turns, and each figure is a median, with the least and the
-greatest.
+Name some of defaults, replay, small, start, large, cpu, refusals, size and traces to run only those. `--runs`
+sets how often each command is run. The contenders take turns, and each figure is a median, with the least and
+the greatest.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from statistics import median
 import eval_pipeline
 from eval_pipeline_tests.benchmarks import commands
 from eval_pipeline_tests.benchmarks.commands import (
+    AGENTS,
     AIOHTTP,
     BARE,
     INSPECT,
@@ -26,6 +27,7 @@ from eval_pipeline_tests.benchmarks.commands import (
     PEERS,
     PYDANTIC,
 )
+from eval_pipeline_tests.benchmarks.large import measure_large
 from eval_pipeline_tests.benchmarks.timing import model_server, timed
 from eval_pipeline_tests.support.projects import COMMAND
 
@@ -74,7 +76,7 @@ def ratio(what, ours, theirs, most=None, of="seconds"):
 
 
 def against_each(timings, targets, of="seconds"):
-    for name in (name for name in timings if name not in (OURS, ON_A_FRAMEWORK)):
+    for name in (name for name in timings if name not in (OURS, *AGENTS)):
         ratio(name, timings[OURS], timings[name], targets.get(name), of)
 
 
@@ -88,14 +90,15 @@ def defaults(bench):
 
 def replay(bench):
     theirs = bench.measure((PYDANTIC,), 2000)[PYDANTIC]
-    print("`verify` after an edit of the agent's code, on those 2,000 calls")
-    with model_server(*SLOW) as env:
-        timings, paid = zip(
-            *(commands.verify_a_fix_in_code(bench.folder(), 2000, env) for _ in range(bench.runs)),
-            strict=True,
-        )
-    print(f"  {spread([t.seconds for t in timings], 2)} s, and ${sum(paid):g} paid")
-    ratio(PYDANTIC, timings, theirs, 0.5)
+    for agent in AGENTS:
+        print(f"`verify` after an edit of the code of an {agent}, on those 2,000 calls")
+        with model_server(*SLOW) as env:
+            runs = [
+                commands.verify_a_fix_in_code(agent, bench.folder(), 2000, env) for _ in range(bench.runs)
+            ]
+        timings, paid = zip(*runs, strict=True)
+        print(f"  {spread([t.seconds for t in timings], 2)} s, and ${sum(paid):g} paid")
+        ratio(PYDANTIC, timings, theirs, 0.5)
 
 
 def small(bench):
@@ -128,6 +131,10 @@ def size(bench):
     ratio("10,000 cases", many, few, 12)
 
 
+def traces(bench):
+    measure_large(bench.folder())
+
+
 def start(bench):
     print("Commands on the 100-case scam checker, with nothing to call")
     suite = bench.scratch / "scams"
@@ -154,7 +161,9 @@ def start(bench):
 
 
 def main():
-    parts = {part.__name__: part for part in (defaults, replay, small, start, large, cpu, refusals, size)}
+    parts = {
+        part.__name__: part for part in (defaults, replay, small, start, large, cpu, refusals, size, traces)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=5)

@@ -11,14 +11,26 @@ from dataclasses import dataclass
 from eval_pipeline_tests.support.model_server import KEY
 from eval_pipeline_tests.support.projects import COMMAND, Project
 
-AGENT = """
+SDK_AGENT = """
+import anthropic
+
+client = anthropic.Anthropic()
+
+
+def answer(text):
+    messages = [{"role": "user", "content": text}]
+    reply = client.messages.create(model="claude-haiku-4-5", max_tokens=50, messages=messages).content[0].text
+    return reply
+"""
+FRAMEWORK_AGENT = """
 from pydantic_ai import Agent
 
 agent = Agent("anthropic:claude-haiku-4-5", model_settings={"max_tokens": 50})
 
 
 def answer(text):
-    return agent.run_sync(text).output
+    reply = agent.run_sync(text).output
+    return reply
 """
 
 
@@ -64,12 +76,12 @@ def model_server(*flags):
             server.terminate()
 
 
-def write_suite(folder, cases, concurrency, python=None):
-    """One model call a case, of which a tenth fail their check. With `python`, an agent there makes it."""
+def write_suite(folder, cases, concurrency, agent=None, python=None):
+    """One model call a case, of which a tenth fail their check. An `agent` is the code that makes it."""
     project = Project(folder)
     variant = {"type": "anthropic", "model": "claude-haiku-4-5", "prompt": "{{ text }}", "max_tokens": 50}
-    if python:
-        project.write("agent.py", AGENT)
+    if agent:
+        project.write("agent.py", agent)
         variant = {"type": "python", "function": "agent.py:answer", "python": str(python)}
     project.configure(
         cases={"file": "labels.csv", "input": ["text"]},
