@@ -160,7 +160,7 @@ class Scorecard:
         def unknown(values: Numbers) -> np.ndarray:
             return unanswered if np.isnan(values).all() else np.isnan(values)
 
-        # Which calls were queued depends on when they were sent, so the others are a fair sample.
+        # Which calls were queued depends on their place in a shuffled order, so the others are a fair sample.
         untimed = unknown(seconds) & ~np.array(
             [bool(row.answered and row.answered.queued) for row in self.rows], bool
         )

@@ -152,7 +152,7 @@ class ModelClient:
             # The SDK's own time-out then limits the silence between two parts.
             request = self.request(body | route.streamed, route)
             limit += longest / _SLOWEST_TOKENS_A_SECOND
-        recorded = await self.recorder.start(request, recordings)
+        recorded = await self.recorder.start(request, recordings, patience=limit)
         if replayed := Exchange.replayed(recorded):
             self._served_api = route.api
             return replayed

@@ -1,15 +1,14 @@
 """How many calls may be in flight: the user's number, or what the servers and this machine allow."""
 
-import contextlib
-import os
-import re
+import asyncio
+import math
+import statistics
 import time
+from collections import deque
 from collections.abc import Callable
-from pathlib import Path
 from typing import Literal
 
-import psutil
-
+from eval_pipeline.models.machine_limits import MemoryLimit, most_for_open_files
 from eval_pipeline.models.throttle import Throttle
 
 ConcurrencySetting = int | Literal["auto"]
@@ -20,7 +19,7 @@ MOST = 256
 WITH_A_SERVICE = 16
 """The most calls of code that waits for a model, and has been seen to call a service too."""
 _FILES_A_PROGRAM = 6
-_CGROUP_FILES = (("memory.max", "memory.stat"), ("memory/memory.limit_in_bytes", "memory/memory.stat"))
+_RECENT_CALLS, _MANY_GIVE_UP = 32, 3
 
 
 class Concurrency:
@@ -29,23 +28,45 @@ class Concurrency:
     def __init__(self, setting: ConcurrencySetting, on_room: Callable[[], None] = lambda: None) -> None:
         """`on_room` is called when `limit` may have risen."""
         self.is_auto = setting == "auto"
-        self.ceiling = _most_for_open_files(2) if setting == "auto" else setting
+        self.ceiling = min(MOST, max(FEW, most_for_open_files(2))) if setting == "auto" else setting
         """What `limit` never passes."""
+        self.is_careful = False
+        """While set, few calls run, and the user's code gets each refusal at once, as under a number."""
+        self._in_flight = 0
         self._on_room = on_room
         self._throttles: dict[tuple[str, str | None], Throttle] = {}
-        self._memory: _MemoryLimit | None = None
-        self._spare = FEW
+        self._memory: MemoryLimit | None = None
+        self._spare, self._sharers = FEW, 1
+        self._own_seconds: deque[float] = deque(maxlen=_RECENT_CALLS)
+        self._paced_until = -math.inf
+        self._gave_up: deque[bool] = deque(maxlen=_RECENT_CALLS)
+
+    @property
+    def steers_users_code(self) -> bool:
+        return self.is_auto and not self.is_careful
+
+    @property
+    def hint(self) -> str | None:
+        refusing = (host for (host, _), throttle in self._throttles.items() if throttle.is_shut_out)
+        return next((f"Waiting for {host}, which refuses every request for now." for host in refusing), None)
 
     def throttle(self, host: str, model: str | None) -> Throttle:
         if (host, model) not in self._throttles:
             self._throttles[host, model] = Throttle(self.ceiling, self.is_auto)
+            self.share_among(self._sharers)
             self._on_room()
         return self._throttles[host, model]
 
+    def share_among(self, processes: int) -> None:
+        self._sharers = processes
+        for throttle in self._throttles.values():
+            throttle.sharers = processes
+
     def runs_users_code(self) -> None:
         """From now on the limit rises only by the calls that wait for a model, and while memory lasts."""
-        self.keep_to(_most_for_open_files(_FILES_A_PROGRAM))
-        self._memory = self._memory or _MemoryLimit()
+        self.keep_to(most_for_open_files(_FILES_A_PROGRAM))
+        if self.is_auto:
+            self._memory = self._memory or MemoryLimit()
 
     def calls_nothing(self) -> None:
         """The answers were recorded elsewhere, and are only stored."""
@@ -54,57 +75,58 @@ class Concurrency:
     def keep_to(self, most: int) -> None:
         """Lowers the ceiling of `auto`. A number stays that number."""
         if self.is_auto:
-            self.ceiling = min(self.ceiling, most)
+            self.ceiling = min(self.ceiling, max(FEW, most))
 
     def request_sent(self) -> None:
-        if self.is_auto and self._memory:
+        if self._memory:
             self._on_room()
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._in_flight > FEW
+
+    def calls_started(self, calls: int) -> None:
+        if calls and self._memory:
+            self._paced_until = self._paced_from() + calls * self._gap()
+            asyncio.get_running_loop().call_later(
+                self._paced_until + self._gap() - time.monotonic(), self._on_room
+            )
+
+    def call_ended(self, own_seconds: float | None, gave_up: bool) -> None:
+        """`own_seconds` is what it took besides its requests. Calls that often give up lower the ceiling."""
+        self._gave_up.append(gave_up)
+        if gave_up and sum(self._gave_up) >= _MANY_GIVE_UP:
+            self._gave_up.clear()
+            self.keep_to(self._in_flight // 2)
+        if own_seconds is not None:
+            self._own_seconds.append(own_seconds)
+
+    def _gap(self) -> float:
+        """Returns the seconds between two starts at which `FEW` calls are doing work of their own.
+
+        Calls that start together would get their replies together, and then queue for a core or a service.
+        """
+        return max(1e-4, statistics.fmean(self._own_seconds or [0]) / FEW)
+
+    def _paced_from(self) -> float:
+        return max(self._paced_until, time.monotonic() - FEW * self._gap())
 
     def limit(self, in_flight: int) -> int:
         """Returns how many calls may be in flight, now that so many are."""
-        throttles = self._throttles.values()
+        throttles, self._in_flight = self._throttles.values(), in_flight
         if not self.is_auto:
             return self.ceiling
         if self._memory is None:
             return min(self.ceiling, self._spare + sum(throttle.limit for throttle in throttles))
+        # A request that waited for a place would use up the user's own time-outs.
+        spare = min([FEW, *(throttle.limit - throttle.places for throttle in throttles)])
         waiting_for_a_model = sum(throttle.calls_in_flight for throttle in throttles)
-        return min(self.most_workers(in_flight), FEW + waiting_for_a_model)
+        paced = in_flight + round((time.monotonic() - self._paced_from()) / self._gap())
+        wanted = FEW if self.is_careful else max(FEW, min(waiting_for_a_model + spare, paced))
+        return min(wanted, self.most_workers(in_flight))
 
     def most_workers(self, running: int) -> int:
         """Returns how many processes the user's code may have, now that it has so many."""
-        return (
-            min(self.ceiling, self._memory.limit(running)) if self.is_auto and self._memory else self.ceiling
-        )
-
-
-class _MemoryLimit:
-    """Allows no further calls while half of the memory that was free at the start is in use."""
-
-    def __init__(self) -> None:
-        self._reserve = free_memory() / 2
-        self._limit, self._checked_at = MOST, time.monotonic()
-
-    def limit(self, in_flight: int) -> int:
-        if in_flight >= FEW and time.monotonic() - self._checked_at > 0.05:
-            is_short, self._checked_at = free_memory() < self._reserve, time.monotonic()
-            if not is_short or self._limit == MOST:
-                self._limit = in_flight if is_short else MOST
-        return self._limit
-
-
-def free_memory() -> int:
-    """Returns the bytes that further processes may take. psutil alone does not know a container's limit."""
-    free: int = psutil.virtual_memory().available
-    for names in _CGROUP_FILES:
-        with contextlib.suppress(OSError, ValueError, IndexError):
-            most, usage = (Path("/sys/fs/cgroup", name).read_text(encoding="ascii") for name in names)
-            free = min(
-                free, int(most) - int(re.findall(r"^(?:anon|total_rss) (\d+)", usage, re.MULTILINE)[0])
-            )
-    return free
-
-
-def _most_for_open_files(files_a_call: int) -> int:
-    """A process may open as few as 256 files, which is macOS's default."""
-    allowed = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else -1
-    return MOST if allowed < 0 else max(FEW, min(MOST, (allowed - 64) // files_a_call))
+        if not self._memory:
+            return self.ceiling
+        return min(self.ceiling, max(FEW, self._memory.limit(running)))

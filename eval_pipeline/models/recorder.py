@@ -1,5 +1,6 @@
 """The one place through which a model request passes, whoever made it: replay or reserve, then settle."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from eval_pipeline.models.concurrency import Concurrency
 from eval_pipeline.models.prices import Prices, how_to_price
 from eval_pipeline.models.request import ModelRequest, may_write_cache
 from eval_pipeline.models.responses import Response
-from eval_pipeline.models.throttle import Place
+from eval_pipeline.models.throttle import Permit
 from eval_pipeline.models.token_bound import input_bound
 from eval_pipeline.records.problems import CapReached, Fatal, RunStopped
 from eval_pipeline.records.recording import Recording
@@ -60,16 +61,16 @@ class Recorder:
         """By model, the most by which a bill has passed its bound, as behind a gateway that adds a prompt."""
 
     async def start(
-        self, request: ModelRequest, recordings: Recordings, may_wait: bool = True
+        self, request: ModelRequest, recordings: Recordings, may_wait: bool = True, patience: float = math.inf
     ) -> "RecordedRequest":
         """Replays the request, or waits for a place and for its money. Raises `CapReached` or `Fatal`.
 
-        Unless it `may_wait` for a place, it takes one beyond the server's limit.
+        Unless it `may_wait` for a place, it takes one beyond the server's limit. `patience` is its time-out.
         """
         started = RecordedRequest(self, request, recordings)
         if not started.replay():
             try:
-                await started.get_ready(may_wait)
+                await started.get_ready(may_wait, patience)
             except BaseException:
                 started.failed(may_be_billed=False)
                 raise
@@ -136,7 +137,7 @@ class RecordedRequest:
         self._recorder, self._budget, self._recordings = recorder, recorder.budget, recordings
         self._draw = request.identity and recordings.draw(request.identity)
         self._bound = self._held = 0.0
-        self._place: Place | None = None
+        self._place: Permit | None = None
         self.was_queued = False
         """Whether it waited at the server behind our other requests, so that its own time is unknown."""
 
@@ -158,12 +159,12 @@ class RecordedRequest:
         self.usage = replayed_usage(self.usage, found, self._recordings, self._budget)
         return True
 
-    async def get_ready(self, may_wait: bool) -> None:
+    async def get_ready(self, may_wait: bool, patience: float) -> None:
         concurrency = self._recorder.concurrency
         throttle = concurrency.throttle(urlsplit(self.request.url).netloc, self.request.model)
-        self._place = await throttle.enter(self._budget.stopped) if may_wait else Place(throttle)
+        self._place = await throttle.enter(self._budget.stopped) if may_wait else Permit(throttle)
         await self.reserve()
-        self._place.send()
+        self._place.send(patience)
         concurrency.request_sent()
 
     async def reserve(self) -> None:

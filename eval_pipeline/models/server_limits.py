@@ -1,5 +1,6 @@
 """Finds how many requests a server takes at once: from its refusals, its latency and its headers."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -33,9 +34,11 @@ class Sent:
     load: int
     """The requests in flight as it was sent, itself included."""
     began: float
+    patience: float = math.inf
+    """The seconds after which its sender gives up, if that is known."""
     seconds: float | None = None
     """How long its answer took, once it has one."""
-    has_failed: bool = False
+    failed_at: float | None = None
     was_refused: bool = False
 
 
@@ -79,7 +82,7 @@ class RefusalLimit:
 
 
 @dataclass(frozen=True)
-class Queue:
+class ServerQueue:
     """The queue that best explains a server's times."""
 
     slots: float = np.inf
@@ -92,10 +95,10 @@ class Queue:
     """Whether enough answers came at half that load to tell it from half as many slots, twice as fast."""
 
     @classmethod
-    def fitted(cls, requests: Iterable[Sent], now: float) -> "Queue":
-        """Fits `seconds = usual × max(1, load / slots)`. A request in flight counts once it is overdue."""
+    def fitted(cls, requests: Iterable[Sent], now: float) -> "ServerQueue":
+        """Fits `seconds = usual × max(1, load / slots)`. One with no answer counts only if overdue."""
         rows = [
-            (r.load, r.seconds or now - r.began, r.seconds is not None) for r in requests if not r.has_failed
+            (r.load, r.seconds or (r.failed_at or now) - r.began, r.seconds is not None) for r in requests
         ]
         loads, seconds, has_ended = np.array(rows, float).T
         own = np.log(seconds + 1e-4) - np.log(np.maximum(1, loads / _SLOTS[:, None]))
@@ -117,7 +120,7 @@ class LatencyLimit:
     def __init__(self, ceiling: int) -> None:
         self.value, self._ceiling = min(FIRST_LIMIT, ceiling), ceiling
         self._recent: deque[Sent] = deque(maxlen=512)
-        self._queue, self._fitted_at = Queue(), -np.inf
+        self._queue, self._fitted_at = ServerQueue(), -np.inf
         self._growth = _GROWTH
         self._answers_near_limit = 0
 
@@ -127,7 +130,7 @@ class LatencyLimit:
     def answered(self, request: Sent, now: float) -> bool:
         """Returns whether the request has waited in the server's queue."""
         if now - self._fitted_at > _JITTER_SECONDS and any(one.seconds is not None for one in self._recent):
-            self._queue, self._fitted_at = Queue.fitted(self._recent, now), now
+            self._queue, self._fitted_at = ServerQueue.fitted(self._recent, now), now
         queue = self._queue
         if queue.evidence >= _STRONG_EVIDENCE:
             slots = int(queue.slots * (1 + _JITTER_SECONDS / queue.usual_seconds))
@@ -139,7 +142,10 @@ class LatencyLimit:
         self._answers_near_limit += request.load > self.value * 0.75
         needed = self.value / 8 if queue.evidence < _SOME_EVIDENCE else self.value * 3
         if self._answers_near_limit >= needed:
-            self.value, self._answers_near_limit = min(self._ceiling, self.value * self._growth), 0
+            # If the server has no further slots, the wait grows as the load does, and must not time out.
+            slowest = max(one.seconds or _JITTER_SECONDS for one in self._recent)
+            growth = min(self._growth, max(1, request.patience / (1.25 * slowest)))
+            self.value, self._answers_near_limit = min(self._ceiling, int(self.value * growth)), 0
         return False
 
 

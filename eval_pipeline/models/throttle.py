@@ -10,6 +10,7 @@ from eval_pipeline.models import retries
 from eval_pipeline.models.server_limits import FIRST_LIMIT, LatencyLimit, RefusalLimit, Sent, requests_left
 from eval_pipeline.records.result import Usage
 
+_QUIET_SECONDS = 10
 _REFILL_SECONDS = 90
 """Rate limits count by the minute, so a refusal that comes later than this has another cause."""
 
@@ -21,6 +22,8 @@ class Throttle:
         self.refusals = RefusalLimit(ceiling)
         self.latency = LatencyLimit(ceiling) if is_auto else None
         self.stated = ceiling
+        self.sharers = 1
+        """The processes that work on the suite. Each is taken to send as much as this one."""
         self.places = self.in_flight = self.sent = 0
         self.calls_in_flight = 0
         """Like `in_flight`, but a call that sends several requests at once counts once."""
@@ -31,9 +34,14 @@ class Throttle:
     def limit(self) -> int:
         if self.latency is None:
             return self.refusals.value
-        return min(self.refusals.value, self.latency.value, self.stated)
+        return min(self.refusals.value, math.ceil(self.latency.value / self.sharers), self.stated)
 
-    async def enter(self, stopped: asyncio.Event) -> "Place":
+    @property
+    def is_shut_out(self) -> bool:
+        """Whether the server has only refused for a while."""
+        return self.refusals.is_lowered and time.monotonic() - self.answered_at > _QUIET_SECONDS
+
+    async def enter(self, stopped: asyncio.Event) -> "Permit":
         """Waits for a place."""
         while self.places >= self.limit:
             self._waiting.append(turn := asyncio.get_running_loop().create_future())
@@ -42,7 +50,7 @@ class Throttle:
             except asyncio.CancelledError:
                 self.wake()
                 raise
-        place = Place(self, has_waited=True)
+        place = Permit(self, has_waited=True)
         try:
             await retries.pause(self.paused_until - time.monotonic(), stopped)
         except asyncio.CancelledError:
@@ -58,7 +66,7 @@ class Throttle:
                 room -= 1
 
 
-class Place:
+class Permit:
     """One request's place, which it gives up with `answered`, `refused` or `failed`."""
 
     def __init__(self, throttle: Throttle, has_waited: bool = False) -> None:
@@ -67,13 +75,13 @@ class Place:
         self._is_held, self._number = True, 0
         throttle.places += 1
 
-    def send(self) -> None:
-        """Notes that the request leaves now."""
+    def send(self, patience: float = math.inf) -> None:
+        """Notes that the request leaves now, and after how many seconds its sender gives up."""
         throttle = self._throttle
         throttle.in_flight += 1
         throttle.sent = self._number = throttle.sent + 1
         throttle.calls_in_flight += self._has_waited
-        self._sent = Sent(throttle.in_flight, time.monotonic())
+        self._sent = Sent(throttle.in_flight * throttle.sharers, time.monotonic(), patience)
         throttle.refusals.sent(self._sent)
         if throttle.latency:
             throttle.latency.sent(self._sent)
@@ -114,7 +122,7 @@ class Place:
     def failed(self) -> None:
         """Does nothing if the place has been given up."""
         if self._sent and self._is_held:
-            self._sent.has_failed = True
+            self._sent.failed_at = time.monotonic()
         self._leave()
 
     def _leave(self) -> None:

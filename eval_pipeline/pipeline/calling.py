@@ -18,6 +18,7 @@ from eval_pipeline.pipeline.view import Scope, repeats_of, stored_suite
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Command, Purpose, Run
+from eval_pipeline.records.values import digest
 from eval_pipeline.report.phrases import duration
 from eval_pipeline.running.batches import Batches
 from eval_pipeline.running.budget import Cap
@@ -129,17 +130,20 @@ def plan_start(
         (case, n, tried.get(Slot(case.id, case.input_hash, n)))
         for case, n in repeats_of(selected, repeats, {**further, **tried})
     ]
+    limits = SpendingLimits.of(suite, options.max_cost, options.concurrency, Listener())
     unfinished = [slot for slot in slots if not is_done(slot[2])]
     reused = len(selected) - len({case.id for case, _, _ in unfinished})
+    if limits.concurrency == "auto":
+        # The load grows as the run goes on, so long cases at the file's end would look like a queue.
+        unfinished.sort(key=lambda slot: digest(slot[0].id))
     unfinished.sort(key=lambda slot: (slot[2].id if slot[2] else 0, slot[1]))
     to_call = [(case, n) for case, n, _ in unfinished if only is None or case.id in only]
     later = [(case, n) for case, n, _ in unfinished if only is not None and case.id not in only]
     done = [attempt for _, _, attempt in slots if attempt and is_done(attempt)]
     if to_call and (rejected := rejected_settings(suite, {name: variant})):
         raise BadInput(*rejected)
-    cap = SpendingLimits.of(suite, options.max_cost, None, Listener()).cap
-    if to_call and cap.explicit and variant.is_beyond_the_cap:
-        unkept = f"what this service spends is out of sight, so a cap of ${cap.usd:g} cannot be kept"
+    if to_call and limits.cap.explicit and variant.is_beyond_the_cap:
+        unkept = f"what this service spends is out of sight, so a cap of ${limits.cap.usd:g} cannot be kept"
         raise BadInput(
             suite.problem(
                 f"{unkept}. Give it `max_cost_per_call`, which is 0 if it is free.", "variants", name
@@ -151,7 +155,7 @@ def plan_start(
         name,
         variant,
         system,
-        cap,
+        limits.cap,
         selected,
         repeats,
         to_call,
@@ -260,6 +264,7 @@ def called_system(suite: Suite, run: Run, plan: Plan, replayable: Replayable) ->
         plan.system.mentions,
         plan.system.surroundings,
         RunRecordings(replayable, plan.variant.version, suite.cases),
+        suite.settings.grades_seconds,
     )
 
 

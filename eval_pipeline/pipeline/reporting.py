@@ -202,6 +202,12 @@ def _warnings(analysis: Analysis) -> Iterator[str]:
             f"It was stored and graded as {MASK}."
         )
 
+    if queued := sum(bool(result.queued) for result in results):
+        yield (
+            f"{counted(queued, 'result')} waited behind the run's other calls, so latency is of the other "
+            f"{len(results) - queued:,}."
+        )
+
     yield from _repeated_calls(view)
 
     endings: dict[str, dict[str, None]] = defaultdict(dict)

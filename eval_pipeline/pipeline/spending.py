@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from eval_pipeline.models.concurrency import ConcurrencySetting
+from eval_pipeline.models.concurrency import FEW, ConcurrencySetting
 from eval_pipeline.pipeline.view import RunView
 from eval_pipeline.records.run import Purpose, Stopped
+from eval_pipeline.records.values import counted
 from eval_pipeline.running.budget import Cap
 from eval_pipeline.running.questions import Answerer, Ask, Questions, Reply
 from eval_pipeline.running.runner import Progress, Runner, Work
@@ -70,9 +71,14 @@ class SpendingLimits:
         said = set()
 
         def watch(progress: Progress) -> None:
-            if progress.waiting_for and progress.waiting_for not in said:
-                said.add(progress.waiting_for)
-                self.listener.say(progress.waiting_for)
+            again = progress.called_again and (
+                f"{counted(progress.called_again, 'call')} timed out while many ran at once. "
+                f"Calling those again, {FEW} at a time."
+            )
+            for line in (progress.waiting_for, again):
+                if line and line not in said:
+                    said.add(line)
+                    self.listener.say(line)
             self.listener.watch(lease.purpose, progress)
 
         return supervise(Runner(store, lease, work, self.concurrency, self.cap, first), watch, more)

@@ -83,3 +83,7 @@ class StoreFault(Fatal):
 
 class NoAnswer(Exception):
     """A file of outputs has nothing for this case, which therefore stays missing."""
+
+
+class CallAgain(NoAnswer):
+    """The user's code gave up on a request that our own load may have held up, so its answer is void."""

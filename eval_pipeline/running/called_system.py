@@ -40,6 +40,8 @@ class CalledSystem:
     mentions: Mentions
     surroundings: Surroundings
     recordings: RunRecordings
+    is_timed: bool
+    """Whether its seconds are graded, so that no load of ours may add to them."""
 
 
 class SystemWatch:

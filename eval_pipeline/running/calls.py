@@ -7,6 +7,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from eval_pipeline.models.concurrency import FEW
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.problems import CallError, CapReached, Fatal, NoAnswer
 from eval_pipeline.records.result import Answer
@@ -48,6 +49,8 @@ class Calls:
         files = watch.files
         if system.variant.is_recorded:
             runner.concurrency.calls_nothing()
+        elif system.is_timed:
+            runner.concurrency.keep_to(FEW)
         setting = Setting(
             folder,
             runner.concurrency,

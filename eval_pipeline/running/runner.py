@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from eval_pipeline.models.concurrency import FEW, Concurrency, ConcurrencySetting
 from eval_pipeline.models.server_limits import FIRST_LIMIT
-from eval_pipeline.records.problems import CapReached, Fatal, NoAnswer, RunStopped
+from eval_pipeline.records.problems import CallAgain, CapReached, Fatal, NoAnswer, RunStopped
 from eval_pipeline.records.run import Halt, Stopped
 from eval_pipeline.records.values import counted
 from eval_pipeline.running.budget import Cap, LeaseBudget
@@ -57,10 +57,11 @@ class Progress:
     done: int = 0
     errored: int = 0
     in_flight: int = 0
+    called_again: int = 0
     usd: float = 0.0
     stopping: Stopped | None = None
     waiting_for: str | None = None
-    """A sentence on what holds the work up: another process, or the cap."""
+    """A sentence on what holds the work up: another process, the cap or a provider."""
 
 
 class Runner:
@@ -87,6 +88,8 @@ class Runner:
         self.progress = Progress(len(self._queue))
         self.rests = threading.Event()
         self._pending = set(work.keys)
+        self._again: list[str] = []
+        """The keys whose answers were void. They are called once more, a few at a time, after the others."""
         self._flying: dict[str, asyncio.Task[None]] = {}
         self._outbox: dict[sa.Table, list[dict[str, Any]]] = defaultdict(list)
         self._finished = self._error_streak = 0
@@ -124,7 +127,7 @@ class Runner:
         """Ends a rest. With no keys, the rest of the work is left undone."""
         self._queue.extend(wanted := [key for key in keys if key in self._pending])
         self.progress.total += len(wanted)
-        self._is_resting = False
+        self._is_resting = self.concurrency.is_careful = False
         if not keys:
             self._pending.clear()
         self._awake.set()
@@ -143,10 +146,16 @@ class Runner:
                 async with asyncio.timeout(0.05 if self._crowded else 1):
                     await self._awake.wait()
             self._awake.clear()
+            if self._again and not (self._queue or self._flying):
+                self._queue.extend(self._again)
+                self.progress.called_again += len(self._again)
+                self._again, self.concurrency.is_careful = [], True
             for key in self._commit():
                 self._flying[key] = asyncio.create_task(self._attempt(key))
             self.progress.in_flight, self.progress.usd = len(self._flying), self.lease.usd
-            if self._pending and not (self._queue or self._flying or self.lease.stopped or self._is_resting):
+            if self._pending and not (
+                self._queue or self._flying or self._again or self.lease.stopped or self._is_resting
+            ):
                 self._is_resting = True
                 self.rests.set()
 
@@ -174,7 +183,9 @@ class Runner:
             for other in alive
             if held_up and (other.claims or other.held) and time.time() - other.beat > _QUIET_SECONDS
         )
-        self.progress.waiting_for = next(map(_waiting_for, silent), None) or self.budget.hint
+        self.progress.waiting_for = (
+            next(map(_waiting_for, silent), None) or self.budget.hint or self.concurrency.hint
+        )
         self._outbox.clear()
         for future in granted:
             if not future.done():
@@ -183,8 +194,9 @@ class Runner:
 
     def _claim(self, alive: list[Lease]) -> list[str]:
         taken = {key for other in alive for key in other.claims}
+        self.concurrency.share_among(1 + sum(bool(other.claims) for other in alive))
         limit = self._limit()
-        # Once `auto` has grown, each process finds by itself what the server leaves for it.
+        # Once `auto` has grown, the limit is this process's share already.
         if not (self.concurrency.is_auto and max(limit, len(taken)) > FEW):
             limit = min(math.ceil(limit / (1 + sum(other.waiting for other in alive))), limit - len(taken))
         room = limit - len(self._flying)
@@ -195,6 +207,7 @@ class Runner:
                 (passed_over if key in taken else claimed).append(key)
         self._queue.extend(passed_over)
         self._pending.difference_update(claimed)
+        self.concurrency.calls_started(len(claimed))
         return claimed
 
     def _limit(self) -> int:
@@ -215,6 +228,9 @@ class Runner:
         assert self._do
         try:
             done = await self._do(key)
+        except CallAgain:
+            self._pending.add(key)
+            self._again.append(key)
         except NoAnswer:
             self.progress.done += 1
         except (CapReached, Fatal) as error:

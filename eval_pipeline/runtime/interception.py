@@ -148,7 +148,8 @@ def _wrap_httpx(httpx: Any) -> None:
             body = request.content
         except httpx.RequestNotRead:
             body = b""
-        message = request_message(request.method, str(request.url), request.headers, body, as_is)
+        timeout = request.extensions.get("timeout", {}).get("read")
+        message = request_message(request.method, str(request.url), request.headers, body, as_is, timeout)
         return {**_placed(log, message), "is_metered": hasattr(client, "is_metered")}
 
     def outgoing(transfer: Transfer, request: Any) -> Any:
@@ -255,7 +256,8 @@ def _wrap_http_client(http: Any) -> None:
         stream = io.BytesIO(held.data)
         line, headers = stream.readline().decode("latin-1").rstrip(), http.parse_headers(stream)
         origin = f"http{'s' * (self.default_port == 443)}://{headers['host']}" * held.url.startswith("/")
-        message = request_message(held.method, origin + held.url, headers, body := stream.read(), as_is)
+        body, timeout = stream.read(), self.timeout if isinstance(self.timeout, (int, float)) else None
+        message = request_message(held.method, origin + held.url, headers, body, as_is, timeout)
         transfer = Transfer(held.log.ask(_placed(held.log, message)), held.log.tell)
         if transfer.answer:
             return as_socket(transfer.answer[0], transfer.answer[1].items(), transfer.answer[2])

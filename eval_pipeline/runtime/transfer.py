@@ -43,7 +43,7 @@ def service_at(url: str) -> str | None:
 
 
 def request_message(
-    method: str, url: str, headers: Mapping[str, str], body: bytes, as_is: bool
+    method: str, url: str, headers: Mapping[str, str], body: bytes, as_is: bool, timeout: float | None = None
 ) -> WorkerMessage:
     """Asks whether a request may be sent. Unless it is to go `as_is`, the recorder may change its body."""
     return {
@@ -51,6 +51,7 @@ def request_message(
         "method": method,
         "url": url,
         "headers": {name.lower(): value for name, value in headers.items() if _SHAPING_HEADER.search(name)},
+        "patience": timeout or headers.get("x-stainless-read-timeout") or headers.get("x-stainless-timeout"),
         "agent": headers.get("user-agent") or "",
         "body": carried(body),
         "as_is": as_is,
@@ -122,7 +123,8 @@ class Transfer:
         # Over aiohttp a dropped connection is a ConnectError too, but then its cause says so.
         never_sent = re.match(r"Connect(Error|Timeout)|PoolTimeout|ClientConnector", type(error).__name__)
         was_dropped = type(error.__cause__).__name__.startswith(("Server", "ClientOS", "ClientConnection"))
-        self._end(was_sent=was_dropped or not never_sent)
+        gave_up = bool(re.search("Timeout|Cancelled", type(error).__name__))
+        self._end(was_sent=was_dropped or not never_sent, gave_up=gave_up)
 
     def receive(self, chunk: bytes) -> bytes:
         """Keeps a part of the response's body, and returns what the caller is to see. It ends with b""."""

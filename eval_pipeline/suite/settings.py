@@ -1,5 +1,6 @@
 """What suite.yaml can say."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -171,6 +172,14 @@ class SuiteSettings(Settings):
         """The columns that simulated users see, and the system does not."""
         users = filter(None, map(user_of, self.variants.values()))
         return sorted({name for user in users for name in user.columns} - set(self.cases.input))
+
+    @property
+    def grades_seconds(self) -> bool:
+        """Whether a gate or a check goes by how long a call took."""
+        checks = self.checks.values()
+        texts = [*self.gates, *(text for check in checks for text in check.expressions().values())]
+        has_limit = any(getattr(check, "seconds", None) is not None for check in checks)
+        return has_limit or any(re.search(r"(?<![.\w])seconds\b", text) for text in texts)
 
     @model_validator(mode="before")
     @classmethod

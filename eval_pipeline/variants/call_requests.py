@@ -31,6 +31,7 @@ from eval_pipeline.variants.request_steps import SeenRequest, merged_trace
 
 Period = tuple[float, float]
 
+_NOTICEABLE_WAIT = 0.5
 _numbers = count()
 """Across calls, since a worker may report the end of a request whose call is over."""
 
@@ -61,6 +62,27 @@ class CallRequests:
         self._resending: set[int] = set()
         """The requests that are sent again if refused, since the user's code must not fail for our load."""
         self._refusals, self._resend_at = 0, 0.0
+        self._is_steered = recorder.concurrency.steers_users_code
+        self._patience = math.inf
+        self._was_under_load = self._gave_up = False
+
+    @property
+    def is_void(self) -> bool:
+        """Whether the code gave up on a request after we had held it back, or sent many beside it."""
+        return self._is_steered and self._gave_up and (self._was_under_load or self._was_held_back)
+
+    @property
+    def _was_held_back(self) -> bool:
+        return _covered(self._waits) > _NOTICEABLE_WAIT
+
+    def gave_up_waiting(self) -> None:
+        """Takes note that the code timed out while a request waited to be sent."""
+        self._gave_up = True
+        if not self._is_steered:
+            self.refusal = CapReached(
+                "The system timed out while a request waited for room under the cap. Raise --max-cost, lower "
+                "--concurrency, or set a limit on its replies, and run again to go on."
+            )
 
     @contextlib.asynccontextmanager
     async def time_limit(self, seconds: float) -> AsyncIterator[None]:
@@ -87,21 +109,28 @@ class CallRequests:
         self.release()
         concurrency = self._recorder.concurrency
         # A request that waited beside another of its call would add to that call's time, or wait for itself.
-        may_wait = concurrency.is_auto and not (self._open or self._waiting)
+        may_wait = self._is_steered and not (self._open or self._waiting)
+        with contextlib.suppress(TypeError, ValueError):
+            self._patience = float(message["patience"]) or math.inf
         try:
             with self._clock_stopped():
                 await retries.pause(self._resend_at - time.monotonic(), self._recorder.budget.stopped)
-                recorded = await self._recorder.start(request, self._recordings, may_wait)
+                recorded = await self._recorder.start(request, self._recordings, may_wait, self._patience)
         except (CapReached, Fatal) as refusal:
             self.refusal = refusal
             return {"refused": str(refusal)}
+        except asyncio.CancelledError:
+            if self._was_held_back:
+                self.gave_up_waiting()
+            raise
         self.seen.append(SeenRequest(recorded, message.get("position"), message.get("turn")))
         asking = request.asking_for_usage()
         if recorded.replayed:
             return _replay(without_usage_chunk(recorded.replayed.body) if asking else recorded.replayed.body)
         self._open[number := next(_numbers)] = recorded
+        self._was_under_load |= concurrency.is_crowded
         has_attempts = self._refusals < retries.ATTEMPTS_WHILE_OTHERS_PASS
-        if concurrency.is_auto and recorded.is_under_our_load and has_attempts:
+        if self._is_steered and recorded.is_under_our_load and has_attempts:
             self._resending.add(number)
         reply = {"number": number, "resends": number in self._resending}
         return reply | ({"body": json.dumps(asking)} if asking and not message["as_is"] else {})
@@ -120,9 +149,11 @@ class CallRequests:
             self.seen = [seen for seen in self.seen if seen.recorded is not recorded]
         else:
             self._flights.append((recorded.began, now))
+        self._gave_up |= message.get("gave_up", False)
         if "body" in message:
             seconds = now - recorded.began if recorded.is_in_background else message["seconds"]
             recorded.answered(unpacked(message["body"]), seconds, message["limits"])
+            self._gave_up |= recorded.response is None and seconds >= self._patience
         elif not recorded.is_in_background:
             recorded.failed(may_be_billed(status, message["is_json"]) if status else message["was_sent"])
 
@@ -140,6 +171,7 @@ class CallRequests:
 
     def close(self, answer: Answer) -> Answer:
         """Ends what is still open, and returns the answer with all its usage, steps and time."""
+        self._gave_up |= any(recorded.is_open for recorded in self._open.values())
         for seen in self.seen:
             if seen.recorded.is_in_background:
                 self._recorder.budget.settle(0.0, Usage(), at_most=0.0)
@@ -150,6 +182,8 @@ class CallRequests:
         usage_seen = [usage for seen in self.seen for usage in seen.recorded.usage]
         answer = replace(answer, usage=usage_seen + self.reported, requests=len(usage_seen))
         if self.seen:
+            own = answer.seconds and max(0.0, answer.seconds - _covered([*self._waits, *self._flights]))
+            self._recorder.concurrency.call_ended(own, self.is_void)
             answer = replace(
                 self._with_steps(answer), seconds=answer.seconds and self._own_time(answer.seconds)
             )

@@ -7,7 +7,7 @@ from typing import TypeVar
 from eval_pipeline.models.concurrency import WITH_A_SERVICE
 from eval_pipeline.models.recorder import Recorder, Recordings
 from eval_pipeline.models.retries import Transient
-from eval_pipeline.records.problems import CallError, Fatal, RunStopped
+from eval_pipeline.records.problems import CallAgain, CallError, Fatal, RunStopped
 from eval_pipeline.records.result import Answer, Usage
 from eval_pipeline.variants.call_requests import CallRequests
 from eval_pipeline.variants.variant import Setting
@@ -61,6 +61,8 @@ class Charges:
             self._dearest = max(self._dearest, reported)
         if requests.refusal:
             raise requests.refusal
+        if requests.is_void and self._is_variant:
+            raise CallAgain
         self._has_shown_a_cost |= bool(answer.usage or requests.seen)
         if fault:
             fault.partial = answer if fault.partial or requests.seen or answer.usage else None

@@ -18,7 +18,6 @@ from urllib.parse import unquote, urlsplit
 
 from yarl import URL
 
-from eval_pipeline.records.problems import CapReached
 from eval_pipeline.records.result import Usage
 from eval_pipeline.runtime.call_log import ENDED, WorkerMessage
 from eval_pipeline.runtime.transfer import Transfer, may_call_model, request_message
@@ -65,10 +64,7 @@ class Sender:
         if self.call and message["op"] == "ended":
             self.call.end(message)
         elif self.call and message["op"] == "gave_up":
-            self.call.refusal = CapReached(
-                "The system timed out while a request waited for room under the cap, or at the provider. "
-                "Raise --max-cost, lower --concurrency, or limit its replies, and run again to go on."
-            )
+            self.call.gave_up_waiting()
         elif self.call and message["op"] == "usage":
             self.call.report(Usage(**message["usage"]))
 

@@ -93,6 +93,7 @@ class WorkerLine:
         finally:
             for task in list(answering):
                 task.cancel()
+            await asyncio.gather(*answering, return_exceptions=True)
             await self.sender.end_call()
 
     def _send(self, message: dict[str, Any]) -> None:

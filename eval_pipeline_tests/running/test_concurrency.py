@@ -1,11 +1,12 @@
 """What `concurrency: auto`, the default, does in whole runs against a loopback server."""
 
+import heapq
 import sys
 import time
 
 import pytest
 
-from eval_pipeline.models import concurrency
+from eval_pipeline.models import machine_limits
 from eval_pipeline.models.concurrency import FEW, WITH_A_SERVICE
 from eval_pipeline.models.server_limits import FIRST_LIMIT
 from eval_pipeline_tests.support.model_server import ModelServer, Say
@@ -13,16 +14,22 @@ from eval_pipeline_tests.support.paid_projects import MODEL, at_length, billed, 
 from eval_pipeline_tests.support.replayed import replay
 
 AGENT = """\
-import json, os, urllib.request
+import asyncio, json, os, time, urllib.request
 
-def ask(text):
+def ask(text, timeout=99):
     body = {"model": "claude-haiku-4-5", "max_tokens": 50, "messages": [{"role": "user", "content": text}]}
     url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
-    with urllib.request.urlopen(url, json.dumps(body).encode()) as got:
+    with urllib.request.urlopen(url, json.dumps(body).encode(), timeout) as got:
         return json.load(got)["content"][0]["text"]
 
 def look_up():
     urllib.request.urlopen("SERVICE").read()
+
+async def within(seconds, text):
+    try:
+        return await asyncio.wait_for(asyncio.to_thread(ask, text), seconds)
+    except asyncio.TimeoutError:
+        return "Sorry, try later"
 
 def answer(text):
     return BODY
@@ -106,12 +113,12 @@ def test_it_stays_low_for_a_service_of_the_user_s(project, model_server, body, m
     assert all(request.in_flight <= most for request in model_server.requests)
 
 
-def test_no_more_processes_start_once_memory_is_short(project, model_server, monkeypatch):
-    free = iter([1000])
-    monkeypatch.setattr(concurrency, "free_memory", lambda: next(free, 499))
-    model_server.script = lambda request: Say("spam", delay=0.5)
-    use(project, "python", 24, "[ask(text), os.getpid()]")
-    assert len({row.result.output[1] for row, _ in project.run().results}) <= FIRST_LIMIT
+def test_processes_are_counted_at_the_memory_that_the_first_ones_took(project, model_server, monkeypatch):
+    """The first eight take 5% each. The later ones have not taken theirs yet."""
+    monkeypatch.setattr(machine_limits, "free_memory", lambda: 1000 - 400 * bool(model_server.requests))
+    model_server.script = lambda request: Say("spam", delay=1)
+    use(project, "python", 30, "[ask(text), os.getpid()]")
+    assert len({row.result.output[1] for row, _ in project.run().results}) <= 10
 
 
 @pytest.mark.parametrize("kind", ["prompt", "python", "command"])
@@ -139,21 +146,81 @@ def test_the_cap_holds_and_its_money_goes_to_calls_that_finish(project, model_se
     assert report.cases.ok * 4 > 0.75 * len(model_server.answered)
 
 
+def with_slots(slots, seconds):
+    """The script of a server that works on so many requests at once, and queues the others."""
+    free_at = [0.0] * slots
+
+    def script(request):
+        heapq.heapreplace(free_at, done := max(free_at[0], time.monotonic()) + seconds)
+        return Say("spam", delay=done - time.monotonic())
+
+    return script
+
+
 @pytest.mark.parametrize("kind", ["prompt", "python"])
-def test_a_wait_in_the_server_s_queue_is_in_no_latency_or_grade(project, model_server, kind):
-    free_at = 0.0
-
-    def one_at_a_time(request):
-        nonlocal free_at
-        free_at = max(free_at, time.monotonic()) + 0.3
-        return Say("spam", delay=free_at - time.monotonic())
-
-    model_server.script = one_at_a_time
+def test_a_wait_in_the_server_s_queue_is_in_no_latency(project, model_server, kind):
+    model_server.script = with_slots(1, 0.3)
     use(project, kind, 16)
-    project.configure(checks={"quick": {"type": "limits", "seconds": 1.6}})
     for name in ("bought", "replayed"):
         report = project.run(name=name)
-        assert (report.cases.ok, report.failures, len(model_server.requests)) == (16, [], 16)
         results = [row.result for row, _ in report.results]
-        assert 0 < sum(bool(result.queued) for result in results) < FIRST_LIMIT + 1
+        assert (report.cases.ok, len(model_server.requests)) == (16, 16)
+        assert 0 < (queued := sum(bool(result.queued) for result in results)) <= FIRST_LIMIT
         assert all((result.seconds is None) == bool(result.queued) for result in results)
+        assert report.metrics["seconds.p50"].n == 16 - queued
+        assert any(f"{queued} results waited" in warning for warning in report.warnings)
+
+
+def test_long_cases_at_the_end_of_the_file_are_not_taken_for_a_queue(project, model_server):
+    model_server.script = lambda request: Say(
+        "spam", delay=1.5 if int(request.prompt.split()[1]) > 60 else 0.25
+    )
+    use(project, "prompt", 100)
+    assert project.run().metrics["seconds.p95"].value >= 1.5
+
+
+@pytest.mark.parametrize(
+    "graded",
+    [
+        {"gates": ["seconds.p95 <= 9"]},
+        {"checks": {"quick": {"type": "limits", "seconds": 9}}},
+        {"checks": {"quick": {"type": "expect", "that": "seconds < 9"}}},
+    ],
+)
+def test_it_does_not_grow_where_seconds_are_graded(project, model_server, graded):
+    model_server.script = lambda request: Say("spam", delay=0.3)
+    use(project, "prompt", 12)
+    project.configure(**graded)
+    assert (project.run().cases.ok, peak(model_server)) == (12, FEW)
+
+
+def test_calls_whose_replies_would_come_together_do_not_all_reach_a_service_at_once(project, model_server):
+    model_server.script = lambda request: Say("spam", delay=1.5)
+    with ModelServer(lambda request: Say("found", delay=0.5)) as service:
+        use(project, "python", 36, "[ask(text), look_up()][0]", f"{service.url}/orders")
+        assert project.run().cases.ok == 36
+    assert (
+        max(request.in_flight for request in service.requests[FIRST_LIMIT:]) <= 2 * FEW < peak(model_server)
+    )
+
+
+def test_it_grows_no_further_than_the_code_s_own_time_out_allows(project, model_server):
+    model_server.script = with_slots(8, 1)
+    use(project, "python", 40, "ask(text, timeout=3)")
+    assert (project.run().cases.ok, set(times_answered(model_server).values())) == (40, {1})
+
+
+def test_a_deadline_that_our_load_has_passed_gives_no_wrong_answer(project, model_server):
+    refusal = Say(status=429, headers={"retry-after": "3"})
+    model_server.script = lambda request: refusal if request.in_flight > FEW else Say("spam", delay=0.6)
+    use(project, "python", 16, "asyncio.new_event_loop().run_until_complete(within(2, text))")
+    assert [row.result.output for row, _ in project.run().results] == ["spam"] * 16
+    assert any("Calling those again" in line for line in project.said)
+
+
+def test_a_case_that_always_times_out_is_called_once_more_and_then_counts(project, model_server):
+    model_server.script = lambda request: Say("spam", delay=9 if request.prompt == "message 7" else 0.6)
+    use(project, "python", 24, "ask(text, timeout=1.5)")
+    report = project.run()
+    assert (report.cases.ok, report.cases.errored) == (23, 1)
+    assert sum(request.prompt == "message 7" for request in model_server.requests) <= 2
