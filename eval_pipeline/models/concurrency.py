@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from eval_pipeline.models.machine_limits import MemoryLimit, most_for_open_files
+from eval_pipeline.models.server_limits import FIRST_LIMIT
 from eval_pipeline.models.throttle import Throttle
 
 ConcurrencySetting = int | Literal["auto"]
@@ -32,6 +33,8 @@ class Concurrency:
         """What `limit` never passes."""
         self.is_careful = False
         """While set, few calls run, and the user's code gets each refusal at once, as under a number."""
+        self.is_ending = False
+        """Whether every call has begun, so that an idle worker is no longer needed."""
         self._in_flight = 0
         self._on_room = on_room
         self._throttles: dict[tuple[str, str | None], Throttle] = {}
@@ -50,9 +53,9 @@ class Concurrency:
         refusing = (host for (host, _), throttle in self._throttles.items() if throttle.is_shut_out)
         return next((f"Waiting for {host}, which refuses every request for now." for host in refusing), None)
 
-    def throttle(self, host: str, model: str | None) -> Throttle:
+    def throttle(self, host: str, model: str | None, is_hosted: bool) -> Throttle:
         if (host, model) not in self._throttles:
-            self._throttles[host, model] = Throttle(self.ceiling, self.is_auto)
+            self._throttles[host, model] = Throttle(self.ceiling, self.is_auto, is_hosted)
             self.share_among(self._sharers)
             self._on_room()
         return self._throttles[host, model]
@@ -122,6 +125,7 @@ class Concurrency:
         spare = min([FEW, *(throttle.limit - throttle.places for throttle in throttles)])
         waiting_for_a_model = sum(throttle.calls_in_flight for throttle in throttles)
         paced = in_flight + round((time.monotonic() - self._paced_from()) / self._gap())
+        paced = paced if self._own_seconds else FIRST_LIMIT
         wanted = FEW if self.is_careful else max(FEW, min(waiting_for_a_model + spare, paced))
         return min(wanted, self.most_workers(in_flight))
 

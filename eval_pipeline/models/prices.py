@@ -81,6 +81,10 @@ class Prices:
     def knows(self, model: str | None) -> bool:
         return self._listing(model) is not None
 
+    def is_on_sale(self, model: str | None) -> bool:
+        """Whether its price is a provider's listed one, and not the suite's own."""
+        return model not in self._overrides and self.knows(model)
+
     def priced(self, usage: Usage) -> Usage:
         """The usage with its `usd`: as it was if already set, and None if the price is unknown."""
         if usage.usd is not None or (listing := self._listing(usage.model)) is None:

@@ -160,8 +160,9 @@ class RecordedRequest:
         return True
 
     async def get_ready(self, may_wait: bool, patience: float) -> None:
-        concurrency = self._recorder.concurrency
-        throttle = concurrency.throttle(urlsplit(self.request.url).netloc, self.request.model)
+        concurrency, request = self._recorder.concurrency, self.request
+        is_hosted = self._recorder.prices.at(request.seller).is_on_sale(request.model)
+        throttle = concurrency.throttle(urlsplit(request.url).netloc, request.model, is_hosted)
         self._place = await throttle.enter(self._budget.stopped) if may_wait else Permit(throttle)
         await self.reserve()
         self._place.send(patience)

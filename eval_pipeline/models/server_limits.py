@@ -13,6 +13,8 @@ from eval_pipeline.records.result import Usage
 
 FIRST_LIMIT = 8
 _GROWTH = 6
+_FIRST_LIMIT_IF_HOSTED, _GROWTH_IF_HOSTED = 32, 8
+"""A provider refuses what it has no room for. A server of one's own may have one slot, and queue the rest."""
 _SLOTS = np.array([1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 64, 80, 96, 128, np.inf])
 _SOME_EVIDENCE, _STRONG_EVIDENCE = 5, 24
 """F statistics. The second is high, since the test is made again and again."""
@@ -117,14 +119,17 @@ class ServerQueue:
 class LatencyLimit:
     """Starts low and grows, unless more requests at once only make each of them slower."""
 
-    def __init__(self, ceiling: int) -> None:
-        self.value, self._ceiling = min(FIRST_LIMIT, ceiling), ceiling
+    def __init__(self, ceiling: int, is_hosted: bool) -> None:
+        first, self._growth = (
+            (_FIRST_LIMIT_IF_HOSTED, _GROWTH_IF_HOSTED) if is_hosted else (FIRST_LIMIT, _GROWTH)
+        )
+        self.value, self._ceiling = min(first, ceiling), ceiling
         self._recent: deque[Sent] = deque(maxlen=512)
         self._queue, self._fitted_at = ServerQueue(), -np.inf
-        self._growth = _GROWTH
-        self._answers_near_limit = 0
+        self._answers_near_limit = self._peak = 0
 
     def sent(self, request: Sent) -> None:
+        self._peak = max(self._peak, request.load)
         self._recent.append(request)
 
     def answered(self, request: Sent, now: float) -> bool:
@@ -139,13 +144,14 @@ class LatencyLimit:
                 self._growth, self._answers_near_limit = 2, 0
             waited = queue.usual_seconds * (request.load / queue.slots - 1)
             return request.load > slots and waited > _NOTICEABLE_SECONDS
-        self._answers_near_limit += request.load > self.value * 0.75
-        needed = self.value / 8 if queue.evidence < _SOME_EVIDENCE else self.value * 3
+        tried = min(self.value, self._peak)
+        self._answers_near_limit += request.load > tried * 0.75
+        needed = tried / 8 if queue.evidence < _SOME_EVIDENCE else tried * 3
         if self._answers_near_limit >= needed:
             # If the server has no further slots, the wait grows as the load does, and must not time out.
             slowest = max(one.seconds or _JITTER_SECONDS for one in self._recent)
             growth = min(self._growth, max(1, request.patience / (1.25 * slowest)))
-            self.value, self._answers_near_limit = min(self._ceiling, int(self.value * growth)), 0
+            self.value, self._answers_near_limit = min(self._ceiling, max(self.value, int(tried * growth))), 0
         return False
 
 

@@ -18,9 +18,9 @@ _REFILL_SECONDS = 90
 class Throttle:
     """Lets at most `limit` requests have a place. Unless it `is_auto`, only refusals lower the ceiling."""
 
-    def __init__(self, ceiling: int, is_auto: bool = False) -> None:
+    def __init__(self, ceiling: int, is_auto: bool = False, is_hosted: bool = False) -> None:
         self.refusals = RefusalLimit(ceiling)
-        self.latency = LatencyLimit(ceiling) if is_auto else None
+        self.latency = LatencyLimit(ceiling, is_hosted) if is_auto else None
         self.stated = ceiling
         self.sharers = 1
         """The processes that work on the suite. Each is taken to send as much as this one."""

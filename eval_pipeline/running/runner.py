@@ -25,6 +25,8 @@ from eval_pipeline.store.leases import Lease, add_lease, neighbours, save_lease
 
 ERRORS_IN_A_ROW = 20
 _QUIET_SECONDS = 5
+_REQUESTS_A_CALL = 10
+"""Assumed until a call has finished."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +192,8 @@ class Runner:
         for future in granted:
             if not future.done():
                 future.set_result(None)
+        if granted and not self._finished:
+            self._wake_for_room()
         return claimed
 
     def _claim(self, alive: list[Lease]) -> list[str]:
@@ -208,6 +212,7 @@ class Runner:
         self._queue.extend(passed_over)
         self._pending.difference_update(claimed)
         self.concurrency.calls_started(len(claimed))
+        self.concurrency.is_ending = not self._pending
         return claimed
 
     def _limit(self) -> int:
@@ -215,10 +220,13 @@ class Runner:
         limit = self.concurrency.limit(len(self._flying))
         if not self.concurrency.is_auto:
             return limit
-        if not self._finished:
+        if self._finished:
+            usd_a_call = self.lease.usd / self._finished
+        elif self.lease.held and self._flying:
+            usd_a_call = _REQUESTS_A_CALL * self.lease.held / len(self._flying)
+        else:
             return min(limit, FIRST_LIMIT)
-        affordable = self.budget.left / (self.lease.usd / self._finished) if self.lease.usd else limit
-        return min(limit, max(FEW, int(affordable)))
+        return min(limit, max(FEW, int(self.budget.left / usd_a_call))) if usd_a_call else limit
 
     def _wake_for_room(self) -> None:
         if self._queue:

@@ -6,7 +6,9 @@ import contextlib
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +53,34 @@ class UsersFiles:
         return not any(map(NOT_THE_USERS.fullmatch, path[len(root) :].split(os.sep)))  # noqa: PTH206
 
 
+class _Imports:
+    """The names of this process's modules, in the order in which they were first seen.
+
+    Going through all of them takes longer than a quick call, and a forked worker would copy their memory.
+    """
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._present: set[str] = set()
+        self._lock = threading.Lock()
+
+    def count(self) -> int:
+        """Looks for new ones, which are last in `sys.modules` unless some were removed or moved."""
+        with self._lock:
+            new: list[str] = []
+            with contextlib.suppress(RuntimeError):
+                new = list(takewhile(lambda name: name not in self._present, reversed(sys.modules)))
+            if len(self._present) + len(new) != len(sys.modules):
+                now = set(sys.modules.copy())
+                new, self._present = list(now - self._present), now
+            self._present.update(new)
+            self.names += new
+            return len(self.names)
+
+
+imports = _Imports()
+
+
 class Dependencies:
     """Collects what Python sees the user's code use. It does not see what a native library opens itself."""
 
@@ -60,13 +90,13 @@ class Dependencies:
         self._files, self._tell = UsersFiles(project), tell
         self._read: dict[str, None] = {}
         self._told: set[tuple[str, str]] = set()
-        self._modules = set(sys.modules)
+        self._modules = imports.count()
 
     def take(self) -> dict[str, Any]:
         """Returns the `files`, `variables` and `libraries` that were used since the last time."""
         libraries = set()
-        for name in set(sys.modules.copy()) - self._modules:
-            self._modules.add(name)
+        seen, self._modules = self._modules, imports.count()
+        for name in imports.names[seen : self._modules]:
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
             if library := library_of(file):
                 libraries.add(library)

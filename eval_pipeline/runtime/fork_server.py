@@ -21,6 +21,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from eval_pipeline.runtime.dependencies import imports
+
 # HTTP libraries, the providers' SDKs and agent frameworks: each is slow to import, and keeps no call's state.
 _SHAREABLE = re.compile(
     r"(aiohttp|anyio|h11|httpcore2?|httpx2?|requests|pydantic|genai_prices|anthropic|openai|google\.genai"
@@ -71,6 +73,7 @@ class _Libraries:
                 importlib.import_module(message["module"])
         self.are_safe_to_fork &= threading.active_count() == 1 and _open_files() <= files
         self._loaded.update((name, sys.modules[name]) for name in sys.modules.keys() - self._own)
+        imports.count()
         # A collection would touch every object, and so copy the memory that the children share.
         gc.freeze()
 
@@ -92,15 +95,15 @@ def fork_workers() -> None:
     """Returns only in a child, whose standard input and output are then a socket that the pool sent."""
     for module in ("asyncio", *(f"{__package__}.{name}" for name in ("interception", "signature"))):
         importlib.import_module(module)
-    imports, requests = os.dup(0), socket.socket(fileno=os.dup(1))
+    told, requests = os.dup(0), socket.socket(fileno=os.dup(1))
     os.dup2(2, 1)
     libraries = _Libraries()
     lines: dict[int, int] = {}
     while True:
         _report_deaths(lines)
-        ready = select.select([imports, requests.fileno()], [], [], 0.05)[0]
-        if imports in ready:
-            libraries.load(os.read(imports, 1 << 20) or os._exit(0))
+        ready = select.select([told, requests.fileno()], [], [], 0.05)[0]
+        if told in ready:
+            libraries.load(os.read(told, 1 << 20) or os._exit(0))
         elif ready:
             [line] = socket.recv_fds(requests, 1, 1)[1] or os._exit(0)
             if not libraries.are_safe_to_fork:
@@ -113,7 +116,7 @@ def fork_workers() -> None:
     os.dup2(line, 0)
     os.dup2(line, 1)
     requests.close()
-    for other in (imports, line, *lines.values()):
+    for other in (told, line, *lines.values()):
         os.close(other)
     libraries.start_afresh()
 

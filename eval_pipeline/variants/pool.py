@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from eval_pipeline.models.concurrency import FEW
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.records.problems import CallError, CapReached, Fatal, RunStopped
 from eval_pipeline.records.result import Answer
@@ -49,6 +50,7 @@ class WorkerSupply:
         self._idle: asyncio.Queue[WorkerProcess | CallError | CapReached | Fatal] = asyncio.Queue()
         self._workers: set[WorkerProcess] = set()
         self._starting: set[asyncio.Task[None]] = set()
+        self._closing: list[asyncio.Task[None]] = []
         self._waiting = 0
         files = {
             path for function in functions for path in source_files(folder, function, interpreter.workdir)
@@ -70,12 +72,18 @@ class WorkerSupply:
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        await asyncio.gather(*(worker.close(self.on_report, len(self._workers)) for worker in self._workers))
+        closing = (worker.close(self.on_report, len(self._workers)) for worker in self._workers)
+        await asyncio.gather(*self._closing, *closing)
         if self._fork_server:
             await self._fork_server.close()
 
     def put_back(self, worker: WorkerProcess) -> None:
-        self._idle.put_nowait(worker)
+        # Ending many at once takes seconds, so they end while the last calls still wait for their replies.
+        if self._concurrency.is_ending and self._idle.qsize() >= max(FEW, self._waiting):
+            self._workers.discard(worker)
+            self._closing.append(asyncio.create_task(worker.close(self.on_report, len(self._workers))))
+        else:
+            self._idle.put_nowait(worker)
 
     def on_report(self, message: dict[str, Any]) -> None:
         op, files, surroundings = message["op"], self._setting.files, self._setting.surroundings

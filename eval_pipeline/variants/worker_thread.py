@@ -55,7 +55,6 @@ class WorkerThread(WorkerLine):
         _watch_this_process()
 
     def end(self) -> None:
-        # This line is in a reference cycle, which would keep the names of all modules for each past call.
         self.log.has_ended, self.log.dependencies = True, None
         for replies in list(self._replies.values()):
             replies.put(call_log.ENDED)
@@ -148,8 +147,8 @@ def _watch_this_process() -> None:
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         # Python calls this for every `id()` in the process, so it calls nothing that it need not.
-        if (log := call_log.of_context.get()) and log.dependencies:
-            log.dependencies.audit(event, arguments, depth=2)
+        if (log := call_log.of_context.get()) and (seen := log.dependencies):
+            seen.audit(event, arguments, depth=2)
 
     submit: Any = ThreadPoolExecutor.submit
 
