@@ -126,7 +126,8 @@ class LatencyLimit:
         self.value, self._ceiling = min(first, ceiling), ceiling
         self._recent: deque[Sent] = deque(maxlen=512)
         self._queue, self._fitted_at = ServerQueue(), -np.inf
-        self._answers_near_limit = self._peak = 0
+        self._peak = self._answers_near_limit = self._tried = 0
+        """`_tried` is the load from which it may grow next, once enough answers have come near that."""
 
     def sent(self, request: Sent) -> None:
         self._peak = max(self._peak, request.load)
@@ -141,17 +142,18 @@ class LatencyLimit:
             slots = int(queue.slots * (1 + _JITTER_SECONDS / queue.usual_seconds))
             if slots < self._ceiling:
                 self.value = slots if queue.is_sure else max(1, slots // 2)
-                self._growth, self._answers_near_limit = 2, 0
+                self._growth, self._answers_near_limit, self._tried = 2, 0, 0
             waited = queue.usual_seconds * (request.load / queue.slots - 1)
             return request.load > slots and waited > _NOTICEABLE_SECONDS
-        tried = min(self.value, self._peak)
+        tried = self._tried = self._tried or min(self.value, self._peak)
         self._answers_near_limit += request.load > tried * 0.75
         needed = tried / 8 if queue.evidence < _SOME_EVIDENCE else tried * 3
         if self._answers_near_limit >= needed:
             # If the server has no further slots, the wait grows as the load does, and must not time out.
             slowest = max(one.seconds or _JITTER_SECONDS for one in self._recent)
             growth = min(self._growth, max(1, request.patience / (1.25 * slowest)))
-            self.value, self._answers_near_limit = min(self._ceiling, max(self.value, int(tried * growth))), 0
+            self.value = min(self._ceiling, max(self.value, int(tried * growth)))
+            self._answers_near_limit = self._tried = 0
         return False
 
 

@@ -29,6 +29,8 @@ _SHAREABLE = re.compile(
     r"|agents|dspy|instructor|lang(chain\w*|graph|smith)|litellm|llama_index|pydantic_(ai|graph)|smolagents)\."
 )
 
+_SAMPLE_REPLY = {"content": [{"type": "text", "text": ""}], "usage": {"input_tokens": 1, "output_tokens": 1}}
+
 
 class ImportTeller:
     """An import hook of the first worker. It finds no module, and only tells of the shareable ones."""
@@ -71,6 +73,9 @@ class _Libraries:
                     _set_variable(name, value)
             with contextlib.suppress(Exception):
                 importlib.import_module(message["module"])
+        # This SDK builds its parsers for its first reply, which would double what each worker takes to start.
+        with contextlib.suppress(Exception):
+            sys.modules["anthropic.types.beta"].BetaMessage.construct(**_SAMPLE_REPLY)
         self.are_safe_to_fork &= threading.active_count() == 1 and _open_files() <= files
         self._loaded.update((name, sys.modules[name]) for name in sys.modules.keys() - self._own)
         imports.count()

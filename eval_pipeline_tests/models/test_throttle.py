@@ -32,12 +32,14 @@ class SkippingLoop(asyncio.SelectorEventLoop):
 
 @pytest.fixture
 def simulate(monkeypatch):
-    def simulate(calls, ceiling="auto", spread=0.0, seed=0, slots=9999, refuses=None, headers=None):
+    def simulate(
+        calls, ceiling="auto", spread=0.0, seed=0, slots=9999, refuses=None, headers=None, hosted=False
+    ):
         """Answers take 2 s, or about that. A server has `slots`, and queues what it does not refuse."""
         loop, chance = SkippingLoop(), random.Random(seed)
         monkeypatch.setattr(throttle, "time", SimpleNamespace(monotonic=loop.time))
         monkeypatch.setattr(retries, "random", chance)
-        gate = throttle.Throttle(256 if ceiling == "auto" else ceiling, ceiling == "auto")
+        gate = throttle.Throttle(256 if ceiling == "auto" else ceiling, ceiling == "auto", hosted)
         seen = SimpleNamespace(
             timed=[], own=[], queued=0, refused=0, attempts=0, accepted=0, peak=0, gate=gate
         )
@@ -99,9 +101,16 @@ def bucket(per_minute):
     return refuses, lambda: {"anthropic-ratelimit-requests-remaining": str(int(state.left))}
 
 
-def test_a_server_without_a_limit_gets_200_calls_in_three_rounds(simulate):
-    seen = simulate(200)
-    assert (seen.seconds < 6.1, seen.queued) == (True, 0)
+@pytest.mark.parametrize(("hosted", "rounds"), [(True, 2), (False, 3)])
+def test_a_server_without_a_limit_gets_200_calls_in_few_rounds(simulate, hosted, rounds):
+    seen = simulate(200, hosted=hosted)
+    assert (round(seen.seconds / 2, 1), seen.queued) == (rounds, 0)
+
+
+@pytest.mark.parametrize("slots", [1, 4, 8, 20])
+def test_a_queue_in_front_of_a_hosted_model_is_found_too(simulate, slots):
+    seen = simulate(300, slots=slots, spread=0.3, hosted=True)
+    assert median(seen.timed) < 1.3 * median(seen.own) and len(seen.timed) > 180
 
 
 @pytest.mark.parametrize("spread", [0.3, 0.7])
