@@ -126,6 +126,7 @@ class LatencyLimit:
         self.value, self._ceiling = min(first, ceiling), ceiling
         self._recent: deque[Sent] = deque(maxlen=512)
         self._queue, self._fitted_at = ServerQueue(), -np.inf
+        self._slowest = _JITTER_SECONDS
         self._peak = self._answers_near_limit = self._tried = 0
         """`_tried` is the load from which it may grow next, once enough answers have come near that."""
 
@@ -145,16 +146,18 @@ class LatencyLimit:
                 self._growth, self._answers_near_limit, self._tried = 2, 0, 0
             waited = queue.usual_seconds * (request.load / queue.slots - 1)
             return request.load > slots and waited > _NOTICEABLE_SECONDS
+        self._grow(request)
+        return False
+
+    def _grow(self, request: Sent) -> None:
         tried = self._tried = self._tried or min(self.value, self._peak)
         self._answers_near_limit += request.load > tried * 0.75
-        needed = tried / 8 if queue.evidence < _SOME_EVIDENCE else tried * 3
-        if self._answers_near_limit >= needed:
-            # If the server has no further slots, the wait grows as the load does, and must not time out.
-            slowest = max(one.seconds or _JITTER_SECONDS for one in self._recent)
-            growth = min(self._growth, max(1, request.patience / (1.25 * slowest)))
-            self.value = min(self._ceiling, max(self.value, int(tried * growth)))
+        self._slowest = max(self._slowest, request.seconds or 0)
+        if self._answers_near_limit >= (tried / 8 if self._queue.evidence < _SOME_EVIDENCE else tried * 3):
+            self.value = min(self._ceiling, max(self.value, tried * self._growth))
             self._answers_near_limit = self._tried = 0
-        return False
+        # If the server has no further slots, the wait grows as the load does, and must not time out.
+        self.value = int(min(self.value, tried * max(1, request.patience / (1.25 * self._slowest))))
 
 
 def requests_left(headers: Mapping[str, str], usage: Usage) -> int | None:

@@ -66,7 +66,9 @@ def forecast(suite: Suite, variant: str | None, options: RunOptions, probe: bool
 class _Bounds:
     def __init__(self, store: Store, suite: Suite, plan: Plan) -> None:
         self._store, self._suite, self._plan = store, suite, plan
-        self._calls = [Call.of(case, repeat, suite.folder) for case, repeat in plan.to_call]
+        line = {case.id: n for n, case in enumerate(suite.cases)}
+        in_order = sorted(plan.to_call, key=lambda pair: (pair[1], line[pair[0].id]))
+        self._calls = [Call.of(case, repeat, suite.folder) for case, repeat in in_order]
         checks = suite.settings.checks.items()
         self._judges = {
             name: check for name, check in checks if isinstance(check, CostlyCheck) and check.models()

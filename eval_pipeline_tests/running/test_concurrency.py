@@ -99,6 +99,7 @@ def test_the_flag_takes_auto_and_refuses_other_words(project, model_server):
     assert peak(model_server) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "most"), [("http", FEW), ("look_up()", FEW), ("look_up() or ask(text)", WITH_A_SERVICE)]
 )
@@ -113,6 +114,7 @@ def test_it_stays_low_for_a_service_of_the_user_s(project, model_server, body, m
     assert all(request.in_flight <= most for request in model_server.requests)
 
 
+@pytest.mark.slow
 def test_processes_are_counted_at_the_memory_that_the_first_ones_took(project, model_server, monkeypatch):
     """The first eight take 5% each. The later ones have not taken theirs yet."""
     monkeypatch.setattr(machine_limits, "free_memory", lambda: 1000 - 400 * bool(model_server.requests))
@@ -121,6 +123,7 @@ def test_processes_are_counted_at_the_memory_that_the_first_ones_took(project, m
     assert len({row.result.output[1] for row, _ in project.run().results}) <= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prompt", "python", "command"])
 def test_no_case_is_lost_or_bought_twice_where_the_server_refuses_our_load(project, model_server, kind):
     model_server.script = lambda request: Say(status=429) if request.in_flight > 3 else Say("spam", delay=0.3)
@@ -157,10 +160,12 @@ def with_slots(slots, seconds):
     return script
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prompt", "python"])
 def test_a_wait_in_the_server_s_queue_is_in_no_latency(project, model_server, kind):
     model_server.script = with_slots(1, 0.3)
     use(project, kind, 16)
+    project.configure(prices={MODEL: {"input": 0, "output": 0}})
     for name in ("bought", "replayed"):
         report = project.run(name=name)
         results = [row.result for row, _ in report.results]
@@ -171,6 +176,7 @@ def test_a_wait_in_the_server_s_queue_is_in_no_latency(project, model_server, ki
         assert any(f"{queued} results waited" in warning for warning in report.warnings)
 
 
+@pytest.mark.slow
 def test_long_cases_at_the_end_of_the_file_are_not_taken_for_a_queue(project, model_server):
     model_server.script = lambda request: Say(
         "spam", delay=1.5 if int(request.prompt.split()[1]) > 60 else 0.25
@@ -194,6 +200,7 @@ def test_it_does_not_grow_where_seconds_are_graded(project, model_server, graded
     assert (project.run().cases.ok, peak(model_server)) == (12, FEW)
 
 
+@pytest.mark.slow
 def test_calls_whose_replies_would_come_together_do_not_all_reach_a_service_at_once(project, model_server):
     model_server.script = lambda request: Say("spam", delay=1.5)
     with ModelServer(lambda request: Say("found", delay=0.5)) as service:
@@ -204,12 +211,14 @@ def test_calls_whose_replies_would_come_together_do_not_all_reach_a_service_at_o
     )
 
 
+@pytest.mark.slow
 def test_it_grows_no_further_than_the_code_s_own_time_out_allows(project, model_server):
     model_server.script = with_slots(8, 1)
     use(project, "python", 40, "ask(text, timeout=3)")
     assert (project.run().cases.ok, set(times_answered(model_server).values())) == (40, {1})
 
 
+@pytest.mark.slow
 def test_a_deadline_that_our_load_has_passed_gives_no_wrong_answer(project, model_server):
     refusal = Say(status=429, headers={"retry-after": "3"})
     model_server.script = lambda request: refusal if request.in_flight > FEW else Say("spam", delay=0.6)
@@ -218,6 +227,7 @@ def test_a_deadline_that_our_load_has_passed_gives_no_wrong_answer(project, mode
     assert any("Calling those again" in line for line in project.said)
 
 
+@pytest.mark.slow
 def test_a_case_that_always_times_out_is_called_once_more_and_then_counts(project, model_server):
     model_server.script = lambda request: Say("spam", delay=9 if request.prompt == "message 7" else 0.6)
     use(project, "python", 24, "ask(text, timeout=1.5)")

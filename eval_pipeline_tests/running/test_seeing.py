@@ -516,7 +516,10 @@ def test_a_request_within_a_stream_is_not_held_up_by_it_and_a_stream_left_at_its
     assert (report.cases.ok, report.cost.usd) == (2, pytest.approx(3 * MINI_USD))
 
 
-def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_server):
+@pytest.mark.parametrize(
+    ("concurrency", "said"), [(4, "waited for room under the cap"), ("auto", "is reached")]
+)
+def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_server, concurrency, said):
     model_server.script = lambda request: Say("spam", usage=TOKENS, delay=2)
     report = agent("""
 import httpx2
@@ -527,9 +530,9 @@ async def answer(text):
         await asyncio.wait_for(sent(), 1)
     await asyncio.gather(sent(), late(), return_exceptions=True)
     return "fallback"
-""").run(max_cost=0.05)
+""").run(max_cost=0.05, concurrency=concurrency)
     assert (report.cases.ok, len(model_server.requests)) == (0, 1)
-    assert "waited for room under the cap" in report.stopped[Purpose.VARIANT].message
+    assert said in report.stopped[Purpose.VARIANT].message
 
 
 def test_a_command_that_takes_an_address_from_its_own_dotenv_has_no_whole_cost(agent, model_server):
