@@ -4,6 +4,8 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
+from eval_pipeline.runtime.garbage import collecting_seldom
+
 if TYPE_CHECKING:
     from eval_pipeline.api.evaluating import compare, evaluate, improve, verify
     from eval_pipeline.api.python_suite import PythonSuite as Suite
@@ -58,7 +60,8 @@ _DEFINED_AS = {
 def __getattr__(name: str) -> Any:
     if name not in _DEFINED_AS:
         raise AttributeError(f"module 'eval_pipeline' has no attribute {name!r}")
-    return pkgutil.resolve_name(f"eval_pipeline.{_DEFINED_AS[name]}")
+    with collecting_seldom():
+        return pkgutil.resolve_name(f"eval_pipeline.{_DEFINED_AS[name]}")
 
 
 def __dir__() -> list[str]:

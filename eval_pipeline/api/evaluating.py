@@ -1,6 +1,5 @@
 """`evaluate`, `verify`, `improve` and `compare`."""
 
-import gc
 import logging
 import math
 import os
@@ -30,6 +29,7 @@ from eval_pipeline.pipeline.spending import SpendingLimits
 from eval_pipeline.records.problems import BadInput, suggest, warn_once
 from eval_pipeline.report.report import Report
 from eval_pipeline.report.verification import Expectation
+from eval_pipeline.runtime.garbage import collecting_seldom
 from eval_pipeline.store.database import open_store
 from eval_pipeline.store.full_disk import stopping_at_a_full_disk
 from eval_pipeline.store.runs import get_run, load_snapshot
@@ -41,7 +41,6 @@ _MAKE_A_SUITE = """Put the cases in a Suite:
     suite = eval_pipeline.Suite(name="routing", cases=frame, input=["text"], variants={"mine": answer},
                                 checks={"team": {"type": "label", "expected": "team"}})
     report = eval_pipeline.evaluate(suite)"""
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _NUMBERS = {"limit": int, "repeats": int, "concurrency": int, "max_cost": float}
 
 
@@ -151,7 +150,7 @@ def _ready_to_call(
             'A function goes in the suite: Suite(…, variants={"mine": answer}).'
         )
     with ExitStack() as stack:
-        stack.enter_context(_collecting_seldom())
+        stack.enter_context(collecting_seldom())
         if isinstance(suite, PythonSuite):
             now = suite._now()
             stack.enter_context(naming_arguments())
@@ -170,20 +169,6 @@ def _ready_to_call(
             warn_once(note)
         stack.enter_context(stopping_at_a_full_disk())
         yield loaded, notes
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Most of what a run imports and makes lives to its end, so collecting garbage often only takes time."""
-    before = gc.get_threshold()
-    if not 0 < before[0] < _OBJECTS_BETWEEN_COLLECTIONS:
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 def compare(

@@ -22,6 +22,7 @@ from eval_pipeline.labels.load import with_cases
 from eval_pipeline.labels.read import read_labels
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import counted, excerpt
+from eval_pipeline.runtime.garbage import collecting_seldom
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile, parse_settings
 from eval_pipeline.tables.in_memory import memory_rows
@@ -87,7 +88,8 @@ class PythonSuite:
         self._functions = given_functions(
             self._data, sys._getframe(1).f_globals.get("__name__", ""), self.folder
         )
-        self._size = len(self._now().suite.cases)
+        with collecting_seldom():
+            self._size = len(self._now().suite.cases)
 
     def save(
         self, folder: os.PathLike[str] | str, *, overwrite: bool = False, incomplete: bool = False

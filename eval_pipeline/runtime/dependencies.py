@@ -20,6 +20,7 @@ NOT_THE_USERS = re.compile(
 _OF_THE_SYSTEM = re.compile(
     r"(/private)?/(proc|sys|dev(?!/shm)|etc|usr|lib\w*|s?bin|var|run|nix|System|opt/homebrew)/|\w:\\Windows|.*/Library/|.*[/\\]\."
 )
+_OURS = [f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], sys.prefix, sys.base_prefix)]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _STARTS_A_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn"}
 SERVICE_EVENT = "eval_pipeline.service"
@@ -42,8 +43,7 @@ class UsersFiles:
 
     def __init__(self, project: Sequence[str]) -> None:
         self._roots = tuple(root + os.sep for root in project)
-        ours = (f"{p}{os.sep}" for p in (Path(__file__).parents[1], sys.prefix, sys.base_prefix))
-        self._ours = tuple(own for own in ours if not any(root.startswith(own) for root in self._roots))
+        self._ours = tuple(own for own in _OURS if not any(root.startswith(own) for root in self._roots))
 
     def include(self, path: str, anywhere: bool = True) -> bool:
         """Takes an absolute path. Unless it may be `anywhere`, it must be in the project."""
