@@ -114,8 +114,8 @@ class Concurrency:
     def _paced_from(self) -> float:
         return max(self._paced_until, time.monotonic() - FEW * self._gap())
 
-    def limit(self, in_flight: int) -> int:
-        """Returns how many calls may be in flight, now that so many are."""
+    def limit(self, in_flight: int, finished: int) -> int:
+        """Returns how many calls may be in flight, now that so many are, and so many have finished."""
         throttles, self._in_flight = self._throttles.values(), in_flight
         if not self.is_auto:
             return self.ceiling
@@ -125,7 +125,8 @@ class Concurrency:
         spare = min([FEW, *(throttle.limit - throttle.places for throttle in throttles)])
         waiting_for_a_model = sum(throttle.calls_in_flight for throttle in throttles)
         paced = in_flight + round((time.monotonic() - self._paced_from()) / self._gap())
-        paced = paced if self._own_seconds else FIRST_LIMIT
+        # What a call needs of the machine is known only once one has finished.
+        paced = paced if finished else FIRST_LIMIT
         wanted = FEW if self.is_careful else max(FEW, min(waiting_for_a_model + spare, paced))
         return min(wanted, self.most_workers(in_flight))
 

@@ -39,7 +39,8 @@ class Throttle:
     @property
     def is_shut_out(self) -> bool:
         """Whether the server has only refused for a while."""
-        return self.refusals.is_lowered and time.monotonic() - self.answered_at > _QUIET_SECONDS
+        is_quiet = not self.in_flight and time.monotonic() - self.answered_at > _QUIET_SECONDS
+        return self.refusals.is_lowered and is_quiet
 
     async def enter(self, stopped: asyncio.Event) -> "Permit":
         """Waits for a place."""

@@ -217,7 +217,7 @@ class Runner:
 
     def _limit(self) -> int:
         """`auto` begins no more calls than the money can finish, or the cap would leave all half done."""
-        limit = self.concurrency.limit(len(self._flying))
+        limit = self.concurrency.limit(len(self._flying), self._finished)
         if not self.concurrency.is_auto:
             return limit
         if self._finished:

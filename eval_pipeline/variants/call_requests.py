@@ -181,9 +181,9 @@ class CallRequests:
             self.report(usage)
         usage_seen = [usage for seen in self.seen for usage in seen.recorded.usage]
         answer = replace(answer, usage=usage_seen + self.reported, requests=len(usage_seen))
+        own = answer.seconds and max(0.0, answer.seconds - _covered([*self._waits, *self._flights]))
+        self._recorder.concurrency.call_ended(own, self.is_void)
         if self.seen:
-            own = answer.seconds and max(0.0, answer.seconds - _covered([*self._waits, *self._flights]))
-            self._recorder.concurrency.call_ended(own, self.is_void)
             answer = replace(
                 self._with_steps(answer), seconds=answer.seconds and self._own_time(answer.seconds)
             )

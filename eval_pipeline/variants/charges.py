@@ -61,7 +61,7 @@ class Charges:
             self._dearest = max(self._dearest, reported)
         if requests.refusal:
             raise requests.refusal
-        if requests.is_void and self._is_variant:
+        if requests.is_void:
             raise CallAgain
         self._has_shown_a_cost |= bool(answer.usage or requests.seen)
         if fault:

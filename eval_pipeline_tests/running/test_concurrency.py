@@ -45,6 +45,8 @@ def use(project, kind, cases, body="ask(text)", service=""):
     project.write("agent.py", AGENT.replace("BODY", body).replace("SERVICE", service))
     if kind == "prompt":
         use_claude(project, cases)
+    elif kind == "prompt with tools":
+        use_claude(project, cases, tools=["tools.py:look"])
     elif kind == "command":
         project.configure(
             variants={"mine": {"type": "command", "command": [sys.executable, "-S", "agent.py"]}}
@@ -55,11 +57,11 @@ def peak(server):
     return max(request.in_flight for request in server.requests)
 
 
-@pytest.mark.parametrize("kind", ["prompt", "python", "command"])
+@pytest.mark.parametrize("kind", ["prompt", "prompt with tools", "python", "command"])
 def test_it_grows_while_calls_wait_for_a_model(project, model_server, kind):
     model_server.script = lambda request: Say("spam", delay=1.5)
-    use(project, kind, 36)
-    assert project.run().cases.ok == 36
+    use(project, kind, 24)
+    assert project.run().cases.ok == 24
     assert peak(model_server) > FIRST_LIMIT
 
 
