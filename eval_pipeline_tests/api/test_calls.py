@@ -194,4 +194,4 @@ def test_garbage_is_collected_seldom_only_while_it_runs():
         after = gc.get_threshold()
     finally:
         gc.set_threshold(*before)
-    assert (set(during), after) == ({50_000}, (700, 11, 12))
+    assert (set(during), after) == ({100_000}, (700, 11, 12))
