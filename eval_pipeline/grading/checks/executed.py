@@ -133,7 +133,7 @@ class Executed(CostlyCheck):
     @asynccontextmanager
     async def open(self, setting: Setting) -> AsyncIterator[Grader]:
         # More at once than there are cores would spend one output's time limit on the others.
-        size = min(setting.concurrency.limit(0), os.cpu_count() or 1)
+        size = min(setting.concurrency.limit(in_flight=0, finished=0), os.cpu_count() or 1)
         if self.function:
             async with WorkerPool(replace(setting, concurrency=Concurrency(size)), [self.function]) as pool:
                 yield lambda question: self._call(pool, question)
