@@ -131,12 +131,13 @@ def test_model_is_refused_where_it_would_change_nothing(project, variant):
 
 
 @pytest.mark.slow
-def test_a_wrong_key_stops_the_run_at_once(project, model_server):
+@pytest.mark.parametrize(("flags", "first_calls"), [((), 32), (("--concurrency", 4), 4)])
+def test_a_wrong_key_stops_the_run_at_once(project, model_server, flags, first_calls):
     model_server.script = lambda request: Say("invalid x-api-key", status=401)
     use_claude(project, 100)
-    done = project.cli("run")
+    done = project.cli("run", *flags)
     assert done.exit_code == 3 and "Set ANTHROPIC_API_KEY" in " ".join(done.output.split())
-    assert len(model_server.requests) <= 4
+    assert len(model_server.requests) <= first_calls
 
 
 @pytest.mark.slow
@@ -159,7 +160,7 @@ def test_over_20_kills_no_stored_result_is_lost_or_bought_again(project, model_s
     use_claude(project, 700)
     for _ in range(20):
         before = len(model_server.requests)
-        process, enough = start_warm(project), before + chance.randint(1, 20)
+        process, enough = start_warm(project, "--concurrency", "4"), before + chance.randint(1, 20)
         wait_until(lambda enough=enough: len(model_server.requests) >= enough)
         process.kill()
         process.join()
@@ -226,7 +227,7 @@ def test_a_full_disk_stops_the_run_cleanly_and_it_goes_on_later(project, model_s
 
     model_server.script = lambda request: Say("spam " * 2000, delay=0.02)
     use_claude(project, 400)
-    process = project.start("run")
+    process = project.start("run", "--concurrency", 4)
     wait_until(lambda: len(model_server.requests) > 10)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, 1))
     _, said = process.communicate()

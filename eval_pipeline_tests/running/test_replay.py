@@ -182,7 +182,7 @@ def test_the_same_command_goes_on_after_a_stop_and_draws_anew_once_it_is_finishe
 def test_a_kill_loses_only_the_requests_in_flight(agent, model_server, flag):
     (project := agent("ask(ask(ask(text)))")).cases(12)
     model_server.script = lambda request: Say(f"draw {request.number}", delay=0.2)
-    process = start_warm(project, flag)
+    process = start_warm(project, flag, "--concurrency", "4")
     wait_until(lambda: len(model_server.requests) >= 18)
     process.kill(), process.join()
     assert project.json("run", flag)["cases"]["ok"] == 12

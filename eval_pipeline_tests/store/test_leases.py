@@ -91,6 +91,7 @@ def test_two_processes_share_the_cases_the_concurrency_and_the_cap(database, pro
 @pytest.mark.slow
 def test_the_claims_of_a_process_killed_on_this_machine_are_taken_over_at_once(database, project):
     project.agent(WAITS_AFTER_FOUR)
+    project.configure(run={"concurrency": 4})
     (victim,) = start(project, 1)
     wait_until(lambda: len(project.calls) == 8)
     victim.kill()
