@@ -57,6 +57,7 @@ def peak(server):
     return max(request.in_flight for request in server.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prompt", "prompt with tools", "python", "command"])
 def test_it_grows_while_calls_wait_for_a_model(project, model_server, kind):
     model_server.script = lambda request: Say("spam", delay=1.5)
@@ -82,6 +83,7 @@ def test_it_grows_for_a_judge_and_for_triage(project, model_server):
     assert min(max(request.in_flight for request in step) for step in (judged, triaged)) > FIRST_LIMIT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prompt", "python"])
 def test_a_number_stays_that_number(project, model_server, kind):
     model_server.script = lambda request: Say("spam", delay=0.5)
