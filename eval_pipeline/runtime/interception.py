@@ -11,7 +11,6 @@ import io
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -28,7 +27,6 @@ from eval_pipeline.runtime.httpx_stream import AsyncStream, SyncStream, current_
 from eval_pipeline.runtime.transfer import KNOWN_PATH, Transfer, may_call_model, request_message, service_at
 
 _IN_PROCESS = re.compile(r"ASGI|WSGI|TestClient|Mock")
-_PATIENT_SECONDS = 0.5
 
 _is_sending: ContextVar[bool] = ContextVar("is_sending", default=False)
 """True while a request that was seen passes through the libraries below the one that showed it."""
@@ -92,19 +90,11 @@ def _placed(log: CallLog, message: WorkerMessage) -> WorkerMessage:
 
 
 async def _asked(log: CallLog, message: WorkerMessage) -> WorkerMessage:
-    asyncio, began = sys.modules["asyncio"], time.monotonic()
-    asking = _asking.submit(log.ask, message)
-
-    def withdraw(asked: Any) -> None:
-        if not asked.cancelled():
-            Transfer(asked.result(), log.tell).withdraw()
-
+    asyncio = sys.modules["asyncio"]
     try:
-        return dict(await asyncio.wrap_future(asking))
+        return dict(await asyncio.wrap_future(_asking.submit(log.ask, message)))
     except asyncio.CancelledError:
-        if time.monotonic() - began > _PATIENT_SECONDS:
-            log.tell({"op": "gave_up"})
-        asking.add_done_callback(withdraw)
+        log.tell({"op": "withdrawn", "id": message.get("id")})
         raise
 
 

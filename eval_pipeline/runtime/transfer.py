@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -48,6 +49,7 @@ def request_message(
     """Asks whether a request may be sent. Unless it is to go `as_is`, the recorder may change its body."""
     return {
         "op": "request",
+        "id": os.urandom(8).hex(),
         "method": method,
         "url": url,
         "headers": {name.lower(): value for name, value in headers.items() if _SHAPING_HEADER.search(name)},
@@ -87,7 +89,7 @@ class Transfer:
             self.answer = 200, {"content-type": reply["type"]}, unpacked(reply["replay"])
         self.changed_body = unpacked(reply["body"]) if "body" in reply else None
         """The body to send instead, which asks for a stream's usage."""
-        self._number, self._tell, self._started = reply.get("number"), tell, time.perf_counter()
+        self._id, self._tell, self._started = reply.get("id"), tell, time.perf_counter()
         self._received, self._passed_on = bytearray(), 0
         self._resends: bool = reply.get("resends", False)
         self._limits: dict[str, str] = {}
@@ -97,16 +99,12 @@ class Transfer:
     @property
     def is_open(self) -> bool:
         """Whether the recorder waits to be told how it ends."""
-        return self._number is not None
+        return self._id is not None
 
     @property
     def lacks_only_usage(self) -> bool:
         """Whether a stream of chat completions has said why it stops, so that only its usage is to come."""
         return self.is_open and bool(_FINISHED.search(self._received))
-
-    def withdraw(self) -> None:
-        """Reports that it was not sent after all."""
-        self._end(was_sent=False)
 
     def responded(self, status: int, headers: Mapping[str, str]) -> bool:
         """Takes the response's head, and reports an error. Returns whether to send the request again."""
@@ -140,6 +138,6 @@ class Transfer:
         self._end(body=carried(bytes(self._received)), seconds=time.perf_counter() - self._started)
 
     def _end(self, **how: object) -> None:
-        number, self._number = self._number, None
-        if number is not None:
-            self._tell({"op": "ended", "number": number, "limits": self._limits, **how})
+        request, self._id = self._id, None
+        if request is not None:
+            self._tell({"op": "ended", "id": request, "limits": self._limits, **how})

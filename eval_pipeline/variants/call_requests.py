@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import replace
-from itertools import count
 from urllib.parse import urlsplit
 
 from eval_pipeline.models import retries
@@ -18,7 +17,7 @@ from eval_pipeline.models.streams import media_type
 from eval_pipeline.records.problems import CallError, CapReached, Fatal
 from eval_pipeline.records.result import QUEUED, Answer, Step, StepKind, Stop, Usage
 from eval_pipeline.records.values import as_text, excerpt
-from eval_pipeline.runtime.call_log import WorkerMessage
+from eval_pipeline.runtime.call_log import ENDED, WorkerMessage
 from eval_pipeline.runtime.transfer import (
     POLLED_PATH,
     REFUSALS,
@@ -32,8 +31,6 @@ from eval_pipeline.variants.request_steps import SeenRequest, merged_trace
 Period = tuple[float, float]
 
 _NOTICEABLE_WAIT = 0.5
-_numbers = count()
-"""Across calls, since a worker may report the end of a request whose call is over."""
 
 
 class CallRequests:
@@ -52,14 +49,16 @@ class CallRequests:
         self.lacks_steps = False
         """Whether some of its steps went elsewhere, so that the rest would mislead."""
         self._recorder, self._recordings = recorder, recordings
-        self._open: dict[int, RecordedRequest] = {}
+        self._open: dict[str, RecordedRequest] = {}
+        self._withdrawn: set[str] = set()
         self._duplicates: list[Usage] = []
         self._is_metered = False
         self._waits: list[Period] = []
         self._flights: list[Period] = []
         self._limit: asyncio.Timeout | None = None
-        self._waiting, self._time_left = 0, 0.0
-        self._resending: set[int] = set()
+        self._waiting_since: list[float] = []
+        self._time_left = 0.0
+        self._resending: set[str] = set()
         """The requests that are sent again if refused, since the user's code must not fail for our load."""
         self._refusals, self._resend_at = 0, 0.0
         self._is_steered = recorder.concurrency.steers_users_code
@@ -73,10 +72,20 @@ class CallRequests:
 
     @property
     def _was_held_back(self) -> bool:
-        return _covered(self._waits) > _NOTICEABLE_WAIT
+        still_waiting = [(began, time.time()) for began in self._waiting_since]
+        return _covered([*self._waits, *still_waiting]) > _NOTICEABLE_WAIT
 
-    def gave_up_waiting(self) -> None:
-        """Takes note that the code timed out while a request waited to be sent."""
+    def withdraw(self, request_id: str) -> None:
+        """Takes note that the code no longer waits for leave to send a request, which so costs nothing."""
+        self._withdrawn.add(request_id)
+        if recorded := self._open.pop(request_id, None):
+            recorded.failed(may_be_billed=False)
+        self._stopped_waiting()
+
+    def _stopped_waiting(self) -> None:
+        """After a long wait, the code has timed out because of us."""
+        if not self._was_held_back:
+            return
         self._gave_up = True
         if not self._is_steered:
             self.refusal = CapReached(
@@ -98,7 +107,7 @@ class CallRequests:
     async def start(self, message: WorkerMessage) -> WorkerMessage:
         """Replies to a `request_message`."""
         if message["method"] == "GET":
-            return self._poll(message["url"])
+            return self._poll(message["url"], message["id"])
         request = ModelRequest.parse(
             message["url"], unpacked(message["body"]), message["headers"], message["agent"]
         )
@@ -109,7 +118,7 @@ class CallRequests:
         self.release()
         concurrency = self._recorder.concurrency
         # A request that waited beside another of its call would add to that call's time, or wait for itself.
-        may_wait = self._is_steered and not (self._open or self._waiting)
+        may_wait = self._is_steered and not (self._open or self._waiting_since)
         with contextlib.suppress(TypeError, ValueError):
             self._patience = float(message["patience"]) or math.inf
         try:
@@ -120,29 +129,31 @@ class CallRequests:
             self.refusal = refusal
             return {"refused": str(refusal)}
         except asyncio.CancelledError:
-            if self._was_held_back:
-                self.gave_up_waiting()
+            self._stopped_waiting()
             raise
+        if (request_id := message["id"]) in self._withdrawn:
+            recorded.failed(may_be_billed=False)
+            return ENDED
         self.seen.append(SeenRequest(recorded, message.get("position"), message.get("turn")))
         asking = request.asking_for_usage()
         if recorded.replayed:
             return _replay(without_usage_chunk(recorded.replayed.body) if asking else recorded.replayed.body)
-        self._open[number := next(_numbers)] = recorded
+        self._open[request_id] = recorded
         self._was_under_load |= concurrency.is_crowded
         has_attempts = self._refusals < retries.ATTEMPTS_WHILE_OTHERS_PASS
         if self._is_steered and recorded.is_under_our_load and has_attempts:
-            self._resending.add(number)
-        reply = {"number": number, "resends": number in self._resending}
+            self._resending.add(request_id)
+        reply = {"id": request_id, "resends": request_id in self._resending}
         return reply | ({"body": json.dumps(asking)} if asking and not message["as_is"] else {})
 
     def end(self, message: WorkerMessage) -> None:
         """Takes a `Transfer`'s report of how its request ended."""
-        if not ((recorded := self._open.pop(message["number"], None)) and recorded.is_open):
+        if not ((recorded := self._open.pop(message["id"], None)) and recorded.is_open):
             return
         status, now, asked = message.get("status"), time.time(), retries.retry_after(message["limits"])
         if was_refused := status in REFUSALS and not recorded.is_in_background:
             recorded.refused(asked)
-        if was_refused and message["number"] in self._resending:
+        if was_refused and message["id"] in self._resending:
             self._refusals += 1
             self._resend_at = time.monotonic() + retries.backoff(self._refusals, asked)
             self._waits.append((recorded.began, now))
@@ -203,7 +214,7 @@ class CallRequests:
             else answer
         )
 
-    def _poll(self, url: str) -> WorkerMessage:
+    def _poll(self, url: str, request_id: str) -> WorkerMessage:
         """A response that is made in the background is fetched by its id, and shows its usage only then."""
         found = POLLED_PATH.search(urlsplit(url).path)
         for recorded in (
@@ -212,8 +223,8 @@ class CallRequests:
             if recorded.replayed:
                 return _replay(recorded.replayed.body)
             if recorded.is_in_background:
-                self._open[number := next(_numbers)] = recorded
-                return {"number": number}
+                self._open[request_id] = recorded
+                return {"id": request_id}
         return {}
 
     def _was_seen(self, usage: Usage) -> bool:
@@ -256,13 +267,13 @@ class CallRequests:
         if self._limit and not self._limit.expired() and (deadline := self._limit.when()) is not None:
             self._time_left = deadline - clock()
             self._limit.reschedule(None)
-        self._waiting += 1
+        self._waiting_since.append(began)
         try:
             yield
         finally:
-            self._waiting -= 1
+            self._waiting_since.remove(began)
             self._waits.append((began, time.time()))
-            if self._limit and not (self._waiting or self._limit.expired()):
+            if self._limit and not (self._waiting_since or self._limit.expired()):
                 self._limit.reschedule(clock() + self._time_left)
 
 

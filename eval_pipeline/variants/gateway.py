@@ -63,8 +63,8 @@ class Sender:
     def tell(self, message: WorkerMessage) -> None:
         if self.call and message["op"] == "ended":
             self.call.end(message)
-        elif self.call and message["op"] == "gave_up":
-            self.call.gave_up_waiting()
+        elif self.call and message["op"] == "withdrawn":
+            self.call.withdraw(message["id"])
         elif self.call and message["op"] == "usage":
             self.call.report(Usage(**message["usage"]))
 
@@ -185,7 +185,7 @@ class Gateway:
                 version = "/v1" * (target == _ANTHROPIC and rest.startswith("/messages"))
                 return await self._forward(request, sender, target + version + rest, body)
             message = json.loads(body) | {"position": None}
-            if message["op"] in ("ended", "gave_up", "usage"):
+            if message["op"] in ("ended", "withdrawn", "usage"):
                 sender.tell(message)
                 return web.json_response({})
             return web.json_response(await sender.ask(message))

@@ -8,6 +8,7 @@ import urllib.request
 
 import pytest
 
+from eval_pipeline.pipeline.reporting import build_report
 from eval_pipeline.records.problems import BadInput
 from eval_pipeline.records.run import Halt, Purpose
 from eval_pipeline.variants.gateway import Gateway, Sender
@@ -516,23 +517,39 @@ def test_a_request_within_a_stream_is_not_held_up_by_it_and_a_stream_left_at_its
     assert (report.cases.ok, report.cost.usd) == (2, pytest.approx(3 * MINI_USD))
 
 
-@pytest.mark.parametrize(
-    ("concurrency", "said"), [(4, "waited for room under the cap"), ("auto", "is reached")]
-)
-def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_server, concurrency, said):
-    model_server.script = lambda request: Say("spam", usage=TOKENS, delay=2)
-    report = agent("""
+GIVES_UP_WAITING = """
 import httpx2
+client = httpx2.AsyncClient()
 async def answer(text):
-    def sent(): return httpx2.AsyncClient().post(URL + "/v1/messages", json=claude(text, max_tokens=9000))
+    def sent(text): return client.post(URL + "/v1/messages", json=claude(text, max_tokens=9000))
     async def late():
-        await asyncio.sleep(0.3)
-        await asyncio.wait_for(sent(), 1)
-    await asyncio.gather(sent(), late(), return_exceptions=True)
-    return "fallback"
-""").run(max_cost=0.05, concurrency=concurrency)
+        await asyncio.sleep(0.5)
+        await asyncio.wait_for(sent("late"), 1.5)
+    replies = await asyncio.gather(sent("first"), late(), return_exceptions=True)
+    return "fallback" if any(isinstance(reply, Exception) for reply in replies) else "spam"
+"""
+
+
+def slow_at_first(request):
+    return Say("spam", usage=TOKENS, delay=3 if "first" in json.dumps(request.body) else 0)
+
+
+def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_server):
+    model_server.script = slow_at_first
+    report = agent(GIVES_UP_WAITING).run(max_cost=0.05, concurrency=4)
     assert (report.cases.ok, len(model_server.requests)) == (0, 1)
-    assert said in report.stopped[Purpose.VARIANT].message
+    assert "waited for room under the cap" in report.stopped[Purpose.VARIANT].message
+    assert (report.cost.usd, report.cost.total.unconfirmed_usd) == (pytest.approx(HAIKU_USD), 0)
+
+
+def test_under_auto_such_a_call_is_made_again_and_the_request_that_was_never_sent_costs_nothing(
+    agent, model_server
+):
+    model_server.script = slow_at_first
+    view = agent(GIVES_UP_WAITING).analyse(max_cost=0.05)
+    report, (result, _) = build_report(view), only(view)
+    assert (result.output, len(model_server.requests)) == ("spam", 2)
+    assert (report.cost.usd, report.cost.total.unconfirmed_usd) == (pytest.approx(2 * HAIKU_USD), 0)
 
 
 def test_a_command_that_takes_an_address_from_its_own_dotenv_has_no_whole_cost(agent, model_server):
