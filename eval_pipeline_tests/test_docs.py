@@ -83,7 +83,7 @@ def test_the_command_line_page_is_current_and_has_every_flag():
     text = page("docs/cli.md")
     assert text == reference(), "Run: python -m eval_pipeline.cli.reference"
     for verb in VERBS:
-        entry = text.partition(f"\n## {verb}\n")[2].partition("\n## ")[0]
+        [entry] = re.findall(rf"^\| `{verb}\b.*", text, re.MULTILINE)
         options = main.get_command(click.Context(main), verb).params
         flags = [
             flag
@@ -91,7 +91,7 @@ def test_the_command_line_page_is_current_and_has_every_flag():
             if isinstance(option, click.Option) and not option.hidden
             for flag in option.opts
         ]
-        assert [flag for flag in flags if not re.search(rf"`{flag}[ `]|\[{flag}\]", entry)] == [], verb
+        assert [flag for flag in flags if f"`{flag}`" not in entry] == [], verb
 
 
 def test_the_scripting_page_has_every_key_of_the_report(project):

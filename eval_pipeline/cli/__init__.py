@@ -17,7 +17,7 @@ from eval_pipeline.cli.repeated_flags import warn_of_repeats
 from eval_pipeline.records.problems import BadInput, suggest
 
 # Listed here so that `--help` loads none of them.
-_GROUPS = {
+GROUPS = {
     "The usual loop": {
         "init": "Write a suite around your labelled file or logs, or an example.",
         "run": "Run and grade your system, and say what to fix first.",
@@ -54,7 +54,7 @@ _GROUPS = {
         "schema": "Print the JSON Schema of suite.yaml.",
     },
 }
-VERBS = {verb: summary for group in _GROUPS.values() for verb, summary in group.items()}
+VERBS = {verb: summary for group in GROUPS.values() for verb, summary in group.items()}
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
@@ -83,7 +83,7 @@ class Verbs(click.Group):
         return name, command, arguments
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, verbs in _GROUPS.items():
+        for title, verbs in GROUPS.items():
             with formatter.section(title):
                 formatter.write_dl(list(verbs.items()))
 

@@ -1,75 +1,39 @@
-"""docs/cli.md, from the commands' own help: `python -m eval_pipeline.cli.reference`."""
+"""docs/cli.md, from the commands themselves: `python -m eval_pipeline.cli.reference`."""
 
-import inspect
-from collections import Counter
 from pathlib import Path
 
 import click
 
-from eval_pipeline.cli import VERBS, main
+from eval_pipeline.cli import GROUPS, main
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 
 _INTRODUCTION = """\
-<!-- Generated from the commands' help by `python -m eval_pipeline.cli.reference`. Edit that. -->
+<!-- Generated from the commands by `python -m eval_pipeline.cli.reference`. Edit those. -->
 # Command line
 
-Every verb of `eval-pipeline`, with its flags. `SUITE` is a suite's folder. `RUN` is a run's name, or a
-variant's name for its latest run, and by default the suite's latest. [Scripting](scripting.md) has the exit
-codes, the environment variables and the JSON."""
-_SAID_ABOVE = (
-    " RUN is a run's name, or a variant's name for its latest run. By default it is the suite's latest."
-)
-_SHARED_FROM = 3
-"""A flag that this many verbs describe in the same words is described once."""
+Every verb of `eval-pipeline`, with its flags. `eval-pipeline VERB --help` describes each flag. `SUITE` is a
+suite's folder. `RUN` is a run's name, or a variant's name for its latest run, and by default the suite's
+latest. [Scripting](scripting.md) has the exit codes, the environment variables and the JSON."""
 
 
 def reference() -> str:
     """The page."""
-    contexts = [_context(verb) for verb in VERBS]
-    flags = [_flags(context) for context in contexts]
-    uses = Counter(item for items in flags for item in items.values())
-    shared = [item for item, count in uses.items() if count >= _SHARED_FROM]
-    parts = [
-        _INTRODUCTION,
-        "These flags mean the same in every verb whose usage line has them:",
-        "\n".join(shared),
-    ]
-    for context, items in zip(contexts, flags, strict=True):
-        verb, command = context.info_name, context.command
-        arguments = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
-        own = [item for item in items.values() if item not in shared]
-        named = [f"[{flag}]" for flag, item in items.items() if item in shared]
-        parts += [
-            f"## {verb}",
-            f"`{' '.join([f'eval-pipeline {verb}', *arguments, *named])}`",
-            " ".join(inspect.cleandoc(command.help or "").split()).replace(_SAID_ABOVE, ""),
-            "\n".join(own),
-        ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    parts = [_INTRODUCTION]
+    for title, verbs in GROUPS.items():
+        rows = (_row(verb, summary) for verb, summary in verbs.items())
+        parts += [f"## {title}", "\n".join(["| Verb | Does | Flags |", "|---|---|---|", *rows])]
+    return "\n\n".join(parts) + "\n"
 
 
-def _context(verb: str) -> click.Context:
+def _row(verb: str, summary: str) -> str:
     command = main.get_command(click.Context(main), verb)
     assert command is not None
-    return click.Context(command, info_name=verb)
-
-
-def _flags(context: click.Context) -> dict[str, str]:
-    """The list item that describes each flag, by the flag."""
-    items = {}
-    for option in context.command.params:
-        if isinstance(option, click.Option) and not option.hidden:
-            value = "" if option.is_flag else option.make_metavar(context).removesuffix(" RANGE")
-            notes = [
-                option.help or "",
-                "It is required." if option.required else "",
-                f"By default `{option.default}`." if option.show_default else "",
-                f"`{option.envvar}` sets it too." if option.envvar else "",
-            ]
-            usage = f"{', '.join(option.opts)} {value}".strip()
-            items[option.opts[0]] = f"- `{usage}`: {' '.join(note for note in notes if note)}"
-    return items
+    pieces = command.collect_usage_pieces(click.Context(command))
+    usage = " ".join([verb, *(piece for piece in pieces if piece != "[OPTIONS]")]).replace("|", r"\|")
+    options = (option for option in command.params if isinstance(option, click.Option) and not option.hidden)
+    flags = " ".join(f"`{flag}`" for option in options for flag in option.opts)
+    return f"| `{usage}` | {summary} | {flags} |"
 
 
 if __name__ == "__main__":
