@@ -20,6 +20,7 @@ MOST = 256
 WITH_A_SERVICE = 16
 """The most calls of code that waits for a model, and has been seen to call a service too."""
 _FILES_A_PROGRAM = 6
+_LEAST_GAP = 1e-4
 _RECENT_CALLS, _MANY_GIVE_UP = 32, 3
 
 
@@ -41,7 +42,11 @@ class Concurrency:
         self._memory: MemoryLimit | None = None
         self._spare, self._sharers = FEW, 1
         self._own_seconds: deque[float] = deque(maxlen=_RECENT_CALLS)
-        self._paced_until = -math.inf
+        self._gap, self._paced_until = _LEAST_GAP, -math.inf
+        """The seconds between two starts at which `FEW` calls are doing work of their own.
+
+        Calls that start together would get their replies together, and then queue for a core or a service.
+        """
         self._gave_up: deque[bool] = deque(maxlen=_RECENT_CALLS)
 
     @property
@@ -88,11 +93,13 @@ class Concurrency:
     def is_crowded(self) -> bool:
         return self._in_flight > FEW
 
-    def calls_started(self, calls: int) -> None:
+    def calls_started(self, calls: int, in_flight: int) -> None:
+        """`in_flight` includes them."""
+        self._in_flight = in_flight
         if calls and self._memory:
-            self._paced_until = self._paced_from() + calls * self._gap()
+            self._paced_until = self._paced_from() + calls * self._gap
             asyncio.get_running_loop().call_later(
-                self._paced_until + self._gap() - time.monotonic(), self._on_room
+                self._paced_until + self._gap - time.monotonic(), self._on_room
             )
 
     def call_ended(self, own_seconds: float | None, gave_up: bool) -> None:
@@ -103,20 +110,14 @@ class Concurrency:
             self.keep_to(self._in_flight // 2)
         if own_seconds is not None:
             self._own_seconds.append(own_seconds)
-
-    def _gap(self) -> float:
-        """Returns the seconds between two starts at which `FEW` calls are doing work of their own.
-
-        Calls that start together would get their replies together, and then queue for a core or a service.
-        """
-        return max(1e-4, statistics.fmean(self._own_seconds or [0]) / FEW)
+            self._gap = max(_LEAST_GAP, statistics.fmean(self._own_seconds) / FEW)
 
     def _paced_from(self) -> float:
-        return max(self._paced_until, time.monotonic() - FEW * self._gap())
+        return max(self._paced_until, time.monotonic() - FEW * self._gap)
 
     def limit(self, in_flight: int, finished: int) -> int:
         """Returns how many calls may be in flight, now that so many are, and so many have finished."""
-        throttles, self._in_flight = self._throttles.values(), in_flight
+        throttles = self._throttles.values()
         if not self.is_auto:
             return self.ceiling
         if self._memory is None:
@@ -124,7 +125,7 @@ class Concurrency:
         # A request that waited for a place would use up the user's own time-outs.
         spare = min([FEW, *(throttle.limit - throttle.places for throttle in throttles)])
         waiting_for_a_model = sum(throttle.calls_in_flight for throttle in throttles)
-        paced = in_flight + round((time.monotonic() - self._paced_from()) / self._gap())
+        paced = in_flight + round((time.monotonic() - self._paced_from()) / self._gap)
         # What a call needs of the machine is known only once one has finished.
         paced = paced if finished else FIRST_LIMIT
         wanted = FEW if self.is_careful else max(FEW, min(waiting_for_a_model + spare, paced))

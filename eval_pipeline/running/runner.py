@@ -211,7 +211,7 @@ class Runner:
                 (passed_over if key in taken else claimed).append(key)
         self._queue.extend(passed_over)
         self._pending.difference_update(claimed)
-        self.concurrency.calls_started(len(claimed))
+        self.concurrency.calls_started(len(claimed), len(self._flying) + len(claimed))
         self.concurrency.is_ending = not self._pending
         return claimed
 

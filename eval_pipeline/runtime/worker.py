@@ -65,9 +65,23 @@ class Channel:
         os._exit(1)
 
 
+class CoreWaits:
+    """How long this thread has been ready to run while others had the cores. Only Linux tells."""
+
+    def __init__(self) -> None:
+        self._file = -1
+        with contextlib.suppress(OSError):
+            self._file = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+
+    def seconds(self) -> float:
+        with contextlib.suppress(OSError, ValueError, IndexError, AttributeError):
+            return int(os.pread(self._file, 100, 0).split()[1]) / 1e9
+        return 0.0
+
+
 class Worker:
     def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+        self._channel, self._core_waits = channel, CoreWaits()
         self._functions: dict[str, Callable[..., Any]] = {}
         self._modules: dict[str, ModuleType] = {}
         self._loop: Any = None
@@ -108,7 +122,9 @@ class Worker:
         from eval_pipeline.runtime.invocation import invoke
 
         with self._logging(order) as log:
+            before = self._core_waits.seconds()
             reply = invoke(self._functions[order["function"]], order, log, self._awaited, self._kept)
+            reply["waited_for_a_core"] = max(0.0, self._core_waits.seconds() - before)
         # Code that imports the tracing API and reports no step has called no tool; other code cannot tell us.
         traced = log.trace or "eval_pipeline.runtime.trace" in sys.modules
         reply["answer"]["trace"] = log.trace if traced else None

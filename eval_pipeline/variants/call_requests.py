@@ -48,6 +48,8 @@ class CallRequests:
         """Why a request was refused. The user's code may have swallowed that, but its answer is void."""
         self.lacks_steps = False
         """Whether some of its steps went elsewhere, so that the rest would mislead."""
+        self.waited_for_a_core = 0.0
+        """The seconds for which other processes, such as our other calls, kept the code from running."""
         self._recorder, self._recordings = recorder, recordings
         self._open: dict[str, RecordedRequest] = {}
         self._withdrawn: set[str] = set()
@@ -194,10 +196,9 @@ class CallRequests:
         answer = replace(answer, usage=usage_seen + self.reported, requests=len(usage_seen))
         own = answer.seconds and max(0.0, answer.seconds - _covered([*self._waits, *self._flights]))
         self._recorder.concurrency.call_ended(own, self.is_void)
+        answer = replace(answer, seconds=answer.seconds and self._own_time(answer.seconds))
         if self.seen:
-            answer = replace(
-                self._with_steps(answer), seconds=answer.seconds and self._own_time(answer.seconds)
-            )
+            answer = self._with_steps(answer)
         return replace(answer, trace=None) if self.lacks_steps else answer
 
     def with_ending(self, answer: Answer) -> Answer:
@@ -259,7 +260,9 @@ class CallRequests:
         replayed = (seen.recorded.replayed for seen in self.seen)
         recorded = _covered((one.began, one.began + (one.seconds or 0.0)) for one in replayed if one)
         waited = _covered([*self._waits, *self._flights]) - _covered(self._flights)
-        return max(0.0, measured - waited) + recorded
+        # The two kinds of wait can overlap, and a call takes no less than its requests do.
+        least = min(measured - waited, _covered(self._flights))
+        return max(0.0, least, measured - waited - self.waited_for_a_core) + recorded
 
     @contextlib.contextmanager
     def _clock_stopped(self) -> Iterator[None]:

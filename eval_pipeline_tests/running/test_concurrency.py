@@ -3,6 +3,7 @@
 import heapq
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -178,6 +179,26 @@ def test_a_wait_in_the_server_s_queue_is_in_no_latency(project, model_server, ki
         assert all((result.seconds is None) == bool(result.queued) for result in results)
         assert report.metrics["seconds.p50"].n == 16 - queued
         assert any(f"{queued} results waited" in warning for warning in report.warnings)
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="this system does not tell")
+def test_a_wait_for_a_core_is_in_no_latency(project):
+    project.cases(12)
+    project.write(
+        "agent.py",
+        """import os, time
+def answer(text):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    began, worked = time.perf_counter(), time.process_time()
+    while time.process_time() - worked < 0.1:
+        pass
+    return time.perf_counter() - began
+""",
+    )
+    results = [row.result for row, _ in project.run().results]
+    worked, took = 0.1 * len(results), sum(result.output for result in results)
+    reported = sum(result.seconds for result in results)
+    assert abs(reported - worked) < abs(reported - took)
 
 
 @pytest.mark.slow
