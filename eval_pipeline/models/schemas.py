@@ -3,10 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
-
 from eval_pipeline.records.values import Json
 
 COMBINATIONS = ("anyOf", "oneOf", "allOf")
@@ -60,6 +56,10 @@ def _references(schema: Any) -> list[str]:
 
 
 def _named(schema: Json, reference: str) -> Any:
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
     try:
         return Registry().resolver_with_root(DRAFT202012.create_resource(schema)).lookup(reference).contents
     except Unresolvable:

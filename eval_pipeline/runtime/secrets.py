@@ -52,7 +52,8 @@ _CODE = re.compile(r"[A-Za-z_.]+|.*[(\[{$].*")
 _HASHED = re.compile(r"\[hash [0-9a-f]{6}\]$")
 _SHORTEST_IN_AN_ERROR = 6
 
-_known: dict[Secrecy, tuple[str, ...]] = dict.fromkeys(Secrecy, ())
+_distinct: tuple[str, ...] = ()
+_ordinary: tuple[str, ...] = ()
 _outside_fingerprints: tuple[str, ...] = ()
 _settings_by_hash: dict[str, str] = {}
 _variables_seen = -1
@@ -96,10 +97,10 @@ def redact(text: str, name: str = "") -> str:
     or as the whole of a value whose `name` says so.
     """
     _notice_variables()
-    for secret in _known[Secrecy.DISTINCT]:
+    for secret in _distinct:
         if secret in text:
             text = text.replace(secret, MASK)
-    if words := [word for word in _known[Secrecy.ORDINARY] if word in text]:
+    if _ordinary and (words := [word for word in _ordinary if word in text]):
         if text in words and names_a_credential(name):
             return MASK
         text = _without_values(
@@ -123,7 +124,7 @@ def redact_source(text: str) -> str:
 def redact_error(text: str) -> str:
     """Like `redact_source`, and a secret that is an ordinary word goes wherever it stands."""
     text = redact_source(text)
-    for word in _known[Secrecy.ORDINARY]:
+    for word in _ordinary:
         if len(word) >= _SHORTEST_IN_AN_ERROR and word in text:
             text = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", MASK, text)
     return text
@@ -228,8 +229,11 @@ def _notice_variables() -> None:
 
 
 def _add(secret: str, kind: Secrecy | None) -> None:
-    if kind and secret not in _known[kind]:
-        _known[kind] = _with_forms(_known[kind], secret)
+    global _distinct, _ordinary
+    if kind is Secrecy.DISTINCT and secret not in _distinct:
+        _distinct = _with_forms(_distinct, secret)
+    elif kind is Secrecy.ORDINARY and secret not in _ordinary:
+        _ordinary = _with_forms(_ordinary, secret)
 
 
 def _leave_out(secret: str) -> None:

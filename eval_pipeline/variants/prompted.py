@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from jsonschema import Draft202012Validator, SchemaError
 from pydantic import Field
 
 from eval_pipeline.models.client import PROVIDERS, open_client, request_bound
@@ -214,6 +213,8 @@ def schema_problem(folder: Path, given: Json | str | None) -> str | None:
         return None
     if isinstance(given, str) and (problem := file_problem(folder, given)):
         return problem
+    from jsonschema import Draft202012Validator, SchemaError
+
     schema = read_schema(folder, given)
     if not isinstance(schema, dict) or not {"type", "anyOf", "oneOf", "allOf", "enum", "$ref"} & set(schema):
         return "this is no JSON Schema. Write it like {type: object, properties: {verdict: {type: string}}}."

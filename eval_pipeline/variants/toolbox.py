@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-from jsonschema import Draft202012Validator
-
 from eval_pipeline.models.recorder import Recordings
 from eval_pipeline.models.responses import ToolCall
 from eval_pipeline.records.problems import CallError, suggest
@@ -32,6 +30,8 @@ class ToolSettings:
 
 class Toolbox:
     def __init__(self, pool: WorkerPool, settings: ToolSettings) -> None:
+        from jsonschema import Draft202012Validator
+
         self._pool, self._settings = pool, settings
         self._references = {tool_name(reference): reference for reference in settings.references}
         self.described: list[Json] = [

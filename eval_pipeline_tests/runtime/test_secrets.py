@@ -5,7 +5,6 @@ import zlib
 import pytest
 
 from eval_pipeline.runtime import secrets
-from eval_pipeline.runtime.secret_values import Secrecy
 from eval_pipeline.runtime.secrets import (
     redact,
     redact_error,
@@ -20,7 +19,8 @@ from eval_pipeline.store.database import open_store
 
 @pytest.fixture(autouse=True)
 def nothing_registered(monkeypatch):
-    monkeypatch.setattr(secrets, "_known", dict.fromkeys(Secrecy, ()))
+    monkeypatch.setattr(secrets, "_distinct", ())
+    monkeypatch.setattr(secrets, "_ordinary", ())
     monkeypatch.setattr(secrets, "_outside_fingerprints", ())
     monkeypatch.setattr(secrets, "_variables_seen", -1)
 

@@ -5,10 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from jsonschema import Draft202012Validator, SchemaError, validators
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-
 from eval_pipeline.grading.check import Item
 from eval_pipeline.grading.checks.answers import AnswerCheck
 from eval_pipeline.grading.checks.matching import shown
@@ -30,6 +26,8 @@ class ValidJson(AnswerCheck):
     def pin(self, folder: Path) -> str | None:
         if self.json_schema is None:
             return None
+        from jsonschema import SchemaError
+
         schema, file = self.json_schema, None
         try:
             if isinstance(schema, str):
@@ -63,6 +61,8 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def _against(schema: str, value: Any) -> Grade:
+    from referencing.exceptions import Unresolvable
+
     try:
         errors = [f"{e.json_path}: {excerpt(e.message, 120)}" for e in _validator(schema).iter_errors(value)]
     except Unresolvable as error:
@@ -75,6 +75,9 @@ def _against(schema: str, value: Any) -> Grade:
 
 @lru_cache(maxsize=64)
 def _validator(text: str) -> Any:
+    from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
     schema = json.loads(text)
     kind = validators.validator_for(schema if isinstance(schema, dict) else {}, Draft202012Validator)
     kind.check_schema(schema)
