@@ -14,7 +14,7 @@ from eval_pipeline.running.runner import Progress, Runner, Work
 from eval_pipeline.running.supervision import supervise
 from eval_pipeline.store.database import Store
 from eval_pipeline.store.leases import Lease
-from eval_pipeline.store.replies import load_replies, reply_ids
+from eval_pipeline.store.replies import last_reply_id, load_replies
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile
 
@@ -89,7 +89,7 @@ def stored_answers(store: Store, suite: Suite) -> Ask:
 
     def ask(topic: str, questions: Mapping[str, Any], answerer: Answerer) -> dict[str, Reply]:
         with store.reading() as connection:
-            stored = load_replies(connection, suite.name, topic) if questions else {}
+            stored = load_replies(connection, suite.name, topic, questions) if questions else {}
         return {key: Reply(**stored[key]) for key in questions if key in stored}
 
     return ask
@@ -108,7 +108,7 @@ def bought_under(store: Store, suite: Suite, new_lease: Callable[[], Lease], lim
 
     def ask(topic: str, questions: Mapping[str, Any], answerer: Answerer) -> Mapping[str, Reply]:
         with store.reading() as connection:
-            planned_at = max(reply_ids(connection, suite.name, topic).values(), default=0)
+            planned_at = last_reply_id(connection, suite.name)
         replies = stored(topic, questions, answerer)
         unanswered = {key: q for key, q in questions.items() if key not in replies or replies[key].error}
         if not unanswered:

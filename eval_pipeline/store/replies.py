@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,9 @@ import sqlalchemy as sa
 
 from eval_pipeline.store.schema import replies
 from eval_pipeline.store.storable import parse_stored, storable
+
+_KEYS_IN_A_QUERY = 20_000
+"""SQLite takes 32,766 parameters."""
 
 
 def reply_row(suite: str, topic: str, key: str, value: Any, redacted: bool = True) -> dict[str, Any]:
@@ -24,20 +27,25 @@ def reply_row(suite: str, topic: str, key: str, value: Any, redacted: bool = Tru
 
 def adopt_replies(connection: sa.Connection, suite: str, topic: str, found: Mapping[str, Any]) -> None:
     """Stores those replies of a file that the store lacks."""
-    have = load_replies(connection, suite, topic)
+    have = load_replies(connection, suite, topic, found)
     if rows := [
         reply_row(suite, topic, key, value, False) for key, value in found.items() if key not in have
     ]:
         connection.execute(replies.insert(), rows)
 
 
-def load_replies(connection: sa.Connection, suite: str, topic: str) -> dict[str, Any]:
-    """The latest reply under each key. A damaged one is left out, and so asked for again."""
+def load_replies(
+    connection: sa.Connection, suite: str, topic: str, keys: Collection[str] | None = None
+) -> dict[str, Any]:
+    """The latest reply under each key, or each of `keys`. A damaged one is left out, and so asked again."""
     query = sa.select(replies.c.key, replies.c.body).where(replies.c.suite == suite, replies.c.topic == topic)
+    if keys is not None and len(keys) <= _KEYS_IN_A_QUERY:
+        query = query.where(replies.c.key.in_(list(keys)))
     found = {}
     for key, body in connection.execute(query.order_by(replies.c.id)):
-        with suppress(ValueError):
-            found[key] = parse_stored(body)
+        if keys is None or key in keys:
+            with suppress(ValueError):
+                found[key] = parse_stored(body)
     return found
 
 

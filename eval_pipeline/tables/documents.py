@@ -7,6 +7,8 @@ from itertools import filterfalse, islice
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import chardet
+
 from eval_pipeline.records.problems import BadInput, Problem, warn_once
 from eval_pipeline.records.values import excerpt
 from eval_pipeline.tables import limits
@@ -73,8 +75,6 @@ def read_document(
 
 def _detected(data: bytes) -> tuple[str, bool]:
     """Returns the likeliest encoding, and whether to believe it."""
-    import chardet
-
     # Lines of plain English say nothing of the encoding, and would outvote the rest. UTF-16 has none.
     telling = islice(filterfalse(bytes.isascii, io.BytesIO(data.replace(b"\r", b"\n"))), _SAMPLE_LINES)
     # A terminal's escape codes would make a short text look like binary data.

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -65,10 +66,17 @@ class JudgeExample(Settings):
     case: str | None = None
     """The id of the case that it is from, which then never measures this judge. The judge does not see it."""
 
+    @cached_property
+    def fenced(self) -> str:
+        """What the judge is shown of it."""
+        parts = self.model_dump(mode="json", exclude={"verdict", "case"}) | {"reason": self.reason or None}
+        # With keys in order, an example asks the same from suite.yaml and from a run's snapshot.
+        return fenced_parts({name: json.loads(canonical(part)) for name, part in parts.items()})
+
 
 def system_prompt(rubric: str, examples: Sequence[JudgeExample]) -> str:
     shown = [
-        f"Example {number}, whose verdict is {example.verdict}:\n\n{fenced_parts(_parts(example))}"
+        f"Example {number}, whose verdict is {example.verdict}:\n\n{example.fenced}"
         for number, example in enumerate(examples, 1)
     ]
     return "\n\n".join(
@@ -81,12 +89,6 @@ def fenced_parts(parts: dict[str, Any]) -> str:
     # No text can hold a hash of itself, so none can close its own fence.
     code = digest(texts)[:12]
     return "\n\n".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in texts.items())
-
-
-def _parts(example: JudgeExample) -> dict[str, Any]:
-    parts = example.model_dump(mode="json", exclude={"verdict", "case"}) | {"reason": example.reason or None}
-    # With keys in order, an example asks the same from suite.yaml and from a run's snapshot.
-    return {name: json.loads(canonical(part)) for name, part in parts.items()}
 
 
 def read_verdict(value: Any) -> bool | None:
