@@ -8,7 +8,14 @@ from typing import Any
 
 from eval_pipeline.importers import flat
 from eval_pipeline.importers.inspect_log import read_archive
-from eval_pipeline.importers.reading import TABLE_SUFFIXES, format_of, is_index, json_records, telling_values
+from eval_pipeline.importers.reading import (
+    TABLE_SUFFIXES,
+    format_of,
+    is_index,
+    json_records,
+    telling_values,
+    transcripts_in,
+)
 from eval_pipeline.importers.recording import CHAT, LoggedTrace
 from eval_pipeline.importers.source import NumberedRecord, Source
 from eval_pipeline.labels import draft_names as names
@@ -50,10 +57,12 @@ def log_or_labels(path: Path, options: dict[str, Any], names_inputs: bool) -> Lo
     limits.check_size(path, path.name)
     if flat.is_database(path) or _is_inspect_archive(path):
         return Log()
-    is_table = options or names_inputs or path.suffix.lower() in TABLE_SUFFIXES
-    if not is_table and (found := _of_records(path)):
-        return found
-    return _of_table(*survey(path, options))
+    if options or names_inputs:
+        return _of_table(*survey(path, options))
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        return _of_json(path) or _of_table(*survey(path, options))
+    table, options = survey(path, options)
+    return _of_records(path, transcripts_in(table, FieldNames())) or _of_table(table, options)
 
 
 def _is_inspect_archive(path: Path) -> bool:
@@ -64,13 +73,17 @@ def _is_inspect_archive(path: Path) -> bool:
     return False
 
 
-def _of_records(path: Path) -> Log | LabelledFile | None:
-    """Returns None unless the file is JSON in one of the formats of logs."""
+def _of_json(path: Path) -> Log | LabelledFile | None:
     source = Source(path.name)
     records: Sequence[NumberedRecord] = []
     with source.reading():
         records = json_records(path, source, warns=False)
-    values = telling_values(records, FieldNames())
+    return _of_records(path, records)
+
+
+def _of_records(path: Path, records: Sequence[NumberedRecord]) -> Log | LabelledFile | None:
+    """Returns None unless the file's records are in one of the formats of logs."""
+    source, values = Source(path.name), telling_values(records, FieldNames())
     if values and is_index(values[0]):
         return Log()
     if not values or (found := format_of(values, FieldNames())) is None:

@@ -27,9 +27,11 @@ from eval_pipeline.importers.recording import (
     MALFORMED,
     OTLP,
     explained,
+    parsed,
 )
 from eval_pipeline.importers.source import LogFormat, NumberedRecord, Source, Span
 from eval_pipeline.importers.span_tree import SpanTree
+from eval_pipeline.labels.log_columns import LogColumns
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.values import counted
 from eval_pipeline.suite.follow import FieldNames
@@ -40,6 +42,7 @@ from eval_pipeline.tables.json_text import parse_value
 from eval_pipeline.tables.objects import objects_table
 from eval_pipeline.tables.options import ReadOptions
 from eval_pipeline.tables.read import inner_rows_advice
+from eval_pipeline.tables.table import Table
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".traj")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".parquet", ".yaml", ".yml")
@@ -118,12 +121,32 @@ def _read_unnamed_table(source: Source, path: Path, fields: FieldNames, remedy: 
             if path.suffix.lower() in TABLE_SUFFIXES:
                 raise
         else:
+            if transcripts := transcripts_in(table, fields):
+                source.format = chat.FORMAT.name
+                source.notes += table.notes
+                chat.FORMAT.read(source, transcripts, fields)
+                return
             if fields.scores or flat.looks_like_a_log(table):
                 flat.read_rows(source, table, fields)
                 return
             remedy = _OF_A_TABLE if table.columns[1:] else _OF_LABELS
             remedy = f"{inner_rows_advice(path, ReadOptions(), len(table.rows))} {remedy}".lstrip()
     raise ValueError(f"this is none of the formats that can be imported: {_FORMATS}. {remedy}")
+
+
+def transcripts_in(table: Table, fields: FieldNames) -> list[NumberedRecord]:
+    """Returns the rows if each holds a conversation, and no column seems to hold the answers."""
+    if LogColumns.of(table).outputs and not fields.messages:
+        return []
+    # Only lists and objects are parsed, since an id such as 1.10 must stay as it is written.
+    rows = [
+        {
+            name: value if isinstance(value := parsed(cell), list | dict) else cell
+            for name, cell in row.items()
+        }
+        for row in table.rows
+    ]
+    return list(zip(table.lines, rows, strict=True)) if chat.FORMAT.recognises(rows, fields) else []
 
 
 def assemble(spans: Iterable[Span], source: Source) -> None:

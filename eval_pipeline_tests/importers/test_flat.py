@@ -5,8 +5,10 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
+from eval_pipeline.labels.load import load_suite
 from eval_pipeline.tables.write import table_bytes
 from eval_pipeline_tests.support.logs import COLUMNS, cli, import_log, log_rows, outcomes, refusal, write_csv
+from eval_pipeline_tests.support.projects import Project
 from eval_pipeline_tests.support.traces import lines, rows
 
 ROWS = log_rows("thumbs_up", "thumbs_down", None, comment=[None, "=Wrong; 'fee'", None])
@@ -39,6 +41,39 @@ def test_every_format_gives_the_same_suite(tmp_path, suffix, flags):
     assert (failure.inputs, failure.output) == ({"question": "question 2"}, "answer 2")
     assert failure.labels == {"id": "2", "feedback": "thumbs_down", "comment": comment}
     assert failure.reasons == {"feedback": comment}
+
+
+@pytest.mark.parametrize("flags", [(), ("--messages", "messages", "--score", "feedback")])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_conversations_in_a_table_s_cells_are_read_as_those_in_json_lines_are(tmp_path, suffix, flags):
+    said = [
+        [{"role": "user", "content": row["question"]}, {"role": "assistant", "content": row["answer"]}]
+        for row in ROWS
+    ]
+    frame = pd.DataFrame(ROWS)[["id", "feedback"]].assign(messages=said)
+    frame.to_json(as_lines := tmp_path / "log.jsonl", orient="records", lines=True)
+    as_text, path = frame.assign(messages=list(map(json.dumps, said))), tmp_path / f"table{suffix}"
+    write = {".csv": as_text.to_csv, ".xlsx": as_text.to_excel, ".parquet": frame.to_parquet}[suffix]
+    write(path, index=False)
+    for log in (as_lines, path):
+        project = Project(tmp_path / log.stem)
+        assert cli("init", project.folder, "--from", log, *flags).exit_code == 0
+        assert outcomes(project) == "+-."
+        [failure] = project.run().failures
+        assert (list(failure.inputs.values()), failure.output) == (["question 2"], "answer 2")
+
+
+@pytest.mark.parametrize(("column", "variant"), [("reward", "recorded"), ("expected", "python")])
+def test_a_table_of_conversations_is_a_log_unless_it_has_right_answers(tmp_path, column, variant):
+    said = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    table = [{"id": f"1.{n}", "chat": json.dumps(said), column: n % 2} for n in range(1, 11)]
+    pd.DataFrame(table).to_csv(path := tmp_path / "chats.csv", index=False)
+    assert cli("init", tmp_path / "suite", "--from", path).exit_code == 0
+    suite = load_suite(tmp_path / "suite")
+    assert ([case.id for case in suite.cases], suite.variant(None)[1].type) == (
+        [r["id"] for r in table],
+        variant,
+    )
 
 
 def test_a_database_is_only_read_and_its_names_are_not_sql(tmp_path):
