@@ -14,6 +14,10 @@ class RunBudget(Protocol):
     is_explicit: bool
     """Whether the user set the cap, so that a call that it cannot be held to must be refused."""
 
+    @property
+    def times_short(self) -> int:
+        """Grows whenever a reservation has to wait for others to be settled."""
+
     async def reserve(self, usd: float) -> None:
         """Holds a call's worst case. Waits for room, or raises `CapReached`."""
 

@@ -21,6 +21,8 @@ WITH_A_SERVICE = 16
 """The most calls of code that waits for a model, and has been seen to call a service too."""
 _FILES_A_PROGRAM = 6
 _LEAST_GAP = 1e-4
+_MOST_BUSY = 0.6
+"""The share of the time for which the cores may be taken before calls often wait for one."""
 _RECENT_CALLS, _MANY_GIVE_UP = 32, 3
 
 
@@ -41,7 +43,7 @@ class Concurrency:
         self._throttles: dict[tuple[str, str | None], Throttle] = {}
         self._memory: MemoryLimit | None = None
         self._spare, self._sharers = FEW, 1
-        self._own_seconds: deque[float] = deque(maxlen=_RECENT_CALLS)
+        self._gaps: deque[float] = deque(maxlen=_RECENT_CALLS)
         self._gap, self._paced_until = _LEAST_GAP, -math.inf
         """The seconds between two starts at which `FEW` calls are doing work of their own.
 
@@ -102,15 +104,18 @@ class Concurrency:
                 self._paced_until + self._gap - time.monotonic(), self._on_room
             )
 
-    def call_ended(self, own_seconds: float | None, gave_up: bool) -> None:
-        """`own_seconds` is what it took besides its requests. Calls that often give up lower the ceiling."""
+    def call_ended(self, own_seconds: float | None, busy_seconds: float, gave_up: bool) -> None:
+        """`own_seconds` is what it took besides its requests, and `busy_seconds` what it took of the cores.
+
+        Calls that often give up lower the ceiling.
+        """
         self._gave_up.append(gave_up)
         if gave_up and sum(self._gave_up) >= _MANY_GIVE_UP:
             self._gave_up.clear()
             self.keep_to(self._in_flight // 2)
         if own_seconds is not None:
-            self._own_seconds.append(own_seconds)
-            self._gap = max(_LEAST_GAP, statistics.fmean(self._own_seconds) / FEW)
+            self._gaps.append(max(own_seconds / FEW, busy_seconds / _MOST_BUSY))
+            self._gap = max(_LEAST_GAP, statistics.fmean(self._gaps))
 
     def _paced_from(self) -> float:
         return max(self._paced_until, time.monotonic() - FEW * self._gap)

@@ -227,6 +227,7 @@ class _NoBudget:
     asked: list[float]
     stopped: asyncio.Event = field(default_factory=asyncio.Event)
     is_explicit: bool = True
+    times_short: int = 0
 
     async def reserve(self, usd: float) -> None:
         if usd:

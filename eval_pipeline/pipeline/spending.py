@@ -72,8 +72,8 @@ class SpendingLimits:
 
         def watch(progress: Progress) -> None:
             again = progress.called_again and (
-                f"{counted(progress.called_again, 'call')} timed out while many ran at once. "
-                f"Calling those again, {FEW} at a time."
+                f"{counted(progress.called_again, 'call')} timed out or left a request while many ran at "
+                f"once. Calling those again, {FEW} at a time."
             )
             for line in (progress.waiting_for, again):
                 if line and line not in said:

@@ -30,7 +30,7 @@ class LeaseBudget:
         self._lease, self._cap, self._wake = lease, cap, wake
         self._asked: deque[tuple[float, bool, asyncio.Future[None]]] = deque()
         self.stopped, self.is_explicit = asyncio.Event(), cap.explicit
-        self._holds = 0
+        self._holds = self.times_short = 0
         self._elsewhere = 0.0
         self._last_movement = time.monotonic()
 
@@ -63,7 +63,13 @@ class LeaseBudget:
         if usd:
             self._asked.append((usd, for_user, granted := asyncio.get_running_loop().create_future()))
             self._wake()
-            await granted
+            try:
+                await granted
+            except asyncio.CancelledError:
+                # The money may have been granted in the same turn of the loop.
+                if not (granted.cancelled() or granted.exception()):
+                    self.settle(usd, None, for_user=for_user)
+                raise
         elif self._elsewhere + self._lease.against_cap > self._cap.usd + _ROUNDING:
             raise self._reached(0.0)
 
@@ -111,6 +117,7 @@ class LeaseBudget:
                 self._last_movement = time.monotonic()
                 granted.append(future)
             elif total - in_flight <= self._cap.usd + _ROUNDING and patient:
+                self.times_short += 1
                 break
             else:
                 future.set_exception(self._reached(usd))
@@ -133,6 +140,10 @@ class UserBudget:
 
     def __init__(self, budget: LeaseBudget) -> None:
         self._budget, self.stopped, self.is_explicit = budget, budget.stopped, budget.is_explicit
+
+    @property
+    def times_short(self) -> int:
+        return self._budget.times_short
 
     async def reserve(self, usd: float) -> None:
         await self._budget.reserve(usd, for_user=True)

@@ -20,7 +20,7 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
-from eval_pipeline.runtime import call_log
+from eval_pipeline.runtime import call_log, deadlines
 from eval_pipeline.runtime.call_log import CallLog, WorkerMessage
 from eval_pipeline.runtime.dependencies import SERVICE_EVENT
 from eval_pipeline.runtime.httpx_stream import AsyncStream, SyncStream, current_reader
@@ -330,4 +330,6 @@ _WRAPPERS: dict[str, Callable[[Any], None]] = {
     "http.client": _wrap_http_client,
     "aiohttp": _wrap_aiohttp,
     "subprocess": _wrap_subprocess,
+    "asyncio": deadlines.wrap_asyncio,
+    "concurrent.futures": deadlines.wrap_futures,
 }

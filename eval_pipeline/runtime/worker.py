@@ -11,6 +11,7 @@ import queue
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
@@ -79,6 +80,10 @@ class CoreWaits:
         return 0.0
 
 
+def _seconds_in_other_threads() -> float:
+    return time.process_time() - time.thread_time()
+
+
 class Worker:
     def __init__(self, channel: Channel) -> None:
         self._channel, self._core_waits = channel, CoreWaits()
@@ -122,9 +127,10 @@ class Worker:
         from eval_pipeline.runtime.invocation import invoke
 
         with self._logging(order) as log:
-            before = self._core_waits.seconds()
+            before, in_threads = self._core_waits.seconds(), _seconds_in_other_threads()
             reply = invoke(self._functions[order["function"]], order, log, self._awaited, self._kept)
             reply["waited_for_a_core"] = max(0.0, self._core_waits.seconds() - before)
+            reply["busy_seconds"] = (_seconds_in_other_threads() - in_threads) / (os.cpu_count() or 1)
         # Code that imports the tracing API and reports no step has called no tool; other code cannot tell us.
         traced = log.trace or "eval_pipeline.runtime.trace" in sys.modules
         reply["answer"]["trace"] = log.trace if traced else None

@@ -50,50 +50,46 @@ class CallRequests:
         """Whether some of its steps went elsewhere, so that the rest would mislead."""
         self.waited_for_a_core = 0.0
         """The seconds for which other processes, such as our other calls, kept the code from running."""
+        self.busy_seconds = 0.0
+        """For how long it has taken up the cores that it can use, in threads whose waits are not known."""
         self._recorder, self._recordings = recorder, recordings
         self._open: dict[str, RecordedRequest] = {}
+        self._asking: dict[str, asyncio.Timeout] = {}
         self._withdrawn: set[str] = set()
         self._duplicates: list[Usage] = []
         self._is_metered = False
         self._waits: list[Period] = []
         self._flights: list[Period] = []
         self._limit: asyncio.Timeout | None = None
-        self._waiting_since: list[float] = []
-        self._time_left = 0.0
+        self._waiting, self._time_left = 0, 0.0
         self._resending: set[str] = set()
         """The requests that are sent again if refused, since the user's code must not fail for our load."""
         self._refusals, self._resend_at = 0, 0.0
         self._is_steered = recorder.concurrency.steers_users_code
         self._patience = math.inf
-        self._was_under_load = self._gave_up = False
+        self._was_under_load = self._waited_for_money = False
+        self._gave_up = self._ran_out_of_time = False
+        """Whether the code has left a request unanswered, and whether a deadline of its own has passed."""
 
     @property
     def is_void(self) -> bool:
-        """Whether the code gave up on a request after we had held it back, or sent many beside it."""
-        return self._is_steered and self._gave_up and (self._was_under_load or self._was_held_back)
+        """Whether the code ran out of time after we had held it back, or left a request under our load."""
+        if self._waited_for_money or self._refusals or _covered(self._waits) > _NOTICEABLE_WAIT:
+            return self._is_steered and (self._gave_up or self._ran_out_of_time)
+        return self._is_steered and self._gave_up and self._was_under_load
 
-    @property
-    def _was_held_back(self) -> bool:
-        still_waiting = [(began, time.time()) for began in self._waiting_since]
-        return _covered([*self._waits, *still_waiting]) > _NOTICEABLE_WAIT
+    def ran_out_of_time(self) -> None:
+        """Takes note that a deadline of the code's own has passed, whatever it was doing then."""
+        self._ran_out_of_time = True
 
     def withdraw(self, request_id: str) -> None:
         """Takes note that the code no longer waits for leave to send a request, which so costs nothing."""
+        self._ran_out_of_time = True
         self._withdrawn.add(request_id)
+        if waiting := self._asking.pop(request_id, None):
+            waiting.reschedule(0)
         if recorded := self._open.pop(request_id, None):
             recorded.failed(may_be_billed=False)
-        self._stopped_waiting()
-
-    def _stopped_waiting(self) -> None:
-        """After a long wait, the code has timed out because of us."""
-        if not self._was_held_back:
-            return
-        self._gave_up = True
-        if not self._is_steered:
-            self.refusal = CapReached(
-                "The system timed out while a request waited for room under the cap. Raise --max-cost, lower "
-                "--concurrency, or set a limit on its replies, and run again to go on."
-            )
 
     @contextlib.asynccontextmanager
     async def time_limit(self, seconds: float) -> AsyncIterator[None]:
@@ -118,22 +114,16 @@ class CallRequests:
             return {}
         self._is_metered |= message.get("is_metered", False)
         self.release()
-        concurrency = self._recorder.concurrency
-        # A request that waited beside another of its call would add to that call's time, or wait for itself.
-        may_wait = self._is_steered and not (self._open or self._waiting_since)
         with contextlib.suppress(TypeError, ValueError):
             self._patience = float(message["patience"]) or math.inf
         try:
-            with self._clock_stopped():
-                await retries.pause(self._resend_at - time.monotonic(), self._recorder.budget.stopped)
-                recorded = await self._recorder.start(request, self._recordings, may_wait, self._patience)
+            recorded = await self._unless_withdrawn(request, request_id := message["id"])
         except (CapReached, Fatal) as refusal:
             self.refusal = refusal
             return {"refused": str(refusal)}
-        except asyncio.CancelledError:
-            self._stopped_waiting()
-            raise
-        if (request_id := message["id"]) in self._withdrawn:
+        if recorded is None:
+            return ENDED
+        if request_id in self._withdrawn:
             recorded.failed(may_be_billed=False)
             return ENDED
         self.seen.append(SeenRequest(recorded, message.get("position"), message.get("turn")))
@@ -141,7 +131,7 @@ class CallRequests:
         if recorded.replayed:
             return _replay(without_usage_chunk(recorded.replayed.body) if asking else recorded.replayed.body)
         self._open[request_id] = recorded
-        self._was_under_load |= concurrency.is_crowded
+        self._was_under_load |= self._recorder.concurrency.is_crowded
         has_attempts = self._refusals < retries.ATTEMPTS_WHILE_OTHERS_PASS
         if self._is_steered and recorded.is_under_our_load and has_attempts:
             self._resending.add(request_id)
@@ -185,6 +175,11 @@ class CallRequests:
     def close(self, answer: Answer) -> Answer:
         """Ends what is still open, and returns the answer with all its usage, steps and time."""
         self._gave_up |= any(recorded.is_open for recorded in self._open.values())
+        if self._ran_out_of_time and self._waited_for_money and not (self._is_steered or self.refusal):
+            self.refusal = CapReached(
+                "The system timed out after a request had waited for room under the cap. Raise --max-cost, "
+                "lower --concurrency, or set a limit on its replies, and run again to go on."
+            )
         for seen in self.seen:
             if seen.recorded.is_in_background:
                 self._recorder.budget.settle(0.0, Usage(), at_most=0.0)
@@ -195,7 +190,7 @@ class CallRequests:
         usage_seen = [usage for seen in self.seen for usage in seen.recorded.usage]
         answer = replace(answer, usage=usage_seen + self.reported, requests=len(usage_seen))
         own = answer.seconds and max(0.0, answer.seconds - _covered([*self._waits, *self._flights]))
-        self._recorder.concurrency.call_ended(own, self.is_void)
+        self._recorder.concurrency.call_ended(own, self.busy_seconds, self.is_void)
         answer = replace(answer, seconds=answer.seconds and self._own_time(answer.seconds))
         if self.seen:
             answer = self._with_steps(answer)
@@ -214,6 +209,25 @@ class CallRequests:
             if output == said or (said and said in output)
             else answer
         )
+
+    async def _unless_withdrawn(self, request: ModelRequest, request_id: str) -> RecordedRequest | None:
+        """Waits until the request may be sent."""
+        if request_id in self._withdrawn:
+            return None
+        # A request that waited beside another of its call would add to that call's time, or wait for itself.
+        may_wait, recorder = self._is_steered and not (self._open or self._waiting), self._recorder
+        try:
+            with self._clock_stopped():
+                async with asyncio.timeout(None) as self._asking[request_id]:
+                    await retries.pause(self._resend_at - time.monotonic(), recorder.budget.stopped)
+                    return await recorder.start(request, self._recordings, may_wait, self._patience)
+        except TimeoutError:
+            return None
+        except asyncio.CancelledError:
+            self._ran_out_of_time = True
+            raise
+        finally:
+            self._asking.pop(request_id, None)
 
     def _poll(self, url: str, request_id: str) -> WorkerMessage:
         """A response that is made in the background is fetched by its id, and shows its usage only then."""
@@ -267,16 +281,18 @@ class CallRequests:
     @contextlib.contextmanager
     def _clock_stopped(self) -> Iterator[None]:
         clock, began = asyncio.get_running_loop().time, time.time()
+        times_short = (budget := self._recorder.budget).times_short
         if self._limit and not self._limit.expired() and (deadline := self._limit.when()) is not None:
             self._time_left = deadline - clock()
             self._limit.reschedule(None)
-        self._waiting_since.append(began)
+        self._waiting += 1
         try:
             yield
         finally:
-            self._waiting_since.remove(began)
+            self._waiting -= 1
+            self._waited_for_money |= budget.times_short > times_short
             self._waits.append((began, time.time()))
-            if self._limit and not (self._waiting_since or self._limit.expired()):
+            if self._limit and not (self._waiting or self._limit.expired()):
                 self._limit.reschedule(clock() + self._time_left)
 
 

@@ -65,6 +65,8 @@ class Sender:
             self.call.end(message)
         elif self.call and message["op"] == "withdrawn":
             self.call.withdraw(message["id"])
+        elif self.call and message["op"] == "timed_out":
+            self.call.ran_out_of_time()
         elif self.call and message["op"] == "usage":
             self.call.report(Usage(**message["usage"]))
 
@@ -185,7 +187,7 @@ class Gateway:
                 version = "/v1" * (target == _ANTHROPIC and rest.startswith("/messages"))
                 return await self._forward(request, sender, target + version + rest, body)
             message = json.loads(body) | {"position": None}
-            if message["op"] in ("ended", "withdrawn", "usage"):
+            if message["op"] in ("ended", "withdrawn", "timed_out", "usage"):
                 sender.tell(message)
                 return web.json_response({})
             return web.json_response(await sender.ask(message))

@@ -285,6 +285,7 @@ class WorkerPool:
             if kept is None:
                 self.release(place)
         requests.waited_for_a_core = reply.get("waited_for_a_core", 0.0)
+        requests.busy_seconds = reply.get("busy_seconds", 0.0)
         answer, changed = Answer.from_json(reply.get("answer", {})), self._processes.changed(reply, began)
         if changed:
             raise FileChanged(f"{changed} changed during the call", partial=answer)

@@ -1,6 +1,7 @@
 """Calls of functions that exist only in this process, several at a time."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,7 @@ class ThreadCalls:
         self._setting, self._recorder, self._gateway = setting, recorder, gateway
         self._project: list[str] = []
         self._strays: _Strays | None = None
+        self._worked = time.process_time()
 
     async def call(
         self,
@@ -80,7 +82,9 @@ class ThreadCalls:
         if self._strays and self._strays.count() != before:
             warn_once(_UNTRACED)
             requests.lacks_steps = True
-        return reply
+        # The threads take turns at the interpreter, as on one core.
+        before_this_call, self._worked = self._worked, time.process_time()
+        return reply | {"busy_seconds": self._worked - before_this_call}
 
     def close(self) -> None:
         if self._project:

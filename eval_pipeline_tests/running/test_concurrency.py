@@ -252,6 +252,38 @@ def test_a_deadline_that_our_load_has_passed_gives_no_wrong_answer(project, mode
     assert any("Calling those again" in line for line in project.said)
 
 
+DEADLINES = {
+    "timeout": "async with asyncio.timeout(3): return await asyncio.to_thread(work, text)",
+    "wait_for": "return await asyncio.wait_for(asyncio.to_thread(work, text), 3)",
+    "future": "return concurrent.futures.ThreadPoolExecutor().submit(work, text).result(3)",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("deadline", DEADLINES)
+def test_a_deadline_that_passes_in_a_tool_after_we_resent_a_request_gives_no_wrong_answer(
+    project, model_server, deadline
+):
+    refusal = Say(status=429, headers={"retry-after": "2"})
+    model_server.script = lambda request: refusal if 1 < request.number < 4 else Say("spam", delay=0.5)
+    use(project, "python", 4)
+    code = f"""
+import concurrent.futures
+def work(text):
+    return ask(text), time.sleep(1.5)
+async def within(text):
+    {DEADLINES[deadline]}
+async def answer(text):
+    try:
+        return (await within(text))[0]
+    except TimeoutError:
+        return "Sorry, try later"
+"""
+    project.write("agent.py", AGENT.partition("def look_up")[0] + code)
+    assert [row.result.output for row, _ in project.run().results] == ["spam"] * 4
+    assert len(model_server.answered) == 4
+
+
 @pytest.mark.slow
 def test_a_case_that_always_times_out_is_called_once_more_and_then_counts(project, model_server):
     model_server.script = lambda request: Say("spam", delay=9 if request.prompt == "message 7" else 0.6)

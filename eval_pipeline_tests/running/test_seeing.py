@@ -552,6 +552,27 @@ def test_under_auto_such_a_call_is_made_again_and_the_request_that_was_never_sen
     assert (report.cost.usd, report.cost.total.unconfirmed_usd) == (pytest.approx(2 * HAIKU_USD), 0)
 
 
+@pytest.mark.slow
+def test_a_request_that_was_given_up_holds_up_no_later_one(agent, model_server):
+    model_server.script = slow_at_first
+    project = agent("""
+import httpx2
+client = httpx2.AsyncClient()
+async def answer(text):
+    def sent(text, most): return client.post(URL + "/v1/messages", json=claude(text, max_tokens=most))
+    first = asyncio.create_task(sent("first", 9000))
+    await asyncio.sleep(0.5)
+    await asyncio.gather(asyncio.wait_for(sent("dear", 9000), 0.2), return_exceptions=True)
+    await sent("cheap", 10)
+    open("order.log", "a").write(f"{first.done()} ")
+    await first
+    return "spam"
+""")
+    report = project.run(max_cost=0.05, concurrency=1)
+    assert "waited for room under the cap" in report.stopped[Purpose.VARIANT].message
+    assert (project.folder / "order.log").read_text() == "False "
+
+
 def test_a_command_that_takes_an_address_from_its_own_dotenv_has_no_whole_cost(agent, model_server):
     project = agent(WAYS["command"], command=True)
     project.write(".env", f"OPENAI_API_BASE={model_server.url}/v1")

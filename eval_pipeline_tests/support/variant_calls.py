@@ -18,7 +18,7 @@ class Books:
 
     def __init__(self, cap=float("inf")):
         self.cap, self.held, self.reserved, self.usage, self.forfeited = cap, 0, [], [], []
-        self.stopped, self.is_explicit = asyncio.Event(), False
+        self.stopped, self.is_explicit, self.times_short = asyncio.Event(), False, 0
 
     @property
     def spent(self):
