@@ -253,9 +253,9 @@ def test_a_deadline_that_our_load_has_passed_gives_no_wrong_answer(project, mode
 
 
 DEADLINES = {
-    "timeout": "async with asyncio.timeout(3): return await asyncio.to_thread(work, text)",
-    "wait_for": "return await asyncio.wait_for(asyncio.to_thread(work, text), 3)",
-    "future": "return concurrent.futures.ThreadPoolExecutor().submit(work, text).result(3)",
+    "timeout": "async with asyncio.timeout(5): return await asyncio.to_thread(work, text)",
+    "wait_for": "return await asyncio.wait_for(asyncio.to_thread(work, text), 5)",
+    "future": "return concurrent.futures.ThreadPoolExecutor().submit(work, text).result(5)",
 }
 
 
@@ -264,13 +264,14 @@ DEADLINES = {
 def test_a_deadline_that_passes_in_a_tool_after_we_resent_a_request_gives_no_wrong_answer(
     project, model_server, deadline
 ):
-    refusal = Say(status=429, headers={"retry-after": "2"})
-    model_server.script = lambda request: refusal if 1 < request.number < 4 else Say("spam", delay=0.5)
+    refusal = Say(status=429, headers={"retry-after": "3"})
+    answer = Say("spam", delay=1)
+    model_server.script = lambda request: refusal if request.in_flight > 2 and request.number <= 4 else answer
     use(project, "python", 4)
     code = f"""
 import concurrent.futures
 def work(text):
-    return ask(text), time.sleep(1.5)
+    return ask(text), time.sleep(2)
 async def within(text):
     {DEADLINES[deadline]}
 async def answer(text):
