@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -36,14 +37,16 @@ def descriptions(model: type[BaseModel]) -> dict[str, str]:
 
     Pydantic could read them too, but would parse every class at every start.
     """
+    parents = (parent for parent in reversed(model.__mro__) if issubclass(parent, Settings))
+    return {name: text for parent in parents for name, text in _own_descriptions(parent).items()}
+
+
+@cache
+def _own_descriptions(model: type[Settings]) -> dict[str, str]:
     found = {}
-    for parent in reversed(model.__mro__):
-        if issubclass(parent, Settings):
-            [definition] = ast.parse(inspect.getsource(parent)).body
-            for key, below in pairwise(getattr(definition, "body", ())):
-                match key, below:
-                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(
-                        value=ast.Constant(value=str(text))
-                    ):
-                        found[name] = inspect.cleandoc(text)
+    [definition] = ast.parse(inspect.getsource(model)).body
+    for key, below in pairwise(getattr(definition, "body", ())):
+        match key, below:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[name] = inspect.cleandoc(text)
     return found
