@@ -173,6 +173,7 @@ def test_an_example_with_a_label_is_not_told_to_add_a_file(draft):
     assert "--from" not in draft.cli("init", "--example", "scams", "--label", "x").stderr.split("Error")[1]
 
 
+@pytest.mark.slow
 def test_mmlu_redux_is_drafted_on_its_ground_truth(draft, shared_data):
     draft.cli("init", "--from", shared_data / "mmlu-redux/all.csv")
     suite = load_suite(draft.folder).settings

@@ -148,6 +148,7 @@ def test_an_unfinished_reply_is_an_error_with_the_whole_message(
     assert (cause in result.error, result.tools, len(model_server.requests)) == (True, [], requests)
 
 
+@pytest.mark.slow
 @both
 def test_a_long_reply_outlasts_the_time_out_and_a_silent_or_cut_stream_is_asked_again(
     project, model_server, kind

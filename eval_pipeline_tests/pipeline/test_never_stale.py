@@ -255,6 +255,7 @@ def test_a_function_that_calls_a_service_is_asked_again(project, model_server, h
     assert re.search(r"no `version`, and the service \S+ may have changed since mine-1", project.said[0])
 
 
+@pytest.mark.slow
 def test_a_changed_service_moves_the_score_and_the_model_is_not_paid_again(project, model_server):
     project.cases(1)
     project.agent(f"""
@@ -273,6 +274,7 @@ def test_a_changed_service_moves_the_score_and_the_model_is_not_paid_again(proje
     assert [answer_of(project)[0] for _ in range(2)] == ["mine-3", "mine-3"]
 
 
+@pytest.mark.slow
 def test_a_model_and_an_export_of_traces_are_no_services(project, model_server):
     project.cases(1)
     project.agent(f"""

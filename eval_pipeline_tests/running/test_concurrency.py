@@ -67,6 +67,7 @@ def test_it_grows_while_calls_wait_for_a_model(project, model_server, kind):
     assert peak(model_server) > FIRST_LIMIT
 
 
+@pytest.mark.slow
 def test_it_grows_for_a_judge_and_for_triage(project, model_server):
     def fails_each(request):
         choices = {
@@ -146,6 +147,7 @@ def test_a_refusal_that_our_load_cannot_have_caused_reaches_the_user_s_code(proj
     assert len(model_server.requests) == 1
 
 
+@pytest.mark.slow
 def test_the_cap_holds_and_its_money_goes_to_calls_that_finish(project, model_server):
     model_server.script = lambda request: at_length(request, delay=0.1)
     use(project, "python", 200, "[ask(f'{text} {step}') for step in range(4)]")

@@ -104,6 +104,7 @@ def stalled(project):
     return process
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_calls_in_flight_are_made_again(project):
     process = stalled(project)
     children = psutil.Process(process.pid).children()

@@ -534,6 +534,7 @@ def slow_at_first(request):
     return Say("spam", usage=TOKENS, delay=3 if "first" in json.dumps(request.body) else 0)
 
 
+@pytest.mark.slow
 def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_server):
     model_server.script = slow_at_first
     report = agent(GIVES_UP_WAITING).run(max_cost=0.05, concurrency=4)
@@ -542,6 +543,7 @@ def test_an_answer_that_a_wait_for_money_has_spoilt_is_not_kept(agent, model_ser
     assert (report.cost.usd, report.cost.total.unconfirmed_usd) == (pytest.approx(HAIKU_USD), 0)
 
 
+@pytest.mark.slow
 def test_under_auto_such_a_call_is_made_again_and_the_request_that_was_never_sent_costs_nothing(
     agent, model_server
 ):

@@ -44,6 +44,7 @@ def strict(text):
     return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is no JSON"))
 
 
+@pytest.mark.slow
 def test_every_view_opens(project, monkeypatch, tmp_path, home):
     monkeypatch.setenv("CARD_TOKEN", SECRET)
     project.write("agent.py", AGENT)

@@ -118,6 +118,7 @@ def test_the_classes_that_a_real_classifier_never_gives_lead_its_report_and_brie
         assert "contactless_not_working" in project.cli(verb).stdout.replace("\\", "")
 
 
+@pytest.mark.slow
 def test_gpt_4o_on_mmlu_leads_with_its_weakest_subjects(project, shared_data):
     with (shared_data / "mmlu-redux" / "all.csv").open(encoding="utf-8", newline="") as file:
         rows = [
