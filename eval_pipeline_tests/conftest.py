@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from eval_pipeline.cli import collect_garbage_seldom
+from eval_pipeline.runtime.secrets import notice_environment
 from eval_pipeline_tests.support.projects import Project
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -33,6 +34,7 @@ def home(tmp_path_factory, monkeypatch):
         "OPENAI_API_KEY",
     ):
         monkeypatch.delenv(name, raising=False)
+    notice_environment()
     return folder
 
 

@@ -23,6 +23,7 @@ from eval_pipeline.labels.read import read_labels
 from eval_pipeline.records.problems import BadInput, Problem
 from eval_pipeline.records.values import counted, excerpt
 from eval_pipeline.runtime.garbage import collecting_seldom
+from eval_pipeline.runtime.secrets import notice_environment
 from eval_pipeline.suite.suite import Suite
 from eval_pipeline.suite.suite_file import SuiteFile, parse_settings
 from eval_pipeline.tables.in_memory import memory_rows
@@ -115,6 +116,7 @@ class PythonSuite:
         return f"<Suite {self.name}: {counted(self._size, 'case')}; variants {variants}; checks {checks}>"
 
     def _now(self) -> SuiteNow:
+        notice_environment()
         functions, problems = [], []
         for function in self._functions:
             try:

@@ -56,7 +56,7 @@ _distinct: tuple[str, ...] = ()
 _ordinary: tuple[str, ...] = ()
 _outside_fingerprints: tuple[str, ...] = ()
 _settings_by_hash: dict[str, str] = {}
-_variables_seen = -1
+_environment: dict[str, str] = {}
 
 
 def register(secret: str | None) -> None:
@@ -77,6 +77,14 @@ def register_environment(environment: Mapping[str, str | None]) -> None:
         for secret in URL_PASSWORD.findall(value) + [value] * is_secret_name(name):
             if not PLACEHOLDER.fullmatch(secret):
                 _leave_out(secret.strip())
+
+
+def notice_environment() -> None:
+    """Registers the secrets of this process's variables, which a notebook may have changed."""
+    global _environment
+    if (now := dict(os.environ)) != _environment:
+        register_environment(now)
+        _environment = now
 
 
 def register_settings(value: Any) -> None:
@@ -222,10 +230,9 @@ def _hashed(text: str) -> str:
 
 
 def _notice_variables() -> None:
-    global _variables_seen
-    if len(os.environ) != _variables_seen:
-        _variables_seen = len(os.environ)
-        register_environment(dict(os.environ))
+    """Comparing the whole environment would take longer than redacting a text."""
+    if len(os.environ) != len(_environment):
+        notice_environment()
 
 
 def _add(secret: str, kind: Secrecy | None) -> None:

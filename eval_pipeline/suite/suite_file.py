@@ -15,6 +15,7 @@ from eval_pipeline.grading.checks.kinds import CHECKS
 from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.settings import descriptions
 from eval_pipeline.records.values import digest, excerpt
+from eval_pipeline.runtime.secrets import notice_environment
 from eval_pipeline.suite.settings import LARGEST_SETTING, MOST, SuiteSettings
 from eval_pipeline.tables.documents import load_yaml
 from eval_pipeline.tables.yaml_text import KeyPath
@@ -86,6 +87,7 @@ def _is_a_right_answer(path: KeyPath) -> bool:
 
 
 def parse_settings(data: Any, lines: Mapping[KeyPath, int]) -> SuiteSettings:
+    notice_environment()
     if not isinstance(data, dict):
         raise BadInput(Problem("it must hold keys such as cases, variants and checks.", FILE, 1))
     try:

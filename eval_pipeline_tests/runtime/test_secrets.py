@@ -22,7 +22,14 @@ def nothing_registered(monkeypatch):
     monkeypatch.setattr(secrets, "_distinct", ())
     monkeypatch.setattr(secrets, "_ordinary", ())
     monkeypatch.setattr(secrets, "_outside_fingerprints", ())
-    monkeypatch.setattr(secrets, "_variables_seen", -1)
+    monkeypatch.setattr(secrets, "_environment", {})
+
+
+def test_a_key_that_is_changed_between_two_runs_of_one_process_is_removed_too(project, monkeypatch):
+    project.agent('import os; return "key " + os.environ["SHOP_API_KEY"]')
+    for key in ("9f8e7d6c5b4a", "1a2b3c4d5e6f"):
+        monkeypatch.setenv("SHOP_API_KEY", key)
+        assert {row.result.output for row, _ in project.run(fresh=True).results} == {"key [redacted]"}
 
 
 def test_secret_looking_variables_are_removed(monkeypatch):
