@@ -24,14 +24,14 @@ review: install
 	$(BIN)/eval-pipeline review $(EXAMPLE)
 
 test: install-dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto
 
 # One process more than CI has cores, since these tests often wait for a server.
 test-slow: install-dev
 	$(BIN)/pytest -m slow -n 3 --dist worksteal
 
 test-python: install-python
-	$(OTHER)/bin/python -m pytest -n auto --dist worksteal
+	$(OTHER)/bin/python -m pytest -n auto
 
 install-python: install-dev
 	$(BIN)/uv venv --quiet --clear --python "$(PYTHON)" $(OTHER)
@@ -39,7 +39,7 @@ install-python: install-dev
 	$(OTHER)/bin/python -m compileall -q eval_pipeline
 
 test-floors: install-floors
-	$(FLOORS)/bin/python -m pytest -n auto --dist worksteal
+	$(FLOORS)/bin/python -m pytest -n auto
 
 # The oldest release that pyproject.toml allows of each library that it names.
 install-floors: install-dev
@@ -50,7 +50,7 @@ install-floors: install-dev
 test-newest: install-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(NEWEST)
 	$(UV_INSTALL) --python $(NEWEST) -e ".[test,openai]" psycopg2-binary
-	$(NEWEST)/bin/python -m pytest -n auto --dist worksteal
+	$(NEWEST)/bin/python -m pytest -n auto
 
 lint: install-dev
 	$(BIN)/ruff check .

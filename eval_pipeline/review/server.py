@@ -104,8 +104,11 @@ def _check_token(token: str | None, host: str) -> None:
 
 def _server(suites: Suites, author: str, token: str | None) -> uvicorn.Server:
     app = create_app(suites, author, token)
+    # Older versions would give the whole process uvloop, on which two runs cannot start workers at once.
     return uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", proxy_headers=False)
+        uvicorn.Config(
+            app, loop="asyncio", log_level="warning", lifespan="off", ws="none", proxy_headers=False
+        )
     )
 
 

@@ -173,7 +173,7 @@ def served(opened, token=None, port=0, **options):
     """`opened` is a suite, or a folder of them."""
     suites = Suites(getattr(opened, "folder", opened), **options)
     config = uvicorn.Config(
-        create_app(suites, "tester", token), log_level="warning", lifespan="off", ws="none"
+        create_app(suites, "tester", token), loop="asyncio", log_level="warning", lifespan="off", ws="none"
     )
     server = uvicorn.Server(config)
     with socket.create_server(("127.0.0.1", port)) as listener:
