@@ -6,6 +6,8 @@ from click.testing import CliRunner
 from eval_pipeline.cli import VERBS, main
 from eval_pipeline_tests.support.model_server import Say
 
+pytestmark = pytest.mark.slow
+
 RIGHT = 'return "spam" if int(text.split()[1]) % 2 else "ham"'
 JUDGE = {"type": "judge", "model": "claude-haiku-4-5", "rubric": "It is right."}
 

@@ -16,6 +16,8 @@ from eval_pipeline_tests.support.model_server import Say
 from eval_pipeline_tests.support.paid_projects import at_length, billed, use_claude
 from eval_pipeline_tests.support.projects import Project
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 NO_WORSE = ("--expect", "no-worse")
 
@@ -119,7 +121,6 @@ def test_it_stops_once_clearly_worse_and_the_same_run_can_be_finished(project):
     assert Counter(project.calls[300:]) == {f"message {n}": 1 + n % 2 for n in range(1, 301)}
 
 
-@pytest.mark.slow
 def test_the_system_starts_once_for_all_the_looks_and_the_cap_is_shared_with_their_judges(
     project, model_server
 ):
@@ -171,7 +172,6 @@ def test_rechecks_are_bought_anew_and_under_the_runs_cap(project, model_server):
     assert found["cost"]["usd"] == pytest.approx(billed(model_server) - before)
 
 
-@pytest.mark.slow
 def test_the_scam_checkers_guard_is_proven_on_a_model_that_varies_with_no_paid_call(tmp_path, model_server):
     scams, rng = (
         Project(shutil.copytree(ROOT / "data" / "scam_checker", tmp_path / "scams")),
@@ -239,7 +239,6 @@ def test_a_row_that_code_found_works_wherever_a_mode_does(project):
     assert project.cli("brief", "before", "--mode", row).exit_code == 0
 
 
-@pytest.mark.slow
 def test_noise_under_a_millisecond_gets_no_verdict_on_latency(project):
     project.cases(200)
     project.agent('return "spam"')
