@@ -1,4 +1,9 @@
-"""How many calls may be in flight: the user's number, or what the servers and this machine allow."""
+"""How many calls may be in flight: the user's number, or what the servers and this machine allow.
+
+A number is lowered only for a while, by refusals (status 429, 503 or 529). Under `auto`, each host and model
+starts at 32 requests at once, or at 8 if the model has no listed price. The user's code starts at 8 calls,
+and gets more while they wait on a model, so that about `FEW` do other work at a time.
+"""
 
 import asyncio
 import math

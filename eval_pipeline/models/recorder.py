@@ -1,4 +1,10 @@
-"""The one place through which a model request passes, whoever made it: replay or reserve, then settle."""
+"""The one place through which a model request passes, whoever made it: replay or reserve, then settle.
+
+A request that a case sends twice is two draws. One that the user's code makes once and caches counts for the
+case that came first, and is replayed for that case only. A case whose code raises on a reply gets that reply
+again, until it is redone. `--fresh` and `--redo` replay only what the same command bought before it was cut
+short. A replay never shows that a case is steady.
+"""
 
 import math
 import time

@@ -1,4 +1,10 @@
-"""The model requests of one call of the user's own code, and what that code says it has spent."""
+"""The model requests of one call of the user's own code, and what that code says it has spent.
+
+A request that the provider refuses for the run's load is sent again. If the code leaves a request under that
+load, or times out after such a wait, its answer is void, and the case is called once more, with few others.
+The time-outs of requests, of `asyncio` and of `Future.result` are seen. On Linux, a call's latency also
+leaves out the time for which its worker's main thread waited for a core.
+"""
 
 import asyncio
 import contextlib
