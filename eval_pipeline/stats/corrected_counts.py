@@ -2,6 +2,8 @@
 
 If the judge fails k of n undecided cases, then (k - n*f) / (t - f) have the mode, where t is its true-fail
 rate and f is one minus its true-pass rate.
+
+Failed and passed results are corrected apart, as two strata.
 """
 
 import math

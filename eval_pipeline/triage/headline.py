@@ -1,4 +1,7 @@
-"""The one thing to say about a ranking: what to fix first, or why that cannot be said yet."""
+"""The one thing to say about a ranking: what to fix first, or why that cannot be said yet.
+
+The top lead is the headline if it could win at least 4% of the failing cases.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -3,6 +3,11 @@
 It calls only through `System`, so that simulations run this very code. It stops early at a likelihood ratio
 of 100 that more cases fall than rise. A row that code found was picked for its size, so the level at which it
 must gain is divided by the number of rows.
+
+The cases run in a shuffled order, and it looks after 40, 80, 120 and 200 of them and then at each doubling. A
+gain needs its 95% interval to exclude zero, and a one-sided mid-p sign test at 1.6% for `pass_rate` or 0.5%
+for the mode in hand. A case that only fails in another way has not left that mode. `rechecks` finds the
+broken cases.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Chooses the leads among the groups that were tried, so that none restates another."""
+"""Chooses the leads among the groups that were tried, so that none restates another.
+
+Each family of groups is held to its chance of a false lead by Bonferroni's rule. A fault that need not happen
+at all, such as a step limit, counts in full.
+"""
 
 import math
 from collections.abc import Iterable
