@@ -1,4 +1,10 @@
-"""Whether a gain on the cases that were shown carried over to the holdout."""
+"""Whether a gain on the cases that were shown carried over to the holdout.
+
+It holds if the holdout is better too, and holds in part if that is clearly by less. It did not carry over if
+the holdout is not better and clearly gained less. It is not seen if the holdout gained nothing but is too
+small to rule out chance, and is otherwise unclear. Clearly less means that Newcombe's interval for the
+difference of the two gains excludes zero.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
