@@ -1,4 +1,7 @@
-"""`improve`: searches for a better prompt on the shown cases, and verifies the best on the holdout."""
+"""`improve`: searches for a better prompt on the shown cases, and verifies the best on the holdout.
+
+The holdout is used once in each search. Twice the cost of one run is kept back from the cap for the proof.
+"""
 
 import difflib
 import importlib.util

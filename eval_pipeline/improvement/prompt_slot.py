@@ -1,4 +1,7 @@
-"""The one text of a variant that is rewritten: where it is, how to try another, and how to save one."""
+"""The one text of a variant that is rewritten: where it is, how to try another, and how to save one.
+
+A text that another variant shares, by a file or a YAML anchor, is not saved, but left for the user to edit.
+"""
 
 import codecs
 import re

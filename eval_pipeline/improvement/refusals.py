@@ -1,4 +1,8 @@
-"""The rewrites that are not even tried: those that copy the cases, and those that keep growing."""
+"""The rewrites that are not even tried: those that copy the cases, and those that keep growing.
+
+A copy has eight words in a row from a case, or three short inputs whole. A text has grown too much if it adds
+more than 1,500 characters and more than doubles the prompt.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
