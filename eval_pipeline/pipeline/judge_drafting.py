@@ -1,4 +1,8 @@
-"""Drafts the judge of a mode, and finds the decided results that are to measure it. Nothing here pays."""
+"""Drafts the judge of a mode, and finds the decided results that are to measure it. Nothing here pays.
+
+A measured draft is kept, so after more decisions only the new cases are paid for. It is drafted anew if the
+mode's definition changes, or one of its examples is overruled.
+"""
 
 import math
 from dataclasses import dataclass, replace

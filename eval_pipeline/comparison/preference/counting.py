@@ -1,4 +1,9 @@
-"""Counts a judge's choices. The case is the unit, however many repeats it has."""
+"""Counts a judge's choices. The case is the unit, however many repeats it has.
+
+Repeats are paired in order, and the run that wins more pairs takes the case. Equal outputs are a tie, as is a
+choice that flips with the order, and a tie is half a win. How often the longer answer won goes by characters,
+among the decided pairs of unequal length. A refusal or an unreadable reply stays unjudged.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

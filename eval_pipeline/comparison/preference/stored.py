@@ -1,4 +1,7 @@
-"""The preferences that were asked for between two runs. Nothing is called."""
+"""The preferences that were asked for between two runs. Nothing is called.
+
+A packed run takes its choices along, and a pinned one does not.
+"""
 
 from dataclasses import replace
 
