@@ -1,6 +1,8 @@
 """Compares an extracted object with its label, field by field.
 
 A field's name is its path with dots, and without places in lists: `lines.price` is the price of any line.
+
+When a list has lost or gained items, they are paired by likeness, so that one dropped line is one fault.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,4 +1,9 @@
-"""The check that the right passages were retrieved."""
+"""The check that the right passages were retrieved.
+
+If a result searches several times, its ranking is the first `k` of each search, one after the other. nDCG
+uses the label's grades of relevance as gains. A result that never searched scores 0, and a case whose label
+is `[]` is left out.
+"""
 
 from enum import StrEnum
 from typing import Any, Literal
