@@ -1,4 +1,8 @@
-"""Whether a high score is a good one. A score of which that is not known decides no result."""
+"""Whether a high score is a good one. A score of which that is not known decides no result.
+
+It is known if the value is a verdict, such as `pass` or Inspect's `C`. It is also known if the name says so,
+or Inspect reports the score as an accuracy, unless the name suggests a fault.
+"""
 
 import re
 from dataclasses import replace
