@@ -1,4 +1,8 @@
-"""Tells whether a file is a log of a system's answers or a file of right answers."""
+"""Tells whether a file is a log of a system's answers or a file of right answers.
+
+A folder, a database, traces and another tool's results are logs. So is a table with users' feedback, and so
+are transcripts with a score, a model, a time or usage, unless a field has a name such as `expected`.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress

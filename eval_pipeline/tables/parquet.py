@@ -1,4 +1,7 @@
-"""Parquet files, as JSON values."""
+"""Parquet files, as JSON values.
+
+A VARIANT is read as its JSON value, and an INTERVAL as seconds, with 30 days to a month.
+"""
 
 import glob
 from collections.abc import Sequence
