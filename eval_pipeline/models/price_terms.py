@@ -1,4 +1,8 @@
-"""What a request's price depends on besides its model and its tokens: the speed, the tier and the region."""
+"""What a request's price depends on besides its model and its tokens: the speed, the tier and the region.
+
+Audio tokens in a chat completion, a 12-hour cache write and a background `completion_window` have no listed
+price, so they make the cost unknown.
+"""
 
 import re
 from collections.abc import Mapping
