@@ -1,6 +1,9 @@
 """Writes a chat completions request for OpenAI's Responses API.
 
 A conversation is kept as chat messages whichever API serves it, so the server can decide between the two.
+
+The `-pro`, `-codex` and `-deep-research` models need this API, as does a reasoning model with tools from
+GPT-5.4 on.
 """
 
 import re
