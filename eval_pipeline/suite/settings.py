@@ -65,8 +65,8 @@ class Cases(ReadOptions):
     asset: Annotated[list[str] | None, BeforeValidator(_key_parts)] = Field(
         default=None, min_length=1, exclude_if=lambda key: key is None
     )
-    """In place of `file`: the key of your own Dagster asset, whose value is a DataFrame or a list of dicts,
-    such as `[warehouse, tickets]` or `warehouse/tickets`."""
+    """In place of `file`: the key of your own Dagster asset, such as `[warehouse, tickets]` or
+    `warehouse/tickets`."""
     id: str | None = None
     """The column of ids. By default the column `id`; without one, or under `null`, a hash of the inputs."""
     input: Names = Field(default_factory=list)
@@ -81,8 +81,8 @@ class Cases(ReadOptions):
     """Columns or expressions. The report gives the pass rates for each of their values. One that names a
     result's `tools` or the like is left out of comparisons."""
     holdout: float | str | None = None
-    """Cases that are run and graded but never shown, so that no fix can be fitted to them: a share such as
-    0.3, picked by id, or an expression such as `split = 'test'`."""
+    """Cases that are graded but never shown: a share such as 0.3, picked by id, or an expression such as
+    `split = 'test'`."""
 
     @property
     def origin(self) -> str:

@@ -113,7 +113,7 @@ class TurnTakingVariant(Variant):
     """A simulated user, whose message the system gets as `message`. With `turns`, it goes on after those."""
     stateless: bool | None = None
     """Says that an `http` service needs only the `history` that it is sent. The finished turns of a stopped
-    conversation are then not sent again. Other systems start over, with their requests replayed."""
+    conversation are then not sent again."""
 
     outside_fingerprint: ClassVar[frozenset[str]] = Variant.outside_fingerprint | {
         "stateless",

@@ -38,8 +38,7 @@ def _unset(value: Any) -> bool:
 
 
 class Fields(AnswerComparison):
-    """Passes when each field of the expected object has the same value in the answer, which may have more.
-    Each field gets a rate, with missing, wrong and invented values apart."""
+    """Passes when each field of the expected object has the same value in the answer, which may have more."""
 
     type: Literal["fields"]
     ignore_case: bool = False
