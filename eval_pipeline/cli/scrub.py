@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import phonenumbers
 
 from eval_pipeline.cli.output import json_option, print_json, say, show
 from eval_pipeline.cli.read_options import advising_set, set_option
@@ -31,6 +30,8 @@ def command(
     source: Path, out: Path | None, regions: tuple[str, ...], options: dict[str, Any], as_json: bool
 ) -> None:
     """Copy a labelled file with [EMAIL], [PHONE], [CARD] and [KEY] in place of personal data and secrets."""
+    import phonenumbers
+
     regions = tuple(map(str.upper, regions))
     if unknown := [region for region in regions if region not in phonenumbers.SUPPORTED_REGIONS]:
         raise click.BadParameter(f'"{unknown[0]}" is not a country code such as DE.', param_hint="--region")

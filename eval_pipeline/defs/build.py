@@ -98,6 +98,8 @@ def variant_definitions(
             every[0].store: StoreResource(),
             every[0].loaded: loaded or suite_resource(every[0], suite.folder),
             every[0].files: dg.mem_io_manager if loaded else table_files(suite.folder),
+            # The default one would be set up for nothing.
+            **({"io_manager": dg.mem_io_manager} if loaded else {}),
         },
     )
 

@@ -8,8 +8,6 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
-import phonenumbers
-
 REGIONS = ("US", "GB", "SG", "IN", "AU", "FR")
 """The countries whose phone numbers are known without a country code, or a word such as "call" before
 them."""
@@ -161,6 +159,8 @@ def _phone_length(run: str, cued: bool, regions: tuple[str, ...]) -> int:
 
 
 def _is_valid(number: str, regions: tuple[str, ...]) -> bool:
+    import phonenumbers
+
     for region in regions:
         try:
             parsed = phonenumbers.parse(number, region)

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-import phonenumbers
-
 from eval_pipeline.expressions.links import find_links
 from eval_pipeline.grading.checks.figures import Figure, figures
 from eval_pipeline.records.values import composed
@@ -99,6 +97,8 @@ def phone_forms(number: str) -> set[str]:
     digits = number.lstrip("+")
     forms = {digits, digits.lstrip("0")}
     if number.startswith("+"):
+        import phonenumbers
+
         try:
             forms.add(str(phonenumbers.parse(number).national_number))
         except phonenumbers.NumberParseException:
