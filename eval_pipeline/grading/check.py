@@ -30,7 +30,7 @@ class Item:
     values: dict[str, Any]
     """The value of each of the check's expressions, by key. An absent output field is None."""
     trace: Trace
-    """Empty unless the check `reads_trace`."""
+    """Empty unless the check `loads_trace_of` the result."""
     pinned: Any = None
     """What the check's `pin` returned when the run was made."""
     user_messages: Sequence[Any] = ()

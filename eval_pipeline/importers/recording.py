@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from eval_pipeline.grading.check import GradedBy
-from eval_pipeline.grading.checks.recordings import SCORE_EVENT
-from eval_pipeline.records.result import Answer, Step, StepKind, Usage
+from eval_pipeline.records.result import SCORE_EVENT, Answer, Step, StepKind, Usage
 from eval_pipeline.records.values import as_text, excerpt
 from eval_pipeline.tables.cells import fold
 from eval_pipeline.tables.json_text import parse_value

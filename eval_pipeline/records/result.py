@@ -6,11 +6,13 @@ from enum import StrEnum
 from functools import cache
 from typing import Any, Self
 
-from eval_pipeline.records.values import Json, amount, as_text, digest
+from eval_pipeline.records.values import Json, amount, as_text, digest, excerpt
 from eval_pipeline.runtime import reasoning
 
 QUEUED = float("inf")
 """The seconds of a request that waited at the server behind our others, and of any sum with them."""
+SCORE_EVENT = "score"
+"""The event that holds a score which another tool gave."""
 _TOKENS = (
     "input_tokens",
     "output_tokens",
@@ -131,6 +133,16 @@ def failed_tools(trace: Trace) -> list[str]:
     return [step.name for step in trace if step.kind is StepKind.TOOL and step.error is not None]
 
 
+def recorded_scores(trace: Trace) -> list[Json]:
+    """Returns the details of each score in the trace, with its reason cut to what a grade shows."""
+    events = (step.input for step in trace if (step.kind, step.name) == (StepKind.EVENT, SCORE_EVENT))
+    return [
+        {key: excerpt(value, 500) if key == "reason" else value for key, value in details.items()}
+        for details in events
+        if isinstance(details, dict)
+    ]
+
+
 def trace_hash(trace: Trace) -> str | None:
     """Tells apart two conversations that end in the same output. None if nothing was traced.
 
@@ -234,7 +246,9 @@ class Result:
     """Cached ones included. None when no usage was reported."""
     output_tokens: int | None = None
     tool_errors: list[str] | None = None
-    """The tools whose calls ended in an error. Format 1 has them only in the trace."""
+    """The tools whose calls ended in an error. None in format 1, and if none did but one may have."""
+    scores: list[Json] | None = None
+    """Its `recorded_scores`, if it has any. Formats 1 and 2 have them only in the trace."""
     trace_hash: str | None = None
     retrievals: int | None = None
     """The number of searches in its trace. None if there are none."""
@@ -256,16 +270,8 @@ class Result:
 
 _FOR_OUR_USE = {
     *("id", "case_id", "input_hash", "repeat", "fingerprint", "time", "output", "error_detail", "turns"),
-    *(
-        "repeated",
-        "tool_errors",
-        "trace_hash",
-        "retrievals",
-        "with_reasoning",
-        "requests",
-        "replayed",
-        "queued",
-    ),
+    *("repeated", "tool_errors", "scores", "trace_hash", "retrievals", "with_reasoning"),
+    *("requests", "replayed", "queued"),
 }
 RESULT_COLUMNS = tuple(f.name for f in fields(Result) if f.name not in _FOR_OUR_USE)
 """The fields of a `Result` that users get beside its output, in their tables and expressions."""

@@ -22,6 +22,7 @@ from eval_pipeline.records.result import (
     Stop,
     Trace,
     failed_tools,
+    recorded_scores,
     trace_hash,
 )
 from eval_pipeline.records.run import Run
@@ -119,7 +120,8 @@ def summarize(trace: Trace, steps: int | None = None) -> dict[str, Any]:
     calls = [step for step in trace if step.kind is StepKind.TOOL]
     return {
         "tools": [step.name for step in calls],
-        "tool_errors": failed_tools(calls),
+        "tool_errors": failed_tools(calls) or (None if any(step.may_have_failed for step in calls) else []),
+        "scores": recorded_scores(trace) or None,
         "trace_hash": trace_hash(trace),
         "retrievals": sum(step.kind is StepKind.RETRIEVAL for step in trace) or None,
         "events": [step.name for step in trace if step.kind is StepKind.EVENT],

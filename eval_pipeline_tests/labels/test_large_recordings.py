@@ -114,16 +114,41 @@ def test_a_large_log_is_imported_as_a_small_one_is(as_array, tmp_path, monkeypat
     assert (small[0].cases, small[0].notes[-1]) == (250, "replaced what looks like a secret with [redacted].")
 
 
+def grades_and_loads(analysis, rows):
+    loaded = []
+    context = replace(analysis.context, traces=lambda ids: loaded.extend(ids) or analysis.view.traces(ids))
+    return grade_rows(rows, analysis.settings.checks, context), loaded
+
+
 def test_checks_that_read_traces_share_one_load_of_each(project):
     project.cases(250)
     record(project, old=[row(n, length=1) for n in range(1, 251)])
-    score = {"type": "recorded_score", "score": "reward", "optional": True}
-    project.configure(checks={"tools": {"type": "no_tool_errors"}, "reward": score})
-    analysis, loaded = project.analyse(), []
-    context = replace(analysis.context, traces=lambda ids: loaded.extend(ids) or analysis.view.traces(ids))
-    graded = grade_rows(analysis.view.rows, analysis.settings.checks, context)
+    of_a_turn = {"type": "no_tool_errors", "turn": 1}
+    project.configure(checks={"tools": of_a_turn, "again": of_a_turn})
+    analysis = project.analyse()
+    graded, loaded = grades_and_loads(analysis, analysis.view.rows)
     assert [one.outcome for one in graded] == ["passed"] * 250
     assert len(loaded) == 250
+
+
+def test_an_imported_log_is_graded_from_only_the_traces_with_a_tool_s_error(project):
+    def trace(value, **tool):
+        score = {"name": "reward", "value": value, "reason": "It was\nrude. " * 100}
+        return [{"kind": "tool", "name": "look", **tool}, {"kind": "event", "name": "score", "input": score}]
+
+    project.cases(4)
+    traces = [trace(1), trace(0), trace(1, error="down"), trace(1, may_have_failed=True)]
+    record(project, old=[row(n, trace=steps) for n, steps in enumerate(traces, 1)])
+    score = {"type": "recorded_score", "score": "reward"}
+    project.configure(checks={"tools": {"type": "no_tool_errors"}, "reward": score})
+    analysis = project.analyse()
+    rows = analysis.view.rows
+    graded, loaded = grades_and_loads(analysis, rows)
+    assert [one.outcome for one in graded] == ["passed", "failed", "failed", "ungraded"]
+    assert loaded == [rows[2].result.id, rows[3].result.id]
+
+    in_format_1 = [replace(one, result=replace(one.result, scores=None, tool_errors=None)) for one in rows]
+    assert grades_and_loads(analysis, in_format_1)[0] == graded
 
 
 @pytest.mark.parametrize("failing", [0, 1, 120])

@@ -11,13 +11,12 @@ from pydantic import Field
 from eval_pipeline.grading.check import Check, CostlyCheck, GradedBy, Grader, Item
 from eval_pipeline.grading.checks.answers import no_answer, no_label
 from eval_pipeline.grading.checks.matching import as_number, folded, same, shown
-from eval_pipeline.grading.checks.recordings import SCORE_EVENT
 from eval_pipeline.models import ask
 from eval_pipeline.models.prices import Prices
 from eval_pipeline.records.case import Case
 from eval_pipeline.records.grade import NO_TRACE, Grade
 from eval_pipeline.records.passage import retrievals
-from eval_pipeline.records.result import Result, StepKind, Stop, Trace
+from eval_pipeline.records.result import SCORE_EVENT, Result, StepKind, Stop, Trace
 from eval_pipeline.records.settings import Settings
 from eval_pipeline.records.values import as_text, canonical, digest, unwrapped
 from eval_pipeline.runtime.call_log import plain

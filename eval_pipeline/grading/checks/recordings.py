@@ -1,15 +1,13 @@
 """Checks of what another tool recorded: its scores, and the tool calls that went wrong."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from eval_pipeline.grading.check import Check, GradedBy, Item
 from eval_pipeline.grading.checks.scores import mean_score, scored
 from eval_pipeline.grading.metrics.measures import Measure, Sheet
 from eval_pipeline.records.grade import NOT_APPLICABLE, Grade
-from eval_pipeline.records.result import StepKind
+from eval_pipeline.records.result import SCORE_EVENT, Result, StepKind, recorded_scores
 from eval_pipeline.records.values import as_text, excerpt
-
-SCORE_EVENT = "score"
 
 
 class RecordedScore(Check):
@@ -33,7 +31,6 @@ class RecordedScore(Check):
     """Who gave the score."""
 
     needs_trace = True
-    reads_trace = True
 
     @property
     def graded_by(self) -> GradedBy:
@@ -43,15 +40,16 @@ class RecordedScore(Check):
         around = self.score.rpartition(".")[0] if self.by == "person" else None
         return any(f".{name}." in f".{field}." for name in (self.score, self.comment, around) if name)
 
+    def loads_trace_of(self, result: Result) -> bool:
+        return self.loads_trace or (result.scores is None and SCORE_EVENT in (result.events or ()))
+
     def grade(self, item: Item) -> Grade:
-        events = [s.input for s in item.trace if s.kind is StepKind.EVENT and s.name == SCORE_EVENT]
-        given: list[dict[str, Any]] = [
-            e for e in events if isinstance(e, dict) and e.get("name") == self.score
-        ]
+        scores = item.result.scores or recorded_scores(item.trace)
+        given = [score for score in scores if score.get("name") == self.score]
         if not given:
             return NOT_APPLICABLE if self.optional else Grade.ungraded(f"no {self.score} was recorded")
         value, passed = given[-1].get("value"), given[-1].get("passed")
-        reason = excerpt(given[-1].get("reason"), 500)
+        reason = given[-1].get("reason", "")
         if not isinstance(value, int | float):
             return Grade.ungraded(
                 f"{self.score} is {excerpt(value) or 'empty'}, not a number. {reason}".strip()
@@ -82,7 +80,9 @@ class NoToolErrors(Check):
     type: Literal["no_tool_errors"]
 
     needs_trace = True
-    reads_trace = True
+
+    def loads_trace_of(self, result: Result) -> bool:
+        return self.loads_trace or bool(result.tools and result.tool_errors != [])
 
     def grade(self, item: Item) -> Grade:
         for step in item.trace:

@@ -3,9 +3,8 @@ import re
 import pytest
 
 from eval_pipeline.grading.checks.judge import Judge, RecordedJudge
-from eval_pipeline.grading.checks.recordings import SCORE_EVENT
 from eval_pipeline.models.prices import Prices
-from eval_pipeline.records.result import Step, StepKind
+from eval_pipeline.records.result import SCORE_EVENT, Step, StepKind
 from eval_pipeline.records.values import digest
 from eval_pipeline_tests.support.items import call, item, said, verdicts
 from eval_pipeline_tests.support.model_server import ModelServer, Say
