@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 
 class Channel:
@@ -96,6 +96,7 @@ class Worker:
     def load(self, order: dict[str, Any]) -> dict[str, Any]:
         from eval_pipeline.runtime.dependencies import Dependencies, watch_variables
         from eval_pipeline.runtime.fork_server import ImportTeller
+        from eval_pipeline.runtime.garbage import collecting_seldom
         from eval_pipeline.runtime.interception import intercept, program_environment
         from eval_pipeline.runtime.signature import describe
 
@@ -113,7 +114,7 @@ class Worker:
         if order["tells_imports"]:
             sys.meta_path.insert(0, ImportTeller(self._channel.send))
         sys.path[:0] = order["roots"]
-        with self._logging(order) as log:
+        with self._logging(order) as log, collecting_seldom():
             for reference, (where, name) in order["functions"].items():
                 self._functions[reference] = reduce(getattr, name.split("."), self._module(where))  # type: ignore[assignment]
             # `putenv` leaves `os.environ` as it is, so this reaches only programs, however they are started.
@@ -135,6 +136,15 @@ class Worker:
         traced = log.trace or "eval_pipeline.runtime.trace" in sys.modules
         reply["answer"]["trace"] = log.trace if traced else None
         return reply
+
+    def end(self) -> NoReturn:
+        from eval_pipeline.runtime.ending import end_process
+
+        self._functions.clear()
+        self._kept.clear()
+        end_process(
+            [*self._modules.values(), *(self.dependencies.users_modules if self.dependencies else ())]
+        )
 
     @contextlib.contextmanager
     def _logging(self, order: dict[str, Any]) -> Iterator[Any]:
@@ -208,6 +218,7 @@ def main() -> None:
             channel.send({"op": "done", **reply})
         except (ValueError, RecursionError) as error:
             channel.send({"op": "done", **fault(error), "used": reply["used"]})
+    worker.end()
 
 
 if __name__ == "__main__":
