@@ -26,7 +26,7 @@ from eval_pipeline.records.values import as_text, digest, excerpt
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables.cells import as_id
 
-_IDS = ("id", "task_id", "case_id", "trace_id", "conversation_id", "session_id", "thread_id", "run_id")
+IDS = ("id", "task_id", "case_id", "trace_id", "conversation_id", "session_id", "thread_id", "run_id")
 _CASE_IDS = ("task_id", "case_id")
 _REPEATS = ("repeat", "trial", "epoch", "attempt")
 TIMES = ("timestamp", "time", "created_at", "created", "started_at", "start_time")
@@ -37,6 +37,8 @@ _USAGES = ("usage", "usage_metadata", "usageMetadata")
 _SETUP = ("variant", "model", "prompt_version", "temperature")
 _DEEPEST = 6
 _ABOUT_THE_CALL = ("usage", "response", "choices", "system", "error", "seconds")
+FIELDS = ("messages", *IDS, *_REPEATS, *TIMES, *_SCORES, *_VERDICTS, *_QUESTIONS, *_SETUP, *_ABOUT_THE_CALL)
+"""The fields that are read without being named."""
 
 
 def is_transcript(value: Any, fields: FieldNames) -> bool:
@@ -66,7 +68,7 @@ def read_transcript(value: Any, fields: FieldNames) -> LoggedTrace:
 
     id_field, repeat_field, time_field = (
         given or _present(record, usual)
-        for given, usual in ((fields.id, _IDS), (fields.repeat, _REPEATS), (fields.time, TIMES))
+        for given, usual in ((fields.id, IDS), (fields.repeat, _REPEATS), (fields.time, TIMES))
     )
     time = moment(_named(record, time_field)) if time_field else None
     if fields.time and time is None:
@@ -126,7 +128,7 @@ class Transcripts:
 
     def read(self, value: Any) -> LoggedTrace:
         recording = read_transcript(value, self._fields)
-        if self._fields.id or self._fields.repeat or (isinstance(value, dict) and _present(value, _IDS)):
+        if self._fields.id or self._fields.repeat or (isinstance(value, dict) and _present(value, IDS)):
             return recording
         self._seen[recording.id] += 1
         number = self._seen[recording.id]
@@ -138,7 +140,7 @@ def guesses(record: Any, fields: FieldNames) -> list[str]:
     if not isinstance(record, dict):
         return []
     found = {
-        "id": None if fields.id else _case_field(record, fields) or _present(record, _IDS),
+        "id": None if fields.id else _case_field(record, fields) or _present(record, IDS),
         "repeat": None if fields.repeat else _present(record, _REPEATS),
         "messages": None if fields.messages else _messages_field(record),
     }

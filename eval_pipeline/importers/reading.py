@@ -36,7 +36,9 @@ from eval_pipeline.records.problems import BadInput, Problem, suggest
 from eval_pipeline.records.values import counted
 from eval_pipeline.suite.follow import FieldNames
 from eval_pipeline.tables import limits
+from eval_pipeline.tables.cells import as_ids
 from eval_pipeline.tables.documents import json_text, read_document, read_text, unfenced
+from eval_pipeline.tables.headers import respell
 from eval_pipeline.tables.json_records import RecordsInFile, scan_records
 from eval_pipeline.tables.json_text import parse_value
 from eval_pipeline.tables.objects import objects_table
@@ -138,15 +140,24 @@ def transcripts_in(table: Table, fields: FieldNames) -> list[NumberedRecord]:
     """Returns the rows if each holds a conversation, and no column seems to hold the answers."""
     if LogColumns.of(table).outputs and not fields.messages:
         return []
-    # Only lists and objects are parsed, since an id such as 1.10 must stay as it is written.
-    rows = [
-        {
-            name: value if isinstance(value := parsed(cell), list | dict) else cell
-            for name, cell in row.items()
-        }
-        for row in table.rows
-    ]
-    return list(zip(table.lines, rows, strict=True)) if chat.FORMAT.recognises(rows, fields) else []
+    given = filter(None, [fields.id, fields.repeat, fields.messages, fields.time, *fields.scores])
+    names = respell(table.columns, [*given, *chat.FIELDS])
+    # Two columns that differ only in spelling keep theirs.
+    names = names if len(set(names)) == len(names) else table.columns
+
+    def record(row: dict[str, Any]) -> dict[str, Any]:
+        cells = (row[column] for column in table.columns)
+        # Only lists and objects are parsed, since an id such as 1.10 must stay as it is written.
+        values = (value if isinstance(value := parsed(cell), list | dict) else cell for cell in cells)
+        return dict(zip(names, values, strict=True))
+
+    if not chat.FORMAT.recognises(list(map(record, table.rows[:_SAMPLE])), fields):
+        return []
+    records = list(map(record, table.rows))
+    for name in set(names).intersection([fields.id, *chat.IDS]):
+        for one, mended in zip(records, as_ids(one[name] for one in records)[0], strict=True):
+            one[name] = mended or one[name]
+    return list(zip(table.lines, records, strict=True))
 
 
 def assemble(spans: Iterable[Span], source: Source) -> None:

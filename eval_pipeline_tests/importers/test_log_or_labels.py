@@ -1,5 +1,6 @@
 """`init --from` takes logs and labelled files, and says so where a file could be either."""
 
+import json
 import shlex
 import shutil
 import sqlite3
@@ -90,6 +91,25 @@ def test_a_table_with_feedback_is_a_log_unless_a_label_is_named(records):
         source
     )
     assert "label        answer" in cli("init", "c", "--from", source, "--label", "answer").output
+
+
+@pytest.mark.parametrize(
+    ("header", "written_id"),
+    [
+        (["Trace ID", "Messages", "Score", "MODEL"], "{}"),
+        (["trace_id", "messages", "score", "model"], "{}.0"),
+    ],
+)
+def test_a_spreadsheet_of_transcripts_gives_the_same_as_a_clean_one(header, written_id):
+    def imported(folder, header, written_id):
+        said = json.dumps([{"role": "user", "content": "Where?"}, {"role": "assistant", "content": "Here."}])
+        rows = [dict(zip(header, [written_id.format(n), said, n % 2, "m"], strict=True)) for n in range(4)]
+        assert cli("init", folder, "--from", write_csv(Path("log.csv"), rows)).exit_code == 0
+        return files(folder)
+
+    clean = imported("clean", ["trace_id", "messages", "score", "model"], "{}")
+    assert imported("saved", header, written_id) == clean
+    assert b'{"id": "3", ' in clean[Path("labels.jsonl")] and b"recorded_score" in clean[Path("suite.yaml")]
 
 
 def test_a_database_is_a_log():

@@ -1,24 +1,19 @@
 """A run to review, the app on a real socket, and a browser driven by keys alone."""
 
 import json
-import socket
-import threading
 import time
 from contextlib import contextmanager
 from html.parser import HTMLParser
 from http.client import HTTPConnection
-from urllib.parse import urlencode
-
-import uvicorn
+from urllib.parse import urlencode, urlsplit
 
 from eval_pipeline.pipeline.deciding import Seen
-from eval_pipeline.review.app import create_app
 from eval_pipeline.review.browsing import place_of, reviewed_at
 from eval_pipeline.review.deciding import decide
 from eval_pipeline.review.open_suite import OpenSuite
+from eval_pipeline.review.server import serving
 from eval_pipeline.review.suites import Suites
 from eval_pipeline.store.annotations import read_annotations
-from eval_pipeline_tests.support.projects import wait_until
 
 SETTINGS = """\
 # What the inbox filter is tested on.
@@ -172,21 +167,8 @@ class Visitor:
 def served(opened, token=None, port=0, **options):
     """`opened` is a suite, or a folder of them."""
     suites = Suites(getattr(opened, "folder", opened), **options)
-    config = uvicorn.Config(
-        create_app(suites, "tester", token), loop="asyncio", log_level="warning", lifespan="off", ws="none"
-    )
-    server = uvicorn.Server(config)
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        site = Site(listener.getsockname()[1])
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            wait_until(lambda: server.started)
-            yield site
-        finally:
-            suites.stop()
-            server.should_exit = True
-            thread.join()
+    with serving(suites, "127.0.0.1", port, token, "tester") as address:
+        yield Site(urlsplit(address).port)
 
 
 class Keyboard:

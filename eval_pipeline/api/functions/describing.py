@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import os
 import re
 import sys
 import uuid
@@ -196,12 +197,13 @@ def account_for_modules(writer: DefinitionWriter, files: list[Path]) -> None:
     Any other difference makes the function unknown.
     """
     draft = writer.draft
+    names = {path.name for path in files}
     by_file = {
         Path(file).resolve(): module
         for name, module in sys.modules.copy().items()
         if isinstance(module, ModuleType)
         and isinstance(file := vars(module).get("__file__"), str)
-        and Path(file).name in {path.name for path in files}
+        and file.rpartition(os.sep)[2] in names
         and name != "__main__"
     }
     covered = {by_file[path.resolve()]: path for path in files if path.resolve() in by_file}
