@@ -1,4 +1,4 @@
-"""The fixture's further suites: a verified change, a search for a prompt, a mode's judge, and a log."""
+"""The fixture's further suites: a verified change, a search for a prompt, a mode's judge, and logs."""
 
 from eval_pipeline_tests.support import mode_judging, rewriting
 from eval_pipeline_tests.support.logs import read_csv, write_csv
@@ -88,4 +88,26 @@ def answer_a_log(project, server):
     regressions.run()
 
 
-SUITES = {"agent": verify_a_change, "router": improve_a_prompt, "judged": draft_a_judge, "live": answer_a_log}
+def pin_recorded_scores(project, server):
+    scores = [{"name": "reward", "value": 1}, {"name": "reward", "value": 0, "reason": "Wrong refund."}]
+    traces = ([{"kind": "event", "name": "score", "input": score}] for score in scores)
+    project.write(
+        "log.jsonl", lines(*({"id": n, "output": "Done.", "trace": t} for n, t in enumerate(traces, 1)))
+    )
+    project.configure(
+        cases={"file": "labels.csv", "input": ["text"]},
+        variants={"logged": {"type": "recorded", "file": "log.jsonl"}},
+        checks={"reward": {"type": "recorded_score", "score": "reward"}},
+    )
+    project.cases(2)
+    project.json("run")
+    project.json("pin", "--out", project.folder / "pinned.jsonl")
+
+
+SUITES = {
+    "agent": verify_a_change,
+    "router": improve_a_prompt,
+    "judged": draft_a_judge,
+    "live": answer_a_log,
+    "scored": pin_recorded_scores,
+}

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from eval_pipeline.export.run_files import analysis_of_file
+from eval_pipeline.labels.load import load_suite
 from eval_pipeline.pipeline.analysis import Analysis
 from eval_pipeline.records.annotation import Act
 from eval_pipeline.store.annotations import read_annotations
@@ -170,6 +172,15 @@ def test_followed_traces_and_their_regression_suite_open_without_the_log(suites)
     report = suites("live/regressions").run()
     assert [(row.case.id, row.case.row["expected"]) for row, _ in report.results] == [("2", "Yes.")]
     assert report.cases.reused == 1
+
+
+def test_recorded_scores_are_graded_from_the_store_and_from_a_pin_without_traces(suites):
+    scored = suites("scored")
+    pinned = analysis_of_file(load_suite(scored.folder), scored.folder / "pinned.jsonl")
+    assert not pinned.view.file.has_traces
+    for analysis in (Analysis.of_run(read_suite_file(scored.folder)), pinned):
+        reasons = [(failure.case_id, failure.reasons["reward"]) for failure in analysis.failures]
+        assert reasons == [("2", "score 0 is under 1: Wrong refund.")]
 
 
 @pytest.mark.parametrize("verb", ["report", pytest.param("run", marks=pytest.mark.slow)])
