@@ -29,6 +29,7 @@ def answer(text):
     return "spam" if text.endswith(("1", "3", "5", "7")) else "ham"
 """
 EVALUATE = f"""\
+import time
 import pandas as pd
 import eval_pipeline
 
@@ -40,7 +41,7 @@ suite = eval_pipeline.Suite(
     variants={{"mine": answer}},
     checks={{"verdict": {{"type": "label", "expected": "label"}}}},
 )
-print(eval_pipeline.evaluate(suite).cases.ok)
+print(eval_pipeline.evaluate(suite).cases.ok, time.process_time())
 """
 
 
@@ -155,8 +156,12 @@ def python_suite(scratch, runs=3):
         homes = [{"EVAL_PIPELINE_HOME": str(scratch / f"home_{number}_{side}")} for side in "ab"]
         run.append(timed([*COMMAND, "run", ".", "--json"], project.folder, homes[0]))
         evaluate.append(timed([sys.executable, "in_python.py"], project.folder, homes[1]))
-        assert json.loads(run[-1].output)["cases"]["ok"] == int(evaluate[-1].output) == PYTHON_CASES
+        assert (
+            json.loads(run[-1].output)["cases"]["ok"] == int(evaluate[-1].output.split()[0]) == PYTHON_CASES
+        )
     ours, base = (median(timing.cpu for timing in side) for side in (evaluate, run))
+    returned = median(float(timing.output.split()[1]) for timing in evaluate)
+    print(f"  until evaluate returns         {returned / base:.2f}×, and the rest is Python's exit")
     return judged("evaluate over run, CPU", ours / base, MOST_RATIO, "×", f", {ours:.2f} s over {base:.2f} s")
 
 
