@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 _SITE = re.compile(r"(.*[/\\](?:site|dist)-packages)[/\\](\w+)")
@@ -92,20 +91,17 @@ class Dependencies:
         self._read: dict[str, None] = {}
         self._told: set[tuple[str, str]] = set()
         self._modules = imports.count()
-        self.users_modules: list[ModuleType] = []
-        """Those that `take` has seen. Of one time's, the last to be imported come first."""
 
     def take(self) -> dict[str, Any]:
         """Returns the `files`, `variables` and `libraries` that were used since the last time."""
         libraries = set()
         seen, self._modules = self._modules, imports.count()
         for name in imports.names[seen : self._modules]:
-            module = sys.modules.get(name)
-            file = getattr(module, "__dict__", {}).get("__file__")
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
             if library := library_of(file):
                 libraries.add(library)
-            elif self._note(file, "read") and isinstance(module, ModuleType):
-                self.users_modules.append(module)
+            else:
+                self._note(file, "read")
         read, variables, self._read, self.variables = self._read, self.variables, {}, set()
         return {"files": list(read), "variables": sorted(variables), "libraries": sorted(libraries)}
 
@@ -143,18 +139,15 @@ class Dependencies:
         elif event == SERVICE_EVENT:
             self._once("service", arguments[0])
 
-    def _note(self, given: Any, how: str, anywhere: bool = True) -> bool:
-        """Returns whether the file is the user's."""
+    def _note(self, given: Any, how: str, anywhere: bool = True) -> None:
         with contextlib.suppress(TypeError, ValueError, OSError):
             path = os.path.abspath(os.fsdecode(given))  # noqa: PTH100
             if not self._files.include(path, anywhere):
-                return False
+                return
             if how == "read":
                 self._read[path] = None
             else:
                 self._once(how, path)
-            return True
-        return False
 
     def _once(self, how: str, path: str) -> None:
         if (how, path) not in self._told:

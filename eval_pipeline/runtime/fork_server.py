@@ -6,6 +6,7 @@ ids as it is imported, so every worker imports that for itself.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -65,6 +66,9 @@ class _Libraries:
         self.are_safe_to_fork = True
         self._originals: dict[str, str | None] = {}
         self._unread = b""
+        self._own, self._loaded = set(sys.modules), dict[str, Any]()
+        # Registered before any library's exit handler, so that it runs after them.
+        atexit.register(self._spare_from_finalizing)
 
     def load(self, received: bytes) -> None:
         """Takes what an `ImportTeller` has told, as JSON lines."""
@@ -81,6 +85,7 @@ class _Libraries:
         with contextlib.suppress(Exception):
             sys.modules["anthropic.types.beta"].BetaMessage.construct(**_SAMPLE_REPLY)
         self.are_safe_to_fork &= threading.active_count() == 1 and _open_files() <= files
+        self._loaded.update((name, sys.modules[name]) for name in sys.modules.keys() - self._own)
         imports.count()
         # A collection would touch every object, and so copy the memory that the children share.
         gc.freeze()
@@ -92,10 +97,16 @@ class _Libraries:
         if "numpy.random" in sys.modules:
             sys.modules["numpy.random"].seed()
 
+    def _spare_from_finalizing(self) -> None:
+        """Python would copy all the shared memory to take them apart. A frozen cycle is never freed."""
+        self._loaded[""] = self._loaded
+        for name in self._loaded:
+            sys.modules.pop(name, None)
+
 
 def fork_workers() -> None:
     """Returns only in a child, whose standard input and output are then a socket that the pool sent."""
-    for module in ("asyncio", *(f"{__package__}.{name}" for name in ("ending", "interception", "signature"))):
+    for module in ("asyncio", *(f"{__package__}.{name}" for name in ("interception", "signature"))):
         importlib.import_module(module)
     told, requests = os.dup(0), socket.socket(fileno=os.dup(1))
     os.dup2(2, 1)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 
 class Channel:
@@ -137,15 +137,6 @@ class Worker:
         reply["answer"]["trace"] = log.trace if traced else None
         return reply
 
-    def end(self) -> NoReturn:
-        from eval_pipeline.runtime.ending import end_process
-
-        self._functions.clear()
-        self._kept.clear()
-        end_process(
-            [*self._modules.values(), *(self.dependencies.users_modules if self.dependencies else ())]
-        )
-
     @contextlib.contextmanager
     def _logging(self, order: dict[str, Any]) -> Iterator[Any]:
         """The log stays in place when it has ended, and refuses the requests of threads that run on."""
@@ -218,7 +209,6 @@ def main() -> None:
             channel.send({"op": "done", **reply})
         except (ValueError, RecursionError) as error:
             channel.send({"op": "done", **fault(error), "used": reply["used"]})
-    worker.end()
 
 
 if __name__ == "__main__":

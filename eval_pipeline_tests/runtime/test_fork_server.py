@@ -1,9 +1,6 @@
 """A framework is imported once for all further workers, and only where that changes no answer."""
 
-import gzip
 import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -91,52 +88,19 @@ def test_what_a_worker_leaves_unwritten_is_written_as_it_ends(project):
     assert (plain.count("later"), plain.count("at exit"), len(finalized.split())) == (10, 4, 4)
 
 
-@pytest.mark.parametrize("function", ["agent.py:answer", "agent:answer"])
-def test_a_worker_s_objects_are_closed_wherever_it_holds_them(project, capfd, function):
-    project.write(
-        "notes.py",
-        """
-        import json, os
-
-        class Notes(list):
-            def __del__(self):
-                with open(f"ended/notes.{os.getpid()}", "w") as file:
-                    json.dump(self, file)
-
-        of_the_module = open(f"ended/module.{os.getpid()}", "w")
-        """,
-    )
+def test_what_a_native_library_has_buffered_is_written_as_a_worker_ends(project):
     project.write(
         "agent.py",
         """
-        import gzip, json, os, threading, time, zipfile
-        import notes
+        import ctypes, os
 
-        pid, kept = os.getpid(), notes.Notes()
-        packed, archive = gzip.open(f"ended/gzip.{pid}", "wt"), zipfile.ZipFile(f"ended/zip.{pid}", "w")
-        cycle = [open(f"ended/cycle.{pid}", "w")]
-        cycle.append(cycle)
-        json.held_by_a_library = open(f"ended/library.{pid}", "w")
-
-        def poll():
-            while pid:
-                time.sleep(0)
-
-        threading.Thread(target=poll, daemon=True).start()
+        libc = ctypes.CDLL(None)
+        libc.fopen.restype = ctypes.c_void_p
+        file = ctypes.c_void_p(libc.fopen(b"native.log", b"a"))
 
         def answer(text):
-            for file in (packed, cycle[0], json.held_by_a_library, notes.of_the_module):
-                print(text, file=file)
-            kept.append(text), archive.writestr(text, "")
+            libc.fputs(text.encode(), file)
         """,
     )
-    project.configure(variants={"mine": {"type": "python", "function": function}})
-    (ended := project.folder / "ended").mkdir()
     assert project.run().cases.ok == 10
-    readers = dict.fromkeys(["notes", "module", "cycle", "library"], Path.read_text) | {
-        "gzip": lambda path: gzip.decompress(path.read_bytes()).decode(),
-        "zip": lambda path: str(zipfile.ZipFile(path).namelist()),
-    }
-    for kind, read in readers.items():
-        assert (kind, sum(read(path).count("message") for path in ended.glob(f"{kind}.*"))) == (kind, 10)
-    assert "Error" not in capfd.readouterr().err
+    assert (project.folder / "native.log").read_text().count("message") == 10
