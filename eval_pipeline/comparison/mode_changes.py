@@ -1,7 +1,7 @@
 """How each failure type and each mode changed between two runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
@@ -129,22 +129,19 @@ def mode_changes(
 def row_change(a: Analysis, b: Analysis, cases: CaseShares, name: str, level: float) -> ModeChange:
     """Returns what became of a row of a's ranking that says what went wrong, in a suite without modes.
 
-    A case of the row stays in it for as long as it fails in any way, so one failure in place of another is no
-    gain. Neither does it matter that b's evidence may group the failures otherwise.
+    A case's share in the row moves only as far as its share of failed repeats moves the same way. So one
+    failure in place of another is no gain, and b's evidence may group the failures otherwise.
     """
     paired, ids = cases.paired, np.array(b.scorecard.case_ids, object)
-    own = [finding.key for finding in a.confirmed_modes if name in finding.modes]
-    had = {case_id for case_id, _ in own}
-    failed = {finding.case_id for finding in a.confirmed_modes}
     when = next((row.when for row in a.ranking.rows if row.mode == name), None)
-    named = [
-        key for key in _in_row(b, name.removesuffix(ELSEWHERE), when) if key[0] in had or key[0] not in failed
-    ]
-    lasting = [failure.key for failure in b.failures if failure.case_id in had]
-    was, now = (
-        _Tally(side, ((name, *key) for key in keys), paired).every(name)
-        for side, keys in ((a, own), (b, [*named, *lasting]))
-    )
+
+    def in_row_and_failed(side: Analysis, keys: list[Key]) -> Iterator[Numbers]:
+        for counted in (keys, [*keys, *(failure.key for failure in side.failures)]):
+            yield _Tally(side, ((name, *key) for key in counted), paired).every(name)
+
+    was, failed = in_row_and_failed(a, [f.key for f in a.confirmed_modes if name in f.modes])
+    fits, fails = in_row_and_failed(b, _in_row(b, name.removesuffix(ELSEWHERE), when))
+    now = np.clip(was + fails - failed, np.minimum(was, fits), np.maximum(was, fits))
     change = cases.change(partial(count_change, level=level), was, now)
     gone, new = (ids[paired & (one > 0) & (other == 0)].tolist() for one, other in ((was, now), (now, was)))
     return ModeChange(
