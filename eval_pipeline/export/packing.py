@@ -50,7 +50,7 @@ def pinned(view: RunView) -> RunFile:
             slot = (result.case_id, result.input_hash, result.repeat)
             results.append(Result(0, *slot, result.fingerprint, 0, error="the first attempt errored"))
         if result:
-            results.append(replace(result, time=0, error_detail=None))
+            results.append(replace(result, time=0, error_detail=None, scores=None))
     with view.store.reading() as connection:
         system = {**load_snapshot(connection, run.systems[run.fingerprint]), "texts": {}}
     traced = checks_on_traces(suite, results)

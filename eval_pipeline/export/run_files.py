@@ -95,6 +95,8 @@ def checks_on_traces(suite: Suite, results: Sequence[Result]) -> list[str]:
     checks = [
         f"the check {name}"
         for name, c in settings.checks.items()
-        if any(map(c.loads_trace_of, results)) or reads_errors(c.when, *c.expressions().values())
+        if c.loads_trace
+        or any(map(c.loads_trace_of, results))
+        or reads_errors(c.when, *c.expressions().values())
     ]
     return checks + [f'the mode "{name}"' for name, mode in settings.modes.items() if reads_errors(mode.when)]

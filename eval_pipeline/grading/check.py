@@ -69,8 +69,13 @@ class Check(Settings):
         return "code"
 
     @property
+    def narrows(self) -> bool:
+        """Whether it grades one turn or step."""
+        return self.turn is not None or self.step is not None
+
+    @property
     def loads_trace(self) -> bool:
-        return self.reads_trace or self.turn is not None or self.step is not None
+        return self.reads_trace or self.narrows
 
     def loads_trace_of(self, result: Result) -> bool:
         return self.loads_trace

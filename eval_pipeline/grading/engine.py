@@ -128,12 +128,11 @@ def _answerer(check: CostlyCheck) -> Answerer:
 
 def _items(check: Check, rows: Sequence[Row], context: GradingContext, pinned: Any) -> Iterator[Item | Grade]:
     cases, results = [row.case for row in rows], [row.answered for row in rows]
-    narrows = check.turn is not None or check.step is not None
     traced = [r.id for r in results if r and check.loads_trace_of(r)]
     loaded = context.traces(traced) if traced else {}
     seen = [_narrow(check, r, loaded.get(r.id)) if r else (None, None) for r in results]
     narrowed = {result.id: trace for result, trace in seen if result and trace is not None}
-    traces = (lambda _: narrowed) if narrows else context.traces
+    traces = (lambda _: narrowed) if check.narrows else context.traces
     frames = (
         case_frame(cases, context.columns),
         result_frame(cases, [result for result, _ in seen], context.columns, traces),

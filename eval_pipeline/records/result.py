@@ -134,12 +134,13 @@ def failed_tools(trace: Trace) -> list[str]:
 
 
 def recorded_scores(trace: Trace) -> list[Json]:
-    """Returns the details of each score in the trace, with its reason cut to what a grade shows."""
+    """Returns what a grade shows of each score in the trace."""
     events = (step.input for step in trace if (step.kind, step.name) == (StepKind.EVENT, SCORE_EVENT))
     return [
-        {key: excerpt(value, 500) if key == "reason" else value for key, value in details.items()}
-        for details in events
-        if isinstance(details, dict)
+        {key: score[key] for key in ("name", "value", "passed", "kind") if key in score}
+        | {"reason": excerpt(score.get("reason"), 500)}
+        for score in events
+        if isinstance(score, dict)
     ]
 
 
@@ -248,7 +249,7 @@ class Result:
     tool_errors: list[str] | None = None
     """The tools whose calls ended in an error. None in format 1, and if none did but one may have."""
     scores: list[Json] | None = None
-    """Its `recorded_scores`, if it has any. Formats 1 and 2 have them only in the trace."""
+    """Its `recorded_scores`, if it has any. Formats 1 and 2, and pins, have them only in the trace."""
     trace_hash: str | None = None
     retrievals: int | None = None
     """The number of searches in its trace. None if there are none."""

@@ -132,8 +132,13 @@ class _Calls:
         return self.settings.changes_state(tool)
 
     def of(self, rows: Sequence[Row]) -> Iterator[tuple[Row, list[ToolUse], list[ToolUse]]]:
-        for row, trace in with_traces(rows, self.traces, lambda row: any(map(self.count, _tools(row)))):
-            yield row, *self.split(trace)
+        """Leaves out a row whose calls are not known, as in a pin without traces."""
+        for row, trace in with_traces(rows, self.traces, self._has_any):
+            if trace or not self._has_any(row):
+                yield row, *self.split(trace)
+
+    def _has_any(self, row: Row) -> bool:
+        return any(map(self.count, _tools(row)))
 
     def split(self, trace: Trace) -> tuple[list[ToolUse], list[ToolUse]]:
         """The calls that worked, and those that ended in an error and so changed nothing."""

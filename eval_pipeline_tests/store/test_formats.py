@@ -174,10 +174,9 @@ def test_followed_traces_and_their_regression_suite_open_without_the_log(suites)
     assert report.cases.reused == 1
 
 
-def test_recorded_scores_are_graded_from_the_store_and_from_a_pin_without_traces(suites):
+def test_recorded_scores_are_graded_from_the_store_and_from_a_pin(suites):
     scored = suites("scored")
     pinned = analysis_of_file(load_suite(scored.folder), scored.folder / "pinned.jsonl")
-    assert not pinned.view.file.has_traces
     for analysis in (Analysis.of_run(read_suite_file(scored.folder)), pinned):
         reasons = [(failure.case_id, failure.reasons["reward"]) for failure in analysis.failures]
         assert reasons == [("2", "score 0 is under 1: Wrong refund.")]

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from eval_pipeline.export.run_files import analysis_of_file
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.records.grade import Outcome
 from eval_pipeline.triage.references import find_differences
@@ -235,3 +236,45 @@ def test_tau_bench_ends_on_differences_and_passing_repeats_give_the_same(shared_
             [r for r, _ in pairs], graded, EvidenceSettings(), {}, [], view.traces, lambda _: []
         )
         assert found.by_failure == {} and found.notes[0].startswith("0 of ")
+
+
+REFUND, CANCEL = ("refund", {"order": 7}), ("cancel", {"order": 7})
+RIGHT, EXTRA, MISSING = did(1, REFUND), did(0, REFUND, CANCEL), did(0)
+
+
+@pytest.mark.parametrize(
+    ("after", "cases_left"),
+    [
+        ([EXTRA, MISSING, MISSING, RIGHT], 3),
+        ([MISSING, MISSING, MISSING, RIGHT], 3),
+        ([EXTRA, RIGHT, RIGHT, RIGHT], 3),
+        ([EXTRA, EXTRA, EXTRA, RIGHT], 3),
+        ([RIGHT, MISSING, MISSING, RIGHT], 0),
+        ([EXTRA, MISSING, MISSING, EXTRA], 6),
+    ],
+    ids=["the same", "fails otherwise", "another row is mended", "takes another's place", "mended", "grows"],
+)
+def test_with_repeats_a_row_moves_only_with_its_own_failures(project, after, cases_left):
+    for results in ([EXTRA, MISSING, MISSING, RIGHT], after):
+        expecting(project, *[([REFUND], tuple(results))] * 12)
+        project.run(fresh=True)
+    row = project.json("compare", "--target", "extra call to cancel")["modes"]["extra call to cancel"]
+    assert (row["a"], row["b"]) == (3, cases_left)
+
+
+def test_a_pin_without_traces_does_not_take_the_calls_that_it_lacks_for_missing(project):
+    expecting(project, *[([REFUND], EXTRA)] * 6, *[([REFUND], RIGHT)] * 6)
+    project.run()
+    project.json("pin")
+    pinned = analysis_of_file(load_suite(project.folder), project.folder / "baseline.jsonl")
+    assert (pinned.view.file.has_traces, len(pinned.failures), pinned.evidence.differences) == (False, 6, [])
+
+
+@pytest.mark.parametrize(("check", "is_pinned"), [("score", False), ("recorded_score", True)])
+def test_a_pin_holds_a_recorded_score_only_if_a_check_reads_it(project, check, is_pinned):
+    score = {"kind": "event", "name": "score", "input": {"name": "reward", "value": 0, "reason": "Private."}}
+    reads = {"type": check} | ({"score": "reward"} if is_pinned else {})
+    replay(project, [("[]", With(output=0, trace=[score]))], checks={"reward": reads})
+    project.run()
+    project.json("pin")
+    assert (project.folder / "baseline.jsonl").read_text().count("Private.") == is_pinned

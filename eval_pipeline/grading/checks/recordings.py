@@ -31,6 +31,7 @@ class RecordedScore(Check):
     """Who gave the score."""
 
     needs_trace = True
+    reads_trace = True
 
     @property
     def graded_by(self) -> GradedBy:
@@ -41,7 +42,7 @@ class RecordedScore(Check):
         return any(f".{name}." in f".{field}." for name in (self.score, self.comment, around) if name)
 
     def loads_trace_of(self, result: Result) -> bool:
-        return self.loads_trace or (result.scores is None and SCORE_EVENT in (result.events or ()))
+        return self.narrows or (result.scores is None and SCORE_EVENT in (result.events or ()))
 
     def grade(self, item: Item) -> Grade:
         scores = item.result.scores or recorded_scores(item.trace)
@@ -49,7 +50,7 @@ class RecordedScore(Check):
         if not given:
             return NOT_APPLICABLE if self.optional else Grade.ungraded(f"no {self.score} was recorded")
         value, passed = given[-1].get("value"), given[-1].get("passed")
-        reason = given[-1].get("reason", "")
+        reason = given[-1]["reason"]
         if not isinstance(value, int | float):
             return Grade.ungraded(
                 f"{self.score} is {excerpt(value) or 'empty'}, not a number. {reason}".strip()
@@ -80,9 +81,10 @@ class NoToolErrors(Check):
     type: Literal["no_tool_errors"]
 
     needs_trace = True
+    reads_trace = True
 
     def loads_trace_of(self, result: Result) -> bool:
-        return self.loads_trace or bool(result.tools and result.tool_errors != [])
+        return self.narrows or bool(result.tools and result.tool_errors != [])
 
     def grade(self, item: Item) -> Grade:
         for step in item.trace:
