@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from eval_pipeline.runtime.dependencies import imports
+from eval_pipeline.runtime.garbage import collecting_seldom
 
 # HTTP libraries, the providers' SDKs and agent frameworks: each is slow to import, and keeps no call's state.
 _SHAREABLE = re.compile(
@@ -116,7 +117,8 @@ def fork_workers() -> None:
         _report_deaths(lines)
         ready = select.select([told, requests.fileno()], [], [], 0.05)[0]
         if told in ready:
-            libraries.load(os.read(told, 1 << 20) or os._exit(0))
+            with collecting_seldom():
+                libraries.load(os.read(told, 1 << 20) or os._exit(0))
         elif ready:
             [line] = socket.recv_fds(requests, 1, 1)[1] or os._exit(0)
             if not libraries.are_safe_to_fork:

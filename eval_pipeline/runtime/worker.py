@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import importlib
 import importlib.util
 import json
@@ -85,8 +87,8 @@ def _seconds_in_other_threads() -> float:
 
 
 class Worker:
-    def __init__(self, channel: Channel) -> None:
-        self._channel, self._core_waits = channel, CoreWaits()
+    def __init__(self, channel: Channel, shares_memory: bool) -> None:
+        self._channel, self._shares_memory, self._core_waits = channel, shares_memory, CoreWaits()
         self._functions: dict[str, Callable[..., Any]] = {}
         self._modules: dict[str, ModuleType] = {}
         self._loop: Any = None
@@ -120,6 +122,10 @@ class Worker:
             # `putenv` leaves `os.environ` as it is, so this reaches only programs, however they are started.
             for name, value in program_environment(log, os.environ).items():
                 os.putenv(name, value)
+            if not self._shares_memory:
+                # The collections that were put off would otherwise fall in the first calls' time.
+                gc.freeze()
+                atexit.register(gc.unfreeze)
         return {
             "described": {reference: describe(function) for reference, function in self._functions.items()}
         }
@@ -182,7 +188,7 @@ def main() -> None:
     _import_file(Path(__file__).parents[1] / "__init__.py", "eval_pipeline")
     from eval_pipeline.runtime.invocation import fault
 
-    if sys.argv[1:] == ["fork"]:
+    if forks := sys.argv[1:] == ["fork"]:
         from eval_pipeline.runtime.fork_server import fork_workers
 
         del sys.argv[1:]
@@ -193,7 +199,7 @@ def main() -> None:
     except BrokenPipeError:
         # The run has ended while this process was starting.
         os._exit(0)
-    worker = Worker(channel)
+    worker = Worker(channel, shares_memory=forks)
     while (order := channel.orders.get())["op"] != "exit":
         channel.order = order["order"]
         try:
