@@ -2,7 +2,8 @@
 
 A number is lowered only for a while, by refusals (status 429, 503 or 529). Under `auto`, each host and model
 starts at 32 requests at once, or at 8 if the model has no listed price. The user's code starts at 8 calls,
-and gets more while they wait on a model, so that about `FEW` do other work at a time.
+and has at most 16 until one has finished. It gets more while they wait on a model, so that about `FEW` do
+other work at a time.
 """
 
 import asyncio
@@ -26,6 +27,8 @@ WITH_A_SERVICE = 16
 """The most calls of code that waits for a model, and has been seen to call a service too."""
 _FILES_A_PROGRAM = 6
 _LEAST_GAP = 1e-4
+_FIRST_PAUSE = 0.5
+"""While the first calls all wait for a slow model, `FEW` more join them after each pause of this length."""
 _MOST_BUSY = 0.6
 """The share of the time for which the cores may be taken before calls often wait for one."""
 _RECENT_CALLS, _MANY_GIVE_UP = 32, 3
@@ -54,6 +57,7 @@ class Concurrency:
 
         Calls that start together would get their replies together, and then queue for a core or a service.
         """
+        self._pause_ends = math.inf
         self._gave_up: deque[bool] = deque(maxlen=_RECENT_CALLS)
 
     @property
@@ -81,7 +85,7 @@ class Concurrency:
         """From now on the limit rises only by the calls that wait for a model, and while memory lasts."""
         self.keep_to(most_for_open_files(_FILES_A_PROGRAM))
         if self.is_auto:
-            self._memory = self._memory or MemoryLimit()
+            self._memory = self._memory or MemoryLimit(wanted_at_first=WITH_A_SERVICE)
 
     def calls_nothing(self) -> None:
         """The answers were recorded elsewhere, and are only stored."""
@@ -95,6 +99,9 @@ class Concurrency:
     def request_sent(self) -> None:
         if self._memory:
             self._on_room()
+            if not self._gaps:
+                self._pause_ends = time.monotonic() + _FIRST_PAUSE
+                asyncio.get_running_loop().call_later(_FIRST_PAUSE, self._on_room)
 
     @property
     def is_crowded(self) -> bool:
@@ -137,7 +144,8 @@ class Concurrency:
         waiting_for_a_model = sum(throttle.calls_in_flight for throttle in throttles)
         paced = in_flight + round((time.monotonic() - self._paced_from()) / self._gap)
         # What a call needs of the machine is known only once one has finished.
-        paced = paced if finished else FIRST_LIMIT
+        if not finished:
+            paced = self._memory.most_at_first if time.monotonic() >= self._pause_ends else FIRST_LIMIT
         wanted = FEW if self.is_careful else max(FEW, min(waiting_for_a_model + spare, paced))
         return min(wanted, self.most_workers(in_flight))
 

@@ -13,6 +13,7 @@ from eval_pipeline.models.server_limits import FIRST_LIMIT
 
 _CGROUP_FILES = (("memory.max", "memory.stat"), ("memory/memory.limit_in_bytes", "memory/memory.stat"))
 _SECONDS_BETWEEN_LOOKS = 0.05
+_BYTES_A_FIRST_CALL = 1 << 30
 
 
 class MemoryLimit:
@@ -21,14 +22,16 @@ class MemoryLimit:
     A call may take its memory late, so each is counted at the most that the first ones took on average.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, wanted_at_first: int) -> None:
         self._at_start = free_memory()
+        self.most_at_first = max(FIRST_LIMIT, min(wanted_at_first, self._at_start // _BYTES_A_FIRST_CALL))
+        """How many calls may run before it is known what one needs."""
         self._used = self._first_used = self._first_calls = 0
         self._is_measuring = True
         self._look()
 
     def limit(self, running: int) -> int:
-        self._is_measuring &= running <= FIRST_LIMIT
+        self._is_measuring &= running <= self.most_at_first
         if self._is_measuring:
             self._first_calls = max(self._first_calls, running)
         allowed = self._at_start // 2

@@ -126,7 +126,7 @@ class LatencyLimit:
         self.value, self._ceiling = min(first, ceiling), ceiling
         self._recent: deque[Sent] = deque(maxlen=512)
         self._queue, self._fitted_at = ServerQueue(), -np.inf
-        self._slowest = _JITTER_SECONDS
+        self._slowest, self._most_answered = _JITTER_SECONDS, 0
         self._peak = self._answers_near_limit = self._tried = 0
         """`_tried` is the load from which it may grow next, once enough answers have come near that."""
 
@@ -153,11 +153,13 @@ class LatencyLimit:
         tried = self._tried = self._tried or min(self.value, self._peak)
         self._answers_near_limit += request.load > tried * 0.75
         self._slowest = max(self._slowest, request.seconds or 0)
+        self._most_answered = max(self._most_answered, request.load)
         if self._answers_near_limit >= (tried / 8 if self._queue.evidence < _SOME_EVIDENCE else tried * 3):
             self.value = min(self._ceiling, max(self.value, tried * self._growth))
             self._answers_near_limit = self._tried = 0
         # If the server has no further slots, the wait grows as the load does, and must not time out.
-        self.value = int(min(self.value, tried * max(1, request.patience / (1.25 * self._slowest))))
+        bearable = self._most_answered * request.patience / (1.25 * self._slowest)
+        self.value = int(min(self.value, max(tried, bearable)))
 
 
 def requests_left(headers: Mapping[str, str], usage: Usage) -> int | None:

@@ -239,6 +239,19 @@ def test_calls_whose_replies_would_come_together_do_not_all_reach_a_service_at_o
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("gigabytes_free", "first_calls"), [(4, FIRST_LIMIT), (64, WITH_A_SERVICE)])
+def test_more_calls_join_the_first_while_those_wait_if_memory_is_plentiful(
+    project, model_server, monkeypatch, gigabytes_free, first_calls
+):
+    monkeypatch.setattr(machine_limits, "free_memory", lambda: gigabytes_free << 30)
+    model_server.script = lambda request: Say("spam", delay=8 * (request.number <= first_calls))
+    use(project, "python", 20)
+    assert project.run().cases.ok == 20
+    first_answer = model_server.requests[0].time + 8
+    assert sum(request.time < first_answer for request in model_server.requests) == first_calls
+
+
+@pytest.mark.slow
 def test_it_grows_no_further_than_the_code_s_own_time_out_allows(project, model_server):
     model_server.script = with_slots(8, 1)
     use(project, "python", 40, "ask(text, timeout=3)")
