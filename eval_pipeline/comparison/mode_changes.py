@@ -142,6 +142,8 @@ def row_change(a: Analysis, b: Analysis, cases: CaseShares, name: str, level: fl
     was, failed = in_row_and_failed(a, [f.key for f in a.confirmed_modes if name in f.modes])
     fits, fails = in_row_and_failed(b, _in_row(b, name.removesuffix(ELSEWHERE), when))
     now = np.clip(was + fails - failed, np.minimum(was, fits), np.maximum(was, fits))
+    # A sum's rounding must not count as a change, nor keep a case in the row.
+    was, now = was.round(12), now.round(12)
     change = cases.change(partial(count_change, level=level), was, now)
     gone, new = (ids[paired & (one > 0) & (other == 0)].tolist() for one, other in ((was, now), (now, was)))
     return ModeChange(

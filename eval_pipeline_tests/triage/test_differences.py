@@ -3,6 +3,8 @@ from dataclasses import replace
 
 import pytest
 
+from eval_pipeline.comparison.comparing import CompareOptions, compare
+from eval_pipeline.comparison.lineup import chosen_runs
 from eval_pipeline.export.run_files import analysis_of_file
 from eval_pipeline.labels.load import load_suite
 from eval_pipeline.records.grade import Outcome
@@ -278,3 +280,12 @@ def test_a_pin_holds_a_recorded_score_only_if_a_check_reads_it(project, check, i
     project.run()
     project.json("pin")
     assert (project.folder / "baseline.jsonl").read_text().count("Private.") == is_pinned
+
+
+def test_a_row_that_is_mended_in_one_repeat_of_ten_is_gone_whatever_the_rounding(project):
+    for first in (EXTRA, RIGHT):
+        expecting(project, *[([REFUND], (first, MISSING, MISSING, *[RIGHT] * 7))] * 12)
+        project.run()
+    runs = chosen_runs(load_suite(project.folder), [])
+    row = compare(*runs, CompareOptions("extra call to cancel")).modes["extra call to cancel"]
+    assert (row.change.b, len(row.gone)) == (0, 12)
