@@ -149,6 +149,8 @@ def test_an_imported_log_is_graded_from_only_the_traces_with_a_tool_s_error(proj
 
     in_format_1 = [replace(one, result=replace(one.result, scores=None, tool_errors=None)) for one in rows]
     assert grades_and_loads(analysis, in_format_1)[0] == graded
+    seen_in_requests = replace(rows[3], result=replace(rows[3].result, requests=2, tool_errors=[]))
+    assert grades_and_loads(analysis, [seen_in_requests])[0] == graded[3:]
 
 
 @pytest.mark.parametrize("failing", [0, 1, 120])

@@ -84,7 +84,8 @@ class NoToolErrors(Check):
     reads_trace = True
 
     def loads_trace_of(self, result: Result) -> bool:
-        return self.narrows or bool(result.tools and result.tool_errors != [])
+        """Where the calls were read from model requests, only the trace shows which are in doubt."""
+        return self.narrows or bool(result.tools and (result.requests or result.tool_errors != []))
 
     def grade(self, item: Item) -> Grade:
         for step in item.trace:
